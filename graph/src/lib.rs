@@ -1,0 +1,1 @@
+//! Networks: ONNX import, built-in networks, fusion into tasks, and families.

@@ -1,0 +1,1 @@
+//! Cost models, their scores, and bundles.

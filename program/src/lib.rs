@@ -1,0 +1,1 @@
+//! Tensor expressions, schedules and their lowering to loop nests.

@@ -1,0 +1,1 @@
+//! Evolutionary search, task scheduling and foresee tuning.
