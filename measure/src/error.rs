@@ -1,0 +1,56 @@
+//! Failures that stop all measuring, as opposed to those of one candidate.
+
+use crate::Failure;
+use foresee_program::TaskKey;
+use std::path::PathBuf;
+
+/// Why nothing can be measured.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum MeasureError {
+    /// The C compiler is missing or does not work.
+    #[error("the C compiler `{command}` does not work: {detail}\nInstall gcc or clang, or name one in CC.")]
+    Compiler {
+        /// The command that was run.
+        command: String,
+        /// What it, or the system, said.
+        detail: String,
+    },
+    /// No folder lets us write programs and run them.
+    #[error("no temporary folder is both writable and executable; set TMPDIR to one. Tried: {0}")]
+    NoScratchFolder(String),
+    /// The kernel that all others are compared with is itself broken.
+    #[error("the default kernel of task {task} failed: {failure}")]
+    DefaultKernel {
+        /// The task.
+        task: TaskKey,
+        /// What went wrong.
+        failure: Failure,
+    },
+    /// A task's tensors do not fit in memory.
+    #[error("task {task} needs {bytes} bytes for its tensors, past the limit of {limit}")]
+    TooLarge {
+        /// The task.
+        task: TaskKey,
+        /// What it needs.
+        bytes: u64,
+        /// What may be used.
+        limit: u64,
+    },
+    /// A built library could not be loaded or run.
+    #[error("{}: {detail}", path.display())]
+    Library {
+        /// The file at fault.
+        path: PathBuf,
+        /// The cause.
+        detail: String,
+    },
+    /// The system refused something.
+    #[error("cannot {action}: {source}")]
+    Io {
+        /// What was being done.
+        action: String,
+        /// The system's answer.
+        source: std::io::Error,
+    },
+}

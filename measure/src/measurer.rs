@@ -1,0 +1,136 @@
+//! What it means to measure candidates, wherever that happens.
+
+use crate::MeasureError;
+use foresee_program::{Machine, Schedule, Task};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// What turns a schedule into machine code. Timings from two toolchains do not compare.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Toolchain {
+    /// The first line of the C compiler's `--version`.
+    pub compiler: String,
+    /// The version of the code generator.
+    pub codegen: u32,
+}
+
+impl std::fmt::Display for Toolchain {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}, code generator {}", self.compiler, self.codegen)
+    }
+}
+
+/// Why a candidate has no timing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// The schedule does not lower.
+    Invalid,
+    /// The compiler refused the kernel or ran too long.
+    Compile,
+    /// The kernel killed its process.
+    Crash,
+    /// The kernel ran past its deadline.
+    Timeout,
+    /// The kernel's output differs from the default kernel's.
+    Wrong,
+}
+
+impl FailureKind {
+    /// Every kind.
+    pub const ALL: [Self; 5] = [Self::Invalid, Self::Compile, Self::Crash, Self::Timeout, Self::Wrong];
+
+    /// The name under which datasets store the kind.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Invalid => "invalid",
+            Self::Compile => "compile",
+            Self::Crash => "crash",
+            Self::Timeout => "timeout",
+            Self::Wrong => "wrong",
+        }
+    }
+}
+
+/// A failed candidate.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{}: {detail}", kind.name())]
+pub struct Failure {
+    /// The kind of failure.
+    pub kind: FailureKind,
+    /// What the compiler, the system or the comparison said.
+    pub detail: String,
+}
+
+/// What measuring one candidate found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    /// The time of every run; empty for a failure.
+    pub timings: Vec<Duration>,
+    /// Why there are no timings.
+    pub failure: Option<Failure>,
+    /// The time of a fixed reference kernel around this batch, which shows how fast the machine was then.
+    pub reference: Option<Duration>,
+    /// This candidate's time over the task's best, if it came close enough for the two to be timed in turns.
+    /// Below 1, it became the best.
+    pub versus_best: Option<f64>,
+}
+
+impl Measurement {
+    /// A measurement that failed.
+    pub fn failed(kind: FailureKind, detail: impl Into<String>) -> Self {
+        Self { failure: Some(Failure { kind, detail: detail.into() }), ..Self::default() }
+    }
+
+    /// The median timing, or `None` for a failure.
+    pub fn latency(&self) -> Option<Duration> {
+        median(&self.timings).filter(|_| self.failure.is_none())
+    }
+}
+
+/// The middle value; of two, the lower, since noise only ever adds time.
+pub fn median(timings: &[Duration]) -> Option<Duration> {
+    let mut sorted = timings.to_vec();
+    sorted.sort_unstable();
+    sorted.get(sorted.len().saturating_sub(1) / 2).copied()
+}
+
+/// Candidates for one task.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<'a> {
+    /// The task.
+    pub task: &'a Task,
+    /// The schedules to measure.
+    pub candidates: &'a [Schedule],
+    /// The task's best schedule, which close candidates are timed against; `None` when only collecting records.
+    pub best: Option<&'a Schedule>,
+    /// The weights of the whole network, which decide how cold this task's weights are when it runs.
+    pub weight_bytes: u64,
+}
+
+/// Where a measurer's time went.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Spent {
+    /// Generating and compiling code.
+    pub compiling: Duration,
+    /// Checking and timing kernels.
+    pub running: Duration,
+}
+
+/// Measures candidates on one kind of machine.
+pub trait Measurer {
+    /// The machine that timings come from.
+    fn machine(&self) -> &Machine;
+
+    /// The toolchain that builds the candidates.
+    fn toolchain(&self) -> &Toolchain;
+
+    /// One measurement for each candidate, in order. A bad candidate is a failed measurement; an error
+    /// means that nothing can be measured.
+    fn measure(&mut self, batch: &Batch<'_>) -> Result<Vec<Measurement>, MeasureError>;
+
+    /// The time spent so far.
+    fn spent(&self) -> Spent {
+        Spent::default()
+    }
+}

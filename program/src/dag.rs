@@ -1,0 +1,357 @@
+//! Stages, and the checked graph of them that defines a computation.
+
+use crate::{BinaryOp, DType, Expr, Float, StageId, UnaryOp};
+use serde::{Deserialize, Serialize};
+
+/// The most elements in a stage, and the most terms in one element's reduction.
+pub const MAX_ELEMENTS: i64 = 1 << 34;
+/// The deepest expression. A stored task nests three levels of JSON for each, and readers stop at 128.
+pub const MAX_DEPTH: usize = 38;
+
+/// How a reduction combines its terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum ReduceOp {
+    Sum,
+    Product,
+    Max,
+    Min,
+}
+
+impl ReduceOp {
+    /// The operation that adds one term.
+    pub fn combiner(self) -> BinaryOp {
+        match self {
+            Self::Sum => BinaryOp::Add,
+            Self::Product => BinaryOp::Mul,
+            Self::Max => BinaryOp::Max,
+            Self::Min => BinaryOp::Min,
+        }
+    }
+}
+
+/// The reduction axes of a stage.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Reduction {
+    /// How terms combine.
+    pub op: ReduceOp,
+    /// The extent of each reduction axis.
+    pub extents: Vec<i64>,
+}
+
+/// Where a stage's elements come from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Source {
+    /// An argument of the kernel.
+    Input {
+        /// Known when the library is built, and so free to repack.
+        constant: bool,
+    },
+    /// A small table of floats that folds into the code once its indices are unrolled.
+    Table(Vec<Float>),
+    /// Computed from earlier stages.
+    Compute {
+        /// One element, or one term of it.
+        body: Expr,
+        /// The axes that `body` is reduced over, if any.
+        reduction: Option<Reduction>,
+    },
+}
+
+/// One row-major tensor of a computation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stage {
+    /// A label for printing; no part of a task's key.
+    pub name: String,
+    /// The extent of each spatial axis; empty for a scalar.
+    pub shape: Vec<i64>,
+    /// The element type.
+    pub dtype: DType,
+    /// Where the elements come from.
+    pub source: Source,
+}
+
+impl Stage {
+    /// The number of elements.
+    pub fn elements(&self) -> i64 {
+        self.shape.iter().product()
+    }
+
+    /// The size in bytes.
+    pub fn bytes(&self) -> usize {
+        self.elements() as usize * self.dtype.bytes()
+    }
+
+    /// The expression, if the stage is computed.
+    pub fn body(&self) -> Option<&Expr> {
+        match &self.source {
+            Source::Compute { body, .. } => Some(body),
+            _ => None,
+        }
+    }
+
+    /// The reduction, if there is one.
+    pub fn reduction(&self) -> Option<&Reduction> {
+        match &self.source {
+            Source::Compute { reduction, .. } => reduction.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The extents of the reduction axes; empty without a reduction.
+    pub fn reduce_extents(&self) -> &[i64] {
+        self.reduction().map_or(&[], |reduction| &reduction.extents)
+    }
+
+    /// Whether this is a constant input.
+    pub fn is_constant(&self) -> bool {
+        self.source == Source::Input { constant: true }
+    }
+
+    /// Whether the expression loads from `stage`.
+    pub fn reads(&self, stage: StageId) -> bool {
+        self.body().is_some_and(|body| body.any(&|node| matches!(node, Expr::Load(from, _) if *from == stage)))
+    }
+}
+
+/// A computation that breaks a rule of tensor expressions.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("invalid tensor expression in {place}: {rule}")]
+pub struct DagError {
+    /// The stage or variant at fault.
+    pub place: String,
+    /// The broken rule and its values.
+    pub rule: String,
+}
+
+/// Collects stages in order; [`finish`](Self::finish) checks them.
+#[derive(Clone, Debug, Default)]
+pub struct DagBuilder {
+    stages: Vec<Stage>,
+}
+
+impl DagBuilder {
+    /// The stages so far.
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    /// Adds a stage as it is.
+    pub fn push(&mut self, stage: Stage) -> StageId {
+        self.stages.push(stage);
+        StageId(self.stages.len() - 1)
+    }
+
+    fn add(&mut self, name: &str, shape: &[i64], dtype: DType, source: Source) -> StageId {
+        self.push(Stage { name: name.to_owned(), shape: shape.to_vec(), dtype, source })
+    }
+
+    /// Adds an input that changes from run to run.
+    pub fn input(&mut self, name: &str, shape: &[i64], dtype: DType) -> StageId {
+        self.add(name, shape, dtype, Source::Input { constant: false })
+    }
+
+    /// Adds an input that is known when the library is built.
+    pub fn constant(&mut self, name: &str, shape: &[i64], dtype: DType) -> StageId {
+        self.add(name, shape, dtype, Source::Input { constant: true })
+    }
+
+    /// Adds a table of floats.
+    pub fn table(&mut self, name: &str, shape: &[i64], values: &[f32]) -> StageId {
+        self.add(name, shape, DType::F32, Source::Table(values.iter().map(|&value| value.into()).collect()))
+    }
+
+    /// Adds a stage whose element is `body` of its axes.
+    pub fn compute(&mut self, name: &str, shape: &[i64], body: impl FnOnce(&[Expr]) -> Expr) -> StageId {
+        let axes: Vec<Expr> = (0..shape.len()).map(Expr::Axis).collect();
+        self.add_computed(name, shape, body(&axes), None)
+    }
+
+    /// Adds a stage that reduces `body` of its spatial and reduction axes.
+    pub fn reduce(
+        &mut self,
+        name: &str,
+        shape: &[i64],
+        op: ReduceOp,
+        extents: &[i64],
+        body: impl FnOnce(&[Expr], &[Expr]) -> Expr,
+    ) -> StageId {
+        let axes: Vec<Expr> = (0..shape.len() + extents.len()).map(Expr::Axis).collect();
+        let (spatial, reduced) = axes.split_at(shape.len());
+        let reduction = (!extents.is_empty()).then(|| Reduction { op, extents: extents.to_vec() });
+        self.add_computed(name, shape, body(spatial, reduced), reduction)
+    }
+
+    fn add_computed(&mut self, name: &str, shape: &[i64], body: Expr, reduction: Option<Reduction>) -> StageId {
+        // An ill-typed body gets any type here and is reported by `finish`.
+        let dtype = type_of(&body, &self.stages, usize::MAX, 0).unwrap_or(DType::F32);
+        self.add(name, shape, dtype, Source::Compute { body, reduction })
+    }
+
+    /// Checks the stages, of which `outputs` are the results.
+    pub fn finish(self, outputs: &[StageId]) -> Result<Dag, DagError> {
+        Dag::try_from(Unchecked { stages: self.stages, outputs: outputs.to_vec() })
+    }
+}
+
+#[derive(Deserialize)]
+struct Unchecked {
+    stages: Vec<Stage>,
+    outputs: Vec<StageId>,
+}
+
+/// Well-typed stages, each of which reads only earlier ones.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
+pub struct Dag {
+    stages: Vec<Stage>,
+    outputs: Vec<StageId>,
+}
+
+impl TryFrom<Unchecked> for Dag {
+    type Error = DagError;
+
+    fn try_from(Unchecked { stages, outputs }: Unchecked) -> Result<Self, DagError> {
+        for (position, stage) in stages.iter().enumerate() {
+            check_stage(stage, &stages[..position])
+                .map_err(|rule| DagError { place: format!("stage {:?}", stage.name), rule })?;
+        }
+        let sound = |(position, id): (usize, &StageId)| {
+            stages.get(id.0).is_some_and(|stage| stage.body().is_some()) && !outputs[..position].contains(id)
+        };
+        if outputs.is_empty() || !outputs.iter().enumerate().all(sound) {
+            let rule = format!("{outputs:?} must be one or more distinct computed stages");
+            return Err(DagError { place: "the outputs".into(), rule });
+        }
+        Ok(Self { stages, outputs })
+    }
+}
+
+impl std::ops::Index<StageId> for Dag {
+    type Output = Stage;
+
+    fn index(&self, id: StageId) -> &Stage {
+        &self.stages[id.0]
+    }
+}
+
+impl Dag {
+    /// Every stage, producers first.
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    /// The ids of every stage, producers first.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = StageId> + use<> {
+        (0..self.stages.len()).map(StageId)
+    }
+
+    /// The input stages, in the order of the kernel's arguments.
+    pub fn inputs(&self) -> impl Iterator<Item = StageId> {
+        self.ids().filter(|&id| matches!(self[id].source, Source::Input { .. }))
+    }
+
+    /// The result stages, in the order of the kernel's arguments.
+    pub fn outputs(&self) -> &[StageId] {
+        &self.outputs
+    }
+
+    /// Float operations in one evaluation, with a multiply-add counted as two.
+    pub fn flops(&self) -> f64 {
+        let of_stage = |stage: &Stage| {
+            let Some(body) = stage.body().filter(|_| stage.dtype == DType::F32) else { return 0.0 };
+            let operations = value_operations(body) + usize::from(stage.reduction().is_some());
+            stage.elements() as f64 * stage.reduce_extents().iter().product::<i64>() as f64 * operations as f64
+        };
+        self.stages.iter().map(of_stage).sum()
+    }
+}
+
+/// Operations that make the value, without those that choose indices or branches.
+fn value_operations(expr: &Expr) -> usize {
+    match expr {
+        Expr::Unary(_, a) => 1 + value_operations(a),
+        Expr::Binary(_, a, b) => 1 + value_operations(a) + value_operations(b),
+        Expr::Select(_, a, b) => value_operations(a).max(value_operations(b)),
+        _ => 0,
+    }
+}
+
+/// The product of positive extents, if it is at most [`MAX_ELEMENTS`].
+pub(crate) fn checked_volume(extents: &[i64]) -> Option<i64> {
+    extents.iter().try_fold(1i64, |volume, &extent| {
+        volume.checked_mul(extent).filter(|&volume| extent > 0 && volume <= MAX_ELEMENTS)
+    })
+}
+
+fn check_stage(stage: &Stage, earlier: &[Stage]) -> Result<(), String> {
+    for extents in [&stage.shape[..], stage.reduce_extents()] {
+        checked_volume(extents)
+            .ok_or_else(|| format!("extents {extents:?} must be positive, with a product of at most {MAX_ELEMENTS}"))?;
+    }
+    match &stage.source {
+        Source::Input { .. } => Ok(()),
+        Source::Table(values) if values.len() as i64 == stage.elements() && stage.dtype == DType::F32 => Ok(()),
+        Source::Table(values) => Err(format!("a table of shape {:?} holds {} floats", stage.shape, values.len())),
+        Source::Compute { body, reduction } => {
+            let dtype = type_of(body, earlier, stage.shape.len() + stage.reduce_extents().len(), 0)?;
+            if dtype != stage.dtype {
+                Err(format!("declared {} but computes {dtype}", stage.dtype))
+            } else if reduction.as_ref().is_some_and(|r| dtype == DType::Bool || r.extents.is_empty()) {
+                Err("a reduction needs a number type and at least one axis".into())
+            } else {
+                Ok(())
+            }
+        }
+    }
+}
+
+fn type_of(expr: &Expr, stages: &[Stage], axes: usize, depth: usize) -> Result<DType, String> {
+    if depth >= MAX_DEPTH {
+        return Err(format!("the expression is more than {MAX_DEPTH} levels deep"));
+    }
+    let of = |operand: &Expr| type_of(operand, stages, axes, depth + 1);
+    match expr {
+        Expr::Float(_) => Ok(DType::F32),
+        Expr::Int(_) => Ok(DType::I64),
+        Expr::Bool(_) => Ok(DType::Bool),
+        Expr::Axis(axis) if *axis < axes => Ok(DType::I64),
+        Expr::Axis(axis) => Err(format!("axis {axis} is used, but the stage has {axes}")),
+        Expr::Load(id, indices) => {
+            let from = stages.get(id.0).ok_or_else(|| format!("stage {} is not an earlier stage", id.0))?;
+            if indices.len() != from.shape.len() {
+                return Err(format!("{} indices for {:?} of shape {:?}", indices.len(), from.name, from.shape));
+            }
+            for index in indices {
+                if of(index)? != DType::I64 {
+                    return Err(format!("an index of {:?} is not an integer", from.name));
+                }
+            }
+            Ok(from.dtype)
+        }
+        Expr::Unary(op, a) => match (op, of(a)?) {
+            (UnaryOp::Not, DType::Bool) => Ok(DType::Bool),
+            (UnaryOp::Neg | UnaryOp::Abs, DType::I64) => Ok(DType::I64),
+            (_, DType::F32) if *op != UnaryOp::Not => Ok(DType::F32),
+            (_, dtype) => Err(format!("{op:?} does not take {dtype}")),
+        },
+        Expr::Binary(op, a, b) => {
+            let (left, right) = (of(a)?, of(b)?);
+            let accepted = match op {
+                BinaryOp::And | BinaryOp::Or => left == DType::Bool,
+                BinaryOp::Eq | BinaryOp::Ne => true,
+                BinaryOp::Pow => left == DType::F32,
+                _ => left != DType::Bool,
+            };
+            if !accepted || left != right {
+                return Err(format!("{op:?} does not take {left} and {right}"));
+            }
+            Ok(if op.is_comparison() { DType::Bool } else { left })
+        }
+        Expr::Select(c, a, b) => match (of(c)?, of(a)?, of(b)?) {
+            (DType::Bool, then, otherwise) if then == otherwise => Ok(then),
+            (c, a, b) => Err(format!("Select does not take {c}, {a} and {b}")),
+        },
+        Expr::Cast(dtype, a) => of(a).map(|_| *dtype),
+    }
+}

@@ -1,0 +1,108 @@
+//! What Foresee knows of the hardware.
+
+use serde::{Deserialize, Serialize};
+
+/// A vector instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Isa {
+    /// Whatever 128-bit vectors the compiler assumes by default.
+    Baseline,
+    /// x86-64 with AVX2 and FMA.
+    Avx2,
+    /// x86-64 with AVX-512 F, VL, DQ and BW.
+    Avx512,
+    /// 64-bit Arm.
+    Neon,
+}
+
+impl Isa {
+    /// Floats in one vector register.
+    pub fn lanes(self) -> i64 {
+        match self {
+            Self::Baseline | Self::Neon => 4,
+            Self::Avx2 => 8,
+            Self::Avx512 => 16,
+        }
+    }
+
+    /// The number of vector registers.
+    pub fn registers(self) -> i64 {
+        match self {
+            Self::Baseline | Self::Avx2 => 16,
+            Self::Avx512 | Self::Neon => 32,
+        }
+    }
+
+    /// The x86 features that the set needs, by the names that C compilers use.
+    pub fn x86_features(self) -> &'static [&'static str] {
+        match self {
+            Self::Baseline | Self::Neon => &[],
+            Self::Avx2 => &["avx2", "fma"],
+            Self::Avx512 => &["avx2", "fma", "avx512f", "avx512vl", "avx512dq", "avx512bw"],
+        }
+    }
+}
+
+impl std::fmt::Display for Isa {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Baseline => "baseline",
+            Self::Avx2 => "AVX2",
+            Self::Avx512 => "AVX-512",
+            Self::Neon => "NEON",
+        })
+    }
+}
+
+/// A hash of a machine's description, as hexadecimal digits.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct MachineKey(pub String);
+
+impl std::fmt::Display for MachineKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A CPU, and how many of its threads a network uses.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Machine {
+    /// The model name.
+    pub cpu: String,
+    /// The vector instructions that kernels use.
+    pub isa: Isa,
+    /// Level 1 data cache of one core.
+    pub l1_bytes: u64,
+    /// Level 2 cache of one core.
+    pub l2_bytes: u64,
+    /// The last level of cache, which cores share.
+    pub l3_bytes: u64,
+    /// Threads that kernels run on.
+    pub threads: usize,
+}
+
+impl Machine {
+    /// The most threads that a machine may be given.
+    pub const MAX_THREADS: usize = 1024;
+
+    /// A machine with caches of common sizes.
+    pub fn generic(isa: Isa, threads: usize) -> Self {
+        let threads = threads.clamp(1, Self::MAX_THREADS);
+        Self { cpu: "generic".into(), isa, l1_bytes: 32 << 10, l2_bytes: 512 << 10, l3_bytes: 16 << 20, threads }
+    }
+
+    /// The key that records of this machine carry.
+    pub fn key(&self) -> MachineKey {
+        let Self { cpu, isa, l1_bytes, l2_bytes, l3_bytes, threads } = self;
+        let text = format!("{cpu}|{isa}|{l1_bytes}|{l2_bytes}|{l3_bytes}|{threads}");
+        MachineKey(format!("{:012x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()) >> 16))
+    }
+}
+
+impl std::fmt::Display for Machine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}, {}, {} thread{}", self.cpu, self.isa, self.threads, if self.threads == 1 { "" } else { "s" })
+    }
+}

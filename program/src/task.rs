@@ -1,0 +1,226 @@
+//! A task: one fused subgraph, and the variants that compute it.
+
+use crate::{DType, Dag, DagError, Float, Source, Stage, Tensor};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// A hash that identifies a task, written as 16 hexadecimal digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct TaskKey(u64);
+
+impl TaskKey {
+    fn of(value: &impl Serialize) -> Self {
+        Self(xxh3_64(&serde_json::to_vec(value).expect("tasks hold only JSON-safe types")))
+    }
+
+    /// The hash as a number, for seeding.
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+}
+
+impl std::fmt::Display for TaskKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl std::str::FromStr for TaskKey {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        u64::from_str_radix(text, 16).map(Self)
+    }
+}
+
+impl From<TaskKey> for String {
+    fn from(key: TaskKey) -> Self {
+        key.to_string()
+    }
+}
+
+impl TryFrom<String> for TaskKey {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// Multiplies one axis of a constant input by a matrix when the library is built.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WeightTransform {
+    /// The input's position among the task's inputs.
+    pub input: usize,
+    /// The axis to transform.
+    pub axis: usize,
+    /// A row for each new index, a column for each old one.
+    pub matrix: Vec<Vec<Float>>,
+}
+
+impl WeightTransform {
+    fn apply(&self, values: &[f32], shape: &mut [i64]) -> Vec<f32> {
+        let inner = shape[self.axis + 1..].iter().product::<i64>() as usize;
+        let old = shape[self.axis] as usize;
+        let mut result = vec![0.0; values.len() / old * self.matrix.len()];
+        for (from, to) in values.chunks(old * inner).zip(result.chunks_mut(self.matrix.len() * inner)) {
+            for (row, to) in self.matrix.iter().zip(to.chunks_mut(inner)) {
+                for (factor, from) in row.iter().map(|factor| factor.get()).zip(from.chunks(inner)) {
+                    if factor != 0.0 {
+                        to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from);
+                    }
+                }
+            }
+        }
+        shape[self.axis] = self.matrix.len() as i64;
+        result
+    }
+}
+
+/// A named way to compute a task. It takes the task's inputs in the same order, after its transforms.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variant {
+    /// The name that schedules refer to.
+    pub name: String,
+    /// The stages.
+    pub dag: Dag,
+    /// Applied in order to the constant inputs.
+    pub transforms: Vec<WeightTransform>,
+}
+
+impl Variant {
+    /// The name of the plain form, which every task has.
+    pub const DIRECT: &str = "direct";
+}
+
+#[derive(Deserialize)]
+struct Unchecked {
+    core: String,
+    ops: Vec<String>,
+    variants: Vec<Variant>,
+}
+
+/// One fused subgraph with fixed shapes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
+pub struct Task {
+    #[serde(skip_serializing)]
+    key: TaskKey,
+    core: String,
+    ops: Vec<String>,
+    variants: Vec<Variant>,
+}
+
+impl TryFrom<Unchecked> for Task {
+    type Error = DagError;
+
+    fn try_from(Unchecked { core, ops, variants }: Unchecked) -> Result<Self, DagError> {
+        let mut variants = variants.into_iter();
+        let missing = || DagError { place: "the task".into(), rule: "it has no variant".into() };
+        let task = Self::new(&core, ops, variants.next().ok_or_else(missing)?.dag);
+        variants.try_fold(task, Self::with_variant)
+    }
+}
+
+impl Task {
+    /// A task with core operator `core`, fused from `ops`, whose plain form is `dag`.
+    pub fn new(core: &str, ops: Vec<String>, dag: Dag) -> Self {
+        let nameless: Vec<_> = dag.stages().iter().map(|stage| (&stage.shape, stage.dtype, &stage.source)).collect();
+        let key = TaskKey::of(&(nameless, dag.outputs()));
+        let direct = Variant { name: Variant::DIRECT.into(), dag, transforms: Vec::new() };
+        Self { key, core: core.to_owned(), ops, variants: vec![direct] }
+    }
+
+    /// Adds another way to compute the same outputs. The key does not change.
+    pub fn with_variant(mut self, variant: Variant) -> Result<Self, DagError> {
+        let broken = |rule: &str| DagError { place: format!("variant {:?}", variant.name), rule: rule.into() };
+        let mut inputs: Vec<Stage> = self.inputs().cloned().collect();
+        for WeightTransform { input, axis, matrix } in &variant.transforms {
+            let stage = inputs.get_mut(*input).filter(|stage| stage.is_constant() && stage.dtype == DType::F32);
+            match stage.and_then(|stage| stage.shape.get_mut(*axis)) {
+                Some(extent) if !matrix.is_empty() && matrix.iter().all(|row| row.len() as i64 == *extent) => {
+                    *extent = matrix.len() as i64;
+                }
+                _ => return Err(broken("a transform does not fit an axis of a constant float input")),
+            }
+        }
+        let form = |stage: &Stage| (crate::dag::checked_volume(&stage.shape), stage.dtype, stage.is_constant());
+        let dag = &variant.dag;
+        if !inputs.iter().map(form).eq(dag.inputs().map(|id| form(&dag[id]))) {
+            return Err(broken("its inputs differ from the task's"));
+        }
+        if !self.outputs().map(form).eq(dag.outputs().iter().map(|&id| form(&dag[id]))) {
+            return Err(broken("its outputs differ from the task's"));
+        }
+        if self.variant(&variant.name).is_some() {
+            return Err(broken("the name is taken"));
+        }
+        self.variants.push(variant);
+        Ok(self)
+    }
+
+    /// A hash of the plain form: expressions, shapes, types and which inputs are constant, but no names.
+    pub fn key(&self) -> TaskKey {
+        self.key
+    }
+
+    /// A hash of the core operator and its shapes, shared by tasks that differ only in what is fused to it.
+    pub fn core_key(&self) -> TaskKey {
+        let work = |stage: &&Stage| {
+            let terms = stage.reduce_extents().iter().product::<i64>();
+            (stage.reduction().is_some(), i128::from(stage.elements()) * i128::from(terms))
+        };
+        let heaviest = self.dag().stages().iter().filter(|stage| stage.body().is_some()).max_by_key(work);
+        TaskKey::of(&(&self.core, heaviest.map(|stage| (&stage.shape, stage.reduce_extents()))))
+    }
+
+    /// The core operator, such as `conv` or `softmax`.
+    pub fn core(&self) -> &str {
+        &self.core
+    }
+
+    /// The operators that were fused, in order.
+    pub fn ops(&self) -> &[String] {
+        &self.ops
+    }
+
+    /// The plain form.
+    pub fn dag(&self) -> &Dag {
+        &self.variants[0].dag
+    }
+
+    /// Every variant, the plain form first.
+    pub fn variants(&self) -> &[Variant] {
+        &self.variants
+    }
+
+    /// The variant called `name`.
+    pub fn variant(&self, name: &str) -> Option<&Variant> {
+        self.variants.iter().find(|variant| variant.name == name)
+    }
+
+    /// The input stages of the plain form.
+    pub fn inputs(&self) -> impl Iterator<Item = &Stage> {
+        self.dag().stages().iter().filter(|stage| matches!(stage.source, Source::Input { .. }))
+    }
+
+    /// The output stages of the plain form.
+    pub fn outputs(&self) -> impl Iterator<Item = &Stage> {
+        self.dag().outputs().iter().map(|&id| &self.dag()[id])
+    }
+
+    /// Float operations of the plain form.
+    pub fn flops(&self) -> f64 {
+        self.dag().flops()
+    }
+
+    /// Input number `input` as `variant` takes it, or `None` if the variant takes it as it is.
+    pub fn transform_input(&self, variant: &Variant, input: usize, tensor: &Tensor) -> Option<Tensor> {
+        let mut shape = self.inputs().nth(input)?.shape.clone();
+        let mut transforms = variant.transforms.iter().filter(|transform| transform.input == input);
+        let first = transforms.next()?.apply(tensor.as_f32()?, &mut shape);
+        let values = transforms.fold(first, |values, transform| transform.apply(&values, &mut shape));
+        Some(Tensor::f32(&shape, values))
+    }
+}
