@@ -120,6 +120,26 @@ pub enum BinaryOp {
 }
 
 impl BinaryOp {
+    /// The operator as C writes it, or its name where C has none.
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Add => "+",
+            Self::Sub => "-",
+            Self::Mul => "*",
+            Self::Div => "/",
+            Self::Mod => "%",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::Pow => "pow",
+            Self::Lt => "<",
+            Self::Le => "<=",
+            Self::Eq => "==",
+            Self::Ne => "!=",
+            Self::And => "&&",
+            Self::Or => "||",
+        }
+    }
+
     /// Whether this compares its operands.
     pub fn is_comparison(self) -> bool {
         matches!(self, Self::Lt | Self::Le | Self::Eq | Self::Ne)

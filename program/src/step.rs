@@ -44,7 +44,7 @@ pub enum Step {
     Fuse { stage: usize, iters: Vec<usize> },
     /// Says how a loop runs.
     Annotate { stage: usize, iter: usize, annotation: Annotation },
-    /// Unrolls inner loops, from this one inwards, while they make at most `limit` statements.
+    /// Unrolls the innermost loops of the stage, and of those computed inside it, up to `limit` statements.
     AutoUnroll { stage: usize, iter: usize, limit: i64 },
     /// Pads the stage's own buffer so that the stride of axis `iter` is `offset` modulo `factor`.
     AlignStorage { stage: usize, iter: usize, factor: i64, offset: i64 },

@@ -1,0 +1,386 @@
+//! Bounds inference: from the consumers back, which region of each stage is needed where, and by which loops.
+
+use crate::packing::PackedLoop;
+use crate::state::{IterId, Location, Relation, StageState, State};
+use crate::statement::Statement;
+use crate::{Access, Affine, AtomKind, Atoms, Block, BlockId, Buffer, BufferId, Depths, Guard, Loop, Nest, Packing};
+use crate::{Place, Schedule, Source, StageId, Storage, Task};
+use smallvec::SmallVec;
+
+/// The deepest nest, set by the width of [`Depths`].
+const MAX_DEPTH: usize = 63;
+/// Packing may pad a constant to this multiple of its size.
+const MAX_PACKED_GROWTH: i64 = 8;
+
+/// Why a schedule does not fit a task.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LowerError {
+    /// The task has no such variant.
+    #[error("the task has no variant {0:?}")]
+    UnknownVariant(String),
+    /// A step cannot be applied.
+    #[error("step {step}: {rule}")]
+    Step {
+        /// The step's position.
+        step: usize,
+        /// The broken rule and its values.
+        rule: String,
+    },
+    /// The steps apply, but make no sound program.
+    #[error("stage {stage:?}: {rule}")]
+    Stage {
+        /// The stage's name.
+        stage: String,
+        /// The broken rule and its values.
+        rule: String,
+    },
+}
+
+/// Applies `schedule` to `task` and infers the bounds of every loop and buffer.
+pub fn lower(task: &Task, schedule: &Schedule) -> Result<Nest, LowerError> {
+    let variant =
+        task.variant(&schedule.variant).ok_or_else(|| LowerError::UnknownVariant(schedule.variant.clone()))?;
+    let mut state = State::new(&variant.dag);
+    for (position, step) in schedule.steps.iter().enumerate() {
+        state.apply(step, &schedule.steps[..position]).map_err(|rule| LowerError::Step { step: position, rule })?;
+    }
+    let mut lowering = Lowering::new(&state);
+    for &id in state.order.iter().rev() {
+        let name = &state.stages[id.0].def.name;
+        lowering.stage(id).map_err(|rule| LowerError::Stage { stage: name.clone(), rule })?;
+    }
+    Ok(lowering.nest)
+}
+
+/// The part of a stage that is computed at one time.
+struct Region {
+    origin: Vec<Affine>,
+    extents: SmallVec<[i64; 6]>,
+}
+
+/// A lowered stage's block, and how many of its loops are open at each of the schedule's loops.
+struct Lowered {
+    block: BlockId,
+    open_loops: SmallVec<[u8; 32]>,
+}
+
+struct Lowering<'a> {
+    state: &'a State<'a>,
+    nest: Nest,
+    lowered: Vec<Option<Lowered>>,
+}
+
+impl<'a> Lowering<'a> {
+    fn new(state: &'a State<'a>) -> Self {
+        let inputs = state.stages.iter().filter(|stage| matches!(stage.def.source, Source::Input { .. })).count();
+        let mut next_input = 0..;
+        let buffer = |(id, stage): (usize, &StageState<'_>)| {
+            let output = state.outputs.iter().position(|output| output.0 == id);
+            let storage = match (&stage.def.source, output) {
+                (Source::Input { .. }, _) => Storage::Argument(next_input.next().unwrap_or(0)),
+                (Source::Table(values), _) => Storage::Table(values.clone()),
+                (_, Some(output)) => Storage::Argument(inputs + output),
+                _ => Storage::Unused,
+            };
+            Buffer {
+                name: stage.def.name.clone(),
+                dtype: stage.def.dtype,
+                storage,
+                constant: stage.def.is_constant(),
+                shape: SmallVec::from_slice(&stage.def.shape),
+                elements: stage.def.elements(),
+                packing: None,
+                prefetch: stage.prefetch,
+            }
+        };
+        let nest = Nest {
+            atoms: Atoms::with_capacity(48),
+            buffers: state.stages.iter().enumerate().map(buffer).collect(),
+            blocks: Vec::with_capacity(4),
+            values: Vec::with_capacity(32),
+            loads: Vec::with_capacity(8),
+        };
+        Self { state, nest, lowered: state.stages.iter().map(|_| None).collect() }
+    }
+
+    /// Lowers one stage, after all that read it.
+    fn stage(&mut self, id: StageId) -> Result<(), String> {
+        let (stage, buffer) = (&self.state.stages[id.0], BufferId(id.0));
+        let is_output = self.state.outputs.contains(&id);
+        if !is_output && !self.nest.loads.iter().any(|load| load.buffer == buffer) {
+            return Ok(());
+        }
+        let Some(body) = stage.def.body() else {
+            if stage.packed {
+                self.pack(buffer)?;
+            }
+            self.address(buffer, &[], &[]);
+            return Ok(());
+        };
+        let place = self.place(stage)?;
+        let depth = place.map_or(0, |place| self.nest[place.block].depth + place.loops);
+        self.check_readers(buffer, place)?;
+        let region = if is_output {
+            Region { origin: vec![Affine::default(); stage.def.shape.len()], extents: stage.def.shape[..].into() }
+        } else {
+            self.nest.buffers[id.0].storage = if place.is_some() { Storage::Local } else { Storage::Shared };
+            self.region(buffer, &stage.def.shape, (1 << depth) - 1)
+        };
+
+        let mut walk = Walk::new(stage, &region.extents, depth, &mut self.nest.atoms)?;
+        for (axis, origin) in region.origin.iter().enumerate() {
+            walk.values[axis].add_scaled(origin, 1);
+            walk.confine(axis, stage.def.shape[axis], &self.nest.atoms);
+        }
+        let Walk { loops, guards, mut values, open_loops, .. } = walk;
+        let (first_value, first_load) = (self.nest.values.len(), self.nest.loads.len());
+        let value = Statement::new(self.state, &mut self.nest).value(body, &values)?;
+        values.truncate(stage.def.shape.len());
+
+        self.lowered[id.0] = Some(Lowered { block: BlockId(self.nest.blocks.len()), open_loops });
+        let inherited = match stage.location {
+            Location::At(target, _) => self.lowered[target.0].as_ref().map(|outer| self.nest[outer.block].unroll_limit),
+            _ => None,
+        };
+        self.nest.blocks.push(Block {
+            place,
+            depth,
+            loops,
+            guards,
+            store: Access { buffer, indices: values, offset: Affine::default() },
+            value,
+            reduce: stage.def.reduction().map(|reduction| reduction.op),
+            values: first_value..self.nest.values.len(),
+            loads: first_load..self.nest.loads.len(),
+            unroll_limit: stage.unroll_limit.or(inherited).unwrap_or(0),
+        });
+        self.nest.buffers[id.0].shape = region.extents;
+        self.address(buffer, &region.origin, if is_output { &[] } else { &stage.alignments });
+        Ok(())
+    }
+
+    fn place(&self, stage: &StageState<'_>) -> Result<Option<Place>, String> {
+        let Location::At(target, iter) = stage.location else { return Ok(None) };
+        let outer = &self.state.stages[target.0];
+        let (Some(lowered), Some(leaf)) = (&self.lowered[target.0], outer.leaves.iter().position(|&l| l == iter))
+        else {
+            return Err(format!("it is computed inside {:?}, which has no loops of its own", outer.def.name));
+        };
+        Ok(match usize::from(lowered.open_loops[leaf]) {
+            0 => self.nest[lowered.block].place,
+            loops => Some(Place { block: lowered.block, loops }),
+        })
+    }
+
+    fn readers(&self, buffer: BufferId) -> impl Iterator<Item = BlockId> {
+        let reads = move |block: &Block| self.nest.loads[block.loads.clone()].iter().any(|load| load.buffer == buffer);
+        (0..self.nest.blocks.len()).map(BlockId).filter(move |&id| reads(&self.nest[id]))
+    }
+
+    fn check_readers(&self, buffer: BufferId, place: Option<Place>) -> Result<(), String> {
+        let Some(place) = place else { return Ok(()) };
+        for reader in self.readers(buffer) {
+            let own = Place { block: reader, loops: self.nest[reader].loops.len() };
+            let mut enclosing = std::iter::successors(Some(own), |inner| self.nest[inner.block].place);
+            if !enclosing.any(|at| at.block == place.block && at.loops >= place.loops) {
+                let name = &self.nest[self.nest[reader].store.buffer].name;
+                return Err(format!("{name:?} reads it outside the loop where it is computed"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The smallest box that holds every element read while the `fixed` loops stand still.
+    fn region(&mut self, buffer: BufferId, shape: &[i64], fixed: Depths) -> Region {
+        let Nest { atoms, loads, .. } = &mut self.nest;
+        let mut region = Region { origin: Vec::with_capacity(shape.len()), extents: SmallVec::new() };
+        for (axis, &size) in shape.iter().enumerate() {
+            let whole = || (Affine::default(), size);
+            let windows = loads.iter().filter(|load| load.buffer == buffer);
+            let union = windows.map(|load| atoms.window(&load.indices[axis], fixed)).reduce(|(mut a, m), (b, n)| {
+                if a.terms() != b.terms() {
+                    return whole();
+                }
+                let end = a.constant.saturating_add(m).max(b.constant.saturating_add(n));
+                a.constant = a.constant.min(b.constant);
+                let extent = end - a.constant;
+                (a, extent)
+            });
+            let (origin, extent) = match union.unwrap_or_else(whole) {
+                (origin, extent) if origin.terms().is_empty() => {
+                    let start = origin.constant.clamp(0, size - 1);
+                    (start.into(), origin.constant.saturating_add(extent).clamp(start + 1, size) - start)
+                }
+                (_, extent) if extent >= size => whole(),
+                part => part,
+            };
+            region.origin.push(origin);
+            region.extents.push(extent);
+        }
+        region
+    }
+
+    /// Gives the constant one axis for each loop that moves through it.
+    fn pack(&mut self, buffer: BufferId) -> Result<(), String> {
+        let mut reads = (0..self.nest.loads.len()).filter(|&at| self.nest.loads[at].buffer == buffer);
+        let (Some(read), None, Some(reader)) = (reads.next(), reads.next(), self.readers(buffer).next()) else {
+            return Err("it is read in several places, so it cannot be packed".into());
+        };
+        let (atoms, indices) = (&self.nest.atoms, &self.nest.loads[read].indices);
+        if indices.iter().flat_map(Affine::terms).any(|&(atom, _)| atoms[atom].kind != AtomKind::Loop) {
+            return Err("its indices divide or depend on data, so it cannot be packed".into());
+        }
+        let depends = indices.iter().fold(0, |depths, index| depths | atoms.depends(index));
+        let mut loops = self.nest.loops_around(reader);
+        loops.retain(|l| atoms[l.counter].depends & depends != 0);
+        let plain = &self.nest[buffer];
+        let elements = loops.iter().fold(1i64, |product, l| product.saturating_mul(l.extent));
+        if elements > plain.elements * MAX_PACKED_GROWTH {
+            return Err(format!("packing would grow it from {} to {elements} elements", plain.elements));
+        }
+        let packed =
+            |l: &Loop| PackedLoop { extent: l.extent, steps: indices.iter().map(|i| i.factor(l.counter)).collect() };
+        let packing = Packing {
+            shape: plain.shape.to_vec(),
+            start: indices.iter().map(|index| index.constant).collect(),
+            loops: loops.iter().map(packed).collect(),
+        };
+        self.nest.loads[read].indices = loops.iter().map(|l| l.counter.into()).collect();
+        self.nest.buffers[buffer.0].shape = loops.iter().map(|l| l.extent).collect();
+        self.nest.buffers[buffer.0].packing = Some(packing);
+        Ok(())
+    }
+
+    /// Lays the buffer out, and gives every access to it its offset.
+    fn address(&mut self, id: BufferId, origin: &[Affine], alignments: &[(usize, i64, i64)]) {
+        let Nest { atoms, buffers, blocks, loads, .. } = &mut self.nest;
+        let buffer = &mut buffers[id.0];
+        let mut strides = buffer.shape.clone();
+        buffer.elements = 1;
+        for axis in (0..strides.len()).rev() {
+            if let Some((_, factor, offset)) = alignments.iter().rfind(|alignment| alignment.0 == axis) {
+                buffer.elements += (offset - buffer.elements).rem_euclid(*factor);
+            }
+            strides[axis] = buffer.elements;
+            buffer.elements = buffer.elements.saturating_mul(buffer.shape[axis]);
+        }
+        let base =
+            origin.iter().zip(&strides).fold(Affine::default(), |sum, (start, &stride)| sum.plus(start, -stride));
+        let stores = blocks.last_mut().map(|block| &mut block.store);
+        for access in loads.iter_mut().chain(stores).filter(|access| access.buffer == id) {
+            let mut offset = base.clone();
+            access.indices.iter().zip(&strides).for_each(|(index, &stride)| offset.add_scaled(index, stride));
+            access.offset = atoms.recombine(offset);
+        }
+    }
+}
+
+/// A stage's loops, and each of its axes in terms of them.
+struct Walk<'a> {
+    stage: &'a StageState<'a>,
+    extents: SmallVec<[i64; 48]>,
+    depth: usize,
+    loops: Vec<Loop>,
+    open_loops: SmallVec<[u8; 32]>,
+    guards: Vec<Guard>,
+    /// The value of each iterator, the axes first.
+    values: Vec<Affine>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(stage: &'a StageState<'a>, region: &[i64], depth: usize, atoms: &mut Atoms) -> Result<Self, String> {
+        let mut walk = Self {
+            stage,
+            extents: stage.extents(region)?,
+            depth,
+            loops: Vec::with_capacity(stage.leaves.len() + 4),
+            open_loops: SmallVec::new(),
+            guards: Vec::new(),
+            values: stage.iters.iter().map(|_| Affine::default()).collect(),
+        };
+        // Fuses whose parts became loops of their own need no division.
+        let mut opened: SmallVec<[IterId; 8]> = SmallVec::new();
+        for &leaf in &stage.leaves {
+            let before = walk.loops.len();
+            walk.open(leaf, leaf, &mut opened, atoms)?;
+            if let Some(last) = walk.loops[before..].last_mut() {
+                last.fused_with_next = false;
+            }
+            walk.open_loops.push(walk.loops.len() as u8);
+        }
+        for relation in stage.relations.iter().rev() {
+            match relation {
+                Relation::Split { parent, first, lengths, .. } => {
+                    let (mut value, mut stride) = (Affine::default(), 1);
+                    for part in (*first..=first + lengths.len()).rev() {
+                        value.add_scaled(&walk.values[part], stride);
+                        stride *= walk.extents[part];
+                    }
+                    walk.values[*parent] = value;
+                    if stride > walk.extents[*parent] {
+                        walk.confine(*parent, walk.extents[*parent], atoms);
+                    }
+                }
+                Relation::Fuse { parts, fused } if !opened.contains(fused) => {
+                    let mut rest = std::mem::take(&mut walk.values[*fused]);
+                    for &part in parts[1..].iter().rev() {
+                        (rest, walk.values[part]) = atoms.divide(&rest, walk.extents[part]);
+                    }
+                    walk.values[parts[0]] = rest;
+                }
+                Relation::Fuse { .. } => {}
+            }
+        }
+        Ok(walk)
+    }
+
+    /// Makes the loops for `iter`, which is `leaf` or was fused into it.
+    fn open(
+        &mut self,
+        iter: IterId,
+        leaf: IterId,
+        opened: &mut SmallVec<[IterId; 8]>,
+        atoms: &mut Atoms,
+    ) -> Result<(), String> {
+        if self.extents[iter] == 1 {
+            return Ok(());
+        }
+        for relation in &self.stage.relations {
+            if let Relation::Fuse { parts, fused } = relation
+                && *fused == iter
+            {
+                opened.push(iter);
+                return parts.iter().try_for_each(|&part| self.open(part, leaf, opened, atoms));
+            }
+        }
+        let depth = self.depth + self.loops.len();
+        if depth >= MAX_DEPTH {
+            return Err(format!("it lies inside more than {MAX_DEPTH} loops"));
+        }
+        let (extent, own) = (self.extents[iter], self.stage.iters[leaf]);
+        let counter = atoms.new_loop(depth, extent);
+        self.loops.push(Loop {
+            counter,
+            extent,
+            reduce: own.reduce,
+            annotation: own.annotation,
+            fused_with_next: true,
+        });
+        self.values[iter] = counter.into();
+        Ok(())
+    }
+
+    /// Adds the guards that keep `iter` from 0 up to `extent`, unless its range already does.
+    fn confine(&mut self, iter: IterId, extent: i64, atoms: &Atoms) {
+        let (value, reduce) = (&self.values[iter], self.stage.iters[iter].reduce);
+        let (low, high) = atoms.range(value);
+        let below = (low < 0).then(|| value.clone());
+        let above = (high >= extent).then(|| Affine::from(extent - 1).plus(value, -1));
+        for slack in below.into_iter().chain(above) {
+            if !self.guards.iter().any(|guard| guard.slack == slack) {
+                self.guards.push(Guard { slack, reduce });
+            }
+        }
+    }
+}

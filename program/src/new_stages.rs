@@ -1,0 +1,123 @@
+//! The steps that add a stage: cache read, cache write and reduction factoring.
+
+use crate::dag::checked_volume;
+use crate::state::{Location, Relation, StageState, State};
+use crate::{BinaryOp, Expr, Reduction, Scalar, Source, Stage, StageId};
+use std::borrow::Cow;
+
+fn copy_of(id: StageId, rank: usize) -> Source {
+    Source::Compute { body: id.at((0..rank).map(Expr::Axis)), reduction: None }
+}
+
+impl State<'_> {
+    fn insert(&mut self, position: usize, def: Stage) -> StageId {
+        let id = StageId(self.stages.len());
+        self.stages.push(StageState::new(Cow::Owned(def)));
+        self.order.insert(position, id);
+        id
+    }
+
+    /// Gives a stage a new definition, and so fresh loops.
+    fn redefine(&mut self, id: StageId, source: Source) -> Result<(), String> {
+        let old = &self.stages[id.0];
+        if self.stages.iter().any(|other| matches!(other.location, Location::At(target, _) if target == id)) {
+            return Err(format!("{:?} cannot be replaced while stages are computed inside it", old.def.name));
+        }
+        let def = Stage { name: old.def.name.clone(), shape: old.def.shape.clone(), dtype: old.def.dtype, source };
+        self.stages[id.0] = StageState { location: old.location, ..StageState::new(Cow::Owned(def)) };
+        Ok(())
+    }
+
+    pub(crate) fn cache_read(&mut self, position: usize, scope: &str, readers: &[usize]) -> Result<(), String> {
+        let (source, copy) = (self.id(position)?, StageId(self.stages.len()));
+        for &reader in readers {
+            let reader = self.computed(reader)?;
+            if !reader.def.reads(source) {
+                return Err(format!("{:?} does not read stage {position}", reader.def.name));
+            }
+            if let Source::Compute { body, .. } = &mut reader.def.to_mut().source {
+                *body = body.rewrite(&mut |node| match node {
+                    Expr::Load(from, indices) if from == source => Expr::Load(copy, indices),
+                    other => other,
+                });
+            }
+        }
+        let Stage { name, shape, dtype, .. } = &*self.stages[source.0].def;
+        let source = copy_of(source, shape.len());
+        let def = Stage { name: format!("{name}.{scope}"), shape: shape.clone(), dtype: *dtype, source };
+        self.insert(position + 1, def);
+        Ok(())
+    }
+
+    pub(crate) fn cache_write(&mut self, position: usize, scope: &str) -> Result<(), String> {
+        let stage = self.computed(position)?;
+        if !stage.relations.is_empty() {
+            return Err(format!("{:?} needs its cache stage before any split or fuse", stage.def.name));
+        }
+        let def = Stage { name: format!("{}.{scope}", stage.def.name), ..Stage::clone(&stage.def) };
+        let (id, rank) = (self.order[position], def.shape.len());
+        let cache = self.insert(position, def);
+        self.redefine(id, copy_of(cache, rank))
+    }
+
+    pub(crate) fn rfactor(&mut self, position: usize, iter: usize, axis: usize) -> Result<(), String> {
+        let stage = self.computed(position)?;
+        let (factored, rank) = (stage.leaf(iter)?, stage.def.shape.len());
+        let (Some(body), Some(&Reduction { op, .. }), true) =
+            (stage.def.body(), stage.def.reduction(), stage.iters[factored].reduce && axis <= rank)
+        else {
+            return Err(format!("factoring {:?} needs a reduction loop and an axis up to {rank}", stage.def.name));
+        };
+        let extents = stage.extents(&stage.def.shape)?;
+        let kept: Vec<_> = stage.leaves.iter().filter(|&&leaf| stage.iters[leaf].reduce && leaf != factored).collect();
+
+        // Every old iterator in terms of the new stage's axes.
+        let mut values = vec![Expr::Int(0); stage.iters.len()];
+        (0..rank).for_each(|old| values[old] = Expr::Axis(old + usize::from(old >= axis)));
+        values[factored] = Expr::Axis(axis);
+        kept.iter().enumerate().for_each(|(n, &&leaf)| values[leaf] = Expr::Axis(rank + 1 + n));
+        let mut in_range = Vec::new();
+        for relation in stage.relations.iter().rev() {
+            match relation {
+                Relation::Split { parent, first, lengths, .. } if stage.iters[*parent].reduce => {
+                    let parts = *first..=first + lengths.len();
+                    let value =
+                        parts.clone().fold(Expr::Int(0), |sum, part| sum * extents[part] + values[part].clone());
+                    if extents[parts].iter().product::<i64>() > extents[*parent] {
+                        in_range.push(value.clone().binary(BinaryOp::Lt, extents[*parent]));
+                    }
+                    values[*parent] = value;
+                }
+                Relation::Fuse { parts, fused } if stage.iters[*fused].reduce => {
+                    let mut rest = values[*fused].clone();
+                    for &part in parts[1..].iter().rev() {
+                        values[part] = rest.clone() % extents[part];
+                        rest = rest / extents[part];
+                    }
+                    values[parts[0]] = rest;
+                }
+                _ => {}
+            }
+        }
+        let identity = match Scalar::identity(op, stage.def.dtype) {
+            Scalar::F32(value) => Expr::from(value),
+            other => Expr::Int(other.to_i64()),
+        };
+        let body =
+            in_range.into_iter().fold(body.substitute(&values), |body, test| test.select(body, identity.clone()));
+
+        let mut shape = stage.def.shape.clone();
+        shape.insert(axis, extents[factored]);
+        checked_volume(&shape).ok_or("the factored stage has too many elements")?;
+        let reduction =
+            (!kept.is_empty()).then(|| Reduction { op, extents: kept.iter().map(|&&l| extents[l]).collect() });
+        let (name, dtype) = (format!("{}.rf", stage.def.name), stage.def.dtype);
+        let id = self.order[position];
+        let partial = self.insert(position, Stage { name, shape, dtype, source: Source::Compute { body, reduction } });
+
+        let mut indices: Vec<Expr> = (0..rank).map(Expr::Axis).collect();
+        indices.insert(axis, Expr::Axis(rank));
+        let reduction = Some(Reduction { op, extents: vec![extents[factored]] });
+        self.redefine(id, Source::Compute { body: partial.at(indices), reduction })
+    }
+}

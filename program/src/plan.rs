@@ -1,0 +1,170 @@
+//! The second level of lowering: how a block's loops map onto threads, vectors and registers.
+
+use crate::affine::gcd;
+use crate::{Annotation, Block, BlockId, DType, Depths, Machine, Nest};
+use smallvec::SmallVec;
+
+/// The most copies of a statement that unrolling makes, whatever the schedule asks.
+const MAX_STATEMENTS: i64 = 1024;
+/// The most versions of a register tile, the full one included.
+const MAX_TILE_VERSIONS: usize = 8;
+/// A vectorized loop of more vectors than this stays a loop.
+const MAX_UNROLLED_VECTORS: i64 = 8;
+
+/// A guard that cuts a register tile short.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tail {
+    /// The guard's position in its block.
+    pub guard: usize,
+    /// With at least this slack at its first element, the tile is whole.
+    pub needed: i64,
+    /// Each slack that occurs at the first element and leaves any work; `needed` stands for all from there up.
+    pub slacks: SmallVec<[i64; 2]>,
+}
+
+/// A reduction whose partial results stay in registers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RegisterTile {
+    /// The first of the reduction loops that the accumulators live across.
+    pub accumulate_from: usize,
+    /// The first of the spatial loops inside those, which are unrolled into accumulators; the number of
+    /// loops if there is none.
+    pub tile_from: usize,
+    /// Vector and scalar accumulators of a whole tile.
+    pub accumulators: i64,
+    /// The guards that cut the tile; each combination of their slacks gets code of its own.
+    pub tails: SmallVec<[Tail; 2]>,
+}
+
+impl RegisterTile {
+    /// How many versions of the tile's code there are.
+    pub fn versions(&self) -> usize {
+        self.tails.iter().map(|tail| tail.slacks.len()).product()
+    }
+}
+
+/// What the machine makes of one block. Loops are counted within the block.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    /// How many leading loops the thread pool shares out.
+    pub parallel: usize,
+    /// Floats in the widest vector that the innermost loop is cut into; 1 if it is not vectorized.
+    pub lanes: i64,
+    /// The register tile; without one, a reduction accumulates in memory.
+    pub tile: Option<RegisterTile>,
+    /// Bit n is set if the block's n-th loop is written out.
+    pub unrolled: u64,
+    /// Copies of the statement in one version of the code.
+    pub statements: i64,
+}
+
+/// Cuts `extent` elements into vectors of at most `lanes`: whole ones, then halves down to 4, then single floats.
+/// Yields each piece's start and width.
+pub fn vector_pieces(extent: i64, lanes: i64) -> impl Iterator<Item = (i64, i64)> {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let rest = extent - start;
+        let width = if rest >= 4 { lanes.min(1 << rest.ilog2()) } else { 1 };
+        start += width;
+        (rest > 0).then_some((start - width, width))
+    })
+}
+
+fn count_pieces(extent: i64, lanes: i64) -> i64 {
+    extent / lanes + vector_pieces(extent % lanes, lanes).count() as i64
+}
+
+impl Plan {
+    /// Plans block `id` of `nest` for `machine`.
+    pub fn new(nest: &Nest, id: BlockId, machine: &Machine) -> Self {
+        let block = &nest[id];
+        let loops = &block.loops;
+        let inner_places = nest.blocks.iter().filter_map(|inner| inner.place).filter(|place| place.block == id);
+        let (first_place, last_place) =
+            inner_places.fold((loops.len(), 0), |(first, last), place| (first.min(place.loops), last.max(place.loops)));
+        let shared = loops[..first_place].iter().take_while(|l| l.annotation == Annotation::Parallel).count();
+        let parallel = if block.place.is_none() { shared } else { 0 };
+
+        let vectorized = loops.last().filter(|last| {
+            last.annotation == Annotation::Vectorize
+                && last.extent >= 4
+                && last_place < loops.len()
+                && nest[block.store.buffer].dtype == DType::F32
+                && block.guards.iter().all(|guard| nest.atoms.stride(&guard.slack, last.counter).is_some())
+        });
+        let lanes = vectorized.map_or(1, |last| machine.isa.lanes().min(1 << last.extent.ilog2()));
+        let copies =
+            |n: usize| if n + 1 == loops.len() { count_pieces(loops[n].extent, lanes) } else { loops[n].extent };
+
+        let tile = register_tile(nest, block, last_place, machine, copies);
+        let tile_from = tile.as_ref().map_or(loops.len(), |tile| tile.tile_from);
+        let mut plan = Self { parallel, lanes, tile, unrolled: 0, statements: 1 };
+        let mut all_inside = true;
+        for n in (parallel..loops.len()).rev() {
+            let depth = nest.atoms[loops[n].counter].depends;
+            let guarded = block.guards.iter().any(|guard| nest.atoms.depends(&guard.slack) & depth != 0);
+            let statements = plan.statements.saturating_mul(copies(n));
+            let is_vector = lanes > 1 && n + 1 == loops.len();
+            let wanted = match loops[n].annotation {
+                _ if n < last_place || (is_vector && guarded) => false,
+                Annotation::Unroll => true,
+                _ if is_vector && statements <= MAX_UNROLLED_VECTORS => true,
+                _ => all_inside && !guarded && statements <= block.unroll_limit,
+            };
+            all_inside = n >= tile_from || (wanted && statements <= MAX_STATEMENTS);
+            if all_inside {
+                plan.unrolled |= 1 << n;
+                plan.statements = statements;
+            }
+            all_inside &= plan.unrolled >> n == (1 << (loops.len() - n)) - 1;
+        }
+        plan
+    }
+
+    /// Whether the block's n-th loop is written out.
+    pub fn is_unrolled(&self, n: usize) -> bool {
+        self.unrolled >> n & 1 == 1
+    }
+}
+
+fn register_tile(
+    nest: &Nest,
+    block: &Block,
+    last_place: usize,
+    machine: &Machine,
+    copies: impl Fn(usize) -> i64,
+) -> Option<RegisterTile> {
+    block.reduce?;
+    let loops = &block.loops;
+    let tile_from = loops.iter().rposition(|l| l.reduce)? + 1;
+    let accumulate_from = loops[..tile_from].iter().rposition(|l| !l.reduce).map_or(0, |spatial| spatial + 1);
+    let accumulators = (tile_from..loops.len()).fold(1i64, |product, n| product.saturating_mul(copies(n)));
+    // Somewhat more accumulators than registers still beat memory, since the compiler spills only a few.
+    if last_place > tile_from || accumulators > 2 * machine.isa.registers() {
+        return None;
+    }
+    let tile = &loops[tile_from..];
+    let in_tile: Depths = tile.iter().fold(0, |depths, l| depths | nest.atoms[l.counter].depends);
+    let mut tails = SmallVec::new();
+    for (position, guard) in block.guards.iter().enumerate() {
+        if nest.atoms.depends(&guard.slack) & in_tile == 0 {
+            continue;
+        }
+        let mut outside = guard.slack.clone();
+        let mut needed = 0;
+        for l in tile {
+            let stride = nest.atoms.stride(&guard.slack, l.counter).filter(|&stride| stride <= 0)?;
+            outside.add_term(l.counter, -stride);
+            needed -= stride * (l.extent - 1);
+        }
+        // The loops outside move the slack in multiples of `step`, so only a few short tiles can occur.
+        let step = outside.terms().iter().fold(0, |step, term| gcd(step, term.1)).max(1);
+        let (low, high) = nest.atoms.range(&outside);
+        let first = low.max(0) + (outside.constant - low.max(0)).rem_euclid(step);
+        let short = (first..=high.min(needed - 1)).step_by(step as usize).take(MAX_TILE_VERSIONS + 1);
+        let slacks = (high >= needed).then_some(needed).into_iter().chain(short).collect();
+        tails.push(Tail { guard: position, needed, slacks });
+    }
+    Some(RegisterTile { accumulate_from, tile_from, accumulators, tails })
+        .filter(|tile| tile.versions() <= MAX_TILE_VERSIONS)
+}
