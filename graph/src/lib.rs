@@ -1,1 +1,48 @@
 //! Networks: ONNX import, built-in networks, fusion into tasks, and families.
+//!
+//! ```
+//! use foresee_graph::{FamilyRule, Network};
+//!
+//! let dims = [("batch".to_owned(), 4)].into();
+//! let network = Network::open("resnet18", &dims)?; // or the path of an ONNX file
+//! assert_eq!(network.inputs[0].shape, [4, 3, 224, 224]);
+//!
+//! let is_conv = |&task: &usize| FamilyRule::CoreOp.family(&network.tasks[task]) == "conv";
+//! let convolutions: u32 = (0..network.tasks.len()).filter(is_conv).map(|task| network.weight(task)).sum();
+//! assert_eq!(convolutions, 20);
+//! # Ok::<(), foresee_graph::GraphError>(())
+//! ```
+//!
+//! # Reading guide
+//!
+//! | module | its job |
+//! |---|---|
+//! | `network` | the result: [`Network`], its tasks, tensors and calls |
+//! | `onnx` | decodes a file, binds its dimensions and bounds its external data |
+//! | `builtin` | writes the built-in networks as ONNX operators |
+//! | `model` | takes either through the steps below |
+//! | `ops` | lowers each operator to views and tensor expressions; holds the one table of operators |
+//! | `ir` | the unfused graph: index algebra, layout, constant folding, fusion, and emitting tasks |
+//! | `constant` | weights as recipes, followed only when a library is built |
+//! | `family` | the rules that sort tasks into families |
+//!
+//! There is no pass for layout and none for folding. An operator's result is a *view* of a buffer, so a convolution
+//! writes channels last and a transpose costs nothing; and a node that reads only constants becomes one as it is
+//! added. Fusion then sees only tensor expressions, and knows no operator by name.
+
+mod builtin;
+mod constant;
+mod error;
+mod family;
+mod ir;
+mod model;
+mod network;
+mod onnx;
+mod ops;
+
+pub use builtin::builtin_names;
+pub use constant::Constant;
+pub use error::GraphError;
+pub use family::{FamilyRule, UnknownRule};
+pub use network::{Call, Network, Port, TensorId, TensorInfo};
+pub use ops::operator_names;

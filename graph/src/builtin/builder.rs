@@ -1,0 +1,129 @@
+//! Writes ONNX nodes and seeded weights into a model.
+
+use foresee_program::{DType, Tensor};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::Constant;
+use crate::constant::Recipe;
+use crate::model::{Input, Model};
+use crate::onnx::proto::{Attribute, NodeProto, attribute_kind as kind};
+
+const OPSET: i64 = 20;
+
+pub(super) fn int(name: &str, i: i64) -> Attribute {
+    Attribute { name: name.to_owned(), kind: kind::INT, i, ..Attribute::default() }
+}
+
+pub(super) fn ints(name: &str, values: &[i64]) -> Attribute {
+    Attribute { name: name.to_owned(), kind: kind::INTS, ints: values.to_vec(), ..Attribute::default() }
+}
+
+pub(super) fn float(name: &str, f: f32) -> Attribute {
+    Attribute { name: name.to_owned(), kind: kind::FLOAT, f, ..Attribute::default() }
+}
+
+/// The name of a value.
+pub(super) type Name = String;
+
+pub(super) struct Builder {
+    pub model: Model,
+    pub batch: i64,
+}
+
+impl Builder {
+    pub fn new(name: &str, batch: i64) -> Builder {
+        Builder {
+            model: Model { name: name.to_owned(), source: name.to_owned(), opset: OPSET, ..Model::default() },
+            batch,
+        }
+    }
+
+    /// An input whose axes after the batch are `shape`.
+    pub fn input(&mut self, name: &str, dtype: DType, shape: &[i64]) -> Name {
+        self.model.inputs.push(Input { name: name.to_owned(), dtype, shape: [&[self.batch], shape].concat() });
+        name.to_owned()
+    }
+
+    pub fn output(&mut self, value: &str) {
+        self.add("Identity", &[value], Vec::new(), "output".to_owned());
+        self.model.outputs.push("output".to_owned());
+    }
+
+    fn add(&mut self, op: &str, inputs: &[&str], attribute: Vec<Attribute>, output: Name) -> Name {
+        let input = inputs.iter().map(|&name| name.to_owned()).collect();
+        let node = NodeProto {
+            op_type: op.to_owned(),
+            input,
+            output: vec![output.clone()],
+            attribute,
+            ..NodeProto::default()
+        };
+        self.model.nodes.push(node);
+        output
+    }
+
+    pub fn with(&mut self, op: &str, inputs: &[&str], attributes: Vec<Attribute>) -> Name {
+        self.add(op, inputs, attributes, format!("{op}_{}", self.model.nodes.len()))
+    }
+
+    pub fn op(&mut self, op: &str, inputs: &[&str]) -> Name {
+        self.with(op, inputs, Vec::new())
+    }
+
+    fn constant(&mut self, constant: Constant) -> Name {
+        let name = format!("constant_{}", self.model.constants.len());
+        self.model.constants.push((name.clone(), constant));
+        name
+    }
+
+    pub fn scalar(&mut self, value: f32) -> Name {
+        self.constant(Constant::known(Tensor::f32(&[], vec![value])))
+    }
+
+    pub fn list(&mut self, values: &[i64]) -> Name {
+        self.constant(Constant::known(Tensor::i64(&[values.len() as i64], values.to_vec())))
+    }
+
+    /// Seeded values with this mean and standard deviation.
+    pub fn random(&mut self, shape: &[i64], mean: f32, deviation: f32) -> Name {
+        let seed = xxh3_64_with_seed(self.model.name.as_bytes(), self.model.constants.len() as u64);
+        self.constant(Constant::new(shape, Recipe::Seeded { seed, mean, reach: deviation * 3f32.sqrt() }))
+    }
+
+    /// Weights that multiply the root mean square of what they sum by `gain`.
+    pub fn weights(&mut self, shape: &[i64], terms: i64, gain: f32) -> Name {
+        self.random(shape, 0.0, gain / (terms as f32).sqrt())
+    }
+
+    pub fn bias(&mut self, channels: i64) -> Name {
+        self.random(&[channels], 0.0, 0.05)
+    }
+
+    /// `x op number`.
+    pub fn by_scalar(&mut self, op: &str, x: &str, number: f32) -> Name {
+        let number = self.scalar(number);
+        self.op(op, &[x, &number])
+    }
+
+    pub fn reshape(&mut self, x: &str, shape: &[i64]) -> Name {
+        let shape = self.list(shape);
+        self.op("Reshape", &[x, &shape])
+    }
+
+    pub fn transpose(&mut self, x: &str, order: &[i64]) -> Name {
+        self.with("Transpose", &[x], vec![ints("perm", order)])
+    }
+
+    /// Elements `start..end` along `axis`.
+    pub fn slice(&mut self, x: &str, axis: i64, start: i64, end: i64) -> Name {
+        let [start, end, axis] = [start, end, axis].map(|value| self.list(&[value]));
+        self.op("Slice", &[x, &start, &end, &axis])
+    }
+
+    /// A fully connected layer over the last axis.
+    pub fn linear(&mut self, x: &str, inputs: i64, outputs: i64, gain: f32) -> Name {
+        let (weights, bias) = (self.weights(&[inputs, outputs], inputs, gain), self.bias(outputs));
+        let product = self.op("MatMul", &[x, &weights]);
+        self.op("Add", &[&product, &bias])
+    }
+}

@@ -1,0 +1,75 @@
+//! Networks defined in Rust, with seeded weights, so that Foresee can be tried and trained without any file.
+//!
+//! They are written as ONNX operators and take the same path as a file, which is why their tasks have the same keys.
+
+mod builder;
+mod convolutional;
+mod transformer;
+
+use std::collections::BTreeMap;
+
+use self::builder::Builder;
+use self::convolutional::{Block, dcgan, mobilenet_v1, mobilenet_v2, resnet, resnet_v2, resnet3d};
+use self::transformer::{BASE, HUGE, LARGE, bert, gpt2, vit};
+use crate::GraphError;
+use crate::error::{Fault, Lowered, require};
+use crate::ir::volume;
+use crate::model::Model;
+use crate::onnx::check_dims;
+
+/// Keeps the sizes that the definitions work out far from overflow.
+const MAX_LENGTH: i64 = 1 << 15;
+
+pub(crate) struct Builtin {
+    name: &'static str,
+    /// The dimension besides `batch`, and its default.
+    length: (&'static str, i64),
+    /// Takes that dimension's size.
+    define: fn(&mut Builder, i64),
+}
+
+const IMAGE: (&str, i64) = ("size", 224);
+const TEXT: (&str, i64) = ("sequence", 128);
+
+const BUILTINS: &[Builtin] = &[
+    Builtin { name: "bert_base", length: TEXT, define: |b, n| bert(b, n, BASE, 30522) },
+    Builtin { name: "bert_large", length: TEXT, define: |b, n| bert(b, n, LARGE, 30522) },
+    Builtin { name: "dcgan", length: ("size", 64), define: dcgan },
+    Builtin { name: "gpt2", length: TEXT, define: gpt2 },
+    Builtin { name: "mobilenet_v1", length: IMAGE, define: mobilenet_v1 },
+    Builtin { name: "mobilenet_v2", length: IMAGE, define: mobilenet_v2 },
+    Builtin { name: "resnet152_v2", length: IMAGE, define: |b, n| resnet_v2(b, n, [3, 8, 36, 3]) },
+    Builtin { name: "resnet18", length: IMAGE, define: |b, n| resnet(b, n, Block::Basic, [2, 2, 2, 2]) },
+    Builtin { name: "resnet3d_18", length: ("size", 112), define: resnet3d },
+    Builtin { name: "resnet50", length: IMAGE, define: |b, n| resnet(b, n, Block::Bottleneck, [3, 4, 6, 3]) },
+    Builtin { name: "resnext50", length: IMAGE, define: |b, n| resnet(b, n, Block::Grouped, [3, 4, 6, 3]) },
+    Builtin { name: "roberta_large", length: TEXT, define: |b, n| bert(b, n, LARGE, 50265) },
+    Builtin { name: "vit_base", length: IMAGE, define: |b, n| vit(b, n, BASE, 16) },
+    Builtin { name: "vit_huge", length: IMAGE, define: |b, n| vit(b, n, HUGE, 14) },
+];
+
+/// The names that [`Network::open`](crate::Network::open) takes in place of a file.
+pub fn builtin_names() -> Vec<&'static str> {
+    BUILTINS.iter().map(|builtin| builtin.name).collect()
+}
+
+pub(crate) fn find(name: &str) -> Option<&'static Builtin> {
+    BUILTINS.iter().find(|builtin| builtin.name == name)
+}
+
+impl Builtin {
+    pub fn model(&self, dims: &BTreeMap<String, i64>) -> Result<Model, GraphError> {
+        self.define(dims).map_err(|Fault(cause)| GraphError::Dimension { network: self.name.to_owned(), cause })
+    }
+
+    fn define(&self, dims: &BTreeMap<String, i64>) -> Lowered<Model> {
+        let (label, default) = self.length;
+        check_dims(dims, &["batch", label])?;
+        let (batch, length) = (dims.get("batch").map_or(1, |&n| n), dims.get(label).map_or(default, |&n| n));
+        require!(batch.max(length) <= MAX_LENGTH, "batch and {label} must be at most {MAX_LENGTH}");
+        let mut builder = Builder::new(self.name, batch);
+        (self.define)(&mut builder, length);
+        builder.model.inputs.iter().try_for_each(|input| volume(&input.shape).map(drop))?;
+        Ok(builder.model)
+    }
+}

@@ -1,0 +1,192 @@
+//! Constants as recipes, followed only when the values are wanted.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use foresee_program::{DType, Dag, Data, Scalar, Tensor, interpret};
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use crate::GraphError;
+use crate::onnx::Stored;
+
+/// A tensor that is known before the network runs. It is cheap to clone, and holds no large values.
+#[derive(Clone)]
+pub struct Constant(Arc<Inner>);
+
+struct Inner {
+    shape: Vec<i64>,
+    recipe: Recipe,
+    cost: Cost,
+}
+
+/// What loading a constant takes, its ingredients included.
+#[derive(Clone, Copy)]
+pub(crate) struct Cost {
+    /// Elements visited.
+    pub work: i64,
+    /// The longest chain of recipes.
+    pub depth: usize,
+    pub reads_files: bool,
+}
+
+pub(crate) enum Recipe {
+    Known(Tensor),
+    Stored(Stored),
+    /// Floats drawn evenly from `mean - reach .. mean + reach`.
+    Seeded {
+        seed: u64,
+        mean: f32,
+        reach: f32,
+    },
+    Fill(Scalar),
+    /// A rearrangement of floats, optionally times a second: weights changing layout or absorbing a scale.
+    /// The interpreter would do the same some fifty times slower.
+    Strided(Strided, Option<Strided>),
+    Computed(Dag, Vec<Constant>),
+}
+
+/// An affine walk over a constant.
+pub(crate) struct Strided {
+    pub source: Constant,
+    pub offset: i64,
+    pub strides: Vec<i64>,
+}
+
+impl Strided {
+    /// Calls `combine` on each element of `out`, which has this shape, and the source's element for it.
+    fn merge_into(&self, shape: &[i64], out: &mut [f32], combine: impl Fn(&mut f32, f32)) -> Result<(), GraphError> {
+        let source = self.source.load()?;
+        let values = source.as_f32().expect("only floats take the strided path");
+        let last = shape.len() - 1;
+        for (row, out) in out.chunks_mut(shape[last] as usize).enumerate() {
+            let (mut rest, mut position) = (row as i64, self.offset);
+            for axis in (0..last).rev() {
+                position += rest % shape[axis] * self.strides[axis];
+                rest /= shape[axis];
+            }
+            for out in out {
+                combine(out, values[position as usize]);
+                position += self.strides[last];
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Recipe {
+    fn ingredients(&self) -> Vec<&Constant> {
+        match self {
+            Recipe::Strided(first, second) => [first].into_iter().chain(second).map(|walk| &walk.source).collect(),
+            Recipe::Computed(_, inputs) => inputs.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Constant {
+    /// The shape's product must have been checked.
+    pub(crate) fn new(shape: &[i64], recipe: Recipe) -> Constant {
+        let terms = match &recipe {
+            Recipe::Computed(dag, _) => dag[dag.outputs()[0]].reduce_extents().iter().product(),
+            _ => 1,
+        };
+        let own = Cost {
+            work: shape.iter().product::<i64>().saturating_mul(terms),
+            depth: 0,
+            reads_files: matches!(&recipe, Recipe::Stored(stored) if stored.is_external()),
+        };
+        let cost = recipe.ingredients().iter().map(|part| part.cost()).fold(own, |sum, part| Cost {
+            work: sum.work.saturating_add(part.work),
+            depth: sum.depth.max(part.depth + 1),
+            reads_files: sum.reads_files || part.reads_files,
+        });
+        Constant(Arc::new(Inner { shape: shape.to_vec(), recipe, cost }))
+    }
+
+    pub(crate) fn known(tensor: Tensor) -> Constant {
+        Constant::new(&tensor.shape.clone(), Recipe::Known(tensor))
+    }
+
+    pub(crate) fn cost(&self) -> Cost {
+        self.0.cost
+    }
+
+    pub(crate) fn shape(&self) -> &[i64] {
+        &self.0.shape
+    }
+
+    pub(crate) fn dtype(&self) -> DType {
+        match &self.0.recipe {
+            Recipe::Known(tensor) => tensor.dtype(),
+            Recipe::Stored(stored) => stored.dtype(),
+            Recipe::Seeded { .. } | Recipe::Strided(..) | Recipe::Fill(Scalar::F32(_)) => DType::F32,
+            Recipe::Fill(Scalar::I64(_)) => DType::I64,
+            Recipe::Fill(Scalar::Bool(_)) => DType::Bool,
+            Recipe::Computed(dag, _) => dag[dag.outputs()[0]].dtype,
+        }
+    }
+
+    /// The value, if this is a single number that is already in memory.
+    pub(crate) fn scalar(&self) -> Option<Scalar> {
+        let Recipe::Known(tensor) = &self.0.recipe else { return None };
+        match &tensor.data {
+            _ if tensor.elements() != 1 => None,
+            Data::F32(values) => Some(Scalar::F32(values[0])),
+            Data::I64(values) => Some(Scalar::I64(values[0])),
+            Data::Bool(values) => Some(Scalar::Bool(values[0])),
+        }
+    }
+
+    /// Reads, folds and lays out the values. Nothing is cached, so each call does the work again.
+    ///
+    /// The elements are in the order that the tasks expect; a task may view them under another shape.
+    pub fn load(&self) -> Result<Tensor, GraphError> {
+        let shape = self.shape();
+        let count = shape.iter().product::<i64>() as usize;
+        Ok(match &self.0.recipe {
+            Recipe::Known(tensor) => tensor.clone(),
+            Recipe::Stored(stored) => stored.load(shape)?,
+            Recipe::Seeded { seed, mean, reach } => {
+                let mut rng = Pcg64Mcg::seed_from_u64(*seed);
+                Tensor::f32(shape, (0..count).map(|_| mean + reach * (2.0 * rng.random::<f32>() - 1.0)).collect())
+            }
+            Recipe::Fill(Scalar::F32(value)) => Tensor::f32(shape, vec![*value; count]),
+            Recipe::Fill(Scalar::I64(value)) => Tensor::i64(shape, vec![*value; count]),
+            Recipe::Fill(Scalar::Bool(value)) => Tensor::bool(shape, vec![*value; count]),
+            Recipe::Strided(first, second) => {
+                let mut values = vec![0.0; count];
+                first.merge_into(shape, &mut values, |out, value| *out = value)?;
+                if let Some(second) = second {
+                    second.merge_into(shape, &mut values, |out, value| *out *= value)?;
+                }
+                Tensor::f32(shape, values)
+            }
+            Recipe::Computed(dag, inputs) => {
+                let inputs = inputs.iter().map(Constant::load).collect::<Result<Vec<_>, _>>()?;
+                let outputs = interpret(dag, &inputs.iter().collect::<Vec<_>>());
+                outputs.map_err(|error| GraphError::Interpret(error.to_string()))?.swap_remove(0)
+            }
+        })
+    }
+
+    /// Checks that every file behind these constants is there and long enough.
+    pub(crate) fn check_files<'a>(constants: impl Iterator<Item = &'a Constant>) -> Result<(), GraphError> {
+        let (mut pending, mut seen): (Vec<_>, _) = (constants.collect(), HashSet::new());
+        while let Some(constant) = pending.pop() {
+            if constant.cost().reads_files && seen.insert(Arc::as_ptr(&constant.0)) {
+                if let Recipe::Stored(stored) = &constant.0.recipe {
+                    stored.check()?;
+                }
+                pending.extend(constant.0.recipe.ingredients());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Constant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Constant({} {:?})", self.dtype(), self.shape())
+    }
+}

@@ -1,0 +1,62 @@
+//! What can go wrong between a name and a network.
+
+use std::path::PathBuf;
+
+/// Why a network could not be opened, loaded or interpreted. Each message names the file and the cause.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant's message shows what its fields are")]
+pub enum GraphError {
+    /// The name is neither a file nor a built-in network.
+    #[error("{name} is neither a file nor a built-in network ({})", crate::builtin_names().join(", "))]
+    NotFound { name: String },
+    /// The model file could not be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: std::io::Error },
+    /// The file is not ONNX, or its graph is not well formed or of a kind that can be compiled.
+    #[error("{network}: {cause}")]
+    Invalid { network: String, cause: String },
+    /// The graph holds operators that have no lowering; all of them are listed.
+    #[error("{network}: unsupported operators: {}{advice}", operators.join(", "))]
+    Unsupported { network: String, operators: Vec<String>, advice: String },
+    /// One node's inputs or attributes are wrong, or cannot be honoured.
+    #[error("{network}: node {node:?} ({operator}): {cause}")]
+    Node { network: String, node: String, operator: String, cause: String },
+    /// A named dimension is unbound, unknown or out of range.
+    #[error("{network}: {cause}")]
+    Dimension { network: String, cause: String },
+    /// A file of external weights is absent, short or out of bounds.
+    #[error("weights file {}: {cause}", path.display())]
+    Weights { path: PathBuf, cause: String },
+    /// The tensors given to the interpreter do not fit.
+    #[error("{0}")]
+    Interpret(String),
+}
+
+/// A cause that does not yet know its place; the caller adds the file and the node.
+#[derive(Debug)]
+pub(crate) struct Fault(pub String);
+
+pub(crate) type Lowered<T> = Result<T, Fault>;
+
+impl<E: std::error::Error> From<E> for Fault {
+    fn from(error: E) -> Self {
+        Fault(error.to_string())
+    }
+}
+
+/// Returns a [`Fault`] with a formatted message.
+macro_rules! refuse {
+    ($($message:tt)+) => { return Err($crate::error::Fault(format!($($message)+))) };
+}
+
+/// Refuses unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            $crate::error::refuse!($($message)+);
+        }
+    };
+}
+
+pub(crate) use {refuse, require};

@@ -1,0 +1,277 @@
+//! From a group of nodes to a task.
+
+use std::collections::HashMap;
+
+use foresee_program::{
+    BinaryOp, DType, Dag, DagBuilder, Expr, ReduceOp, Scalar, StageId, Task, Variant, WeightTransform,
+};
+
+use super::fuse::operands;
+use super::{Alternative, Atom, Compute, Formula, Graph, Group, Index, Kind, NodeId, Role};
+use crate::error::{Lowered, refuse};
+
+/// Leaves room, within the depth that a task allows, for indices to grow as they are cut into axes.
+const MAX_MERGED_DEPTH: usize = 22;
+
+/// A node on its way to being a stage.
+#[derive(Clone)]
+struct Draft {
+    id: NodeId,
+    shape: Vec<i64>,
+    compute: Compute,
+}
+
+impl Draft {
+    fn of(graph: &Graph, id: NodeId) -> Option<Draft> {
+        Some(Draft { id, shape: graph[id].shape.clone(), compute: graph[id].compute()?.clone() })
+    }
+
+    /// How often the body is evaluated.
+    fn points(&self) -> i64 {
+        let reduced = self.compute.reduction.iter().flat_map(|reduction| &reduction.extents);
+        self.shape.iter().chain(reduced).fold(1, |points, &extent| points.saturating_mul(extent))
+    }
+
+    /// The body at a flat position.
+    fn at(&self, position: &Index) -> Formula {
+        self.compute.body.substitute(&position.digits(&self.shape))
+    }
+}
+
+impl Group {
+    /// The task, and the node for each of its inputs.
+    pub fn task(&self, graph: &Graph) -> Lowered<(Task, Vec<NodeId>)> {
+        let mut drafts: Vec<Draft> = self.members.iter().filter_map(|&id| Draft::of(graph, id)).collect();
+        if let Some(anchor) = self.anchor {
+            // The epilogue takes the anchor's axes, so that a schedule can compute both in one tile.
+            let shape = &graph[anchor].shape;
+            for draft in drafts.iter_mut().filter(|draft| draft.id > anchor) {
+                draft.compute.body = members_first(draft.at(&Index::identity(shape)), &self.members);
+                draft.shape = shape.clone();
+            }
+        }
+        merge_single_uses(&mut drafts);
+        let (dag, inputs) = Emitter::new(graph).finish(&drafts)?;
+        let mut task = Task::new(self.core(graph), self.operators(graph), dag);
+        for alternative in graph.alternatives.iter().filter(|alternative| Some(alternative.anchor) == self.anchor) {
+            task = task.with_variant(variant(graph, alternative, &drafts, &inputs)?)?;
+        }
+        Ok((task, inputs.into_iter().map(|input| input.node).collect()))
+    }
+}
+
+/// One node as a computation of its own, and the node for each of its inputs.
+pub(super) fn alone(graph: &Graph, shape: &[i64], compute: &Compute) -> Lowered<(Dag, Vec<NodeId>)> {
+    let draft = Draft { id: NodeId(graph.nodes.len()), shape: shape.to_vec(), compute: compute.clone() };
+    let (dag, inputs) = Emitter::new(graph).finish(&[draft])?;
+    Ok((dag, inputs.into_iter().map(|input| input.node).collect()))
+}
+
+/// The type of a formula, if it is well typed.
+pub(super) fn type_of(graph: &Graph, formula: &Formula) -> DType {
+    match formula {
+        Formula::Literal(Scalar::F32(_)) => DType::F32,
+        Formula::Literal(Scalar::I64(_)) | Formula::Index(_) => DType::I64,
+        Formula::Literal(Scalar::Bool(_)) => DType::Bool,
+        Formula::Binary(op, ..) if op.is_comparison() => DType::Bool,
+        Formula::Load(node, _) => graph[*node].dtype,
+        Formula::Unary(_, a) | Formula::Binary(_, a, _) | Formula::Select(_, a, _) => type_of(graph, a),
+        Formula::Cast(dtype, _) => *dtype,
+    }
+}
+
+/// Turns `outside + member` around, so that a residual layer has one key whichever branch came first.
+fn members_first(body: Formula, members: &[NodeId]) -> Formula {
+    let is_member = |operand: &Formula| matches!(operand, Formula::Load(node, _) if members.contains(node));
+    match body {
+        Formula::Binary(op @ (BinaryOp::Add | BinaryOp::Mul), a, b) if is_member(&b) && !is_member(&a) => {
+            Formula::Binary(op, b, a)
+        }
+        body => body,
+    }
+}
+
+/// Writes each light node that is read once into its reader, unless that would compute it more often.
+/// Besides saving stages, this gives one key to a Gemm and to a MatMul with an Add, and so on.
+fn merge_single_uses(drafts: &mut Vec<Draft>) {
+    let mut position = 0;
+    while position + 1 < drafts.len() {
+        let source = &drafts[position];
+        let reads = |draft: &Draft| draft.compute.body.loads().iter().filter(|load| load.0 == source.id).count();
+        let readers: Vec<usize> = (position + 1..drafts.len()).filter(|&k| reads(&drafts[k]) > 0).collect();
+        if let [reader] = readers[..]
+            && source.compute.role == Role::Light
+            && reads(&drafts[reader]) == 1
+            && drafts[reader].points() <= source.points()
+        {
+            let merged = drafts[reader].compute.body.map_leaves(&|leaf| match leaf {
+                Formula::Load(node, index) if *node == source.id => source.at(index),
+                other => other.clone(),
+            });
+            // A read inside an index is not a leaf, and stays.
+            if merged.depth() <= MAX_MERGED_DEPTH && merged.loads().iter().all(|load| load.0 != source.id) {
+                drafts[reader].compute.body = merged;
+                drafts.remove(position);
+                continue;
+            }
+        }
+        position += 1;
+    }
+}
+
+fn variant(graph: &Graph, alternative: &Alternative, direct: &[Draft], inputs: &[Input]) -> Lowered<Variant> {
+    let Some(weight) = inputs.iter().position(|input| input.node == alternative.weight) else {
+        refuse!("the {} form transforms a constant that the task does not read", alternative.name);
+    };
+    let mut emitter = Emitter::new(graph);
+    for (position, input) in inputs.iter().enumerate() {
+        let mut shape = input.shape.clone();
+        if position == weight {
+            shape.iter_mut().take(2).for_each(|extent| *extent = alternative.matrix.len() as i64);
+        }
+        emitter.declare(input.node, shape);
+    }
+    emitter.inputs_fixed = true;
+    let mut drafts: Vec<Draft> =
+        operands(graph, alternative.result).iter().filter_map(|&id| Draft::of(graph, id)).collect();
+    drafts.extend(Draft::of(graph, alternative.result).map(|result| Draft { id: alternative.anchor, ..result }));
+    drafts.extend(direct.iter().filter(|draft| draft.id > alternative.anchor).cloned());
+    let matrix: Vec<Vec<_>> = alternative.matrix.iter().map(|row| row.iter().map(|&x| x.into()).collect()).collect();
+    let transforms = [0, 1].map(|axis| WeightTransform { input: weight, axis, matrix: matrix.clone() }).to_vec();
+    Ok(Variant { name: alternative.name.to_owned(), dag: emitter.finish(&drafts)?.0, transforms })
+}
+
+/// The shape for a buffer of this many elements that gives `index` the most axes without any division.
+/// It depends on how the buffer is read and not on what wrote it, so equal layers get equal keys.
+fn natural_shape(index: &Index, elements: i64) -> Vec<i64> {
+    let (mut shape, mut outer) = (Vec::new(), elements);
+    for unit in index.terms.iter().map(|(_, scale)| scale.abs()) {
+        if 1 < unit && unit < outer && outer % unit == 0 && index.split(unit).1.is_inside(unit) {
+            shape.push(outer / unit);
+            outer = unit;
+        }
+    }
+    shape.push(outer);
+    shape
+}
+
+/// A node outside the task, under one shape.
+struct Input {
+    node: NodeId,
+    shape: Vec<i64>,
+    stage: StageId,
+}
+
+struct Emitter<'a> {
+    graph: &'a Graph,
+    builder: DagBuilder,
+    stages: HashMap<NodeId, StageId>,
+    inputs: Vec<Input>,
+    /// A variant must make do with the inputs of the plain form.
+    inputs_fixed: bool,
+}
+
+impl<'a> Emitter<'a> {
+    fn new(graph: &'a Graph) -> Self {
+        Emitter {
+            graph,
+            builder: DagBuilder::default(),
+            stages: HashMap::new(),
+            inputs: Vec::new(),
+            inputs_fixed: false,
+        }
+    }
+
+    fn finish(mut self, drafts: &[Draft]) -> Lowered<(Dag, Vec<Input>)> {
+        let mut last = Vec::new();
+        for Draft { id, shape, compute } in drafts {
+            let body = self.expr(&compute.body, shape);
+            let (op, extents) = compute.reduction.as_ref().map_or((ReduceOp::Sum, &[][..]), |r| (r.op, &r.extents));
+            let name = self.unique(compute.name);
+            last = vec![self.builder.reduce(&name, shape, op, extents, |_, _| body)];
+            self.stages.insert(*id, last[0]);
+        }
+        match self.builder.finish(&last) {
+            Ok(dag) => Ok((dag, self.inputs)),
+            Err(error) => refuse!("{}", error.rule),
+        }
+    }
+
+    fn unique(&self, name: &str) -> String {
+        let is_free = |name: &String| self.builder.stages().iter().all(|stage| stage.name != *name);
+        let numbered = (2..).map(|number| format!("{name}_{number}"));
+        std::iter::once(name.to_owned()).chain(numbered).find(is_free).unwrap_or_default()
+    }
+
+    fn declare(&mut self, node: NodeId, shape: Vec<i64>) -> StageId {
+        let dtype = self.graph[node].dtype;
+        let stage = match self.graph[node].kind {
+            Kind::Constant(_) => self.builder.constant(&self.unique("weight"), &shape, dtype),
+            _ => self.builder.input(&self.unique("data"), &shape, dtype),
+        };
+        self.inputs.push(Input { node, shape, stage });
+        stage
+    }
+
+    /// The stage through which a stage of shape `reader` reads `node` at `index`.
+    fn source(&mut self, node: NodeId, index: &Index, reader: &[i64]) -> StageId {
+        let source = &self.graph[node];
+        if let Some(&stage) = self.stages.get(&node) {
+            return stage;
+        }
+        if let Kind::Table(name, values) = &source.kind {
+            let stage = self.builder.table(name, &source.shape, values);
+            self.stages.insert(node, stage);
+            return stage;
+        }
+        let elementwise = source.elements() == reader.iter().product::<i64>() && *index == Index::identity(reader);
+        let shape = if elementwise { reader.to_vec() } else { natural_shape(index, source.elements()) };
+        let mut known = self.inputs.iter().filter(|input| input.node == node);
+        let fallback = known.clone().next().filter(|_| self.inputs_fixed);
+        match known.find(|input| input.shape == shape).or(fallback) {
+            Some(input) => input.stage,
+            None => self.declare(node, shape),
+        }
+    }
+
+    fn expr(&mut self, formula: &Formula, reader: &[i64]) -> Expr {
+        match formula {
+            Formula::Literal(Scalar::F32(value)) => Expr::from(*value),
+            Formula::Literal(Scalar::I64(value)) => Expr::Int(*value),
+            Formula::Literal(Scalar::Bool(value)) => Expr::Bool(*value),
+            Formula::Index(index) => self.index(index, reader),
+            Formula::Load(node, index) => {
+                let stage = self.source(*node, index, reader);
+                let shape = self.builder.stages()[stage.0].shape.clone();
+                // Axes of extent 1 are named too, so that an elementwise read is plain to see.
+                if shape == reader && *index == Index::identity(reader) {
+                    return stage.at((0..shape.len()).map(Expr::Axis));
+                }
+                stage.at(index.digits(&shape).iter().map(|digit| self.index(digit, reader)).collect::<Vec<_>>())
+            }
+            Formula::Unary(op, a) => self.expr(a, reader).unary(*op),
+            Formula::Binary(op, a, b) => self.expr(a, reader).binary(*op, self.expr(b, reader)),
+            Formula::Select(c, a, b) => self.expr(c, reader).select(self.expr(a, reader), self.expr(b, reader)),
+            Formula::Cast(dtype, a) => self.expr(a, reader).cast(*dtype),
+        }
+    }
+
+    fn index(&mut self, index: &Index, reader: &[i64]) -> Expr {
+        let mut sum = None;
+        for (atom, scale) in &index.terms {
+            let atom = match atom {
+                Atom::Axis { id, .. } => Expr::Axis(*id),
+                Atom::Div(inner, divisor) => self.index(inner, reader) / *divisor,
+                Atom::Mod(inner, divisor) => self.index(inner, reader) % *divisor,
+                Atom::Within(formula, _) => self.expr(formula, reader),
+            };
+            let term = if *scale == 1 { atom } else { atom * *scale };
+            sum = Some(sum.map_or(term.clone(), |sum| sum + term));
+        }
+        match (sum, index.offset) {
+            (None, offset) => Expr::Int(offset),
+            (Some(sum), 0) => sum,
+            (Some(sum), offset) => sum + offset,
+        }
+    }
+}

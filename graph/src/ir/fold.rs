@@ -1,0 +1,42 @@
+//! Constant folding: the recipe for a node that reads only constants.
+
+use foresee_program::{BinaryOp, DType, Dag};
+
+use super::{Compute, Formula, Graph, NodeId};
+use crate::Constant;
+use crate::constant::{Recipe, Strided};
+use crate::error::{Lowered, require};
+
+/// Constants up to this much work are loaded at once. Shape arithmetic is, and so never builds long chains.
+const EAGER_WORK: i64 = 256;
+/// The most work spent to learn a shape or a parameter.
+pub(super) const MAX_READ_WORK: i64 = 1 << 22;
+/// Recipes share no results, so a file could otherwise ask for exponential work, or for the whole stack.
+const MAX_WORK: i64 = 1 << 35;
+const MAX_CHAIN: usize = 200;
+
+/// Loads a constant that is quick to load, and refuses one that could never be.
+pub(super) fn settle(constant: Constant) -> Lowered<Constant> {
+    let cost = constant.cost();
+    require!(cost.work <= MAX_WORK && cost.depth <= MAX_CHAIN, "folding its constants would take too long");
+    Ok(if cost.work <= EAGER_WORK && !cost.reads_files { Constant::known(constant.load()?) } else { constant })
+}
+
+/// How to compute the node whose emitted form is `dag`, if all its `inputs` are constants.
+pub(super) fn recipe(graph: &Graph, shape: &[i64], compute: &Compute, dag: Dag, inputs: &[NodeId]) -> Option<Recipe> {
+    let constants: Vec<Constant> = inputs.iter().map(|&id| graph[id].constant().cloned()).collect::<Option<_>>()?;
+    let strided = |formula: &Formula| match formula {
+        Formula::Load(node, index) if graph[*node].dtype == DType::F32 && index.is_inside(graph[*node].elements()) => {
+            let source = graph[*node].constant()?.clone();
+            Some(Strided { source, offset: index.offset, strides: index.strides(shape.len())? })
+        }
+        _ => None,
+    };
+    let quick = match &compute.body {
+        _ if compute.reduction.is_some() || shape.is_empty() => None,
+        Formula::Literal(value) => Some(Recipe::Fill(*value)),
+        Formula::Binary(BinaryOp::Mul, a, b) => strided(a).zip(strided(b)).map(|(a, b)| Recipe::Strided(a, Some(b))),
+        body => strided(body).map(|walk| Recipe::Strided(walk, None)),
+    };
+    Some(quick.unwrap_or(Recipe::Computed(dag, constants)))
+}

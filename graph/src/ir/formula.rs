@@ -1,0 +1,188 @@
+//! The value of one element of a node.
+//!
+//! This mirrors `foresee_program::Expr`, except that a load has one flat [`Index`]. A tensor therefore has no
+//! shape of its own until a task is emitted, and each task gets the shape that suits its reads.
+
+use std::sync::Arc;
+
+use foresee_program::{BinaryOp, DType, Scalar, UnaryOp};
+
+use super::{Atom, Index, NodeId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Formula {
+    Literal(Scalar),
+    Index(Index),
+    Load(NodeId, Index),
+    Unary(UnaryOp, Arc<Formula>),
+    Binary(BinaryOp, Arc<Formula>, Arc<Formula>),
+    Select(Arc<Formula>, Arc<Formula>, Arc<Formula>),
+    Cast(DType, Arc<Formula>),
+}
+
+macro_rules! binary_methods {
+    ($($method:ident $op:ident),*) => {$(
+        pub fn $method(self, other: impl Into<Formula>) -> Formula {
+            self.binary(BinaryOp::$op, other)
+        }
+    )*};
+}
+
+impl Formula {
+    binary_methods!(min Min, max Max, pow Pow, lt Lt, le Le, equals Eq, differs Ne, or Or);
+
+    /// The literal of this type nearest to `value`.
+    pub fn number(dtype: DType, value: f32) -> Formula {
+        Formula::Literal(Scalar::F32(value).cast(dtype))
+    }
+
+    /// Whether `index` is in `0..extent`, testing only the ends that it can pass.
+    pub fn inside(index: &Index, extent: i64) -> Formula {
+        let (low, high) = index.range();
+        if high < 0 || low >= extent {
+            return false.into();
+        }
+        let above = if low >= 0 { true.into() } else { Formula::from(0).le(index) };
+        above.and(if high < extent { true.into() } else { Formula::from(index).lt(extent) })
+    }
+
+    pub fn all(conditions: impl IntoIterator<Item = Formula>) -> Formula {
+        conditions.into_iter().fold(true.into(), Formula::and)
+    }
+
+    pub fn unary(self, op: UnaryOp) -> Formula {
+        Formula::Unary(op, Arc::new(self))
+    }
+
+    pub fn binary(self, op: BinaryOp, other: impl Into<Formula>) -> Formula {
+        Formula::Binary(op, Arc::new(self), Arc::new(other.into()))
+    }
+
+    pub fn and(self, other: Formula) -> Formula {
+        match (self, other) {
+            (Formula::Literal(Scalar::Bool(true)), other) | (other, Formula::Literal(Scalar::Bool(true))) => other,
+            (a, b) => a.binary(BinaryOp::And, b),
+        }
+    }
+
+    pub fn select(self, then: impl Into<Formula>, otherwise: impl Into<Formula>) -> Formula {
+        match self {
+            Formula::Literal(Scalar::Bool(true)) => then.into(),
+            Formula::Literal(Scalar::Bool(false)) => otherwise.into(),
+            condition => Formula::Select(Arc::new(condition), Arc::new(then.into()), Arc::new(otherwise.into())),
+        }
+    }
+
+    pub fn cast(self, dtype: DType) -> Formula {
+        Formula::Cast(dtype, Arc::new(self))
+    }
+
+    /// Calls `visit` on this formula and every part of it, those inside indices too.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Formula)) {
+        fn walk_index<'a>(index: &'a Index, visit: &mut impl FnMut(&'a Formula)) {
+            for (atom, _) in &index.terms {
+                match atom {
+                    Atom::Axis { .. } => {}
+                    Atom::Div(inner, _) | Atom::Mod(inner, _) => walk_index(inner, visit),
+                    Atom::Within(formula, _) => formula.walk(visit),
+                }
+            }
+        }
+        visit(self);
+        match self {
+            Formula::Literal(_) => {}
+            Formula::Index(index) | Formula::Load(_, index) => walk_index(index, visit),
+            Formula::Unary(_, a) | Formula::Cast(_, a) => a.walk(visit),
+            Formula::Binary(_, a, b) => [a, b].into_iter().for_each(|part| part.walk(visit)),
+            Formula::Select(c, a, b) => [c, a, b].into_iter().for_each(|part| part.walk(visit)),
+        }
+    }
+
+    /// Every load, in order, repeats included.
+    pub fn loads(&self) -> Vec<(NodeId, &Index)> {
+        let mut loads = Vec::new();
+        self.walk(&mut |part| {
+            if let Formula::Load(node, index) = part {
+                loads.push((*node, index));
+            }
+        });
+        loads
+    }
+
+    pub fn uses(&self, axis: usize) -> bool {
+        let mut found = false;
+        self.walk(&mut |part| {
+            if let Formula::Index(index) | Formula::Load(_, index) = part {
+                found |= index.terms.iter().any(|(atom, _)| !matches!(atom, Atom::Within(..)) && atom.uses(axis));
+            }
+        });
+        found
+    }
+
+    /// A bound on the depth of the expression that this becomes.
+    pub fn depth(&self) -> usize {
+        1 + match self {
+            Formula::Literal(_) => 0,
+            Formula::Index(index) | Formula::Load(_, index) => index.depth(),
+            Formula::Unary(_, a) | Formula::Cast(_, a) => a.depth(),
+            Formula::Binary(_, a, b) => a.depth().max(b.depth()),
+            Formula::Select(c, a, b) => c.depth().max(a.depth()).max(b.depth()),
+        }
+    }
+
+    /// Rebuilds the formula with each outermost index and load passed through `change`.
+    pub fn map_leaves(&self, change: &impl Fn(&Formula) -> Formula) -> Formula {
+        match self {
+            Formula::Literal(_) | Formula::Index(_) | Formula::Load(..) => change(self),
+            Formula::Unary(op, a) => a.map_leaves(change).unary(*op),
+            Formula::Binary(op, a, b) => a.map_leaves(change).binary(*op, b.map_leaves(change)),
+            Formula::Select(c, a, b) => c.map_leaves(change).select(a.map_leaves(change), b.map_leaves(change)),
+            Formula::Cast(dtype, a) => a.map_leaves(change).cast(*dtype),
+        }
+    }
+
+    /// Replaces axis `k` with `axes[k]`.
+    pub fn substitute(&self, axes: &[Index]) -> Formula {
+        self.map_leaves(&|leaf| match leaf {
+            Formula::Index(index) => Formula::Index(index.substitute(axes)),
+            Formula::Load(node, index) => Formula::Load(*node, index.substitute(axes)),
+            other => other.clone(),
+        })
+    }
+}
+
+macro_rules! conversions {
+    ($($from:ty => $convert:expr),*) => {$(
+        impl From<$from> for Formula {
+            fn from(value: $from) -> Formula {
+                $convert(value)
+            }
+        }
+    )*};
+}
+conversions!(
+    f32 => |value| Formula::Literal(Scalar::F32(value)),
+    i64 => |value| Formula::Literal(Scalar::I64(value)),
+    bool => |value| Formula::Literal(Scalar::Bool(value)),
+    Index => Formula::Index,
+    &Index => |index: &Index| Formula::Index(index.clone()),
+    &Formula => Formula::clone
+);
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident),*) => {$(
+        impl<T: Into<Formula>> std::ops::$trait<T> for Formula {
+            type Output = Formula;
+            fn $method(self, other: T) -> Formula {
+                self.binary(BinaryOp::$op, other)
+            }
+        }
+        impl<T: Into<Formula>> std::ops::$trait<T> for &Formula {
+            type Output = Formula;
+            fn $method(self, other: T) -> Formula {
+                self.clone().binary(BinaryOp::$op, other)
+            }
+        }
+    )*};
+}
+operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Mod);

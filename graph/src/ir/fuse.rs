@@ -1,0 +1,141 @@
+//! Fusion: which nodes share a task.
+//!
+//! Every group has one root, and nothing outside a group reads any other member. Groups therefore cannot form a
+//! cycle, and running them in the order of their roots is always right.
+
+use std::collections::BTreeSet;
+
+use super::{Graph, Index, NodeId, Role};
+
+/// Keeps a task's stages few enough to search, and its name for a family short.
+const MAX_MEMBERS: usize = 20;
+
+/// The nodes of one task.
+pub(crate) struct Group {
+    /// In order; the last is the root.
+    pub members: Vec<NodeId>,
+    pub anchor: Option<NodeId>,
+}
+
+struct Fuser<'a> {
+    graph: &'a Graph,
+    /// For each node, the live nodes that read it.
+    readers: Vec<BTreeSet<NodeId>>,
+    outputs: BTreeSet<NodeId>,
+    group_of: Vec<Option<usize>>,
+    groups: Vec<Group>,
+}
+
+/// Groups the nodes that `outputs` depend on, in execution order.
+pub(crate) fn fuse(graph: &Graph, outputs: &[NodeId]) -> Vec<Group> {
+    let count = graph.nodes.len();
+    let (readers, outputs) = (vec![BTreeSet::new(); count], outputs.iter().copied().collect());
+    let mut fuser = Fuser { graph, readers, outputs, group_of: vec![None; count], groups: Vec::new() };
+    let mut live = Vec::new();
+    for id in (0..count).rev().map(NodeId) {
+        if graph[id].compute().is_some() && (fuser.outputs.contains(&id) || !fuser.readers[id.0].is_empty()) {
+            live.push(id);
+            for (source, _) in graph[id].loads() {
+                fuser.readers[source.0].insert(id);
+            }
+        }
+    }
+    for &id in live.iter().rev().filter(|&&id| matches!(graph[id].role(), Some(Role::Anchor(_)))) {
+        let members = [operands(graph, id), fuser.with_epilogue(id)].concat();
+        fuser.open(Group { members, anchor: Some(id) });
+    }
+    for &id in &live {
+        if fuser.group_of[id.0].is_none() {
+            fuser.join_readers(id);
+        }
+    }
+    fuser.groups.iter_mut().for_each(|group| group.members.sort());
+    fuser.groups.sort_by_key(Group::root);
+    fuser.groups
+}
+
+/// The private stages that `id` depends on, in order.
+pub(super) fn operands(graph: &Graph, id: NodeId) -> Vec<NodeId> {
+    let (mut found, mut pending) = (BTreeSet::new(), vec![id]);
+    while let Some(id) = pending.pop() {
+        let sources = graph[id].loads().into_iter().map(|(source, _)| source);
+        pending.extend(sources.filter(|&source| graph[source].role() == Some(Role::Operand) && found.insert(source)));
+    }
+    found.into_iter().collect()
+}
+
+impl Fuser<'_> {
+    fn open(&mut self, group: Group) {
+        group.members.iter().for_each(|member| self.group_of[member.0] = Some(self.groups.len()));
+        self.groups.push(group);
+    }
+
+    /// The anchor and the longest run of elementwise nodes after it that ends in a single result.
+    fn with_epilogue(&self, anchor: NodeId) -> Vec<NodeId> {
+        let (mut members, mut closed) = (vec![anchor], 1);
+        let mut pending = BTreeSet::new();
+        while let Some(&last) = members.last().filter(|last| !self.outputs.contains(last)) {
+            pending.extend(&self.readers[last.0]);
+            let Some(next) = pending.pop_first().filter(|&next| self.is_epilogue(next, &members)) else { break };
+            members.push(next);
+            if pending.is_empty() {
+                closed = members.len();
+            }
+        }
+        members.truncate(closed);
+        members
+    }
+
+    /// Whether `id` is free, light, and reads the members only at the position that it writes.
+    fn is_epilogue(&self, id: NodeId, members: &[NodeId]) -> bool {
+        let (node, own) = (&self.graph[id], Index::identity(&self.graph[id].shape));
+        members.len() < MAX_MEMBERS
+            && self.group_of[id.0].is_none()
+            && node.role() == Some(Role::Light)
+            && node.elements() == self.graph[members[0]].elements()
+            && node.loads().into_iter().all(|(source, index)| !members.contains(&source) || *index == own)
+    }
+
+    /// Puts `id` with its readers if they are all in one group without an anchor, and otherwise starts a group.
+    /// A layer norm or a softmax comes together this way, however it was exported.
+    fn join_readers(&mut self, id: NodeId) {
+        let homes: BTreeSet<_> = self.readers[id.0].iter().map(|reader| self.group_of[reader.0]).collect();
+        let home = homes.first().copied().flatten().filter(|_| homes.len() == 1 && !self.outputs.contains(&id));
+        match home.filter(|&home| self.groups[home].anchor.is_none() && self.groups[home].members.len() < MAX_MEMBERS) {
+            Some(home) => {
+                self.groups[home].members.push(id);
+                self.group_of[id.0] = Some(home);
+            }
+            None => self.open(Group { members: vec![id], anchor: None }),
+        }
+    }
+}
+
+impl Group {
+    pub fn root(&self) -> NodeId {
+        self.members[self.members.len() - 1]
+    }
+
+    /// The core operator.
+    pub(super) fn core(&self, graph: &Graph) -> &'static str {
+        let mut core = "elementwise";
+        for node in self.members.iter().map(|&id| &graph[id]) {
+            match node.role() {
+                Some(Role::Anchor(family) | Role::Sweep(family @ "softmax")) => return family,
+                // A statistic that is spread back over the elements is a norm, whichever operators spelt it.
+                Some(Role::Sweep("reduce" | "pool")) if node.elements() < graph[self.root()].elements() => {
+                    core = "norm"
+                }
+                Some(Role::Sweep(family)) if core != "norm" => core = family,
+                _ => {}
+            }
+        }
+        core
+    }
+
+    /// The operators that made the members, in order.
+    pub(super) fn operators(&self, graph: &Graph) -> Vec<String> {
+        let origins: BTreeSet<usize> = self.members.iter().map(|&id| graph[id].origin).collect();
+        origins.into_iter().map(|origin| graph.operators[origin].clone()).collect()
+    }
+}

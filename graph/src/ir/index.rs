@@ -1,0 +1,319 @@
+//! Index arithmetic that simplifies as it goes.
+//!
+//! Reshapes, transposes and slices are substitutions in an [`Index`]. Every atom knows its range, so the divisions
+//! that a reshape brings in cancel wherever they can, and what reaches a task is affine in the common case.
+
+use std::ops::{Add, Mul, Sub};
+use std::sync::Arc;
+
+use super::Formula;
+
+/// A sum of scaled atoms and an offset, largest scale first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Index {
+    pub terms: Vec<(Atom, i64)>,
+    pub offset: i64,
+}
+
+/// A part of an index that is never negative.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Atom {
+    Axis {
+        id: usize,
+        extent: i64,
+    },
+    Div(Arc<Index>, i64),
+    Mod(Arc<Index>, i64),
+    /// An integer that a guard or a clamp keeps in `0..extent` wherever it is evaluated.
+    Within(Arc<Formula>, i64),
+}
+
+impl Atom {
+    fn largest(&self) -> i64 {
+        match self {
+            Atom::Axis { extent, .. } | Atom::Mod(_, extent) | Atom::Within(_, extent) => extent - 1,
+            Atom::Div(index, divisor) => index.range().1 / divisor,
+        }
+    }
+
+    pub fn uses(&self, axis: usize) -> bool {
+        match self {
+            Atom::Axis { id, .. } => *id == axis,
+            Atom::Div(index, _) | Atom::Mod(index, _) => index.uses(axis),
+            Atom::Within(formula, _) => formula.uses(axis),
+        }
+    }
+}
+
+impl From<i64> for Index {
+    fn from(offset: i64) -> Index {
+        Index { terms: Vec::new(), offset }
+    }
+}
+
+impl Index {
+    fn atom(atom: Atom) -> Index {
+        if atom.largest() <= 0 { Index::from(0) } else { Index { terms: vec![(atom, 1)], offset: 0 } }
+    }
+
+    pub fn axis(id: usize, extent: i64) -> Index {
+        Index::atom(Atom::Axis { id, extent })
+    }
+
+    /// One axis for each extent, numbered from `first`.
+    pub fn axes(first: usize, extents: &[i64]) -> Vec<Index> {
+        extents.iter().enumerate().map(|(k, &extent)| Index::axis(first + k, extent)).collect()
+    }
+
+    /// The position of `digits` in a row-major buffer of this shape.
+    pub fn flat(digits: &[Index], shape: &[i64]) -> Index {
+        digits.iter().zip(shape).fold(Index::from(0), |flat, (digit, &extent)| flat * extent + digit.clone())
+    }
+
+    /// The index that visits a row-major buffer of this shape in order.
+    pub fn identity(shape: &[i64]) -> Index {
+        Index::flat(&Index::axes(0, shape), shape)
+    }
+
+    /// The inverse of [`Index::flat`].
+    pub fn digits(&self, shape: &[i64]) -> Vec<Index> {
+        let mut digits = vec![Index::from(0); shape.len()];
+        let Some(outermost) = shape.iter().position(|&extent| extent > 1) else { return digits };
+        let mut rest = self.clone();
+        for k in (outermost + 1..shape.len()).rev() {
+            (rest, digits[k]) = rest.div_mod(shape[k].max(1));
+        }
+        digits[outermost] = rest;
+        digits
+    }
+
+    /// An integer that the caller keeps in `0..extent` wherever it is evaluated.
+    pub fn within(formula: Formula, extent: i64) -> Index {
+        match formula {
+            Formula::Index(index) if index.is_inside(extent) => index,
+            // The guard is false, so any position will do.
+            Formula::Index(index) if index.terms.is_empty() => Index::from(0),
+            formula => Index::atom(Atom::Within(Arc::new(formula), extent)),
+        }
+    }
+
+    /// This index, under a guard that keeps it in `0..extent`.
+    pub fn guarded(&self, extent: i64) -> Index {
+        Index::within(Formula::Index(self.clone()), extent)
+    }
+
+    /// The least and the greatest value.
+    pub fn range(&self) -> (i64, i64) {
+        self.terms.iter().fold((self.offset, self.offset), |(low, high), (atom, scale)| {
+            let reach = atom.largest().saturating_mul(*scale);
+            (low.saturating_add(reach.min(0)), high.saturating_add(reach.max(0)))
+        })
+    }
+
+    pub fn is_inside(&self, extent: i64) -> bool {
+        let (low, high) = self.range();
+        low >= 0 && high < extent
+    }
+
+    pub fn uses(&self, axis: usize) -> bool {
+        self.terms.iter().any(|(atom, _)| atom.uses(axis))
+    }
+
+    /// How far one step along each of the first `rank` axes moves, if the index is affine.
+    pub fn strides(&self, rank: usize) -> Option<Vec<i64>> {
+        let mut strides = vec![0; rank];
+        for (atom, scale) in &self.terms {
+            let Atom::Axis { id, .. } = atom else { return None };
+            *strides.get_mut(*id)? = *scale;
+        }
+        Some(strides)
+    }
+
+    /// A bound on the depth of the expression that this becomes.
+    pub fn depth(&self) -> usize {
+        let inner = |atom: &Atom| match atom {
+            Atom::Axis { .. } => 1,
+            Atom::Div(index, _) | Atom::Mod(index, _) => 1 + index.depth(),
+            Atom::Within(formula, _) => formula.depth(),
+        };
+        1 + self.terms.len() + self.terms.iter().map(|(atom, _)| inner(atom)).max().unwrap_or(0)
+    }
+
+    /// How deeply divisions and guards nest; 0 for an affine index.
+    pub fn nesting(&self) -> usize {
+        let inner = |atom: &Atom| match atom {
+            Atom::Axis { .. } => 0,
+            Atom::Div(index, _) | Atom::Mod(index, _) => 1 + index.nesting(),
+            Atom::Within(..) => 1,
+        };
+        self.terms.iter().map(|(atom, _)| inner(atom)).max().unwrap_or(0)
+    }
+
+    /// Replaces axis `k` with `axes[k]`, which must stay within that axis's extent.
+    pub fn substitute(&self, axes: &[Index]) -> Index {
+        let mut sum = Index::from(self.offset);
+        for (atom, scale) in &self.terms {
+            let value = match atom {
+                Atom::Axis { id, .. } => axes[*id].clone(),
+                Atom::Div(index, divisor) => index.substitute(axes).div_mod(*divisor).0,
+                Atom::Mod(index, divisor) => index.substitute(axes).div_mod(*divisor).1,
+                Atom::Within(formula, extent) => Index::within(formula.substitute(axes), *extent),
+            };
+            sum = sum + value * *scale;
+        }
+        sum
+    }
+
+    /// Parts the index into `high * unit + low`, where the least value of `low` is in `0..unit`.
+    pub fn split(&self, unit: i64) -> (Index, Index) {
+        let (high, low): (Vec<_>, Vec<_>) = self.terms.iter().cloned().partition(|(_, scale)| scale % unit == 0);
+        let mut low = Index { terms: low, offset: self.offset };
+        let carried = low.range().0.div_euclid(unit);
+        low.offset -= carried * unit;
+        let high = high.into_iter().map(|(atom, scale)| (atom, scale / unit)).collect();
+        (Index { terms: high, offset: carried }, low)
+    }
+
+    /// The floored quotient and the remainder, for a positive divisor.
+    pub fn div_mod(&self, divisor: i64) -> (Index, Index) {
+        let (high, low) = self.split(divisor);
+        if low.is_inside(divisor) {
+            return (high, low);
+        }
+        let (quotient, remainder) = low.divide_rest(divisor);
+        (high + quotient, remainder)
+    }
+
+    fn divide_rest(&self, divisor: i64) -> (Index, Index) {
+        for (_, scale) in &self.terms {
+            let unit = gcd(scale.abs(), divisor);
+            let (high, low) = self.split(unit);
+            if unit > 1 && low.is_inside(unit) {
+                let (quotient, remainder) = high.div_mod(divisor / unit);
+                return (quotient, remainder * unit + low);
+            }
+        }
+        let opaque = |atom: fn(Arc<Index>, i64) -> Atom| Index::atom(atom(Arc::new(self.clone()), divisor));
+        match (self.terms.as_slice(), self.offset) {
+            // Any function of an axis with two values is a line.
+            ([(axis @ Atom::Axis { extent: 2, .. }, scale)], offset) => {
+                let line = |at0: i64, at1: i64| Index::atom(axis.clone()) * (at1 - at0) + at0;
+                let end = offset + scale;
+                (line(offset / divisor, end / divisor), line(offset % divisor, end % divisor))
+            }
+            ([(Atom::Div(inner, first), 1)], 0) => {
+                (Index::atom(Atom::Div(inner.clone(), first * divisor)), opaque(Atom::Mod))
+            }
+            ([(Atom::Mod(inner, modulus), 1)], 0) if modulus % divisor == 0 => {
+                let (quotient, remainder) = inner.div_mod(divisor);
+                (quotient.div_mod(modulus / divisor).1, remainder)
+            }
+            _ => (opaque(Atom::Div), opaque(Atom::Mod)),
+        }
+    }
+
+    /// Rewrites one `k * c * (x / c) + k * (x % c)` as `k * x`, which is how two reshapes cancel.
+    fn rejoin(mut self) -> Index {
+        for low in 0..self.terms.len() {
+            let (Atom::Mod(whole, divisor), scale) = self.terms[low].clone() else { continue };
+            let quotient = match (whole.terms.as_slice(), whole.offset) {
+                ([(Atom::Div(inner, first), 1)], 0) => Atom::Div(inner.clone(), first * divisor),
+                _ => Atom::Div(whole.clone(), divisor),
+            };
+            let partner = (quotient, scale.saturating_mul(divisor));
+            if let Some(high) = self.terms.iter().position(|term| *term == partner) {
+                self.terms.remove(low.max(high));
+                self.terms.remove(low.min(high));
+                return self + (*whole).clone() * scale;
+            }
+        }
+        self
+    }
+}
+
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+impl<T: Into<Index>> Add<T> for Index {
+    type Output = Index;
+
+    fn add(mut self, other: T) -> Index {
+        let other = other.into();
+        self.offset = self.offset.saturating_add(other.offset);
+        for (atom, scale) in other.terms {
+            match self.terms.iter_mut().find(|(known, _)| *known == atom) {
+                Some(term) => term.1 = term.1.saturating_add(scale),
+                None => self.terms.push((atom, scale)),
+            }
+        }
+        self.terms.retain(|(_, scale)| *scale != 0);
+        self.terms.sort_by_key(|(_, scale)| std::cmp::Reverse(scale.unsigned_abs()));
+        self.rejoin()
+    }
+}
+
+impl<T: Into<Index>> Sub<T> for Index {
+    type Output = Index;
+
+    fn sub(self, other: T) -> Index {
+        self.add(other.into().mul(-1))
+    }
+}
+
+impl Mul<i64> for Index {
+    type Output = Index;
+
+    fn mul(mut self, factor: i64) -> Index {
+        self.offset = self.offset.saturating_mul(factor);
+        self.terms.iter_mut().for_each(|term| term.1 = term.1.saturating_mul(factor));
+        self.terms.retain(|(_, scale)| *scale != 0);
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+    use rand_pcg::Pcg64;
+
+    use super::*;
+
+    fn evaluate(index: &Index, point: &[i64]) -> i64 {
+        let atom = |atom: &Atom| match atom {
+            Atom::Axis { id, .. } => point[*id],
+            Atom::Div(inner, divisor) => evaluate(inner, point) / divisor,
+            Atom::Mod(inner, divisor) => evaluate(inner, point) % divisor,
+            Atom::Within(..) => unreachable!("these tests build no guards"),
+        };
+        index.offset + index.terms.iter().map(|(term, scale)| atom(term) * scale).sum::<i64>()
+    }
+
+    #[test]
+    fn a_reshape_and_its_inverse_cancel() {
+        let (from, through) = ([6, 35, 4], [10, 3, 7, 4]);
+        let digits = Index::identity(&from).digits(&through);
+        assert_eq!(Index::flat(&digits, &through), Index::identity(&from));
+    }
+
+    #[test]
+    fn chains_of_division_agree_with_integer_arithmetic() {
+        let mut rng = Pcg64::seed_from_u64(1);
+        for case in 0..3000 {
+            let extents: Vec<i64> = (0..3).map(|_| rng.random_range(1..13)).collect();
+            let point: Vec<i64> = extents.iter().map(|&extent| rng.random_range(0..extent)).collect();
+            let start = Index::from(rng.random_range(-9..9));
+            let mut index =
+                Index::axes(0, &extents).into_iter().fold(start, |sum, k| sum + k * rng.random_range(-6..25));
+            let mut expected = evaluate(&index, &point);
+            for _ in 0..4 {
+                let (divisor, a, b) = (rng.random_range(1..13), rng.random_range(0..7), rng.random_range(0..3));
+                let (quotient, remainder) = index.div_mod(divisor);
+                index = quotient * a + remainder * b;
+                expected = expected.div_euclid(divisor) * a + expected.rem_euclid(divisor) * b;
+                assert_eq!(evaluate(&index, &point), expected, "case {case}: {index:?}");
+                assert!((index.range().0..=index.range().1).contains(&expected), "case {case}: {index:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,310 @@
+//! The graph that operators lower into: one node for each tensor expression, before any is fused.
+//!
+//! A node that reads only constants becomes a constant as it is added, which is all there is to constant folding.
+
+mod emit;
+mod fold;
+mod formula;
+mod fuse;
+mod index;
+mod value;
+
+use foresee_program::{DType, ReduceOp, Reduction, Tensor};
+
+pub(crate) use self::formula::Formula;
+pub(crate) use self::fuse::{Group, fuse};
+pub(crate) use self::index::{Atom, Index};
+pub(crate) use self::value::{MAX_RANK, Value, broadcast_shape, permuted, replaced, volume};
+use crate::Constant;
+use crate::constant::Recipe;
+use crate::error::{Lowered, refuse, require};
+
+/// A node's position in its graph. Nodes read only earlier nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct NodeId(pub usize);
+
+/// A row-major buffer and where its elements come from.
+pub(crate) struct Node {
+    pub shape: Vec<i64>,
+    pub dtype: DType,
+    pub kind: Kind,
+    /// The position in [`Graph::operators`] of the operator that made it.
+    pub origin: usize,
+}
+
+pub(crate) enum Kind {
+    Input,
+    Constant(Constant),
+    /// A few floats that become part of the code.
+    Table(&'static str, Vec<f32>),
+    Compute(Compute),
+}
+
+#[derive(Clone)]
+pub(crate) struct Compute {
+    pub name: &'static str,
+    pub role: Role,
+    pub body: Formula,
+    pub reduction: Option<Reduction>,
+}
+
+/// How fusion treats a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Cheap and without a reduction: joins its producer or its consumers.
+    Light,
+    /// A reduction that passes over its input about once, with its family: joins its consumers.
+    Sweep(&'static str),
+    /// The heavy reduction of a task, with its family.
+    Anchor(&'static str),
+    /// A stage that only one anchor or alternative reads, such as its padding.
+    Operand,
+}
+
+/// Another way to compute an anchor, which becomes a variant of its task.
+pub(crate) struct Alternative {
+    pub name: &'static str,
+    pub anchor: NodeId,
+    /// Has the anchor's shape and values.
+    pub result: NodeId,
+    /// The constant whose first two axes are multiplied by `matrix`.
+    pub weight: NodeId,
+    pub matrix: Vec<Vec<f32>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Graph {
+    pub nodes: Vec<Node>,
+    pub alternatives: Vec<Alternative>,
+    /// The type of each operator so far; new nodes belong to the last.
+    pub operators: Vec<String>,
+}
+
+impl std::ops::Index<NodeId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+}
+
+impl Node {
+    pub fn elements(&self) -> i64 {
+        self.shape.iter().product()
+    }
+
+    pub fn compute(&self) -> Option<&Compute> {
+        if let Kind::Compute(compute) = &self.kind { Some(compute) } else { None }
+    }
+
+    pub fn constant(&self) -> Option<&Constant> {
+        if let Kind::Constant(constant) = &self.kind { Some(constant) } else { None }
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        self.compute().map(|compute| compute.role)
+    }
+
+    pub fn loads(&self) -> Vec<(NodeId, &Index)> {
+        self.compute().map_or_else(Vec::new, |compute| compute.body.loads())
+    }
+}
+
+impl Graph {
+    fn push(&mut self, shape: &[i64], dtype: DType, kind: Kind) -> Value {
+        let node = Node { shape: shape.to_vec(), dtype, kind, origin: self.operators.len().saturating_sub(1) };
+        let literal = node.constant().and_then(Constant::scalar);
+        self.nodes.push(node);
+        Value {
+            node: NodeId(self.nodes.len() - 1),
+            dtype,
+            shape: shape.to_vec(),
+            index: Index::identity(shape),
+            literal,
+        }
+    }
+
+    pub fn input(&mut self, shape: &[i64], dtype: DType) -> Value {
+        self.push(shape, dtype, Kind::Input)
+    }
+
+    pub fn table(&mut self, name: &'static str, shape: &[i64], values: Vec<f32>) -> Value {
+        self.push(shape, DType::F32, Kind::Table(name, values))
+    }
+
+    /// Adds a constant. One that is quick to load is loaded now, so that scalars can become literals.
+    pub fn constant(&mut self, constant: Constant) -> Lowered<Value> {
+        let constant = fold::settle(constant)?;
+        Ok(self.push(&constant.shape().to_vec(), constant.dtype(), Kind::Constant(constant)))
+    }
+
+    pub fn known(&mut self, tensor: Tensor) -> Lowered<Value> {
+        volume(&tensor.shape)?;
+        self.constant(Constant::known(tensor))
+    }
+
+    pub fn is_constant(&self, value: &Value) -> bool {
+        self[value.node].constant().is_some()
+    }
+
+    /// Whether `value` is all of its node, in order.
+    pub fn is_whole(&self, value: &Value) -> bool {
+        value.is_contiguous() && value.elements() == self[value.node].elements()
+    }
+
+    /// The elements of a constant, for shapes, axes and the like.
+    pub fn read(&mut self, value: &Value) -> Lowered<Tensor> {
+        if value.elements() == 0 {
+            return Ok(Tensor::from_bytes(&value.shape, value.dtype, &[]));
+        }
+        let whole = if self.is_whole(value) { value.clone() } else { self.copy("copy", Role::Light, value)? };
+        let Some(constant) = self[whole.node].constant() else {
+            refuse!("it depends on the network's inputs, but must be known when the network is compiled");
+        };
+        require!(constant.cost().work <= fold::MAX_READ_WORK, "it is too large to be a shape or a parameter");
+        Ok(Tensor { shape: value.shape.clone(), ..constant.load()? })
+    }
+
+    /// Adds a node with exactly these axes. `body` takes the spatial axes and those of the reduction.
+    pub fn stage(
+        &mut self,
+        name: &'static str,
+        role: Role,
+        shape: &[i64],
+        reduction: Option<(ReduceOp, &[i64])>,
+        body: impl FnOnce(&[Index], &[Index]) -> Formula,
+    ) -> Lowered<Value> {
+        let extents = reduction.map_or(&[][..], |(_, extents)| extents);
+        require!(volume(extents)? > 0, "cannot reduce over an empty axis");
+        let is_empty = volume(shape)? == 0;
+        let body = body(&Index::axes(0, shape), &Index::axes(shape.len(), extents));
+        let reduction = reduction.filter(|_| !extents.is_empty());
+        let role = if reduction.is_none() && matches!(role, Role::Sweep(_)) { Role::Light } else { role };
+        let reduction = reduction.map(|(op, extents)| Reduction { op, extents: extents.to_vec() });
+        let compute = Compute { name, role, body, reduction };
+        if is_empty {
+            let dtype = emit::type_of(self, &compute.body);
+            return self.constant(Constant::new(shape, Recipe::Known(Tensor::from_bytes(shape, dtype, &[]))));
+        }
+        // Emitting the node alone checks its types while the operator at fault is still known.
+        let (dag, inputs) = emit::alone(self, shape, &compute)?;
+        let dtype = dag[dag.outputs()[0]].dtype;
+        match fold::recipe(self, shape, &compute, dag, &inputs) {
+            Some(recipe) => self.constant(Constant::new(shape, recipe)),
+            None => Ok(self.push(shape, dtype, Kind::Compute(compute))),
+        }
+    }
+
+    /// Adds a node for a value of this shape, with its axes in memory in `order`, less those of extent 1.
+    pub fn laid_out(
+        &mut self,
+        name: &'static str,
+        role: Role,
+        (shape, order): (&[i64], &[usize]),
+        reduction: Option<(ReduceOp, &[i64])>,
+        body: impl FnOnce(&[Index], &[Index]) -> Formula,
+    ) -> Lowered<Value> {
+        let kept: Vec<usize> = order.iter().copied().filter(|&axis| shape[axis] != 1).collect();
+        let stored = if kept.is_empty() { vec![1] } else { permuted(shape, &kept) };
+        let node = self.stage(name, role, &stored, reduction, |axes, reduced| {
+            let mut logical = vec![Index::from(0); shape.len()];
+            kept.iter().zip(axes).for_each(|(&axis, index)| logical[axis] = index.clone());
+            body(&logical, reduced)
+        })?;
+        node.view(shape, |axes| permuted(axes, &kept))
+    }
+
+    /// Adds a light node, laid out in `order`.
+    pub fn compute(
+        &mut self,
+        name: &'static str,
+        shape: &[i64],
+        order: &[usize],
+        body: impl FnOnce(&[Index]) -> Formula,
+    ) -> Lowered<Value> {
+        self.laid_out(name, Role::Light, (shape, order), None, |axes, _| body(axes))
+    }
+
+    /// Adds a light node in row-major order.
+    pub fn generate(
+        &mut self,
+        name: &'static str,
+        shape: &[i64],
+        body: impl FnOnce(&[Index]) -> Formula,
+    ) -> Lowered<Value> {
+        self.compute(name, shape, &(0..shape.len()).collect::<Vec<_>>(), body)
+    }
+
+    /// Adds a row-major copy.
+    pub fn copy(&mut self, name: &'static str, role: Role, value: &Value) -> Lowered<Value> {
+        let order: Vec<usize> = (0..value.rank()).collect();
+        self.laid_out(name, role, (&value.shape, &order), None, |axes, _| value.at(axes))
+    }
+
+    /// Adds a row-major copy that a task writes, even of a constant, as a network's output needs.
+    pub fn written_copy(&mut self, value: &Value) -> Lowered<NodeId> {
+        let copy = self.copy("copy", Role::Light, value)?;
+        if !self.is_constant(&copy) {
+            return Ok(copy.node);
+        }
+        let shape = [copy.elements()];
+        let body = Formula::Load(copy.node, Index::identity(&shape));
+        let compute = Compute { name: "copy", role: Role::Light, body, reduction: None };
+        Ok(self.push(&shape, copy.dtype, Kind::Compute(compute)).node)
+    }
+
+    /// `value` in row-major order for an anchor to read, copied only if it is not so already.
+    pub fn operand(&mut self, name: &'static str, value: &Value) -> Lowered<Value> {
+        let ready = if self.is_constant(value) { self.is_whole(value) } else { value.is_contiguous() };
+        if ready { Ok(value.clone()) } else { self.copy(name, Role::Operand, value) }
+    }
+
+    /// The layout for a result of this rank: that of the largest operand, and among equals the newest, whose
+    /// task the result is likeliest to join.
+    pub fn layout(&self, operands: &[&Value], rank: usize) -> Vec<usize> {
+        let candidates = operands.iter().filter(|value| value.rank() == rank);
+        let leader = candidates.max_by_key(|value| (value.elements(), !self.is_constant(value), value.node));
+        leader.map_or_else(|| (0..rank).collect(), |value| value.order())
+    }
+
+    /// Applies `body` to the elements of operands that broadcast together.
+    pub fn map<const N: usize>(
+        &mut self,
+        name: &'static str,
+        operands: [&Value; N],
+        body: impl FnOnce([Formula; N]) -> Formula,
+    ) -> Lowered<Value> {
+        let shape = broadcast_shape(&operands.map(|value| &value.shape[..]))?;
+        let order = self.layout(&operands, shape.len());
+        self.compute(name, &shape, &order, |axes| body(operands.map(|value| value.broadcast_at(axes))))
+    }
+
+    /// Reduces over distinct `axes`, which keep extent 1, in a task of the family `core`.
+    pub fn reduce(&mut self, core: &'static str, op: ReduceOp, x: &Value, axes: &[usize]) -> Lowered<Value> {
+        let order = x.order();
+        let reduced: Vec<usize> = order.iter().copied().filter(|k| axes.contains(k) && x.shape[*k] != 1).collect();
+        let shape: Vec<i64> = (0..x.rank()).map(|k| if axes.contains(&k) { 1 } else { x.shape[k] }).collect();
+        let name = match op {
+            ReduceOp::Sum => "sum",
+            ReduceOp::Product => "product",
+            ReduceOp::Max => "max",
+            ReduceOp::Min => "min",
+        };
+        if x.elements() == 0 {
+            return self.generate(name, &shape, |_| Formula::Literal(foresee_program::Scalar::identity(op, x.dtype)));
+        }
+        let extents = permuted(&x.shape, &reduced);
+        self.laid_out(name, Role::Sweep(core), (&shape, &order), Some((op, &extents)), |kept, terms| {
+            let mut indices = kept.to_vec();
+            reduced.iter().zip(terms).for_each(|(&axis, term)| indices[axis] = term.clone());
+            x.at(&indices)
+        })
+    }
+
+    /// The mean over distinct `axes`, which keep extent 1.
+    pub fn mean(&mut self, core: &'static str, x: &Value, axes: &[usize]) -> Lowered<Value> {
+        let count: i64 = axes.iter().map(|&axis| x.shape[axis]).product();
+        let sum = self.reduce(core, ReduceOp::Sum, x, axes)?;
+        self.map("mean", [&sum], |[sum]| if x.dtype == DType::F32 { sum * (1.0 / count as f32) } else { sum / count })
+    }
+}

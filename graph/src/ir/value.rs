@@ -1,0 +1,143 @@
+//! Values: what an operator sees as a tensor, which is a view of some node's buffer.
+
+use foresee_program::{DType, MAX_ELEMENTS, Scalar};
+
+use super::{Formula, Index, NodeId};
+use crate::error::{Lowered, refuse, require};
+
+/// The most axes in a value.
+pub(crate) const MAX_RANK: usize = 12;
+
+/// A tensor in ONNX's layout, as a map from its axes to positions in a node.
+///
+/// Layout is nothing more than this map: a convolution writes a node with channels last, and hands on a value
+/// whose second axis has stride 1. Transposes, slices, broadcasts and reshapes only change the map.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Value {
+    pub node: NodeId,
+    pub dtype: DType,
+    pub shape: Vec<i64>,
+    pub index: Index,
+    /// Every element, if the node is one known number.
+    pub literal: Option<Scalar>,
+}
+
+/// The number of elements of a shape, if that is a shape that Foresee can hold.
+pub(crate) fn volume(shape: &[i64]) -> Lowered<i64> {
+    require!(shape.len() <= MAX_RANK, "a tensor has {} axes, and the most is {MAX_RANK}", shape.len());
+    require!(shape.iter().all(|&extent| extent >= 0), "the shape {shape:?} has a negative extent");
+    let product = shape.iter().try_fold(1i64, |product, &extent| product.checked_mul(extent.max(1)));
+    require!(product.is_some_and(|n| n <= MAX_ELEMENTS), "the shape {shape:?} has more than {MAX_ELEMENTS} elements");
+    Ok(shape.iter().product())
+}
+
+/// The shape that all of these broadcast to.
+pub(crate) fn broadcast_shape(shapes: &[&[i64]]) -> Lowered<Vec<i64>> {
+    let mut result = vec![1; shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
+    for shape in shapes {
+        for (known, &extent) in result.iter_mut().rev().zip(shape.iter().rev()) {
+            if *known == 1 {
+                *known = extent;
+            } else if extent != 1 && extent != *known {
+                refuse!("the shapes {shapes:?} do not broadcast together");
+            }
+        }
+    }
+    Ok(result)
+}
+
+/// `items` in this order.
+pub(crate) fn permuted<T: Clone>(items: &[T], order: &[usize]) -> Vec<T> {
+    order.iter().map(|&k| items[k].clone()).collect()
+}
+
+/// The permutation that undoes `order`.
+fn inverse(order: &[usize]) -> Vec<usize> {
+    let mut inverse = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(position, &axis)| inverse[axis] = position);
+    inverse
+}
+
+/// `items` with one of them replaced.
+pub(crate) fn replaced<T: Clone>(items: &[T], position: usize, item: T) -> Vec<T> {
+    let mut items = items.to_vec();
+    items[position] = item;
+    items
+}
+
+impl Value {
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    pub fn elements(&self) -> i64 {
+        self.shape.iter().product()
+    }
+
+    /// The element at these indices, one for each axis.
+    pub fn at(&self, indices: &[Index]) -> Formula {
+        self.literal.map_or_else(|| Formula::Load(self.node, self.index.substitute(indices)), Formula::Literal)
+    }
+
+    /// The element for these indices of a larger shape that this value broadcasts to.
+    pub fn broadcast_at(&self, indices: &[Index]) -> Formula {
+        // An axis of extent 1 appears in no index, so what is substituted for it does not matter.
+        self.at(&indices[indices.len() - self.rank()..])
+    }
+
+    /// A view of this shape, whose element at some axes is this value's at `indices` of them.
+    pub fn view(&self, shape: &[i64], indices: impl FnOnce(&[Index]) -> Vec<Index>) -> Lowered<Value> {
+        let index = if volume(shape)? == 0 {
+            Index::from(0)
+        } else {
+            require!(self.elements() > 0, "the empty tensor {:?} has no elements to give {shape:?}", self.shape);
+            self.index.substitute(&indices(&Index::axes(0, shape)))
+        };
+        Ok(Value { shape: shape.to_vec(), index, ..self.clone() })
+    }
+
+    /// Axis `k` of the result is this value's axis `order[k]`.
+    pub fn permute(&self, order: &[usize]) -> Lowered<Value> {
+        self.view(&permuted(&self.shape, order), |axes| permuted(axes, &inverse(order)))
+    }
+
+    pub fn reshape(&self, shape: &[i64]) -> Lowered<Value> {
+        require!(volume(shape)? == self.elements(), "cannot reshape {:?} to {shape:?}", self.shape);
+        self.view(shape, |axes| Index::flat(axes, shape).digits(&self.shape))
+    }
+
+    pub fn broadcast(&self, shape: &[i64]) -> Lowered<Value> {
+        require!(broadcast_shape(&[&self.shape, shape])? == shape, "cannot broadcast {:?} to {shape:?}", self.shape);
+        self.view(shape, |axes| axes[shape.len() - self.rank()..].to_vec())
+    }
+
+    /// `count` elements along `axis`, from `start` in steps of `step`; the caller keeps them in range.
+    pub fn slice(&self, axis: usize, start: i64, count: i64, step: i64) -> Lowered<Value> {
+        let shape = replaced(&self.shape, axis, count);
+        self.view(&shape, |axes| replaced(axes, axis, axes[axis].clone() * step + start))
+    }
+
+    /// This vector as a tensor of this rank that varies along `axis`.
+    pub fn along(&self, axis: usize, rank: usize) -> Lowered<Value> {
+        self.reshape(&replaced(&vec![1; rank], axis, self.elements()))
+    }
+
+    /// The axes from outermost to innermost in memory. Those that do not move through memory keep their place.
+    pub fn order(&self) -> Vec<usize> {
+        let stride = |axis: usize| {
+            let terms = self.index.terms.iter().filter(|(atom, _)| atom.uses(axis));
+            terms.map(|(_, scale)| scale.unsigned_abs()).max()
+        };
+        let places: Vec<usize> = (0..self.rank()).filter(|&axis| stride(axis).is_some()).collect();
+        let mut moving = places.clone();
+        moving.sort_by_key(|&axis| std::cmp::Reverse(stride(axis)));
+        let mut order: Vec<usize> = (0..self.rank()).collect();
+        places.iter().zip(moving).for_each(|(&place, axis)| order[place] = axis);
+        order
+    }
+
+    /// Whether the elements lie one after another in row-major order.
+    pub fn is_contiguous(&self) -> bool {
+        self.literal.is_none() && self.index.terms == Index::identity(&self.shape).terms
+    }
+}

@@ -1,0 +1,146 @@
+//! A network as the rest of Foresee sees it: tasks, and the calls that wire them together.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use foresee_program::{DType, Task, Tensor, interpret};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{Constant, GraphError, builtin, onnx};
+
+/// A tensor's position in [`Network::tensors`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TensorId(pub usize);
+
+/// An input or output of a network, in ONNX's own layout.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    /// The name in the model, which may hold any characters.
+    pub name: String,
+    /// The element type, after widening.
+    pub dtype: DType,
+    /// The extent of each axis.
+    pub shape: Vec<i64>,
+    /// The buffer.
+    pub tensor: TensorId,
+}
+
+/// A flat row-major buffer, which a task may view under any shape with as many elements.
+#[derive(Clone, Debug)]
+pub struct TensorInfo {
+    /// The element type.
+    pub dtype: DType,
+    /// The number of elements.
+    pub elements: i64,
+    /// The values, for a weight.
+    pub constant: Option<Constant>,
+}
+
+/// One use of a task.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The position in [`Network::tasks`].
+    pub task: usize,
+    /// A tensor for each of the task's input stages. One tensor may appear twice, under two shapes.
+    pub inputs: Vec<TensorId>,
+    /// A tensor for each of the task's outputs.
+    pub outputs: Vec<TensorId>,
+}
+
+/// A network with fixed shapes, fused into tasks.
+#[derive(Clone, Debug)]
+pub struct Network {
+    /// The built-in name, or the file's stem.
+    pub name: String,
+    /// What the caller supplies.
+    pub inputs: Vec<Port>,
+    /// The results. Each is a tensor of its own, written by exactly one call; later calls may read it.
+    pub outputs: Vec<Port>,
+    /// Every buffer: ports, weights and activations.
+    pub tensors: Vec<TensorInfo>,
+    /// The tasks, distinct by key, in order of first use.
+    pub tasks: Vec<Task>,
+    /// The calls, in execution order.
+    pub calls: Vec<Call>,
+    /// What was assumed or converted on the way in, for the user to see.
+    pub notices: Vec<String>,
+}
+
+impl Network {
+    /// Opens an ONNX file or, if there is no such file, the built-in network of that name.
+    ///
+    /// `dims` binds named dimensions. An unbound leading dimension is 1, with a notice. No weights are read.
+    pub fn open(name_or_path: &str, dims: &BTreeMap<String, i64>) -> Result<Network, GraphError> {
+        let path = Path::new(name_or_path);
+        let model = match builtin::find(name_or_path) {
+            // An output folder is often named after its network, and must not hide it.
+            Some(builtin) if !path.is_file() => builtin.model(dims)?,
+            _ if path.extension().is_none() && matches!(path.try_exists(), Ok(false)) => {
+                return Err(GraphError::NotFound { name: name_or_path.to_owned() });
+            }
+            _ => onnx::read(path, dims)?,
+        };
+        model.into_network()
+    }
+
+    /// How many calls use task number `task`.
+    pub fn weight(&self, task: usize) -> u32 {
+        self.calls.iter().filter(|call| call.task == task).count() as u32
+    }
+
+    /// The size of all constants, as the plain variants take them.
+    pub fn weight_bytes(&self) -> u64 {
+        let constants = self.tensors.iter().filter(|tensor| tensor.constant.is_some());
+        constants.map(|tensor| tensor.elements as u64 * tensor.dtype.bytes() as u64).sum()
+    }
+
+    /// Says which file of external weights is absent or short, without loading any.
+    pub fn check_weights(&self) -> Result<(), GraphError> {
+        Constant::check_files(self.tensors.iter().filter_map(|tensor| tensor.constant.as_ref()))
+    }
+
+    /// A hash of the structure: task keys, wiring and port shapes, but no names and no weight values.
+    pub fn fingerprint(&self) -> String {
+        let mut hash = Xxh3::new();
+        let mut add = |numbers: Vec<u64>| {
+            [numbers.len() as u64].iter().chain(&numbers).for_each(|number| hash.update(&number.to_le_bytes()));
+        };
+        add(vec![self.inputs.len() as u64, self.outputs.len() as u64]);
+        for port in self.inputs.iter().chain(&self.outputs) {
+            add(port.shape.iter().map(|&extent| extent as u64).chain([port.tensor.0 as u64]).collect());
+        }
+        for call in &self.calls {
+            let tensors = call.inputs.iter().chain(&call.outputs).map(|tensor| tensor.0 as u64);
+            add(tensors.chain([self.tasks[call.task].key().bits()]).collect());
+        }
+        format!("{:016x}", hash.digest())
+    }
+
+    /// Runs the network call by call with the plain interpreter, which is slow: this is for tests.
+    pub fn interpret(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>, GraphError> {
+        let fail = |cause: String| GraphError::Interpret(format!("{}: {cause}", self.name));
+        if inputs.len() != self.inputs.len() {
+            return Err(fail(format!("{} inputs given, {} needed", inputs.len(), self.inputs.len())));
+        }
+        let mut values = BTreeMap::new();
+        for (Port { name, dtype, shape, tensor }, given) in self.inputs.iter().zip(inputs) {
+            if given.dtype() != *dtype || given.shape != *shape {
+                return Err(fail(format!("{name:?} is {dtype} {shape:?}, not {} {:?}", given.dtype(), given.shape)));
+            }
+            values.insert(*tensor, given.clone());
+        }
+        for call in &self.calls {
+            let load = |id: &TensorId| self.tensors[id.0].constant.as_ref().map(Constant::load).transpose();
+            let weights = call.inputs.iter().map(load).collect::<Result<Vec<_>, _>>()?;
+            let arguments =
+                call.inputs.iter().zip(&weights).filter_map(|(id, weight)| weight.as_ref().or(values.get(id)));
+            let results = interpret(self.tasks[call.task].dag(), &arguments.collect::<Vec<_>>());
+            values.extend(call.outputs.iter().copied().zip(results.map_err(|error| fail(error.to_string()))?));
+        }
+        let take = |port: &Port| {
+            let tensor = values.remove(&port.tensor).ok_or_else(|| fail(format!("no call writes {:?}", port.name)))?;
+            Ok(Tensor { shape: port.shape.clone(), ..tensor })
+        };
+        self.outputs.iter().map(take).collect()
+    }
+}

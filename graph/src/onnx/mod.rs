@@ -1,0 +1,144 @@
+//! From an ONNX file to a [`Model`]: decoding, initializers and the binding of named dimensions.
+
+pub(crate) mod proto;
+mod tensor;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use prost::Message;
+
+use self::proto::{GraphProto, ModelProto, ValueInfo};
+pub(crate) use self::tensor::{Folder, Format, Stored, constant};
+use crate::GraphError;
+use crate::error::{Fault, Lowered, refuse, require};
+use crate::ir::volume;
+use crate::model::{Input, Model};
+use crate::ops::{self, OPSETS};
+
+/// Protobuf's own limit.
+const MAX_FILE_BYTES: u64 = 2 << 30;
+
+pub(crate) fn read(path: &Path, dims: &BTreeMap<String, i64>) -> Result<Model, GraphError> {
+    let source = path.display().to_string();
+    let unreadable = |cause| GraphError::Read { path: path.to_owned(), cause };
+    let invalid = |Fault(cause)| GraphError::Invalid { network: source.clone(), cause };
+    let metadata = path.metadata().map_err(unreadable)?;
+    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+        return Err(invalid(Fault("not an ONNX file, which is a regular file of at most 2 GiB".into())));
+    }
+    let (graph, opset) = decode(std::fs::read(path).map_err(unreadable)?.into()).map_err(invalid)?;
+    ops::check_support(&source, &graph.node)?;
+    let mut model = Model {
+        name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        source: source.clone(),
+        opset,
+        folder: Arc::new(Folder::of(path).map_err(unreadable)?),
+        outputs: graph.output.into_iter().map(|output| output.name).collect(),
+        nodes: graph.node,
+        ..Model::default()
+    };
+    // Before IR version 4 every initializer was listed as an input too.
+    let initialized: HashSet<&str> = graph.initializer.iter().map(|tensor| tensor.name.as_str()).collect();
+    let inputs: Vec<&ValueInfo> =
+        graph.input.iter().filter(|input| !initialized.contains(input.name.as_str())).collect();
+    let declared = inputs.iter().map(|input| declaration(input)).collect::<Lowered<Vec<_>>>().map_err(invalid)?;
+    let sizes = bind(&declared, dims, &mut model.notices)
+        .map_err(|Fault(cause)| GraphError::Dimension { network: source.clone(), cause })?;
+    for (input, (format, extents)) in inputs.iter().zip(declared) {
+        let size = |extent| match extent {
+            Extent::Fixed(size) => size,
+            Extent::Named(name) => sizes[&name],
+        };
+        let shape: Vec<i64> = extents.into_iter().map(size).collect();
+        volume(&shape).map_err(|Fault(cause)| invalid(Fault(format!("input {:?}: {cause}", input.name))))?;
+        model.notices.extend(format.notice());
+        model.inputs.push(Input { name: input.name.clone(), dtype: format.dtype, shape });
+    }
+    for tensor in &graph.initializer {
+        let (constant, format) = constant(tensor, &model.folder)
+            .map_err(|Fault(cause)| invalid(Fault(format!("initializer {:?}: {cause}", tensor.name))))?;
+        model.notices.extend(format.notice());
+        model.constants.push((tensor.name.clone(), constant));
+    }
+    Ok(model)
+}
+
+/// The graph and its opset.
+fn decode(bytes: Bytes) -> Lowered<(GraphProto, i64)> {
+    require!(!bytes.is_empty(), "the file is empty");
+    require!(!bytes.starts_with(b"version https://git-lfs"), "this is a Git LFS pointer; run `git lfs pull`");
+    let model = match ModelProto::decode(bytes) {
+        Ok(model) => model,
+        Err(error) => refuse!("the file is truncated, or is not ONNX ({error})"),
+    };
+    let Some(graph) = model.graph else { refuse!("the file is truncated, or is not ONNX (it holds no graph)") };
+    require!(!model.opset_import.is_empty(), "the file is truncated, or is not ONNX (it names no opset)");
+    require!(graph.sparse_initializer.is_empty(), "sparse initializers are not supported");
+    // A graph of nothing but foreign operators names no standard opset, and is refused for its operators.
+    let standard = model.opset_import.iter().find(|set| ops::is_standard(&set.domain));
+    let (opset, first, last) = (standard.map_or(*OPSETS.end(), |set| set.version), OPSETS.start(), OPSETS.end());
+    require!(opset <= *last, "its opset {opset} is newer than this version of Foresee, which reads {first} to {last}");
+    require!(opset >= *first, "its opset {opset} is older than {first}; upgrade it with onnx.version_converter");
+    Ok((graph, opset))
+}
+
+enum Extent {
+    Fixed(i64),
+    Named(String),
+}
+
+fn declaration(input: &ValueInfo) -> Lowered<(Format, Vec<Extent>)> {
+    let name = &input.name;
+    let Some(tensor) = input.r#type.as_ref().and_then(|kind| kind.tensor_type.as_ref()) else {
+        refuse!("input {name:?} is not a tensor; sequences, maps and optionals are not supported");
+    };
+    let Some(shape) = &tensor.shape else { refuse!("input {name:?} has no declared shape") };
+    let format =
+        Format::of(tensor.elem_type.into()).map_err(|Fault(cause)| Fault(format!("input {name:?}: {cause}")))?;
+    let extents = shape.dim.iter().enumerate().map(|(axis, dim)| match (dim.dim_value, &dim.dim_param) {
+        (Some(size @ 0..), _) => Extent::Fixed(size),
+        (_, Some(label)) if !label.is_empty() => Extent::Named(label.clone()),
+        // A dimension without a name needs one, or nobody could bind it.
+        _ => Extent::Named(format!("{name}:{axis}")),
+    });
+    Ok((format, extents.collect()))
+}
+
+/// Refuses sizes that are not positive, and names that are not among `known`.
+pub(crate) fn check_dims(dims: &BTreeMap<String, i64>, known: &[&str]) -> Lowered<()> {
+    for (name, size) in dims {
+        require!(!known.is_empty(), "it has no named dimensions; drop --dim {name}={size}");
+        require!(known.contains(&name.as_str()), "it has no dimension {name:?}; --dim takes {}", known.join(", "));
+        require!(*size > 0, "--dim {name}={size}: a size must be positive");
+    }
+    Ok(())
+}
+
+/// A size for every named dimension.
+fn bind(
+    inputs: &[(Format, Vec<Extent>)],
+    dims: &BTreeMap<String, i64>,
+    notices: &mut BTreeSet<String>,
+) -> Lowered<BTreeMap<String, i64>> {
+    let mut leads = BTreeMap::new();
+    for (axis, extent) in inputs.iter().flat_map(|(_, extents)| extents.iter().enumerate()) {
+        if let Extent::Named(name) = extent {
+            *leads.entry(name.as_str()).or_insert(true) &= axis == 0;
+        }
+    }
+    check_dims(dims, &leads.keys().copied().collect::<Vec<_>>())?;
+    let (mut sizes, mut unbound) = (dims.clone(), Vec::new());
+    for (name, only_leads) in leads.into_iter().filter(|(name, _)| !dims.contains_key(*name)) {
+        if only_leads {
+            notices.insert(format!("the dimension {name:?} is taken as 1; set it with --dim {name}=SIZE"));
+            sizes.insert(name.to_owned(), 1);
+        } else {
+            unbound.push(format!("--dim {name}=SIZE"));
+        }
+    }
+    require!(unbound.is_empty(), "an input has a dimension without a size; bind it with {}", unbound.join(" "));
+    Ok(sizes)
+}

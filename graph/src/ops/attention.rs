@@ -1,0 +1,150 @@
+//! Attention and rotary embeddings, in the same products and softmax that an unfused export would give.
+
+use foresee_program::{BinaryOp, DType, MAX_ELEMENTS, UnaryOp};
+
+use super::Op;
+use super::arithmetic::combine;
+use super::matmul::{order_wanted, product, scaled};
+use super::movement::{at_or, join};
+use super::norm::exponentials;
+use crate::error::{Lowered, refuse, require};
+use crate::ir::{Formula, Index, Value, replaced};
+
+/// Swaps heads and sequence, in either direction.
+const SWAP: [usize; 4] = [0, 2, 1, 3];
+
+/// An input as `[batch, heads, sequence, size]`. With three axes, the attribute `heads` parts its last.
+fn in_heads(op: &Op, position: usize, heads: &str) -> Lowered<Value> {
+    let x = op.input(position)?;
+    match (&x.shape[..], op.optional_int(heads)?) {
+        (&[_, count, _, _], stated) if x.elements() > 0 && stated.is_none_or(|n| n == count || n == 0) => Ok(x),
+        (&[batch, sequence, hidden], Some(count @ 1..)) if x.elements() > 0 => {
+            x.reshape(&[batch, sequence, count, hidden / count])?.permute(&SWAP)
+        }
+        (shape, stated) => refuse!("input {position} is {shape:?}, which does not fit {heads} = {stated:?}"),
+    }
+}
+
+/// The inverse of [`in_heads`], if the first input has three axes.
+fn as_given(op: &Op, y: Value) -> Lowered<Value> {
+    if op.input(0)?.rank() == 4 {
+        return Ok(y);
+    }
+    y.permute(&SWAP)?.reshape(&[y.shape[0], y.shape[2], y.shape[1] * y.shape[3]])
+}
+
+/// Keys or values after those of earlier steps.
+fn after_past(op: &mut Op, position: usize, past: usize) -> Lowered<Value> {
+    let current = in_heads(op, position, "kv_num_heads")?;
+    if op.optional(past).is_none() {
+        return Ok(current);
+    }
+    let parts = [op.ranked(past, 4)?, current];
+    join(op.graph, &parts, 2)
+}
+
+/// Keys or values with each head repeated for the query heads that share it.
+fn shared(x: &Value, heads: i64) -> Lowered<Value> {
+    require!(heads % x.shape[1] == 0, "{heads} query heads cannot share {} heads of keys or values", x.shape[1]);
+    x.view(&replaced(&x.shape, 1, heads), |axes| replaced(axes, 1, axes[1].div_mod(heads / x.shape[1]).0))
+}
+
+/// The scores with the mask added, and minus infinity where a key is out of sight. `None` if nothing masks.
+fn masked(op: &mut Op, scores: &Value, past: i64) -> Lowered<Option<Value>> {
+    let (shape, causal) = (&scores.shape, op.flag("is_causal", false)?);
+    let window = |name| op.int(name, -1).map(|size| (size >= 0).then_some(size.min(MAX_ELEMENTS)));
+    let (left, right) = (window("left_window_size")?, window("right_window_size")?);
+    let right = if causal { Some(0) } else { right };
+    let valid = op.optional(6).map(|counts| counts.reshape(&shape[..1])).transpose()?;
+    let widen = |mask: Value| {
+        mask.broadcast(&replaced(shape, 3, mask.shape.last().map_or(shape[3], |&keys| keys.min(shape[3]))))
+    };
+    let mask = op.optional(3).map(widen).transpose()?;
+    if mask.is_none() && valid.is_none() && left.is_none() && right.is_none() {
+        return Ok(None);
+    }
+    let masked = op.graph.compute("mask", shape, &scores.order(), |axes| {
+        let (key, valid) = (Formula::from(&axes[3]), valid.map(|counts| counts.at(&axes[..1])));
+        let query = valid.as_ref().map_or((axes[2].clone() + past).into(), |valid| valid - shape[2] + &axes[2]);
+        let mut seen = vec![];
+        seen.extend(valid.map(|valid| key.clone().lt(valid)));
+        seen.extend(left.map(|size| (&query - size).le(&key)));
+        seen.extend(right.map(|size| key.le(&query + size)));
+        let mut score = scores.at(axes);
+        match mask {
+            Some(mask) if mask.dtype == DType::Bool => seen.push(at_or(&mask, axes, false.into())),
+            Some(mask) => score = score + at_or(&mask, axes, f32::NEG_INFINITY.into()),
+            None => {}
+        }
+        Formula::all(seen).select(score, f32::NEG_INFINITY)
+    });
+    masked.map(Some)
+}
+
+pub(super) fn attention(op: &mut Op) -> Lowered<Value> {
+    // The softmax is computed in float32 like everything else.
+    op.irrelevant("softmax_precision");
+    let (q, k, v) = (in_heads(op, 0, "q_num_heads")?, after_past(op, 1, 4)?, after_past(op, 2, 5)?);
+    let (heads, past) = (q.shape[1], op.optional(4).map_or(0, |past| past.shape[2]));
+    let (scale, cap) = (op.float("scale", 1.0 / (q.shape[3] as f32).sqrt())?, op.float("softcap", 0.0)?);
+    let raw = product(op.graph, &q, &shared(&k, heads)?.permute(&[0, 1, 3, 2])?, None)?;
+    let raw = scaled(op.graph, &raw, scale)?;
+    let capped = if cap == 0.0 {
+        raw.clone()
+    } else {
+        op.graph.map("cap", [&raw], |[x]| (x / cap).unary(UnaryOp::Tanh) * cap)?
+    };
+    let masked = masked(op, &capped, past)?;
+    let scores = masked.clone().unwrap_or_else(|| capped.clone());
+    let [max, terms, sum] = exponentials(op.graph, &scores, 3)?;
+    let weights = match masked {
+        // Unlike Softmax, this operator gives zeros for a row that sees no key.
+        Some(_) => op.graph.map("weights", [&terms, &sum, &max], |[term, sum, max]| {
+            max.equals(f32::NEG_INFINITY).select(0.0, term / sum)
+        })?,
+        None => combine(op.graph, BinaryOp::Div, &terms, &sum)?,
+    };
+    let merges = op.input(0)?.rank() == 3;
+    let order = if merges { Some(SWAP.to_vec()) } else { order_wanted(op, 4) };
+    let y = product(op.graph, &weights, &shared(&v, heads)?, order)?;
+    let shown = match op.int("qk_matmul_output_mode", 0)? {
+        mode @ 0..4 => [raw, capped, scores, weights][mode as usize].clone(),
+        mode => refuse!("qk_matmul_output_mode is {mode}, but must be 0 to 3"),
+    };
+    op.extra_outputs = vec![k, v, shown];
+    as_given(op, y)
+}
+
+pub(super) fn rotary_embedding(op: &mut Op) -> Lowered<Value> {
+    let (x, interleaved) = (in_heads(op, 0, "num_heads")?, op.flag("interleaved", false)?);
+    let rotated = Some(op.int("rotary_embedding_dim", 0)?).filter(|&size| size != 0).unwrap_or(x.shape[3]);
+    require!(
+        (2..=x.shape[3]).contains(&rotated) && rotated % 2 == 0,
+        "cannot rotate {rotated} of {} elements",
+        x.shape[3]
+    );
+    let (half, tokens) = (rotated / 2, [x.shape[0], x.shape[2]]);
+    let positions = op.optional(3).map(|ids| ids.broadcast(&tokens)).transpose()?;
+    let cache = |position: usize| {
+        let cache = op.ranked(position, 2)?;
+        let rows = if positions.is_some() { &cache.shape[..1] } else { &tokens[..] };
+        require!(cache.elements() > 0, "input {position} is empty");
+        cache.broadcast(&[rows, &[half]].concat())
+    };
+    let (cos, sin) = (cache(1)?, cache(2)?);
+    let y = op.graph.compute("rotate", &x.shape, &x.order(), |axes| {
+        let within = axes[3].guarded(rotated);
+        // Which pair an element is in, and whether it is the pair's second.
+        let (high, low) = within.div_mod(if interleaved { 2 } else { half });
+        let (pair, second, step) = if interleaved { (high, low, 1) } else { (low, high, half) };
+        let token = [axes[0].clone(), axes[2].clone()];
+        let angle = |cache: &Value| match &positions {
+            Some(ids) => cache.at(&[Index::within(ids.at(&token), cache.shape[0]), pair.clone()]),
+            None => cache.at(&[&token[..], std::slice::from_ref(&pair)].concat()),
+        };
+        let partner = |distance: i64| x.at(&replaced(axes, 3, (axes[3].clone() + distance).guarded(x.shape[3])));
+        let across = Formula::from(second).lt(1).select(partner(step).unary(UnaryOp::Neg), partner(-step));
+        Formula::inside(&axes[3], rotated).select(x.at(axes) * angle(&cos) + across * angle(&sin), x.at(axes))
+    })?;
+    as_given(op, y)
+}

@@ -1,0 +1,269 @@
+//! What a lowering sees of its node. Whatever it leaves unread is an error, so nothing is silently ignored.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use foresee_program::{DType, Data};
+
+use super::Lowering;
+use super::conv::Convolution;
+use crate::error::{Fault, Lowered, refuse, require};
+use crate::ir::{Formula, Graph, Role, Value};
+use crate::onnx::proto::{Attribute, NodeProto, attribute_kind as kind};
+use crate::onnx::{self, Folder, Format};
+
+/// The state of a model's lowering between nodes.
+pub(crate) struct Context<'m> {
+    pub graph: Graph,
+    pub values: HashMap<&'m str, Value>,
+    pub notices: BTreeSet<String>,
+    opset: i64,
+    folder: Arc<Folder>,
+    /// Who uses each name; `None` stands for the network's outputs.
+    users: HashMap<&'m str, Vec<Option<&'m NodeProto>>>,
+    convolutions: HashMap<&'m str, Convolution>,
+}
+
+/// One node being lowered.
+pub(super) struct Op<'a> {
+    pub graph: &'a mut Graph,
+    pub opset: i64,
+    /// The only node that uses the first output, if there is just one.
+    pub follower: Option<&'a NodeProto>,
+    /// The convolution that made the first input for this node alone, if one did.
+    pub producer: Option<Convolution>,
+    /// Set by a convolution, for its follower to absorb itself into.
+    pub convolution: Option<Convolution>,
+    /// The outputs after the first.
+    pub extra_outputs: Vec<Value>,
+    node: &'a NodeProto,
+    inputs: Vec<Option<Value>>,
+    folder: &'a Arc<Folder>,
+    notices: &'a mut BTreeSet<String>,
+    unread_attributes: RefCell<BTreeSet<&'a str>>,
+    unread_inputs: RefCell<BTreeSet<usize>>,
+}
+
+impl<'m> Context<'m> {
+    pub fn new(opset: i64, folder: Arc<Folder>, nodes: &[&'m NodeProto], outputs: &'m [String]) -> Self {
+        let mut users: HashMap<_, Vec<_>> = HashMap::new();
+        let uses = nodes.iter().flat_map(|&node| node.input.iter().map(move |name| (name, Some(node))));
+        for (name, user) in uses.chain(outputs.iter().map(|name| (name, None))).filter(|(name, _)| !name.is_empty()) {
+            users.entry(name.as_str()).or_default().push(user);
+        }
+        let (graph, values, notices, convolutions) = Default::default();
+        Context { graph, values, notices, opset, folder, users, convolutions }
+    }
+
+    pub(super) fn apply(&mut self, node: &'m NodeProto, lowering: Lowering) -> Lowered<()> {
+        let inputs = node.input.iter().map(|name| self.input(name)).collect::<Lowered<Vec<_>>>()?;
+        self.graph.operators.push(node.op_type.clone());
+        let first = node.output.first().map_or("", String::as_str);
+        let mut op = Op {
+            graph: &mut self.graph,
+            opset: self.opset,
+            follower: self.users.get(first).filter(|users| users.len() == 1).and_then(|users| users[0]),
+            producer: node.input.first().and_then(|name| self.convolutions.remove(name.as_str())),
+            convolution: None,
+            extra_outputs: Vec::new(),
+            node,
+            folder: &self.folder,
+            notices: &mut self.notices,
+            unread_attributes: RefCell::new(node.attribute.iter().map(|attribute| attribute.name.as_str()).collect()),
+            unread_inputs: RefCell::new((0..inputs.len()).filter(|&k| inputs[k].is_some()).collect()),
+            inputs,
+        };
+        let result = lowering(&mut op)?;
+        if let Some(name) = op.unread_attributes.borrow().first() {
+            refuse!("the attribute {name:?} is not supported");
+        }
+        if let Some(position) = op.unread_inputs.borrow().first() {
+            refuse!("input {position} is not supported");
+        }
+        if let (Some(convolution), Some(_)) = (op.convolution, op.follower) {
+            self.convolutions.insert(first, convolution);
+        }
+        let mut results = [result].into_iter().chain(op.extra_outputs);
+        for (position, name) in node.output.iter().enumerate() {
+            match results.next() {
+                Some(value) if !name.is_empty() => drop(self.values.insert(name, value)),
+                None if self.users.contains_key(name.as_str()) => refuse!("output {position} is not supported"),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn input(&mut self, name: &'m str) -> Lowered<Option<Value>> {
+        let Some(value) = self.values.get_mut(name) else { return Ok(None) };
+        // Reshapes that cut across transposes nest their divisions, and each level multiplies the index's size.
+        if value.index.nesting() > 2 || value.index.depth() > 14 {
+            *value = self.graph.copy("copy", Role::Light, value)?;
+        }
+        Ok(Some(value.clone()))
+    }
+}
+
+/// An axis of a tensor of this rank, which may be counted from the end.
+pub(super) fn axis_in(axis: i64, rank: usize) -> Lowered<usize> {
+    let signed = rank as i64;
+    require!((-signed..signed).contains(&axis), "axis {axis} is out of range for {rank} axes");
+    Ok(axis.rem_euclid(signed) as usize)
+}
+
+/// Distinct axes of a tensor of this rank, in the order given.
+pub(super) fn axes_in(axes: &[i64], rank: usize) -> Lowered<Vec<usize>> {
+    let found = axes.iter().map(|&axis| axis_in(axis, rank)).collect::<Lowered<Vec<_>>>()?;
+    require!(found.iter().collect::<BTreeSet<_>>().len() == found.len(), "the axes {axes:?} repeat");
+    Ok(found)
+}
+
+impl<'a> Op<'a> {
+    pub fn optional(&self, position: usize) -> Option<Value> {
+        self.unread_inputs.borrow_mut().remove(&position);
+        self.inputs.get(position).cloned().flatten()
+    }
+
+    pub fn input(&self, position: usize) -> Lowered<Value> {
+        self.optional(position).ok_or_else(|| Fault(format!("input {position} is missing")))
+    }
+
+    /// An input that must have at least `rank` axes.
+    pub fn ranked(&self, position: usize, rank: usize) -> Lowered<Value> {
+        let value = self.input(position)?;
+        require!(value.rank() >= rank, "input {position} is {:?}, but needs at least {rank} axes", value.shape);
+        Ok(value)
+    }
+
+    /// Every input, of which there is at least one.
+    pub fn all_inputs(&self) -> Lowered<Vec<Value>> {
+        (0..self.inputs.len().max(1)).map(|position| self.input(position)).collect()
+    }
+
+    pub fn output_count(&self) -> usize {
+        self.node.output.len()
+    }
+
+    /// Applies `body` to the elements of the first `N` inputs, broadcast together.
+    pub fn map<const N: usize>(&mut self, body: impl FnOnce([Formula; N]) -> Formula) -> Lowered<Value> {
+        let inputs = (0..N).map(|position| self.input(position)).collect::<Lowered<Vec<_>>>()?;
+        self.graph.map("map", std::array::from_fn(|position| &inputs[position]), body)
+    }
+
+    fn known_input(&mut self, position: usize) -> Lowered<Option<Data>> {
+        let Some(value) = self.optional(position) else { return Ok(None) };
+        let tensor = self.graph.read(&value).map_err(|Fault(cause)| Fault(format!("input {position}: {cause}")))?;
+        Ok(Some(tensor.data))
+    }
+
+    /// The integers of an optional input that must be a constant.
+    pub fn known_ints(&mut self, position: usize) -> Lowered<Option<Vec<i64>>> {
+        match self.known_input(position)? {
+            None => Ok(None),
+            Some(Data::I64(values)) => Ok(Some(values)),
+            Some(_) => refuse!("input {position} must hold integers"),
+        }
+    }
+
+    pub fn required_ints(&mut self, position: usize) -> Lowered<Vec<i64>> {
+        self.known_ints(position)?.ok_or_else(|| Fault(format!("input {position} is missing")))
+    }
+
+    /// The numbers of an optional input that must be a constant; none if it is absent.
+    pub fn known_numbers(&mut self, position: usize) -> Lowered<Vec<f64>> {
+        Ok(match self.known_input(position)? {
+            None => Vec::new(),
+            Some(Data::F32(values)) => values.into_iter().map(f64::from).collect(),
+            Some(Data::I64(values)) => values.into_iter().map(|value| value as f64).collect(),
+            Some(Data::Bool(values)) => values.into_iter().map(f64::from).collect(),
+        })
+    }
+
+    /// The one integer of an input that must be a constant.
+    pub fn known_int(&mut self, position: usize) -> Lowered<i64> {
+        let [value] = self.required_ints(position)?[..] else { refuse!("input {position} must hold one integer") };
+        Ok(value)
+    }
+
+    /// A list that was the attribute `name` before opset `since`, and has been an input from then on.
+    pub fn moved_ints(&mut self, name: &str, position: usize, since: i64) -> Lowered<Option<Vec<i64>>> {
+        if self.opset < since { self.ints(name) } else { self.known_ints(position) }
+    }
+
+    fn attribute(&self, name: &str, expected: i32) -> Lowered<Option<&'a Attribute>> {
+        self.unread_attributes.borrow_mut().remove(name);
+        let found = self.node.attribute.iter().find(|attribute| attribute.name == name);
+        require!(found.is_none_or(|found| found.kind == expected), "the attribute {name:?} has the wrong type");
+        Ok(found)
+    }
+
+    /// Accepts an attribute that cannot change the result of float32 inference.
+    pub fn irrelevant(&self, name: &str) {
+        self.unread_attributes.borrow_mut().remove(name);
+    }
+
+    pub fn optional_int(&self, name: &str) -> Lowered<Option<i64>> {
+        Ok(self.attribute(name, kind::INT)?.map(|attribute| attribute.i))
+    }
+
+    pub fn int(&self, name: &str, default: i64) -> Lowered<i64> {
+        Ok(self.optional_int(name)?.unwrap_or(default))
+    }
+
+    pub fn required_int(&self, name: &str) -> Lowered<i64> {
+        self.optional_int(name)?.ok_or_else(|| Fault(format!("the attribute {name:?} is missing")))
+    }
+
+    pub fn flag(&self, name: &str, default: bool) -> Lowered<bool> {
+        Ok(self.int(name, default.into())? != 0)
+    }
+
+    /// The attribute `axis`, for a tensor of this rank.
+    pub fn axis(&self, default: i64, rank: usize) -> Lowered<usize> {
+        axis_in(self.int("axis", default)?, rank)
+    }
+
+    pub fn ints(&self, name: &str) -> Lowered<Option<Vec<i64>>> {
+        Ok(self.attribute(name, kind::INTS)?.map(|attribute| attribute.ints.clone()))
+    }
+
+    pub fn optional_float(&self, name: &str) -> Lowered<Option<f32>> {
+        Ok(self.attribute(name, kind::FLOAT)?.map(|attribute| attribute.f))
+    }
+
+    pub fn float(&self, name: &str, default: f32) -> Lowered<f32> {
+        Ok(self.optional_float(name)?.unwrap_or(default))
+    }
+
+    pub fn floats(&self, name: &str) -> Lowered<Option<Vec<f32>>> {
+        Ok(self.attribute(name, kind::FLOATS)?.map(|attribute| attribute.floats.clone()))
+    }
+
+    pub fn text(&self, name: &str) -> Lowered<Option<String>> {
+        Ok(self.attribute(name, kind::STRING)?.map(|attribute| String::from_utf8_lossy(&attribute.s).into_owned()))
+    }
+
+    /// An attribute that must be one of `choices`, the first of which is the default.
+    pub fn choice(&self, name: &str, choices: &[&'static str]) -> Lowered<&'static str> {
+        let Some(text) = self.text(name)? else { return Ok(choices[0]) };
+        let choice = choices.iter().copied().find(|choice| *choice == text);
+        choice.ok_or_else(|| Fault(format!("{name} is {text:?}, but must be one of {}", choices.join(", "))))
+    }
+
+    pub fn tensor(&mut self, name: &str) -> Lowered<Option<Value>> {
+        let Some(tensor) = self.attribute(name, kind::TENSOR)?.and_then(|attribute| attribute.t.as_ref()) else {
+            return Ok(None);
+        };
+        let (constant, format) = onnx::constant(tensor, self.folder)?;
+        self.notices.extend(format.notice());
+        self.graph.constant(constant).map(Some)
+    }
+
+    /// The type that values of ONNX's element type `code` are computed in.
+    pub fn dtype(&mut self, code: i64) -> Lowered<DType> {
+        let format = Format::of(code)?;
+        self.notices.extend(format.notice());
+        Ok(format.dtype)
+    }
+}

@@ -1,0 +1,127 @@
+//! Convolution in any number of dimensions, with channels last.
+
+use foresee_program::{BinaryOp, DType, ReduceOp};
+
+use super::arithmetic::combine;
+use super::window::{self, Slide, channels_first, channels_last, output_shape, tap_indices};
+use super::{Op, conv_transpose, winograd};
+use crate::error::{Lowered, require};
+use crate::ir::{Graph, Role, Value};
+
+/// A convolution, kept until the next node has had the chance to fold itself into the weights.
+#[derive(Clone)]
+pub(super) struct Convolution {
+    pub x: Value,
+    /// `[groups, outputs of a group, inputs of a group, kernel..]`.
+    pub weight: Value,
+    pub bias: Option<Value>,
+    pub slides: Vec<Slide>,
+    pub transposed: bool,
+}
+
+/// The data, the weights and the number of groups.
+pub(super) fn operands(op: &Op) -> Lowered<(Value, Value, i64)> {
+    let (x, weight, groups) = (op.ranked(0, 3)?, op.input(1)?, op.int("group", 1)?);
+    require!(x.dtype == DType::F32 && weight.dtype == DType::F32, "the data and the weights must be floats");
+    let fits = weight.rank() == x.rank() && weight.elements() > 0 && groups > 0 && weight.shape[0] % groups == 0;
+    require!(fits, "weights of {:?} in {groups} groups do not fit an input of {:?}", weight.shape, x.shape);
+    let grouped = [&[groups, weight.shape[0] / groups], &weight.shape[1..]].concat();
+    Ok((x, weight.reshape(&grouped)?, groups))
+}
+
+pub(super) fn conv(op: &mut Op) -> Lowered<Value> {
+    let (x, weight, _) = operands(op)?;
+    let slides = window::slides(op, &x, &weight.shape[3..], false)?;
+    Convolution { x, weight, bias: op.optional(2), slides, transposed: false }.finish(op)
+}
+
+impl Convolution {
+    /// Lowers the convolution, and offers it to the next node.
+    pub fn finish(self, op: &mut Op) -> Lowered<Value> {
+        let (given, needed) = (self.x.shape[1], self.weight.shape[0] * self.weight.shape[2]);
+        require!(given == needed, "the input has {given} channels, but the weights take {needed}");
+        let result = self.lower(op.graph)?;
+        op.convolution = Some(self);
+        Ok(result)
+    }
+
+    pub fn channels(&self) -> i64 {
+        self.weight.shape[0] * self.weight.shape[1]
+    }
+
+    pub fn lower(&self, graph: &mut Graph) -> Lowered<Value> {
+        let is_pointwise = |slide: &Slide| slide.kernel == 1 && slide.stride == 1 && slide.output == slide.input;
+        let sums = match self.weight.shape[..3] {
+            _ if self.transposed => conv_transpose::phases(graph, self)?,
+            [1, ..] if self.slides.iter().all(is_pointwise) => self.pointwise(graph)?,
+            [1, ..] => self.dense(graph)?,
+            [_, 1, 1] => self.depthwise(graph)?,
+            _ => self.grouped(graph)?,
+        };
+        let y = channels_first(&sums.reshape(&output_shape(self.x.shape[0], &self.slides, &[self.channels()]))?)?;
+        let Some(bias) = &self.bias else { return Ok(y) };
+        combine(graph, BinaryOp::Add, &y, &bias.reshape(&[self.channels()])?.along(1, y.rank())?)
+    }
+
+    /// The weights as `[kernel.., groups, inputs, outputs]`, under this shape.
+    fn weights(&self, graph: &mut Graph, channels: &[i64]) -> Lowered<Value> {
+        let order: Vec<usize> = (3..self.weight.rank()).chain([0, 2, 1]).collect();
+        graph.operand("weights", &self.weight.permute(&order)?)?.reshape(&[self.kernel(), channels].concat())
+    }
+
+    fn kernel(&self) -> &[i64] {
+        &self.weight.shape[3..]
+    }
+
+    fn padded(&self, graph: &mut Graph) -> Lowered<Value> {
+        window::padded_for(graph, &self.x, &self.slides, 0.0.into())
+    }
+
+    /// A matrix product with a row for each position.
+    fn pointwise(&self, graph: &mut Graph) -> Lowered<Value> {
+        let (outputs, inputs) = (self.weight.shape[1], self.weight.shape[2]);
+        let rows = self.x.elements() / inputs;
+        let x = graph.operand("rows", &channels_last(&self.x)?)?.reshape(&[rows, inputs])?;
+        let weight = self.weights(graph, &[inputs, outputs])?.reshape(&[inputs, outputs])?;
+        graph.stage("conv", Role::Anchor("conv"), &[rows, outputs], Some((ReduceOp::Sum, &[inputs])), |axes, k| {
+            x.at(&[axes[0].clone(), k[0].clone()]) * weight.at(&[k[0].clone(), axes[1].clone()])
+        })
+    }
+
+    fn dense(&self, graph: &mut Graph) -> Lowered<Value> {
+        let (outputs, inputs, rank) = (self.weight.shape[1], self.weight.shape[2], self.slides.len());
+        let (x, weight) = (self.padded(graph)?, self.weights(graph, &[inputs, outputs])?);
+        let shape = output_shape(x.shape[0], &self.slides, &[outputs]);
+        let extents = [self.kernel(), &[inputs]].concat();
+        let sums =
+            graph.stage("conv", Role::Anchor("conv"), &shape, Some((ReduceOp::Sum, &extents)), |axes, taps| {
+                x.at(&tap_indices(&self.slides, axes, taps, taps[rank].clone()))
+                    * weight.at(&[taps, &axes[rank + 1..]].concat())
+            })?;
+        winograd::offer(graph, self, &weight, &sums)?;
+        Ok(sums)
+    }
+
+    fn depthwise(&self, graph: &mut Graph) -> Lowered<Value> {
+        let (channels, rank) = (self.channels(), self.slides.len());
+        let (x, weight) = (self.padded(graph)?, self.weights(graph, &[channels])?);
+        let (role, shape) = (Role::Anchor("depthwise_conv"), output_shape(x.shape[0], &self.slides, &[channels]));
+        graph.stage("conv", role, &shape, Some((ReduceOp::Sum, self.kernel())), |axes, taps| {
+            let channel = &axes[rank + 1..];
+            x.at(&tap_indices(&self.slides, axes, taps, channel[0].clone())) * weight.at(&[taps, channel].concat())
+        })
+    }
+
+    /// The output's channels are two axes, group and channel, so that no index divides.
+    fn grouped(&self, graph: &mut Graph) -> Lowered<Value> {
+        let (groups, outputs, inputs) = (self.weight.shape[0], self.weight.shape[1], self.weight.shape[2]);
+        let (x, weight) = (self.padded(graph)?, self.weights(graph, &[groups, inputs, outputs])?);
+        let (shape, rank) = (output_shape(x.shape[0], &self.slides, &[groups, outputs]), self.slides.len());
+        let extents = [self.kernel(), &[inputs]].concat();
+        graph.stage("conv", Role::Anchor("grouped_conv"), &shape, Some((ReduceOp::Sum, &extents)), |axes, taps| {
+            let (group, input, output) = (axes[rank + 1].clone(), taps[rank].clone(), axes[rank + 2].clone());
+            let element = x.at(&tap_indices(&self.slides, axes, taps, group.clone() * inputs + input.clone()));
+            element * weight.at(&[&taps[..rank], &[group, input, output]].concat())
+        })
+    }
+}

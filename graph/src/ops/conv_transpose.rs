@@ -1,0 +1,119 @@
+//! Transposed convolution, without the zeros that its textbook form inserts between inputs.
+//!
+//! Input `i` reaches output `o` through tap `k` when `i * stride + k == o + before`. Writing `o` as
+//! `q * stride + phase`, each phase uses every `stride`-th tap, and is an ordinary convolution over `q`.
+
+use foresee_program::ReduceOp;
+
+use super::Op;
+use super::conv::{Convolution, operands};
+use super::window::{self, Slide};
+use crate::error::{Lowered, require};
+use crate::ir::{Formula, Graph, Index, Role, Value, volume};
+
+pub(super) fn conv_transpose(op: &mut Op) -> Lowered<Value> {
+    let (x, weight, _) = operands(op)?;
+    let weight = weight.permute(&[0, 2, 1].into_iter().chain(3..weight.rank()).collect::<Vec<_>>())?;
+    let (mut slides, mode) = window::declared(op, &x, &weight.shape[3..])?;
+    let (rank, asked) = (slides.len(), op.ints("output_shape")?);
+    let extra = window::setting(op, "output_padding", rank, 0)?;
+    if let Some(asked) = &asked {
+        require!(asked.len() >= rank && volume(asked)? > 0, "output_shape is {asked:?}, for {rank} spatial axes");
+    }
+    for (k, slide) in slides.iter_mut().enumerate() {
+        let full = (slide.input - 1) * slide.stride + slide.span() + extra[k];
+        let same = mode.starts_with("SAME").then_some(slide.input * slide.stride);
+        slide.output = full - slide.before - slide.after;
+        if let Some(output) = asked.as_ref().map(|asked| asked[asked.len() - rank + k]).or(same) {
+            let total = (full - output).max(0);
+            slide.before = if mode == "SAME_UPPER" { total / 2 } else { total - total / 2 };
+            slide.output = output;
+        }
+        require!(slide.output > 0, "the pads leave no output");
+        if slide.input == 1 {
+            // With one input the stride is moot, and this one leaves a single tap for each output.
+            slide.stride = slide.span().max(slide.output + slide.before);
+        }
+    }
+    volume(&slides.iter().map(|slide| slide.output).collect::<Vec<_>>())?;
+    Convolution { x, weight, bias: op.optional(2), slides, transposed: true }.finish(op)
+}
+
+/// One spatial axis in phases.
+struct Phased {
+    slide: Slide,
+    steps: i64,
+    phases: i64,
+    taps: i64,
+}
+
+impl Phased {
+    fn new(slide: Slide) -> Phased {
+        let in_strides = |length: i64| (length + slide.stride - 1) / slide.stride;
+        Phased {
+            slide,
+            steps: in_strides(slide.output),
+            phases: slide.stride.min(slide.output),
+            taps: in_strides(slide.span()),
+        }
+    }
+
+    /// How far a phase is ahead in the input, and its first tap.
+    fn start(&self, phase: &Index) -> (Index, Index) {
+        (phase.clone() + self.slide.before).div_mod(self.slide.stride)
+    }
+
+    /// The padding before the input, and the padded extent.
+    fn frame(&self) -> (i64, i64) {
+        let ahead = |phase: i64| (phase + self.slide.before) / self.slide.stride;
+        (self.taps - 1 - ahead(0), self.steps + self.taps - 1 + ahead(self.phases - 1) - ahead(0))
+    }
+
+    /// The position in the padded input. Taps count backwards through the kernel, so that this counts forwards.
+    fn position(&self, step: &Index, phase: &Index, tap: &Index) -> Index {
+        step.clone() + self.start(phase).0 + tap.clone() - self.slide.before / self.slide.stride
+    }
+
+    /// The position in the kernel for a phase and a tap, and whether there is a weight there.
+    fn kernel_position(&self, phase: &Index, tap: &Index) -> (Index, Formula) {
+        let dilated = self.start(phase).1 + (Index::from(self.taps - 1) - tap.clone()) * self.slide.stride;
+        let (position, gap) = dilated.div_mod(self.slide.dilation);
+        let exists = Formula::inside(&position, self.slide.kernel).and(Formula::inside(&gap, 1));
+        (position.guarded(self.slide.kernel), exists)
+    }
+}
+
+/// The sums as `[n, spatial.., groups, outputs]`.
+pub(super) fn phases(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
+    let (groups, outputs, inputs) = (conv.weight.shape[0], conv.weight.shape[1], conv.weight.shape[2]);
+    let axes: Vec<Phased> = conv.slides.iter().copied().map(Phased::new).collect();
+    let (rank, batch) = (axes.len(), conv.x.shape[0]);
+    let each = |field: fn(&Phased) -> i64| axes.iter().map(field).collect::<Vec<_>>();
+    let x = window::padded(graph, &conv.x, &axes.iter().map(Phased::frame).collect::<Vec<_>>(), 0.0.into())?;
+
+    let weight_shape = [each(|axis| axis.phases), each(|axis| axis.taps), vec![groups, inputs, outputs]].concat();
+    let weight = graph.stage("weights", Role::Operand, &weight_shape, None, |at, _| {
+        let (kernel, exists): (Vec<_>, Vec<_>) =
+            (0..rank).map(|k| axes[k].kernel_position(&at[k], &at[rank + k])).unzip();
+        let channels = [0, 2, 1].map(|k| at[2 * rank + k].clone());
+        Formula::all(exists).select(conv.weight.at(&[&channels, &kernel[..]].concat()), 0.0)
+    })?;
+
+    let channels = if groups == 1 { vec![outputs] } else { vec![groups, outputs] };
+    let shape = [vec![batch], axes.iter().flat_map(|axis| [axis.steps, axis.phases]).collect(), channels].concat();
+    let extents = [each(|axis| axis.taps), vec![inputs]].concat();
+    let sums =
+        graph.stage("conv", Role::Anchor("conv_transpose"), &shape, Some((ReduceOp::Sum, &extents)), |at, taps| {
+            let group = if groups == 1 { Index::from(0) } else { at[2 * rank + 1].clone() };
+            let phases: Vec<Index> = (0..rank).map(|k| at[2 * k + 2].clone()).collect();
+            let spatial: Vec<Index> =
+                (0..rank).map(|k| axes[k].position(&at[2 * k + 1], &phases[k], &taps[k])).collect();
+            let element = x.at(&[&at[..1], &spatial, &[group.clone() * inputs + taps[rank].clone()]].concat());
+            element
+                * weight.at(&[&phases, &taps[..rank], &[group, taps[rank].clone(), at[at.len() - 1].clone()]].concat())
+        })?;
+
+    // The last step's phases may run past the output's end.
+    let whole = sums.reshape(&[vec![batch], each(|axis| axis.steps * axis.phases), vec![groups * outputs]].concat())?;
+    axes.iter().enumerate().try_fold(whole, |y, (k, axis)| y.slice(k + 1, 0, axis.slide.output, 1))
+}

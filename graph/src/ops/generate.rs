@@ -1,0 +1,66 @@
+//! Operators whose results are constants.
+
+use foresee_program::{DType, MAX_ELEMENTS, Tensor};
+
+use super::Op;
+use crate::error::{Lowered, refuse, require};
+use crate::ir::{Formula, Value};
+
+pub(super) fn constant(op: &mut Op) -> Lowered<Value> {
+    let tensor = if let Some(value) = op.tensor("value")? {
+        return Ok(value);
+    } else if let Some(value) = op.optional_float("value_float")? {
+        Tensor::f32(&[], vec![value])
+    } else if let Some(value) = op.optional_int("value_int")? {
+        Tensor::i64(&[], vec![value])
+    } else if let Some(values) = op.floats("value_floats")? {
+        Tensor::f32(&[values.len() as i64], values)
+    } else if let Some(values) = op.ints("value_ints")? {
+        Tensor::i64(&[values.len() as i64], values)
+    } else {
+        refuse!("only dense numeric constants are supported");
+    };
+    op.graph.known(tensor)
+}
+
+pub(super) fn constant_of_shape(op: &mut Op) -> Lowered<Value> {
+    let shape = op.required_ints(0)?;
+    let value = match op.tensor("value")? {
+        Some(value) => value,
+        None => op.graph.known(Tensor::f32(&[], vec![0.0]))?,
+    };
+    value.reshape(&[])?.broadcast(&shape)
+}
+
+pub(super) fn shape(op: &mut Op) -> Lowered<Value> {
+    let shape = op.input(0)?.shape;
+    let rank = shape.len() as i64;
+    let clamp = |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;
+    let extents = shape.get(clamp(op.int("start", 0)?)..clamp(op.int("end", rank)?)).unwrap_or_default();
+    op.graph.known(Tensor::i64(&[extents.len() as i64], extents.to_vec()))
+}
+
+pub(super) fn size(op: &mut Op) -> Lowered<Value> {
+    let elements = op.input(0)?.elements();
+    op.graph.known(Tensor::i64(&[], vec![elements]))
+}
+
+pub(super) fn range(op: &mut Op) -> Lowered<Value> {
+    op.irrelevant("stash_type");
+    let numbers = [op.known_numbers(0)?, op.known_numbers(1)?, op.known_numbers(2)?];
+    let [&[start], &[limit], &[delta]] = numbers.each_ref().map(Vec::as_slice) else {
+        refuse!("start, limit and delta must each be one number");
+    };
+    let count = ((limit - start) / delta).ceil();
+    require!(delta != 0.0 && count <= MAX_ELEMENTS as f64, "from {start} to {limit} by {delta} is too many steps");
+    let (start, delta) = (op.input(0)?.reshape(&[])?, op.input(2)?.reshape(&[])?);
+    let shape = [count.max(0.0) as i64];
+    op.graph.generate("range", &shape, |axes| Formula::from(&axes[0]).cast(start.dtype) * delta.at(&[]) + start.at(&[]))
+}
+
+pub(super) fn eye_like(op: &mut Op) -> Lowered<Value> {
+    let (x, diagonal) = (op.input(0)?, op.int("k", 0)?);
+    require!(x.rank() == 2, "the input is {:?}, but must be a matrix", x.shape);
+    let dtype: DType = op.optional_int("dtype")?.map_or(Ok(x.dtype), |code| op.dtype(code))?;
+    op.graph.generate("eye", &x.shape, |axes| (Formula::from(&axes[1]) - &axes[0]).equals(diagonal).cast(dtype))
+}

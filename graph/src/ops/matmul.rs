@@ -1,0 +1,98 @@
+//! Matrix products. The right operand is always laid out `[batch.., k, n]`, so that `n` is the vector axis.
+
+use foresee_program::{BinaryOp, DType, ReduceOp, Scalar};
+
+use super::Op;
+use super::arithmetic::combine;
+use super::context::axes_in;
+use crate::error::{Lowered, require};
+use crate::ir::{Formula, Graph, Role, Value, broadcast_shape};
+
+/// `x` without the literal factors that were last applied to it, and their product.
+fn unscaled(graph: &Graph, x: &Value) -> (Value, f32) {
+    let node = &graph[x.node];
+    if let Some(compute) = node.compute().filter(|compute| compute.role == Role::Light)
+        && let Formula::Binary(op @ (BinaryOp::Mul | BinaryOp::Div), source, factor) = &compute.body
+        && let (Formula::Load(source, index), Formula::Literal(Scalar::F32(factor))) = (&**source, &**factor)
+        && factor.is_normal()
+    {
+        let index = index.substitute(&x.index.digits(&node.shape));
+        return (
+            Value { node: *source, index, ..x.clone() },
+            if *op == BinaryOp::Mul { *factor } else { 1.0 / factor },
+        );
+    }
+    (x.clone(), 1.0)
+}
+
+pub(super) fn scaled(graph: &mut Graph, x: &Value, factor: f32) -> Lowered<Value> {
+    if factor == 1.0 { Ok(x.clone()) } else { graph.map("scale", [x], |[x]| x * factor) }
+}
+
+/// The product of `[batch.., m, k]` and `[batch.., k, n]`, with the result's axes in memory in `order` if given.
+pub(super) fn product(graph: &mut Graph, a: &Value, b: &Value, order: Option<Vec<usize>>) -> Lowered<Value> {
+    let ((a_batch, a_matrix), (b_batch, b_matrix)) = (a.shape.split_at(a.rank() - 2), b.shape.split_at(b.rank() - 2));
+    let (m, k, n) = (a_matrix[0], a_matrix[1], b_matrix[1]);
+    require!(k == b_matrix[0], "cannot multiply {:?} by {:?}", a.shape, b.shape);
+    let shape = [&broadcast_shape(&[a_batch, b_batch])?[..], &[m, n]].concat();
+    if a.elements() == 0 || b.elements() == 0 {
+        return graph.generate("zeros", &shape, |_| Formula::number(a.dtype, 0.0));
+    }
+    // Attention scales its queries and keys. That would be a task for each; on the result it is an epilogue.
+    let split = |x: &Value| if graph.is_constant(b) { (x.clone(), 1.0) } else { unscaled(graph, x) };
+    let ((a, a_scale), (b, b_scale)) = (split(a), split(b));
+    let (a, b) = (graph.operand("left", &a)?, graph.operand("right", &b)?);
+    let reduction = Some((ReduceOp::Sum, &[k][..]));
+    let sums = if b.elements() == k * n {
+        let (rows, role) =
+            (a.elements() / k, Role::Anchor(if graph.is_constant(&b) { "dense" } else { "batch_matmul" }));
+        let (a, b) = (a.reshape(&[rows, k])?, b.reshape(&[k, n])?);
+        let sums = graph.stage("matmul", role, &[rows, n], reduction, |axes, k| {
+            a.at(&[axes[0].clone(), k[0].clone()]) * b.at(&[k[0].clone(), axes[1].clone()])
+        })?;
+        sums.reshape(&shape)?
+    } else {
+        let (row, column) = (shape.len() - 2, shape.len() - 1);
+        let order = order.unwrap_or_else(|| (0..shape.len()).collect());
+        graph.laid_out("matmul", Role::Anchor("batch_matmul"), (&shape, &order), reduction, |axes, k| {
+            a.broadcast_at(&[&axes[..column], k].concat())
+                * b.broadcast_at(&[&axes[..row], k, &axes[column..]].concat())
+        })?
+    };
+    scaled(graph, &sums, a_scale * b_scale)
+}
+
+/// The order of a transpose that follows, if it keeps the last axis last. Writing the product in that order
+/// is as fast, and makes the transpose free: this is how attention heads are merged.
+pub(super) fn order_wanted(op: &Op, rank: usize) -> Option<Vec<usize>> {
+    let transpose = op.follower.filter(|node| node.op_type == "Transpose")?;
+    let order = axes_in(&transpose.attribute.iter().find(|attribute| attribute.name == "perm")?.ints, rank).ok()?;
+    (order.len() == rank && order[rank - 1] == rank - 1).then_some(order)
+}
+
+pub(super) fn matmul(op: &mut Op) -> Lowered<Value> {
+    let (a, b) = (op.ranked(0, 1)?, op.ranked(1, 1)?);
+    let left = if a.rank() == 1 { a.along(1, 2)? } else { a.clone() };
+    let right = if b.rank() == 1 { b.along(0, 2)? } else { b.clone() };
+    let rank = left.rank().max(right.rank());
+    let order = order_wanted(op, rank);
+    let y = product(op.graph, &left, &right, order)?;
+    let vector_axes = [(a.rank() == 1).then_some(rank - 2), (b.rank() == 1).then_some(rank - 1)];
+    super::shape::without_axes(&y, &vector_axes.into_iter().flatten().collect::<Vec<_>>())
+}
+
+pub(super) fn gemm(op: &mut Op) -> Lowered<Value> {
+    let matrix = |position: usize, flag: &str| {
+        let x = op.input(position)?;
+        require!(x.rank() == 2, "input {position} is {:?}, but must be a matrix", x.shape);
+        if op.flag(flag, false)? { x.permute(&[1, 0]) } else { Ok(x) }
+    };
+    let (a, b, alpha, beta) =
+        (matrix(0, "transA")?, matrix(1, "transB")?, op.float("alpha", 1.0)?, op.float("beta", 1.0)?);
+    require!(a.dtype == DType::F32 || (alpha, beta) == (1.0, 1.0), "alpha and beta must be 1 for integers");
+    let y = product(op.graph, &a, &b, None)?;
+    let y = scaled(op.graph, &y, alpha)?;
+    let Some(c) = op.optional(2).filter(|_| beta != 0.0) else { return Ok(y) };
+    let c = scaled(op.graph, &c, beta)?.broadcast(&y.shape)?;
+    combine(op.graph, BinaryOp::Add, &y, &c)
+}

@@ -1,0 +1,118 @@
+//! Operators that choose each element from one of several places: joining, padding and masking.
+
+use foresee_program::{MAX_ELEMENTS, UnaryOp};
+
+use super::Op;
+use super::context::{axes_in, axis_in};
+use crate::error::{Lowered, refuse, require};
+use crate::ir::{Formula, Graph, Index, Value, replaced};
+
+pub(super) fn concat(op: &mut Op) -> Lowered<Value> {
+    let parts = op.all_inputs()?;
+    let axis = axis_in(op.required_int("axis")?, parts[0].rank())?;
+    join(op.graph, &parts, axis)
+}
+
+/// One or more parts, end to end along `axis`.
+pub(super) fn join(graph: &mut Graph, parts: &[Value], axis: usize) -> Lowered<Value> {
+    let first = &parts[0];
+    for part in parts {
+        let fits = part.rank() == first.rank() && replaced(&part.shape, axis, 0) == replaced(&first.shape, axis, 0);
+        require!(fits, "cannot join {:?} and {:?} along axis {axis}", first.shape, part.shape);
+    }
+    let filled: Vec<&Value> = parts.iter().filter(|part| part.shape[axis] > 0).collect();
+    if filled.len() <= 1 {
+        return Ok(filled.first().map_or(first, |part| part).clone());
+    }
+    let shape = replaced(&first.shape, axis, filled.iter().map(|part| part.shape[axis]).sum());
+    graph.compute("concat", &shape, &graph.layout(&filled, shape.len()), |axes| bisect(&filled, axis, 0, axes))
+}
+
+/// A balanced tree of choices, so that the depth grows with the logarithm of the number of parts.
+fn bisect(parts: &[&Value], axis: usize, start: i64, axes: &[Index]) -> Formula {
+    if let [part] = parts {
+        return part.at(&replaced(axes, axis, (axes[axis].clone() - start).guarded(part.shape[axis])));
+    }
+    let (low, high) = parts.split_at(parts.len() / 2);
+    let middle = start + low.iter().map(|part| part.shape[axis]).sum::<i64>();
+    Formula::from(&axes[axis]).lt(middle).select(bisect(low, axis, start, axes), bisect(high, axis, middle, axes))
+}
+
+/// The element of `x` at `indices`, or `fill` where they fall outside it.
+pub(super) fn at_or(x: &Value, indices: &[Index], fill: Formula) -> Formula {
+    let inside = Formula::all(indices.iter().zip(&x.shape).map(|(index, &extent)| Formula::inside(index, extent)));
+    let guarded: Vec<Index> = indices.iter().zip(&x.shape).map(|(index, &extent)| index.guarded(extent)).collect();
+    inside.select(x.at(&guarded), fill)
+}
+
+/// The position in `0..extent` that a position outside it copies.
+fn folded(mode: &str, index: &Index, extent: i64) -> Index {
+    match mode {
+        _ if index.is_inside(extent) => index.clone(),
+        "wrap" => index.div_mod(extent).1,
+        "reflect" if extent > 1 => {
+            let from_far_end = Formula::from(index.div_mod(2 * (extent - 1)).1 - (extent - 1));
+            Index::within(Formula::from(extent - 1) - from_far_end.unary(UnaryOp::Abs), extent)
+        }
+        _ => Index::within(Formula::from(index).max(0).min(extent - 1), extent),
+    }
+}
+
+/// `x` with `(before, after)` more elements on each axis; negative amounts crop.
+fn padded(graph: &mut Graph, x: &Value, amounts: &[(i64, i64)], mode: &str, fill: Formula) -> Lowered<Value> {
+    let mut x = x.clone();
+    for (axis, &(before, after)) in amounts.iter().enumerate() {
+        require!(before.unsigned_abs().max(after.unsigned_abs()) <= MAX_ELEMENTS as u64, "the padding is too large");
+        x = x.slice(axis, -before.min(0), x.shape[axis] + before.min(0) + after.min(0), 1)?;
+    }
+    let shape: Vec<i64> =
+        x.shape.iter().zip(amounts).map(|(n, (before, after))| n + before.max(&0) + after.max(&0)).collect();
+    if shape == x.shape {
+        return Ok(x);
+    }
+    require!(mode == "constant" || x.elements() > 0, "an empty tensor has no edge to pad from");
+    graph.compute("pad", &shape, &x.order(), |axes| {
+        let indices: Vec<Index> =
+            axes.iter().zip(amounts).map(|(axis, amount)| axis.clone() - amount.0.max(0)).collect();
+        if mode == "constant" {
+            return at_or(&x, &indices, fill);
+        }
+        x.at(&indices.iter().zip(&x.shape).map(|(index, &extent)| folded(mode, index, extent)).collect::<Vec<_>>())
+    })
+}
+
+pub(super) fn pad(op: &mut Op) -> Lowered<Value> {
+    let (x, mode) = (op.input(0)?, op.choice("mode", &["constant", "reflect", "edge", "wrap"])?);
+    let Some(pads) = op.moved_ints("pads", 1, 11)? else { refuse!("the pads are missing") };
+    let axes = op.known_ints(3)?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| axes_in(&axes, x.rank()))?;
+    require!(pads.len() == 2 * axes.len(), "there are {} pads for {} axes", pads.len(), axes.len());
+    let fill = match op.optional(2).filter(|value| value.elements() > 0) {
+        Some(value) => value.reshape(&[])?.at(&[]),
+        None => Formula::number(x.dtype, if op.opset < 11 { op.float("value", 0.0)? } else { 0.0 }),
+    };
+    let mut amounts = vec![(0, 0); x.rank()];
+    axes.iter().enumerate().for_each(|(k, &axis)| amounts[axis] = (pads[k], pads[k + axes.len()]));
+    padded(op.graph, &x, &amounts, mode, fill)
+}
+
+pub(super) fn center_crop_pad(op: &mut Op) -> Lowered<Value> {
+    let (x, sizes) = (op.input(0)?, op.required_ints(1)?);
+    let axes = op.ints("axes")?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| axes_in(&axes, x.rank()))?;
+    require!(sizes.len() == axes.len() && sizes.iter().all(|&size| size >= 0), "{sizes:?} is no shape for {axes:?}");
+    let mut amounts = vec![(0, 0); x.rank()];
+    for (axis, size) in axes.into_iter().zip(sizes) {
+        let change = size - x.shape[axis];
+        amounts[axis] = (change / 2, change - change / 2);
+    }
+    padded(op.graph, &x, &amounts, "constant", Formula::number(x.dtype, 0.0))
+}
+
+pub(super) fn trilu(op: &mut Op) -> Lowered<Value> {
+    let (x, upper) = (op.ranked(0, 2)?, op.flag("upper", true)?);
+    let diagonal = op.optional(1).map(|k| k.reshape(&[])).transpose()?.map_or(0.into(), |k| k.at(&[]));
+    op.graph.compute("triangle", &x.shape, &x.order(), |axes| {
+        let offset = Formula::from(&axes[x.rank() - 1]) - &axes[x.rank() - 2];
+        let kept = if upper { diagonal.le(offset) } else { offset.le(diagonal) };
+        kept.select(x.at(axes), Formula::number(x.dtype, 0.0))
+    })
+}

@@ -1,0 +1,157 @@
+//! Reductions, and the searches and scans that can be written as reductions.
+
+use foresee_program::{DType, ReduceOp, Scalar, UnaryOp};
+
+use super::Op;
+use super::arithmetic::convert;
+use super::context::{axes_in, axis_in};
+use super::pool::{lp_norm, lp_term};
+use super::shape::without_axes;
+use crate::error::{Lowered, require};
+use crate::ir::{Formula, Graph, Index, Role, Value, replaced};
+
+const CORE: &str = "reduce";
+
+/// Reads the axes, applies `reduce`, which keeps them, and drops them unless asked not to.
+fn over_axes(op: &mut Op, reduce: impl FnOnce(&mut Graph, &Value, &[usize]) -> Lowered<Value>) -> Lowered<Value> {
+    let (x, keep) = (op.input(0)?, op.flag("keepdims", true)?);
+    // The axes became an input at opset 13 for ReduceSum, and at 18 for the others.
+    let axes = op.ints("axes")?.map_or_else(|| op.known_ints(1), |axes| Ok(Some(axes)))?.unwrap_or_default();
+    let all = !op.flag("noop_with_empty_axes", false)? && axes.is_empty();
+    let axes = if all { (0..x.rank()).collect() } else { axes_in(&axes, x.rank())? };
+    let y = reduce(op.graph, &x, &axes)?;
+    if keep { Ok(y) } else { without_axes(&y, &axes) }
+}
+
+/// As [`over_axes`], for a reduction that is computed in floats whatever its input's type.
+fn in_floats(op: &mut Op, reduce: impl FnOnce(&mut Graph, &Value, &[usize]) -> Lowered<Value>) -> Lowered<Value> {
+    over_axes(op, |graph, x, axes| {
+        let floats = convert(graph, x, DType::F32)?;
+        let y = reduce(graph, &floats, axes)?;
+        convert(graph, &y, x.dtype)
+    })
+}
+
+pub(super) fn plain(op: &mut Op, reduction: ReduceOp) -> Lowered<Value> {
+    over_axes(op, |graph, x, axes| {
+        if x.dtype != DType::Bool {
+            return graph.reduce(CORE, reduction, x, axes);
+        }
+        let numbers = convert(graph, x, DType::I64)?;
+        let y = graph.reduce(CORE, reduction, &numbers, axes)?;
+        graph.map("truth", [&y], |[y]| Formula::from(0).lt(y))
+    })
+}
+
+pub(super) fn mean(op: &mut Op) -> Lowered<Value> {
+    over_axes(op, |graph, x, axes| {
+        let is_pool = x.rank() >= 4 && axes.len() == x.rank() - 2 && axes.iter().all(|&axis| axis >= 2);
+        graph.mean(if is_pool { "pool" } else { CORE }, x, axes)
+    })
+}
+
+fn sum_of_powers(op: &mut Op, p: i64) -> Lowered<Value> {
+    over_axes(op, |graph, x, axes| {
+        let terms = graph.map("power", [x], |[x]| lp_term(x, p))?;
+        graph.reduce(CORE, ReduceOp::Sum, &terms, axes)
+    })
+}
+
+pub(super) fn l1(op: &mut Op) -> Lowered<Value> {
+    sum_of_powers(op, 1)
+}
+
+pub(super) fn sum_square(op: &mut Op) -> Lowered<Value> {
+    sum_of_powers(op, 2)
+}
+
+pub(super) fn l2(op: &mut Op) -> Lowered<Value> {
+    in_floats(op, |graph, x, axes| lp_norm(graph, CORE, x, axes, 2))
+}
+
+pub(super) fn log_sum(op: &mut Op) -> Lowered<Value> {
+    in_floats(op, |graph, x, axes| {
+        let sum = graph.reduce(CORE, ReduceOp::Sum, x, axes)?;
+        graph.map("log", [&sum], |[sum]| sum.unary(UnaryOp::Log))
+    })
+}
+
+pub(super) fn log_sum_exp(op: &mut Op) -> Lowered<Value> {
+    in_floats(op, |graph, x, axes| {
+        let max = graph.reduce(CORE, ReduceOp::Max, x, axes)?;
+        // Subtracting an infinite maximum would turn the right answer into NaN.
+        let shift =
+            graph.map("shift", [&max], |[max]| max.clone().unary(UnaryOp::Abs).lt(f32::INFINITY).select(max, 0.0))?;
+        let terms = graph.map("exp", [x, &shift], |[x, shift]| (x - shift).unary(UnaryOp::Exp))?;
+        let sum = graph.reduce(CORE, ReduceOp::Sum, &terms, axes)?;
+        graph.map("log", [&sum, &shift], |[sum, shift]| sum.unary(UnaryOp::Log) + shift)
+    })
+}
+
+/// The first or last position along `axis` of the greatest or least element; the axis keeps extent 1.
+pub(super) fn position_of(graph: &mut Graph, extreme: ReduceOp, x: &Value, axis: usize, last: bool) -> Lowered<Value> {
+    require!(x.shape[axis] > 0, "axis {axis} is empty");
+    let best = graph.reduce(CORE, extreme, x, &[axis])?;
+    let candidates = graph.compute("candidates", &x.shape, &x.order(), |axes| {
+        let is_best = x.at(axes).equals(best.at(axes)).or(x.at(axes).differs(x.at(axes)));
+        is_best.select(&axes[axis], if last { 0 } else { x.shape[axis] - 1 })
+    })?;
+    graph.reduce(CORE, if last { ReduceOp::Max } else { ReduceOp::Min }, &candidates, &[axis])
+}
+
+pub(super) fn arg_extreme(op: &mut Op, extreme: ReduceOp) -> Lowered<Value> {
+    let x = op.input(0)?;
+    let (axis, last) = (op.axis(0, x.rank())?, op.flag("select_last_index", false)?);
+    let y = position_of(op.graph, extreme, &x, axis, last)?;
+    if op.flag("keepdims", true)? { Ok(y) } else { without_axes(&y, &[axis]) }
+}
+
+/// For each element of `shape`, a reduction over the whole of `x`'s `axis`. The cost is quadratic in that axis.
+fn all_pairs(
+    graph: &mut Graph,
+    (x, axis): (&Value, usize),
+    shape: &[i64],
+    reduction: ReduceOp,
+    term: impl FnOnce(&[Index], &[Index]) -> Formula,
+) -> Lowered<Value> {
+    let extents = [x.shape[axis].max(1)];
+    graph.laid_out("scan", Role::Sweep(CORE), (shape, &x.order()), Some((reduction, &extents)), |axes, other| {
+        term(axes, &replaced(axes, axis, other[0].clone()))
+    })
+}
+
+pub(super) fn cumulative(op: &mut Op, reduction: ReduceOp) -> Lowered<Value> {
+    let x = op.input(0)?;
+    let axis = axis_in(op.known_int(1)?, x.rank())?;
+    let (exclusive, reverse) = (op.flag("exclusive", false)?, op.flag("reverse", false)?);
+    all_pairs(op.graph, (&x, axis), &x.shape, reduction, |own, other| {
+        let (early, late) = if reverse { (&own[axis], &other[axis]) } else { (&other[axis], &own[axis]) };
+        let counts = if exclusive { Formula::from(early).lt(late) } else { Formula::from(early).le(late) };
+        counts.select(x.at(other), Formula::Literal(Scalar::identity(reduction, x.dtype)))
+    })
+}
+
+pub(super) fn top_k(op: &mut Op) -> Lowered<Value> {
+    let x = op.input(0)?;
+    let (axis, largest) = (op.axis(-1, x.rank())?, op.flag("largest", true)?);
+    let count = if op.opset < 10 { op.required_int("k")? } else { op.known_int(1)? };
+    require!((0..=x.shape[axis]).contains(&count), "cannot take {count} of {} elements", x.shape[axis]);
+    // The result is always sorted, which either setting allows.
+    op.irrelevant("sorted");
+    // NaN counts as infinity, so that the ranks are distinct.
+    let keys = match x.dtype {
+        DType::F32 => op.graph.map("keys", [&x], |[x]| x.clone().differs(&x).select(f32::INFINITY, x))?,
+        _ => x.clone(),
+    };
+    let ranks = all_pairs(op.graph, (&x, axis), &x.shape, ReduceOp::Sum, |own, other| {
+        let beats = if largest { keys.at(own).lt(keys.at(other)) } else { keys.at(other).lt(keys.at(own)) };
+        beats.or(keys.at(own).equals(keys.at(other)).and(Formula::from(&other[axis]).lt(&own[axis]))).cast(DType::I64)
+    })?;
+    let shape = replaced(&x.shape, axis, count);
+    let holder = |own: &[Index], other: &[Index]| ranks.at(other).equals(&own[axis]).select(&other[axis], 0);
+    let indices = all_pairs(op.graph, (&x, axis), &shape, ReduceOp::Max, holder)?;
+    op.extra_outputs.push(indices.clone());
+    op.graph.compute("top", &shape, &x.order(), |axes| {
+        x.at(&replaced(axes, axis, Index::within(indices.at(axes), x.shape[axis])))
+    })
+}

@@ -1,0 +1,238 @@
+//! Resizing, one axis at a time, from tables of positions and weights that are worked out on import.
+
+use foresee_program::{ReduceOp, Tensor};
+
+use super::Op;
+use super::context::axes_in;
+use crate::error::{Lowered, refuse, require};
+use crate::ir::{Formula, Graph, Index, Role, Value, replaced};
+
+/// The most entries in one axis's table.
+const MAX_TABLE: f64 = (1 << 22) as f64;
+
+struct Method {
+    mode: &'static str,
+    coordinates: &'static str,
+    rounding: &'static str,
+    cubic: f64,
+    antialias: bool,
+    exclude_outside: bool,
+    extrapolation: f32,
+}
+
+/// What happens to one axis.
+#[derive(Clone, Copy)]
+struct Stretch {
+    axis: usize,
+    input: i64,
+    output: i64,
+    /// The scale as a fraction, so that whole positions come out exactly.
+    ratio: (f64, f64),
+    region: (f64, f64),
+}
+
+impl Method {
+    /// Where in the input an output comes from.
+    fn source(&self, stretch: &Stretch, output: i64) -> f64 {
+        let (x, input, (over, under)) = (output as f64, stretch.input as f64, stretch.ratio);
+        let length = input * over / under;
+        let centred = (x + 0.5) * under / over - 0.5;
+        let (start, end) = stretch.region;
+        match self.coordinates {
+            "asymmetric" => x * under / over,
+            "tf_half_pixel_for_nn" => centred + 0.5,
+            "half_pixel_symmetric" => centred + input / 2.0 * (1.0 - stretch.output as f64 / length),
+            "align_corners" | "pytorch_half_pixel" if stretch.output == 1 => 0.0,
+            "align_corners" => x * (input - 1.0) / (length - 1.0),
+            "tf_crop_and_resize" if stretch.output == 1 => (start + end) / 2.0 * (input - 1.0),
+            "tf_crop_and_resize" => start * (input - 1.0) + x * (end - start) * (input - 1.0) / (length - 1.0),
+            _ => centred,
+        }
+    }
+
+    fn nearest(&self, stretch: &Stretch, source: f64) -> i64 {
+        let position = match self.rounding {
+            "round_prefer_floor" => (source - 0.5).ceil(),
+            "round_prefer_ceil" => (source + 0.5).floor(),
+            "ceil" => source.ceil(),
+            "by_direction" if stretch.output < stretch.input => source.ceil(),
+            _ => source.floor(),
+        };
+        (position as i64).clamp(0, stretch.input - 1)
+    }
+
+    /// The filter's weight at this distance from its centre.
+    fn filter(&self, distance: f64) -> f64 {
+        let (d, a) = (distance.abs(), self.cubic);
+        match self.mode {
+            "linear" => (1.0 - d).max(0.0),
+            _ if d <= 1.0 => ((a + 2.0) * d - (a + 3.0)) * d * d + 1.0,
+            _ if d < 2.0 => a * (((d - 5.0) * d + 8.0) * d - 4.0),
+            _ => 0.0,
+        }
+    }
+
+    fn pick(&self, graph: &mut Graph, x: &Value, stretch: &Stretch, sources: &[f64]) -> Lowered<Value> {
+        let Stretch { axis, input, output, .. } = *stretch;
+        let picks: Vec<i64> = sources.iter().map(|&source| self.nearest(stretch, source)).collect();
+        let (shape, times) = (replaced(&x.shape, axis, output), output / input);
+        if times > 0 && picks.iter().zip(0..).all(|(&pick, position)| pick == position / times) {
+            return x.view(&shape, |axes| replaced(axes, axis, axes[axis].div_mod(times).0));
+        }
+        let picks = graph.known(Tensor::i64(&[output], picks))?;
+        let source = |axes: &[Index]| Index::within(picks.at(&axes[axis..=axis]), input);
+        graph.compute("resize", &shape, &x.order(), |axes| x.at(&replaced(axes, axis, source(axes))))
+    }
+
+    fn blend(&self, graph: &mut Graph, x: &Value, stretch: &Stretch, sources: &[f64]) -> Lowered<Value> {
+        let Stretch { axis, input, output, ratio, .. } = *stretch;
+        // Shrinking without aliasing widens the filter by as much.
+        let width = if self.antialias { (ratio.1 / ratio.0).max(1.0) } else { 1.0 };
+        let reach = (if self.mode == "linear" { width } else { 2.0 * width }).ceil();
+        require!(2.0 * reach * output as f64 <= MAX_TABLE, "the filter for axis {axis} is too large");
+        let taps = 2 * reach as i64;
+        let (mut positions, mut weights) = (Vec::new(), Vec::new());
+        for &source in sources {
+            let row: Vec<f64> = (0..taps).map(|tap| source.floor() - reach + 1.0 + tap as f64).collect();
+            let counts = |position: f64| !self.exclude_outside || (0.0..input as f64).contains(&position);
+            let weight =
+                |&position: &f64| if counts(position) { self.filter((position - source) / width) } else { 0.0 };
+            let total: f64 = row.iter().map(weight).sum();
+            weights.extend(row.iter().map(|position| (weight(position) / total) as f32));
+            positions.extend(row.iter().map(|&position| (position as i64).clamp(0, input - 1)));
+        }
+        let positions = graph.known(Tensor::i64(&[output, taps], positions))?;
+        let weights = graph.known(Tensor::f32(&[output, taps], weights))?;
+        let term = |axes: &[Index], tap: Index| {
+            let entry = [axes[axis].clone(), tap];
+            x.at(&replaced(axes, axis, Index::within(positions.at(&entry), input))) * weights.at(&entry)
+        };
+        let (shape, order) = (replaced(&x.shape, axis, output), x.order());
+        if taps > 4 {
+            let reduction = Some((ReduceOp::Sum, &[taps][..]));
+            return graph.laid_out("resize", Role::Sweep("pool"), (&shape, &order), reduction, |axes, k| {
+                term(axes, k[0].clone())
+            });
+        }
+        graph.compute("resize", &shape, &order, |axes| {
+            (1..taps).fold(term(axes, 0.into()), |sum, k| sum + term(axes, k.into()))
+        })
+    }
+
+    fn apply(&self, graph: &mut Graph, x: &Value, stretches: &[Stretch]) -> Lowered<Value> {
+        let mut y = x.clone();
+        for stretch in stretches {
+            let Stretch { axis, input, output, .. } = *stretch;
+            require!(
+                input > 0 && output > 0 && output as f64 <= MAX_TABLE,
+                "cannot resize {input} elements to {output}"
+            );
+            let sources: Vec<f64> = (0..output).map(|position| self.source(stretch, position)).collect();
+            if stretch.ratio.0 == stretch.ratio.1 && stretch.region == (0.0, 1.0) {
+                continue;
+            }
+            y = if self.mode == "nearest" {
+                self.pick(graph, &y, stretch, &sources)?
+            } else {
+                self.blend(graph, &y, stretch, &sources)?
+            };
+            if self.coordinates == "tf_crop_and_resize" {
+                let inside = sources.iter().map(|source| (0.0..=(input - 1) as f64).contains(source)).collect();
+                let inside = graph.known(Tensor::bool(&[output], inside))?.along(axis, y.rank())?;
+                let outside = Formula::number(y.dtype, self.extrapolation);
+                y = graph.map("crop", [&inside, &y], |[inside, y]| inside.select(y, outside))?;
+            }
+        }
+        Ok(y)
+    }
+}
+
+fn by_scale(x: &Value, axis: usize, scale: f64) -> Stretch {
+    // The product is rounded as runtimes round it: 0.7 is stored a little low, yet 10 elements become 7.
+    let output = (x.shape[axis] as f32 * scale as f32) as i64;
+    Stretch { axis, input: x.shape[axis], output, ratio: (scale, 1.0), region: (0.0, 1.0) }
+}
+
+/// Upsample, and Resize at opset 10.
+pub(super) fn upsample(op: &mut Op) -> Lowered<Value> {
+    let (x, mode) = (op.input(0)?, op.choice("mode", &["nearest", "linear"])?);
+    let scales = match op.floats("scales")? {
+        Some(scales) => scales.into_iter().map(f64::from).collect(),
+        None => op.known_numbers(1)?,
+    };
+    require!(scales.len() == x.rank(), "there are {} scales for {} axes", scales.len(), x.rank());
+    let (coordinates, rounding) = ("asymmetric", "by_direction");
+    let method = Method {
+        mode,
+        coordinates,
+        rounding,
+        cubic: 0.0,
+        antialias: false,
+        exclude_outside: false,
+        extrapolation: 0.0,
+    };
+    method.apply(
+        op.graph,
+        &x,
+        &scales.iter().enumerate().map(|(axis, &scale)| by_scale(&x, axis, scale)).collect::<Vec<_>>(),
+    )
+}
+
+const COORDINATES: &[&str] = &[
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+];
+
+pub(super) fn resize(op: &mut Op) -> Lowered<Value> {
+    if op.opset < 11 {
+        return upsample(op);
+    }
+    let method = Method {
+        mode: op.choice("mode", &["nearest", "linear", "cubic"])?,
+        coordinates: op.choice("coordinate_transformation_mode", COORDINATES)?,
+        rounding: op.choice("nearest_mode", &["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])?,
+        cubic: op.float("cubic_coeff_a", -0.75)?.into(),
+        antialias: op.flag("antialias", false)?,
+        exclude_outside: op.flag("exclude_outside", false)?,
+        extrapolation: op.float("extrapolation_value", 0.0)?,
+    };
+    let policy = op.choice("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"])?;
+    let x = op.input(0)?;
+    let axes = op.ints("axes")?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| axes_in(&axes, x.rank()))?;
+    let (region, scales, sizes) = (op.known_numbers(1)?, op.known_numbers(2)?, op.known_numbers(3)?);
+    let mut stretches: Vec<Stretch> = if scales.is_empty() && sizes.len() == axes.len() {
+        let ratios: Vec<(f64, f64)> =
+            sizes.iter().zip(&axes).map(|(&size, &axis)| (size, x.shape[axis] as f64)).collect();
+        let by_size = |a: &&(f64, f64), b: &&(f64, f64)| (a.0 / a.1).total_cmp(&(b.0 / b.1));
+        let common = match policy {
+            "not_larger" => ratios.iter().min_by(by_size),
+            "not_smaller" => ratios.iter().max_by(by_size),
+            _ => None,
+        };
+        let stretch = |(&axis, own): (&usize, &(f64, f64))| {
+            let (input, ratio) = (x.shape[axis], *common.unwrap_or(own));
+            Stretch {
+                axis,
+                input,
+                output: (input as f64 * ratio.0 / ratio.1).round() as i64,
+                ratio,
+                region: (0.0, 1.0),
+            }
+        };
+        axes.iter().zip(&ratios).map(stretch).collect()
+    } else if sizes.is_empty() && scales.len() == axes.len() {
+        axes.iter().zip(scales).map(|(&axis, scale)| by_scale(&x, axis, scale)).collect()
+    } else {
+        refuse!("either the scales or the sizes must be given, one for each of {} axes", axes.len());
+    };
+    if method.coordinates == "tf_crop_and_resize" {
+        require!(region.len() == 2 * axes.len(), "the region has {} numbers for {} axes", region.len(), axes.len());
+        stretches.iter_mut().enumerate().for_each(|(k, stretch)| stretch.region = (region[k], region[axes.len() + k]));
+    }
+    method.apply(op.graph, &x, &stretches)
+}

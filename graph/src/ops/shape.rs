@@ -1,0 +1,162 @@
+//! Operators that only change how a buffer is viewed. They cost nothing until something reads the view.
+
+use foresee_program::{MAX_ELEMENTS, Tensor};
+
+use super::Op;
+use super::context::{axes_in, axis_in};
+use crate::error::{Lowered, refuse, require};
+use crate::ir::{Value, broadcast_shape, volume};
+
+pub(super) fn reshape(op: &mut Op) -> Lowered<Value> {
+    let (x, asked, allow_zero) = (op.input(0)?, op.required_ints(1)?, op.flag("allowzero", false)?);
+    let mut shape = asked.clone();
+    for (axis, extent) in shape.iter_mut().enumerate().filter(|(_, extent)| **extent == 0 && !allow_zero) {
+        require!(axis < x.rank(), "cannot reshape {:?} to {asked:?}", x.shape);
+        *extent = x.shape[axis];
+    }
+    if let Some(free) = shape.iter().position(|&extent| extent == -1) {
+        shape[free] = 1;
+        let rest = volume(&shape)?;
+        require!(rest > 0 && x.elements() % rest == 0, "cannot reshape {:?} to {asked:?}", x.shape);
+        shape[free] = x.elements() / rest;
+    }
+    x.reshape(&shape)
+}
+
+/// `x` as a matrix whose rows are its axes before `axis`.
+pub(super) fn as_matrix(x: &Value, axis: usize) -> Lowered<Value> {
+    x.reshape(&[x.shape[..axis].iter().product(), x.shape[axis..].iter().product()])
+}
+
+pub(super) fn flatten(op: &mut Op) -> Lowered<Value> {
+    let (x, axis) = (op.input(0)?, op.int("axis", 1)?);
+    as_matrix(&x, if axis == x.rank() as i64 { x.rank() } else { axis_in(axis, x.rank())? })
+}
+
+/// `x` without `axes`, which have extent 1.
+pub(super) fn without_axes(x: &Value, axes: &[usize]) -> Lowered<Value> {
+    x.reshape(&(0..x.rank()).filter(|axis| !axes.contains(axis)).map(|axis| x.shape[axis]).collect::<Vec<_>>())
+}
+
+pub(super) fn squeeze(op: &mut Op) -> Lowered<Value> {
+    let x = op.input(0)?;
+    let axes = match op.moved_ints("axes", 1, 13)? {
+        Some(axes) => axes_in(&axes, x.rank())?,
+        None => (0..x.rank()).filter(|&axis| x.shape[axis] == 1).collect(),
+    };
+    require!(axes.iter().all(|&axis| x.shape[axis] == 1), "cannot squeeze axes {axes:?} of {:?}", x.shape);
+    without_axes(&x, &axes)
+}
+
+pub(super) fn unsqueeze(op: &mut Op) -> Lowered<Value> {
+    let x = op.input(0)?;
+    let Some(axes) = op.moved_ints("axes", 1, 13)? else { refuse!("the axes are missing") };
+    let mut axes = axes_in(&axes, x.rank() + axes.len())?;
+    axes.sort_unstable();
+    let mut shape = x.shape.clone();
+    axes.into_iter().for_each(|axis| shape.insert(axis, 1));
+    x.reshape(&shape)
+}
+
+pub(super) fn transpose(op: &mut Op) -> Lowered<Value> {
+    let x = op.input(0)?;
+    let order = op.ints("perm")?.unwrap_or_else(|| (0..x.rank() as i64).rev().collect());
+    require!(order.len() == x.rank(), "perm is {order:?}, but the input is {:?}", x.shape);
+    x.permute(&axes_in(&order, x.rank())?)
+}
+
+pub(super) fn expand(op: &mut Op) -> Lowered<Value> {
+    let (x, shape) = (op.input(0)?, op.required_ints(1)?);
+    x.broadcast(&broadcast_shape(&[&x.shape, &shape])?)
+}
+
+pub(super) fn tile(op: &mut Op) -> Lowered<Value> {
+    let (x, repeats) = (op.input(0)?, op.required_ints(1)?);
+    require!(repeats.len() == x.rank(), "the repeats are {repeats:?}, but the input is {:?}", x.shape);
+    let shape: Vec<i64> = x.shape.iter().zip(&repeats).map(|(extent, times)| extent.saturating_mul(*times)).collect();
+    x.view(&shape, |axes| axes.iter().zip(&x.shape).map(|(axis, &extent)| axis.div_mod(extent).1).collect())
+}
+
+pub(super) fn slice(op: &mut Op) -> Lowered<Value> {
+    let mut x = op.input(0)?;
+    let (Some(starts), Some(ends)) = (op.moved_ints("starts", 1, 10)?, op.moved_ints("ends", 2, 10)?) else {
+        refuse!("the starts or the ends are missing");
+    };
+    let axes = op.moved_ints("axes", 3, 10)?.unwrap_or_else(|| (0..starts.len() as i64).collect());
+    let steps = op.known_ints(4)?.unwrap_or_else(|| vec![1; starts.len()]);
+    require!(
+        [ends.len(), axes.len(), steps.len()] == [starts.len(); 3],
+        "starts, ends, axes and steps differ in length"
+    );
+    for (k, axis) in axes_in(&axes, x.rank())?.into_iter().enumerate() {
+        let (extent, step) = (x.shape[axis], steps[k].clamp(-MAX_ELEMENTS, MAX_ELEMENTS));
+        require!(step != 0, "a step is 0");
+        let [start, end] = [starts[k], ends[k]].map(|position| if position < 0 { position + extent } else { position });
+        let (start, distance) = if step > 0 {
+            (start.clamp(0, extent), end.clamp(0, extent) - start.clamp(0, extent))
+        } else {
+            let start = start.max(0).min(extent - 1);
+            (start, start - end.clamp(-1, extent))
+        };
+        x = x.slice(axis, start, (distance.max(0) + step.abs() - 1) / step.abs(), step)?;
+    }
+    Ok(x)
+}
+
+pub(super) fn split(op: &mut Op) -> Lowered<Value> {
+    let x = op.input(0)?;
+    let axis = op.axis(0, x.rank())?;
+    let (extent, count) = (x.shape[axis], op.output_count() as i64);
+    require!(op.int("num_outputs", count)? == count, "num_outputs differs from the number of outputs, {count}");
+    let each = (extent + count - 1) / count;
+    let even = || (0..count).map(|part| (extent - part * each).clamp(0, each)).collect();
+    let sizes = op.moved_ints("split", 1, 13)?.unwrap_or_else(even);
+    let fits = sizes.iter().all(|size| (0..=extent).contains(size)) && sizes.iter().sum::<i64>() == extent;
+    require!(fits && sizes.len() as i64 == count, "cannot split {extent} into {sizes:?} for {count} outputs");
+    let mut start = 0;
+    for size in sizes {
+        op.extra_outputs.push(x.slice(axis, start, size, 1)?);
+        start += size;
+    }
+    Ok(op.extra_outputs.remove(0))
+}
+
+/// An image's extents, the block size, and whether channels are the outer part of the depth.
+fn blocks(op: &Op, x: &Value) -> Lowered<([i64; 4], i64, bool)> {
+    let (block, channels_first) = (op.required_int("blocksize")?, op.choice("mode", &["DCR", "CRD"])? == "CRD");
+    let [n, c, h, w] = x.shape[..] else { refuse!("the input is {:?}, but must have 4 axes", x.shape) };
+    require!((1..=1 << 12).contains(&block), "the block size {block} is out of range");
+    Ok(([n, c, h, w], block, channels_first))
+}
+
+pub(super) fn depth_to_space(op: &mut Op) -> Lowered<Value> {
+    let x = op.input(0)?;
+    let ([n, depth, h, w], b, channels_first) = blocks(op, &x)?;
+    let c = depth / (b * b);
+    let parts = if channels_first {
+        x.reshape(&[n, c, b, b, h, w])?.permute(&[0, 1, 4, 2, 5, 3])?
+    } else {
+        x.reshape(&[n, b, b, c, h, w])?.permute(&[0, 3, 4, 1, 5, 2])?
+    };
+    parts.reshape(&[n, c, h * b, w * b])
+}
+
+pub(super) fn space_to_depth(op: &mut Op) -> Lowered<Value> {
+    let x = op.input(0)?;
+    let ([n, c, h, w], b, channels_first) = blocks(op, &x)?;
+    let order = if channels_first { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] };
+    x.reshape(&[n, c, h / b, b, w / b, b])?.permute(&order)?.reshape(&[n, c * b * b, h / b, w / b])
+}
+
+pub(super) fn dropout(op: &mut Op) -> Lowered<Value> {
+    // Inference drops nothing, whatever the ratio and the seed.
+    op.irrelevant("ratio");
+    op.irrelevant("seed");
+    op.optional(1);
+    let training = op.known_numbers(2)?.iter().any(|&mode| mode != 0.0);
+    require!(!training || op.known_numbers(1)? == [0.0], "training mode is not supported");
+    let x = op.input(0)?;
+    let kept = op.graph.known(Tensor::bool(&[], vec![true]))?;
+    op.extra_outputs.push(kept.broadcast(&x.shape)?);
+    Ok(x)
+}

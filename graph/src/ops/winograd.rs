@@ -1,0 +1,108 @@
+//! Winograd forms of a 3×3 convolution, which trade multiplications for additions.
+//!
+//! A tile of `m`×`m` outputs is `At [(G w Gt) * (Bt d B)] A`, where `d` is the `m + 2` square of inputs under it.
+//! The matrices come from interpolating at `m + 1` points and at infinity.
+
+use foresee_program::ReduceOp;
+
+use super::conv::Convolution;
+use super::window::{self, Slide};
+use crate::error::Lowered;
+use crate::ir::{Alternative, Formula, Graph, Index, Role, Value};
+
+/// With fewer channels the transforms cost more than the multiplications that they save.
+const MIN_CHANNELS: i64 = 16;
+
+/// The usual ±1 and ±2 spread the matrices' entries over a wider range, and lose more digits for it.
+/// These are exact in binary too, and their symmetry leaves as many zeros.
+const FORMS: [(&str, &[f64]); 2] = [("winograd2", &[0.0, 1.0, -1.0]), ("winograd4", &[0.0, 0.625, -0.625, 1.5, -1.5])];
+
+type Matrix = Vec<Vec<f32>>;
+
+/// `At`, `G` and `Bt`.
+fn matrices(points: &[f64]) -> [Matrix; 3] {
+    let (finite, size) = (points.len(), points.len() + 1);
+    let others = |j: usize| points.iter().enumerate().filter(move |(l, _)| *l != j).map(|(_, point)| *point);
+    // A polynomial's value at infinity is its leading coefficient.
+    let power = |j: usize, exponent: usize, degree: usize| match points.get(j) {
+        Some(point) => point.powi(exponent as i32),
+        None => f64::from(exponent == degree),
+    };
+    let scale = |j: usize| if j < finite { others(j).map(|other| points[j] - other).product() } else { 1.0 };
+    let with_roots = |j: usize| {
+        let one: Vec<f64> = (0..size).map(|k| f64::from(k == 0)).collect();
+        others(j).fold(one, |p, root| (0..size).map(|k| if k > 0 { p[k - 1] } else { 0.0 } - root * p[k]).collect())
+    };
+    let matrix = |rows: usize, columns: usize, entry: &dyn Fn(usize, usize) -> f64| {
+        (0..rows).map(|row| (0..columns).map(|column| (entry(row, column) + 0.0) as f32).collect()).collect()
+    };
+    [
+        matrix(size - 2, size, &|i, j| power(j, i, size - 3)),
+        matrix(size, 3, &|j, k| power(j, k, 2) / scale(j)),
+        matrix(size, size, &|j, k| with_roots(j)[k]),
+    ]
+}
+
+/// Registers the Winograd forms of `sums`, if it has any. `weight` is `[3, 3, inputs, outputs]`.
+pub(super) fn offer(graph: &mut Graph, conv: &Convolution, weight: &Value, sums: &Value) -> Lowered<()> {
+    let is_plain = |slide: &Slide| (slide.kernel, slide.stride, slide.dilation) == (3, 1, 1);
+    let fits = conv.slides.len() == 2
+        && conv.slides.iter().all(is_plain)
+        && weight.shape[2].min(weight.shape[3]) >= MIN_CHANNELS;
+    if fits && graph.is_constant(weight) && !graph.is_constant(&conv.x) {
+        for (name, points) in FORMS {
+            let [output, matrix, input] = matrices(points);
+            let result = stages(graph, conv, weight, &input, &output)?.node;
+            graph.alternatives.push(Alternative { name, anchor: sums.node, result, weight: weight.node, matrix });
+        }
+    }
+    Ok(())
+}
+
+fn sum(
+    graph: &mut Graph,
+    name: &'static str,
+    shape: [i64; 4],
+    terms: i64,
+    term: impl FnOnce([Index; 5]) -> Formula,
+) -> Lowered<Value> {
+    graph.stage(name, Role::Operand, &shape, Some((ReduceOp::Sum, &[terms])), |axes, k| {
+        term(std::array::from_fn(|position| axes.get(position).unwrap_or(&k[0]).clone()))
+    })
+}
+
+fn stages(graph: &mut Graph, conv: &Convolution, weight: &Value, input: &Matrix, output: &Matrix) -> Lowered<Value> {
+    let (m, size) = (output.len() as i64, input.len() as i64);
+    let (batch, inputs, outputs) = (conv.x.shape[0], weight.shape[2], weight.shape[3]);
+    let (rows, columns) = (conv.slides[0], conv.slides[1]);
+    let grid = [batch, (rows.output + m - 1) / m, (columns.output + m - 1) / m];
+    let tiles = grid.iter().product();
+    let frame = [(rows.before, grid[1] * m + 2), (columns.before, grid[2] * m + 2)];
+    let x = window::padded(graph, &conv.x, &frame, 0.0.into())?;
+    let bt = graph.table("bt", &[size, size], input.concat());
+    let at = graph.table("at", &[m, size], output.concat());
+    // The same node as it will be once transformed.
+    let shape = vec![size, size, inputs, outputs];
+    let u = Value { index: Index::identity(&shape), shape, ..weight.clone() };
+
+    let half = sum(graph, "input_rows", [size, size, tiles, inputs], size, |[a, s, p, c, r]| {
+        let tile = p.digits(&grid);
+        bt.at(&[a, r.clone()]) * x.at(&[tile[0].clone(), tile[1].clone() * m + r, tile[2].clone() * m + s, c])
+    })?;
+    let v = sum(graph, "input_tiles", [size, size, tiles, inputs], size, |[a, b, p, c, s]| {
+        bt.at(&[b, s.clone()]) * half.at(&[a, s, p, c])
+    })?;
+    let product = sum(graph, "product", [size, size, tiles, outputs], inputs, |[a, b, p, o, c]| {
+        v.at(&[a.clone(), b.clone(), p, c.clone()]) * u.at(&[a, b, c, o])
+    })?;
+    let half = sum(graph, "output_rows", [m, size, tiles, outputs], size, |[i, b, p, o, a]| {
+        at.at(&[i, a.clone()]) * product.at(&[a, b, p, o])
+    })?;
+    let y = sum(graph, "output_tiles", [m, m, tiles, outputs], size, |[i, j, p, o, b]| {
+        at.at(&[j, b.clone()]) * half.at(&[i, b, p, o])
+    })?;
+    graph.stage("conv", Role::Operand, &[batch, rows.output, columns.output, outputs], None, |axes, _| {
+        let ((row, i), (column, j)) = (axes[1].div_mod(m), axes[2].div_mod(m));
+        y.at(&[i, j, Index::flat(&[axes[0].clone(), row, column], &grid), axes[3].clone()])
+    })
+}
