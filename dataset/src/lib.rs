@@ -1,1 +1,60 @@
-//! Measured records in Parquet.
+//! Measured records, stored with their tasks, networks and machines as a folder of Parquet tables.
+//!
+//! - [`Dataset`] reads a folder, and [`DatasetWriter`] adds [`Record`]s to one, a batch at a time.
+//! - [`build`] fills a dataset with what a [`Proposer`] suggests.
+//! - [`HoldOut`] says which tasks to keep from a model so that a network is new to it.
+//! - [`export_features`] writes feature rows, which a dataset does not store.
+//!
+//! Underneath, `tables` defines the columns, `manifest` lists and checks the files, and `folder` holds the lock and
+//! orders the writes so that a crash loses at most one batch. `docs/datasets.md` describes the format.
+//!
+//! ```
+//! use foresee_dataset::{Dataset, DatasetWriter, Origin, Record, StoredNetwork};
+//! use foresee_measure::{Measurement, Toolchain};
+//! use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Task};
+//! use std::time::Duration;
+//!
+//! let mut dag = DagBuilder::default();
+//! let x = dag.input("x", &[64], DType::F32);
+//! let y = dag.compute("y", &[64], |i| x.at(i.to_vec()) * 2.0);
+//! let task = Task::new("mul", vec!["mul".into()], dag.finish(&[y])?);
+//! let (key, machine) = (task.key(), Machine::generic(Isa::Avx2, 2));
+//!
+//! let folder = tempfile::tempdir()?;
+//! let mut writer = DatasetWriter::open(folder.path(), false)?;
+//! writer.add_machine(&machine)?;
+//! writer.add_tasks(StoredNetwork { name: "double".into(), tasks: vec![(key, 1)] }, &[task])?;
+//! writer.append(vec![Record {
+//!     task: key,
+//!     schedule: Schedule::direct(Vec::new()),
+//!     machine: machine.key(),
+//!     toolchain: Toolchain { compiler: "cc".into(), codegen: 1 },
+//!     origin: Origin::Default,
+//!     measurement: Measurement { timings: vec![Duration::from_millis(500)], ..Measurement::default() },
+//! }])?;
+//!
+//! assert_eq!(Dataset::open(folder.path())?.records()[0].seconds(), Some(0.5));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod build;
+mod columns;
+mod dataset;
+mod error;
+mod export;
+mod folder;
+mod info;
+mod manifest;
+mod record;
+mod split;
+mod tables;
+mod writer;
+
+pub use build::{BuildProgress, BuildSummary, Proposer, build};
+pub use dataset::Dataset;
+pub use error::DatasetError;
+pub use export::{ExportSummary, export_features};
+pub use info::{Counts, Info};
+pub use record::{Origin, Record, StoredNetwork};
+pub use split::HoldOut;
+pub use writer::DatasetWriter;

@@ -1,0 +1,75 @@
+//! Named columns to and from the bytes of a Parquet file.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, ListArray, PrimitiveArray, RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+/// What is wrong with a file's content. The caller knows which file it is.
+pub(crate) type Fault = Box<dyn std::error::Error + Send + Sync>;
+
+pub(crate) fn encode(columns: Vec<(&str, ArrayRef)>) -> Result<Vec<u8>, Fault> {
+    // Every column is declared nullable, or the schema would depend on which rows a part happens to hold.
+    let batch = RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, array)| (name, array, true)))?;
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_dictionary_enabled(false)
+        .set_statistics_enabled(EnabledStatistics::None);
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build()))?;
+    writer.write(&batch)?;
+    Ok(writer.into_inner()?)
+}
+
+/// Joins what `rows` makes of each batch of the file.
+pub(crate) fn decode<T>(content: Vec<u8>, rows: impl Fn(&Columns) -> Result<Vec<T>, Fault>) -> Result<Vec<T>, Fault> {
+    let mut all = Vec::new();
+    for batch in ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(content))?.build()? {
+        all.extend(rows(&Columns(batch?))?);
+    }
+    Ok(all)
+}
+
+pub(crate) fn texts<T: AsRef<str>>(values: impl Iterator<Item = T>) -> ArrayRef {
+    Arc::new(StringArray::from_iter_values(values))
+}
+
+pub(crate) fn optional_texts<'a>(values: impl Iterator<Item = Option<&'a str>>) -> ArrayRef {
+    Arc::new(values.collect::<StringArray>())
+}
+
+pub(crate) fn numbers<T: ArrowPrimitiveType>(values: impl Iterator<Item = Option<T::Native>>) -> ArrayRef {
+    let mut builder = PrimitiveArray::<T>::builder(values.size_hint().0);
+    builder.extend(values);
+    Arc::new(builder.finish())
+}
+
+/// Some rows of a table.
+pub(crate) struct Columns(RecordBatch);
+
+impl Columns {
+    /// Builds one value for each row.
+    pub fn map<T>(&self, row: impl FnMut(usize) -> Result<T, Fault>) -> Result<Vec<T>, Fault> {
+        (0..self.0.num_rows()).map(row).collect()
+    }
+
+    pub fn get<A: Array + 'static>(&self, name: &str) -> Result<&A, Fault> {
+        cast(self.0.column_by_name(name).ok_or_else(|| format!("it has no column `{name}`"))?, name)
+    }
+
+    pub fn texts(&self, name: &str) -> Result<&StringArray, Fault> {
+        self.get(name)
+    }
+
+    /// A column of lists, as a function from a row to its list.
+    pub fn lists<A: Array + Clone + 'static>(&self, name: &str) -> Result<impl Fn(usize) -> Result<A, Fault>, Fault> {
+        let lists: &ListArray = self.get(name)?;
+        Ok(move |row| cast::<A>(&lists.value(row), name).cloned())
+    }
+}
+
+fn cast<'a, A: Array + 'static>(array: &'a ArrayRef, name: &str) -> Result<&'a A, Fault> {
+    array.as_any().downcast_ref().ok_or_else(|| format!("column `{name}` has the type {}", array.data_type()).into())
+}

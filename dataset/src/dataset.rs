@@ -1,0 +1,144 @@
+//! A dataset in memory, and reading one from a folder.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use foresee_program::{Machine, MachineKey, Task, TaskKey};
+use rayon::prelude::*;
+
+use crate::error::{Error, Result};
+use crate::manifest::{Manifest, Part, Table};
+use crate::tables::Row;
+use crate::{Record, StoredNetwork, columns};
+
+/// Records, with the tasks, networks and machines that they refer to.
+#[derive(Clone, Debug, Default)]
+pub struct Dataset {
+    tasks: Vec<Task>,
+    /// A task's position in `tasks`.
+    task_positions: HashMap<TaskKey, usize>,
+    pub(crate) networks: Vec<StoredNetwork>,
+    pub(crate) machines: Vec<Machine>,
+    records: Vec<Record>,
+    /// The positions in `records` of each task's records.
+    record_positions: HashMap<TaskKey, Vec<usize>>,
+}
+
+impl Dataset {
+    /// Reads the dataset in the folder `path`. It takes no lock, and may be called while a writer is at work.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let root = path.as_ref();
+        let read_manifest = || {
+            let reason = if root.exists() { "it has no dataset's manifest.json" } else { "there is no such folder" };
+            Manifest::read(root)?.ok_or_else(|| Error::NotADataset { path: root.into(), reason })
+        };
+        let mut manifest = read_manifest()?;
+        loop {
+            let result = Self::read(root, &manifest);
+            // A writer may have merged the part away since we read the manifest.
+            if matches!(result, Err(Error::MissingPart { .. })) {
+                let newer = read_manifest()?;
+                if newer != manifest {
+                    manifest = newer;
+                    continue;
+                }
+            }
+            return result;
+        }
+    }
+
+    pub(crate) fn read(root: &Path, manifest: &Manifest) -> Result<Self> {
+        let (networks, machines) = (read_table(root, manifest)?, read_table(root, manifest)?);
+        let mut dataset = Self { networks, machines, ..Self::default() };
+        dataset.set_tasks(read_table(root, manifest)?);
+        let records = read_table(root, manifest)?;
+        dataset.check(&records).map_err(|error| Error::corrupt(&Table::Records.folder(root), error))?;
+        dataset.extend(records);
+        Ok(dataset)
+    }
+
+    pub(crate) fn set_tasks(&mut self, tasks: Vec<Task>) {
+        self.task_positions = tasks.iter().enumerate().map(|(position, task)| (task.key(), position)).collect();
+        self.tasks = tasks;
+    }
+
+    /// Checks that the records' tasks and machines are here, so that the dataset needs nothing else to be read.
+    pub(crate) fn check(&self, records: &[Record]) -> Result<()> {
+        let machines: Vec<MachineKey> = self.machines.iter().map(Machine::key).collect();
+        for record in records {
+            self.task(record.task).ok_or(Error::UnknownTask(record.task))?;
+            if !machines.contains(&record.machine) {
+                return Err(Error::UnknownMachine(record.machine.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn extend(&mut self, records: Vec<Record>) {
+        for (position, record) in (self.records.len()..).zip(&records) {
+            self.record_positions.entry(record.task).or_default().push(position);
+        }
+        self.records.extend(records);
+    }
+
+    /// Every record, in the order of writing.
+    pub fn records(&self) -> &[Record] {
+        &self.records
+    }
+
+    /// One task's records on all machines, in the order of writing.
+    pub fn records_of(&self, task: TaskKey) -> impl Iterator<Item = &Record> {
+        self.record_positions.get(&task).into_iter().flatten().map(|&position| &self.records[position])
+    }
+
+    /// Every task, with or without records.
+    pub fn tasks(&self) -> &[Task] {
+        &self.tasks
+    }
+
+    /// The task with this key.
+    pub fn task(&self, key: TaskKey) -> Option<&Task> {
+        self.task_positions.get(&key).map(|&position| &self.tasks[position])
+    }
+
+    /// Every network, once for each size.
+    pub fn networks(&self) -> &[StoredNetwork] {
+        &self.networks
+    }
+
+    /// Every size of the network called `name`. It is an error if there is none.
+    pub fn networks_called(&self, name: &str) -> Result<Vec<&StoredNetwork>> {
+        let sizes: Vec<_> = self.networks.iter().filter(|network| network.is_called(name)).collect();
+        if sizes.is_empty() {
+            let mut known: Vec<String> = self.networks.iter().map(|network| network.name.clone()).collect();
+            known.sort();
+            known.dedup();
+            return Err(Error::UnknownNetwork { name: name.into(), known });
+        }
+        Ok(sizes)
+    }
+
+    /// Every machine.
+    pub fn machines(&self) -> &[Machine] {
+        &self.machines
+    }
+
+    /// The machine with this key.
+    pub fn machine(&self, key: &MachineKey) -> Option<&Machine> {
+        self.machines.iter().find(|machine| machine.key() == *key)
+    }
+}
+
+fn read_table<T: Row>(root: &Path, manifest: &Manifest) -> Result<Vec<T>> {
+    let read_part = |part: &&Part| {
+        let corrupt = |fault| Error::corrupt(&part.path(root), fault);
+        let rows = columns::decode(part.read(root)?, T::from_columns).map_err(corrupt)?;
+        if rows.len() != part.rows {
+            return Err(corrupt(format!("it has {} rows, and the manifest says {}", rows.len(), part.rows).into()));
+        }
+        Ok(rows)
+    };
+    let parts: Vec<&Part> = manifest.parts_of(T::TABLE).collect();
+    let parts: Vec<Vec<T>> = parts.par_iter().map(read_part).collect::<Result<_>>()?;
+    Ok(parts.into_iter().flatten().collect())
+}

@@ -1,0 +1,62 @@
+//! Why a dataset cannot be read, written or built.
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use foresee_measure::{Failure, MeasureError};
+use foresee_program::{MachineKey, TaskKey};
+
+pub(crate) type Error = DatasetError;
+pub(crate) type Result<T, E = DatasetError> = std::result::Result<T, E>;
+
+/// Why a dataset cannot be read, written or built.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its variant and fields")]
+pub enum DatasetError {
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{} is not a dataset: {reason}", path.display())]
+    NotADataset { path: PathBuf, reason: &'static str },
+    #[error("{} has a newer format ({field} {found}) than this Foresee reads ({supported}); upgrade Foresee", path.display())]
+    NewerFormat { path: PathBuf, field: &'static str, found: u64, supported: u64 },
+    #[error("{} is missing, though the dataset's manifest lists it", path.display())]
+    MissingPart { path: PathBuf },
+    #[error("{} is truncated: it has {found} of {expected} bytes", path.display())]
+    Truncated { path: PathBuf, found: usize, expected: usize },
+    #[error("{} is corrupt: {cause}", path.display())]
+    Corrupt { path: PathBuf, cause: String },
+    #[error("cannot write {}: {cause}", path.display())]
+    Encode { path: PathBuf, cause: String },
+    #[error("{} is locked: another process is writing to it", path.display())]
+    Locked { path: PathBuf },
+    #[error("{} is not a dataset and holds other files, such as `{name}`; choose another folder or pass --overwrite", path.display())]
+    Foreign { path: PathBuf, name: String },
+    #[error("task {0} is referred to, but the dataset does not hold it")]
+    UnknownTask(TaskKey),
+    #[error("machine {0} is referred to, but the dataset does not hold it")]
+    UnknownMachine(MachineKey),
+    #[error("the dataset has no network called `{name}`; it has: {}", known.join(", "))]
+    UnknownNetwork { name: String, known: Vec<String> },
+    #[error(transparent)]
+    Measure(#[from] MeasureError),
+    #[error("the measurer gave {found} results for {expected} candidates")]
+    Miscount { found: usize, expected: usize },
+    #[error("all {count} candidates of task {task} failed, the first with {first}")]
+    EverythingFailed { task: TaskKey, count: usize, first: Failure },
+}
+
+impl DatasetError {
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.into(), cause }
+    }
+
+    pub(crate) fn corrupt(path: &Path, cause: impl Display) -> Self {
+        Self::Corrupt { path: path.into(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn encode(path: &Path, cause: impl Display) -> Self {
+        Self::Encode { path: path.into(), cause: cause.to_string() }
+    }
+}

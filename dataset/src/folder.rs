@@ -1,0 +1,127 @@
+//! A locked dataset folder, changed only in ways that survive a crash.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::manifest::{MANIFEST, Manifest, Part, Table};
+
+/// Where a file is written before it gets its name. Parquet readers skip names that start with a dot.
+const PENDING: &str = ".pending";
+
+/// A part that is ready to be written.
+pub(crate) struct NewPart {
+    pub table: Table,
+    pub rows: usize,
+    pub content: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Folder {
+    root: PathBuf,
+    /// The folder itself, locked. The system frees the lock when the process ends, however it ends.
+    handle: File,
+    manifest: Manifest,
+}
+
+impl Folder {
+    pub fn open(root: &Path, overwrite: bool) -> Result<Self> {
+        fs::create_dir_all(root).map_err(Error::io("create the folder", root))?;
+        let handle = File::open(root).map_err(Error::io("open", root))?;
+        match handle.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(Error::Locked { path: root.into() }),
+            Err(TryLockError::Error(error)) => return Err(Error::io("lock", root)(error)),
+        }
+        let mut folder = Self { root: root.into(), handle, manifest: Manifest::empty() };
+        if !overwrite {
+            if let Some(manifest) = Manifest::read(root)? {
+                folder.manifest = manifest;
+                return Ok(folder);
+            }
+            let names = names_in(root).map_err(Error::io("list", root))?;
+            if let Some(name) = names.into_iter().filter(|name| name != PENDING).min() {
+                return Err(Error::Foreign { path: root.into(), name });
+            }
+        }
+        folder.commit(Vec::new(), &[])?;
+        Ok(folder)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Adds parts and drops others, all or none. The files of dropped parts stay until [`Folder::sweep`].
+    pub fn commit(&mut self, added: Vec<NewPart>, dropped: &[Part]) -> Result<()> {
+        let mut manifest = self.manifest.successor();
+        let written = added.into_iter().try_for_each(|NewPart { table, rows, content }| {
+            let part = Part::new(table, manifest.next_number(table), rows, &content);
+            let (folder, path) = (table.folder(&self.root), part.path(&self.root));
+            manifest.parts.push(part);
+            fs::create_dir_all(&folder).map_err(Error::io("create the folder", &folder))?;
+            self.put(&path, &content)?;
+            // The part's name must be on the disk before a manifest that mentions it.
+            File::open(&folder).and_then(|folder| folder.sync_all()).map_err(Error::io("sync", &folder))
+        });
+        manifest.parts.retain(|part| !dropped.contains(part));
+        let committed = written.and_then(|()| {
+            let path = self.root.join(MANIFEST);
+            let content = serde_json::to_vec_pretty(&manifest).map_err(|error| Error::encode(&path, error))?;
+            self.put(&path, &content)
+        });
+        if committed.is_err() {
+            // Gives back the space on a full disk. Whatever remains, the next writer sweeps.
+            let _ = self.sweep();
+            return committed;
+        }
+        self.manifest = manifest;
+        // Readers see the commit already, so it must not be reported as failed. The next commit syncs again.
+        let _ = self.handle.sync_all();
+        Ok(())
+    }
+
+    fn put(&self, path: &Path, content: &[u8]) -> Result<()> {
+        let pending = self.root.join(PENDING);
+        let write = || {
+            let mut file = File::create(&pending)?;
+            file.write_all(content)?;
+            file.sync_data()?;
+            fs::rename(&pending, path)
+        };
+        write().map_err(Error::io("write", path))
+    }
+
+    /// Removes the parts that the manifest does not list: those merged, overwritten, or never committed.
+    pub fn sweep(&self) -> Result<()> {
+        let _ = fs::remove_file(self.root.join(PENDING));
+        for table in Table::ALL {
+            let folder = table.folder(&self.root);
+            fs::create_dir_all(&folder).map_err(Error::io("create the folder", &folder))?;
+            let listed: Vec<PathBuf> = self.manifest.parts_of(table).map(|part| part.path(&self.root)).collect();
+            for name in names_in(&folder).map_err(Error::io("list", &folder))? {
+                let path = folder.join(&name);
+                if Part::is_name(&name) && !listed.contains(&path) {
+                    fs::remove_file(&path).map_err(Error::io("remove", &path))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        // A child that is being spawned shares the handle for a moment, so closing it may not free the lock.
+        let _ = self.handle.unlock();
+    }
+}
+
+fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+}

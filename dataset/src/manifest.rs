@@ -1,0 +1,138 @@
+//! The list of a dataset's files. Replacing it is what commits a write.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use foresee_program::Schedule;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Error, Result};
+
+pub(crate) const MANIFEST: &str = "manifest.json";
+const FORMAT: &str = "foresee-dataset";
+const VERSION: u64 = 1;
+
+/// A folder of Parquet files that have the same columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Table {
+    Tasks,
+    Networks,
+    Machines,
+    Records,
+}
+
+impl Table {
+    pub const ALL: [Self; 4] = [Self::Tasks, Self::Networks, Self::Machines, Self::Records];
+
+    pub fn folder(self, root: &Path) -> PathBuf {
+        root.join(match self {
+            Self::Tasks => "tasks",
+            Self::Networks => "networks",
+            Self::Machines => "machines",
+            Self::Records => "records",
+        })
+    }
+}
+
+/// One Parquet file, never changed once written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub table: Table,
+    pub number: u32,
+    pub rows: usize,
+    bytes: usize,
+    xxh3: String,
+}
+
+impl Part {
+    pub fn new(table: Table, number: u32, rows: usize, content: &[u8]) -> Self {
+        Self { table, number, rows, bytes: content.len(), xxh3: checksum(content) }
+    }
+
+    /// Numbers are padded so that other readers, which sort by name, see the rows in order too.
+    pub fn path(&self, root: &Path) -> PathBuf {
+        self.table.folder(root).join(format!("part-{:08}.parquet", self.number))
+    }
+
+    /// Whether `name` has the form that [`Part::path`] gives.
+    pub fn is_name(name: &str) -> bool {
+        let number = name.strip_prefix("part-").and_then(|rest| rest.strip_suffix(".parquet"));
+        number.is_some_and(|number| number.len() >= 8 && number.bytes().all(|byte| byte.is_ascii_digit()))
+    }
+
+    /// The file's content, checked before any decoder sees it.
+    pub fn read(&self, root: &Path) -> Result<Vec<u8>> {
+        let path = self.path(root);
+        let content = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(Error::MissingPart { path }),
+            other => other.map_err(Error::io("read", &path))?,
+        };
+        if content.len() < self.bytes {
+            return Err(Error::Truncated { path, found: content.len(), expected: self.bytes });
+        }
+        if checksum(&content) != self.xxh3 {
+            return Err(Error::corrupt(&path, "its checksum is not the one in the manifest"));
+        }
+        Ok(content)
+    }
+}
+
+fn checksum(content: &[u8]) -> String {
+    format!("{:016x}", xxh3_64(content))
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    format: String,
+    version: u64,
+    schedule_version: u64,
+    /// Within a table, in the order of their rows.
+    pub parts: Vec<Part>,
+}
+
+impl Manifest {
+    pub fn empty() -> Self {
+        Self { format: FORMAT.into(), version: VERSION, schedule_version: Schedule::VERSION.into(), parts: Vec::new() }
+    }
+
+    /// Gives nothing if the folder has no manifest, or has something else's.
+    pub fn read(root: &Path) -> Result<Option<Self>> {
+        let path = root.join(MANIFEST);
+        let content = match fs::read(&path) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+            other => other.map_err(Error::io("read", &path))?,
+        };
+        let malformed = |error: serde_json::Error| match error.is_eof() {
+            true => Error::corrupt(&path, format!("it is truncated ({error})")),
+            false => Error::corrupt(&path, error),
+        };
+        // The version is judged first, since a newer format may differ in any other way.
+        let value: serde_json::Value = serde_json::from_slice(&content).map_err(malformed)?;
+        if value["format"] != FORMAT {
+            return Ok(None);
+        }
+        for (field, supported) in [("version", VERSION), ("schedule_version", Schedule::VERSION.into())] {
+            if let Some(found) = value[field].as_u64().filter(|&found| found > supported) {
+                return Err(Error::NewerFormat { path, field, found, supported });
+            }
+        }
+        serde_json::from_value(value).map(Some).map_err(malformed)
+    }
+
+    /// The same parts under this build's versions, which a write may come to depend on.
+    pub fn successor(&self) -> Self {
+        Self { parts: self.parts.clone(), ..Self::empty() }
+    }
+
+    pub fn parts_of(&self, table: Table) -> impl DoubleEndedIterator<Item = &Part> {
+        self.parts.iter().filter(move |part| part.table == table)
+    }
+
+    /// A number that no part of this table has had.
+    pub fn next_number(&self, table: Table) -> u32 {
+        self.parts_of(table).map(|part| part.number.saturating_add(1)).max().unwrap_or(0)
+    }
+}

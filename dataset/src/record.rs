@@ -1,0 +1,81 @@
+//! What a dataset holds besides tasks and machines.
+
+use std::path::Path;
+
+use foresee_graph::Network;
+use foresee_measure::{Measurement, Toolchain};
+use foresee_program::{MachineKey, Schedule, TaskKey};
+use serde::{Deserialize, Serialize};
+
+/// Where a schedule came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The task's default schedule.
+    Default,
+    /// Drawn at random from the search space.
+    Random,
+    /// Proposed by a search.
+    Search,
+}
+
+impl Origin {
+    pub(crate) const ALL: [Self; 3] = [Self::Default, Self::Random, Self::Search];
+
+    /// The name under which it is stored.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Default => "default",
+            Self::Random => "random",
+            Self::Search => "search",
+        }
+    }
+}
+
+/// One schedule of one task, measured once.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    /// The task.
+    pub task: TaskKey,
+    /// The schedule.
+    pub schedule: Schedule,
+    /// The machine that ran it.
+    pub machine: MachineKey,
+    /// What compiled it.
+    pub toolchain: Toolchain,
+    /// Where the schedule came from.
+    pub origin: Origin,
+    /// The timings, or why there are none.
+    pub measurement: Measurement,
+}
+
+impl Record {
+    /// The median timing, or `None` for a failure.
+    pub fn seconds(&self) -> Option<f64> {
+        self.measurement.latency().map(|latency| latency.as_secs_f64())
+    }
+}
+
+/// A network at one size, reduced to its tasks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredNetwork {
+    /// The name, which all its sizes share.
+    pub name: String,
+    /// Each task, and how often the network holds it.
+    pub tasks: Vec<(TaskKey, u32)>,
+}
+
+impl StoredNetwork {
+    /// Whether `name` means this network: its name, or the path of its ONNX file.
+    pub fn is_called(&self, name: &str) -> bool {
+        let file = Path::new(name).file_name().and_then(|file| file.to_str()).unwrap_or(name);
+        self.name == name || self.name == file.strip_suffix(".onnx").unwrap_or(file)
+    }
+}
+
+impl From<&Network> for StoredNetwork {
+    fn from(network: &Network) -> Self {
+        let tasks = network.tasks.iter().enumerate().map(|(index, task)| (task.key(), network.weight(index)));
+        Self { name: network.name.clone(), tasks: tasks.collect() }
+    }
+}

@@ -1,0 +1,142 @@
+//! The one writer of a dataset.
+
+use std::path::Path;
+
+use foresee_graph::Network;
+use foresee_program::{Machine, Task};
+
+use crate::error::{Error, Result};
+use crate::folder::{Folder, NewPart};
+use crate::manifest::{Part, Table};
+use crate::tables::Row;
+use crate::{Dataset, Record, StoredNetwork, columns};
+
+/// A part with this many records is never rewritten, so a dataset under version control grows by whole files.
+const FULL_PART: usize = 4096;
+/// Every commit rewrites the list of parts, so appending merges the small ones once there are this many.
+const MAX_SMALL_PARTS: usize = 128;
+
+/// Adds to a dataset. A call that returns `Ok` has reached the disk, and one that fails has changed nothing.
+#[derive(Debug)]
+pub struct DatasetWriter {
+    folder: Folder,
+    dataset: Dataset,
+}
+
+impl DatasetWriter {
+    /// Creates or resumes the dataset in the folder `path`, and locks it until the writer is dropped.
+    ///
+    /// A folder that is neither empty nor a dataset is refused. With `overwrite` the dataset starts empty whatever
+    /// the folder holds: an older dataset's files are removed, and other files are left alone.
+    pub fn open(path: impl AsRef<Path>, overwrite: bool) -> Result<Self> {
+        let folder = Folder::open(path.as_ref(), overwrite)?;
+        let dataset = Dataset::read(folder.root(), folder.manifest())?;
+        folder.sweep()?;
+        Ok(Self { folder, dataset })
+    }
+
+    /// Everything written so far.
+    pub fn dataset(&self) -> &Dataset {
+        &self.dataset
+    }
+
+    /// Stores a network and its tasks, unless they are there already.
+    pub fn add_network(&mut self, network: &Network) -> Result<()> {
+        self.add_tasks(StoredNetwork::from(network), &network.tasks)
+    }
+
+    /// Stores a network that is known only by its tasks, unless they are there already.
+    pub fn add_tasks(&mut self, network: StoredNetwork, tasks: &[Task]) -> Result<()> {
+        let mut all_tasks = self.dataset.tasks().to_vec();
+        for task in tasks {
+            match all_tasks.iter_mut().find(|stored| stored.key() == task.key()) {
+                Some(stored) => add_variants(stored, task),
+                None => all_tasks.push(task.clone()),
+            }
+        }
+        if let Some(&(key, _)) = network.tasks.iter().find(|(key, _)| all_tasks.iter().all(|task| task.key() != *key)) {
+            return Err(Error::UnknownTask(key));
+        }
+        let mut networks = self.dataset.networks.clone();
+        if !networks.contains(&network) {
+            networks.push(network);
+        } else if all_tasks == self.dataset.tasks() {
+            return Ok(());
+        }
+        self.replace_tables(vec![self.encode(&all_tasks)?, self.encode(&networks)?])?;
+        self.dataset.set_tasks(all_tasks);
+        self.dataset.networks = networks;
+        Ok(())
+    }
+
+    /// Stores a machine, unless it is there already.
+    pub fn add_machine(&mut self, machine: &Machine) -> Result<()> {
+        if self.dataset.machine(&machine.key()).is_none() {
+            let machines = [self.dataset.machines(), std::slice::from_ref(machine)].concat();
+            self.replace_tables(vec![self.encode(&machines)?])?;
+            self.dataset.machines = machines;
+        }
+        Ok(())
+    }
+
+    /// Stores all of the records or none. Their tasks and machines must have been added.
+    pub fn append(&mut self, records: Vec<Record>) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.dataset.check(&records)?;
+        if self.small_parts().len() >= MAX_SMALL_PARTS {
+            self.compact()?;
+        }
+        self.folder.commit(vec![self.encode(&records)?], &[])?;
+        self.dataset.extend(records);
+        Ok(())
+    }
+
+    /// Merges the small files that appending leaves. The records and their order do not change.
+    pub fn compact(&mut self) -> Result<()> {
+        let small = self.small_parts();
+        if small.len() > 1 {
+            let records = self.dataset.records();
+            let merged = &records[records.len() - small.iter().map(|part| part.rows).sum::<usize>()..];
+            let parts = merged.chunks(FULL_PART).map(|records| self.encode(records)).collect::<Result<_>>()?;
+            self.replace(parts, &small)?;
+        }
+        Ok(())
+    }
+
+    /// The parts of the records table that follow its last full one.
+    fn small_parts(&self) -> Vec<Part> {
+        let parts = self.folder.manifest().parts_of(Table::Records);
+        parts.rev().take_while(|part| part.rows < FULL_PART).cloned().collect()
+    }
+
+    fn encode<T: Row>(&self, rows: &[T]) -> Result<NewPart> {
+        let content = T::to_columns(rows).and_then(columns::encode);
+        let content = content.map_err(|fault| Error::encode(&T::TABLE.folder(self.folder.root()), fault))?;
+        Ok(NewPart { table: T::TABLE, rows: rows.len(), content })
+    }
+
+    fn replace_tables(&mut self, parts: Vec<NewPart>) -> Result<()> {
+        let old: Vec<Part> = parts.iter().flat_map(|new| self.folder.manifest().parts_of(new.table)).cloned().collect();
+        self.replace(parts, &old)
+    }
+
+    fn replace(&mut self, new: Vec<NewPart>, old: &[Part]) -> Result<()> {
+        self.folder.commit(new, old)?;
+        // The change is committed, so it must not be reported as failed. The next writer sweeps again.
+        let _ = self.folder.sweep();
+        Ok(())
+    }
+}
+
+/// A task's key ignores its variants, and a later Foresee may know more of them. Old records still need the old ones.
+fn add_variants(stored: &mut Task, task: &Task) {
+    for variant in task.variants() {
+        if stored.variant(&variant.name).is_none()
+            && let Ok(extended) = stored.clone().with_variant(variant.clone())
+        {
+            *stored = extended;
+        }
+    }
+}

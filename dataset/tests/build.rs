@@ -1,0 +1,148 @@
+//! The builder, against a measurer that follows a script.
+
+mod common;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use common::{machine, network, scale, schedule, timed, toolchain};
+use foresee_dataset::{
+    BuildProgress, BuildSummary, Dataset, DatasetError, DatasetWriter, Origin, Proposer, Record, build,
+};
+use foresee_measure::{Batch, FailureKind, MeasureError, Measurement, Measurer, Toolchain};
+use foresee_program::{Machine, Schedule, Task};
+use tempfile::tempdir;
+
+/// Offers this many schedules for each task.
+struct Space(usize);
+
+impl Proposer for Space {
+    fn propose(&mut self, _: &Task, known: &[&Record], count: usize) -> Vec<(Schedule, Origin)> {
+        let fresh =
+            (0..self.0).map(schedule).filter(|schedule| known.iter().all(|record| record.schedule != *schedule));
+        fresh.take(count).map(|schedule| (schedule, Origin::Random)).collect()
+    }
+}
+
+struct Scripted {
+    machine: Machine,
+    toolchain: Toolchain,
+    /// The result for each candidate, by how many came before it.
+    result: fn(usize) -> Measurement,
+    measured: usize,
+    reports: Vec<BuildProgress>,
+}
+
+impl Measurer for Scripted {
+    fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    fn toolchain(&self) -> &Toolchain {
+        &self.toolchain
+    }
+
+    fn measure(&mut self, batch: &Batch<'_>) -> Result<Vec<Measurement>, MeasureError> {
+        let first = self.measured;
+        self.measured += batch.candidates.len();
+        Ok((first..self.measured).map(self.result).collect())
+    }
+}
+
+impl Scripted {
+    fn new(result: fn(usize) -> Measurement) -> Self {
+        Self { machine: machine(), toolchain: toolchain(), result, measured: 0, reports: Vec::new() }
+    }
+
+    /// Builds three tasks, one of which two networks share, and stops once `limit` records are measured.
+    fn build(
+        &mut self,
+        path: &Path,
+        per_task: usize,
+        space: usize,
+        limit: usize,
+    ) -> Result<BuildSummary, DatasetError> {
+        let networks =
+            [network("a", vec![scale(8, 2.0), scale(16, 2.0)]), network("b", vec![scale(16, 2.0), scale(32, 2.0)])];
+        let (stop, mut reports) = (AtomicBool::new(false), Vec::new());
+        let mut progress = |report: BuildProgress| {
+            stop.store(report.measured >= limit, Ordering::Relaxed);
+            reports.push(report);
+        };
+        let result = build(
+            &mut DatasetWriter::open(path, false)?,
+            &networks,
+            per_task,
+            self,
+            &mut Space(space),
+            &stop,
+            &mut progress,
+        );
+        self.reports = reports;
+        result
+    }
+}
+
+fn some_crash(number: usize) -> Measurement {
+    if number % 10 == 9 { Measurement::failed(FailureKind::Crash, "SIGSEGV") } else { timed(5) }
+}
+
+#[test]
+fn an_interrupted_build_has_gone_round_the_tasks_and_resumes_without_repeats() {
+    let (folder, mut measurer) = (tempdir().unwrap(), Scripted::new(some_crash));
+    let summary = measurer.build(folder.path(), 60, 1000, 60).unwrap();
+    assert_eq!((summary.interrupted, summary.records), (true, 60));
+    assert_eq!(Dataset::open(folder.path()).unwrap().info().by_core["scale"].tasks, 2);
+
+    let summary = measurer.build(folder.path(), 60, 1000, usize::MAX).unwrap();
+    assert_eq!(
+        summary,
+        BuildSummary { tasks: 3, records: 180, failed: 18, measured: 120, exhausted: 0, interrupted: false }
+    );
+    assert_eq!(measurer.reports[0], BuildProgress { done: 60, total: 180, ..BuildProgress::default() });
+    let dataset = Dataset::open(folder.path()).unwrap();
+    assert_eq!(dataset.records()[60].task, scale(32, 2.0).key());
+    assert_eq!(
+        dataset.records().iter().map(|record| (record.task, &record.schedule)).collect::<HashSet<_>>().len(),
+        180
+    );
+
+    measurer.build(folder.path(), 60, 1000, usize::MAX).unwrap();
+    assert_eq!(measurer.measured, 180);
+}
+
+#[test]
+fn a_small_space_ends_its_task() {
+    let (folder, mut measurer) = (tempdir().unwrap(), Scripted::new(some_crash));
+    let summary = measurer.build(folder.path(), 100, 30, usize::MAX).unwrap();
+    assert_eq!((summary.records, summary.exhausted), (90, 3));
+    assert_eq!(measurer.reports.last().map(|report| (report.done, report.total)), Some((90, 90)));
+}
+
+#[test]
+fn records_of_another_toolchain_do_not_count_and_are_noticed() {
+    let (folder, mut measurer) = (tempdir().unwrap(), Scripted::new(some_crash));
+    measurer.build(folder.path(), 4, 1000, usize::MAX).unwrap();
+    measurer.toolchain.compiler = "cc 2.0".into();
+    assert_eq!(measurer.build(folder.path(), 4, 1000, usize::MAX).unwrap().measured, 12);
+    let notice = measurer.reports[0].notice.as_ref().unwrap();
+    assert!(["12 stored records", "cc 1.0", "cc 2.0"].iter().all(|part| notice.contains(part)), "{notice}");
+}
+
+#[test]
+fn a_broken_compiler_stops_the_build_at_once_and_uses_up_no_budget() {
+    fn broken(_: usize) -> Measurement {
+        Measurement::failed(FailureKind::Compile, "cc1: out of memory")
+    }
+    let breaks_later = |number| if number < 10 { timed(5) } else { broken(number) };
+    for (result, per_task, stored) in [(broken as fn(usize) -> Measurement, 2, 0), (breaks_later, 10, 10)] {
+        let (folder, mut measurer) = (tempdir().unwrap(), Scripted::new(result));
+        let error = measurer.build(folder.path(), per_task, 1000, usize::MAX).unwrap_err();
+        assert!(error.to_string().contains("cc1: out of memory"), "{error}");
+        assert_eq!(
+            (measurer.measured, Dataset::open(folder.path()).unwrap().records().len()),
+            (stored + per_task, stored)
+        );
+    }
+}
