@@ -1,1 +1,54 @@
-//! Cost models, their scores, and bundles.
+//! Cost models: training them, scoring them, and keeping them as bundles.
+//!
+//! - A [`CostModel`] ranks a task's programs and learns from [`Group`]s of measurements.
+//! - A [`Bundle`] is one: a model for each family, on top of a model for all. `store` saves and loads it.
+//! - [`train`] makes a bundle from a dataset, and [`evaluate`] gives its [`Scores`] on one.
+//!
+//! Underneath, `gbdt` is the histogram trainer, `objective` says what its trees predict, `online` fits them between
+//! the rounds of a search, and `metrics` defines the scores. `docs/models.md` describes the method and the format.
+//!
+//! ```
+//! use foresee_featurize::{Features, featurize_all};
+//! use foresee_graph::FamilyRule;
+//! use foresee_models::{Bundle, Group, Sample};
+//! use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Step, Task};
+//!
+//! let mut dag = DagBuilder::default();
+//! let x = dag.input("x", &[4096], DType::F32);
+//! let y = dag.compute("y", &[4096], |i| x.at(i.to_vec()) * 2.0);
+//! let task = Task::new("elementwise", vec!["Mul".into()], dag.finish(&[y])?);
+//! let machine = Machine::generic(Isa::Avx2, 1);
+//!
+//! let split = |length| Step::Split { stage: 1, iter: 0, lengths: vec![length], inner_first: true };
+//! let schedules: Vec<Schedule> = (2..40).map(|length| Schedule::direct(vec![split(length)])).collect();
+//! let features: Vec<Features> = featurize_all(&task, &schedules, &machine).into_iter().collect::<Result<_, _>>()?;
+//!
+//! let mut bundle = Bundle::scratch(FamilyRule::CoreOp, &machine);
+//! assert_eq!(bundle.score(&task, &schedules, &features), None);
+//!
+//! // Suppose that short inner loops were measured to be the fast ones.
+//! let samples = features.iter().zip(1..).map(|(features, n)| Sample { features, seconds: Some(f64::from(n)) });
+//! bundle.fine_tune("elementwise", &[Group { task: &task, samples: samples.collect() }]);
+//! let scores = bundle.score(&task, &schedules, &features).unwrap();
+//! assert!(scores[0] > scores[30]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod bundle;
+mod cost_model;
+mod error;
+mod evaluate;
+mod examples;
+mod gbdt;
+mod metrics;
+mod objective;
+mod online;
+mod store;
+mod train;
+
+pub use bundle::{Bundle, TrainingData};
+pub use cost_model::{CostModel, Group, Sample};
+pub use error::ModelError;
+pub use evaluate::{EvalOptions, Evaluation, Overlap, evaluate};
+pub use metrics::Scores;
+pub use train::{TrainOptions, train};

@@ -1,0 +1,32 @@
+//! What a search asks of a model.
+
+use foresee_featurize::Features;
+use foresee_program::{Schedule, Task};
+
+/// One measured program.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample<'a> {
+    /// Its feature rows.
+    pub features: &'a Features,
+    /// Its time, or `None` if it failed.
+    pub seconds: Option<f64>,
+}
+
+/// Programs whose times compare: those of one task on one machine.
+#[derive(Clone, Debug)]
+pub struct Group<'a> {
+    /// The task.
+    pub task: &'a Task,
+    /// Its programs, oldest first.
+    pub samples: Vec<Sample<'a>>,
+}
+
+/// Ranks the programs of a task, and learns from measurements as they arrive.
+pub trait CostModel: Send + Sync {
+    /// A score for each program, higher for faster. Scores compare only within a task. `None` means that nothing has
+    /// been learnt that could serve this task.
+    fn score(&self, task: &Task, schedules: &[Schedule], features: &[Features]) -> Option<Vec<f32>>;
+
+    /// Learns from everything that this run has measured in one family.
+    fn fine_tune(&mut self, family: &str, groups: &[Group]);
+}

@@ -1,0 +1,55 @@
+//! Why a bundle cannot be trained, scored, saved or loaded.
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use foresee_dataset::DatasetError;
+use foresee_graph::FamilyRule;
+
+pub(crate) type Result<T, E = ModelError> = std::result::Result<T, E>;
+
+/// Why a bundle cannot be trained, scored, saved or loaded.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its variant and fields")]
+pub enum ModelError {
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{} is not a bundle: {reason}", path.display())]
+    NotABundle { path: PathBuf, reason: &'static str },
+    #[error("{} has a newer format (version {found}) than this Foresee reads ({supported}); upgrade Foresee", path.display())]
+    NewerFormat { path: PathBuf, found: u64, supported: u64 },
+    #[error("{} is truncated: it has {found} of {expected} bytes", path.display())]
+    Truncated { path: PathBuf, found: usize, expected: usize },
+    #[error("{} is corrupt: {cause}", path.display())]
+    Corrupt { path: PathBuf, cause: String },
+    #[error("{} was trained on the features {found}, which differ from this Foresee's {expected}; train it again from its dataset", path.display())]
+    FeatureMismatch { path: PathBuf, found: String, expected: String },
+    #[error("{} holds `{name}`, which is no part of a bundle; choose another folder", path.display())]
+    Foreign { path: PathBuf, name: String },
+    #[error("{} is locked: another process is writing to it", path.display())]
+    Locked { path: PathBuf },
+    #[error("the initial bundle has the family rule {initial}, so it cannot be continued under {wanted}")]
+    RuleMismatch { initial: FamilyRule, wanted: FamilyRule },
+    #[error("the dataset has records from several machines; choose one with --machine:\n  {}", .0.join("\n  "))]
+    SeveralMachines(Vec<String>),
+    #[error("no machine with records matches `{wanted}`; the dataset has:\n  {}", known.join("\n  "))]
+    UnknownMachine { wanted: String, known: Vec<String> },
+    #[error("there is nothing to {0}: no task has two records with different results")]
+    NoData(&'static str),
+    #[error("the bundle has no model for the family `{0}`, and none for all families")]
+    Untrained(String),
+    #[error(transparent)]
+    Dataset(#[from] DatasetError),
+}
+
+impl ModelError {
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.into(), cause }
+    }
+
+    pub(crate) fn corrupt(path: &Path, cause: impl Display) -> Self {
+        Self::Corrupt { path: path.into(), cause: cause.to_string() }
+    }
+}

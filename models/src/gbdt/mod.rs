@@ -1,0 +1,64 @@
+//! Gradient-boosted trees that score a program as the sum over its feature rows.
+
+mod bins;
+mod boost;
+mod grow;
+mod tree;
+mod xgboost;
+
+pub use boost::{BoostParams, Pack};
+use rayon::prelude::*;
+use tree::Tree;
+
+/// Programs that are scored together, so that a tree stays in the first-level cache while their rows pass through it.
+const BLOCK: usize = 32;
+
+/// A sum of regression trees over rows of `width` columns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gbdt {
+    width: usize,
+    trees: Vec<Tree>,
+}
+
+impl Gbdt {
+    /// A model with no trees, which scores everything 0.
+    pub fn new(width: usize) -> Self {
+        Self { width: width.max(1), trees: Vec::new() }
+    }
+
+    /// The number of trees.
+    pub fn len(&self) -> usize {
+        self.trees.len()
+    }
+
+    /// Whether nothing has been learnt.
+    pub fn is_empty(&self) -> bool {
+        self.trees.is_empty()
+    }
+
+    /// Adds the score of each program, given as its rows laid end to end, to its entry of `scores`.
+    pub(crate) fn add_to(&self, programs: &[&[f32]], scores: &mut [f32]) {
+        if self.is_empty() {
+            return;
+        }
+        programs.par_chunks(BLOCK).zip(scores.par_chunks_mut(BLOCK)).for_each(|(programs, scores)| {
+            let rows: Vec<&[f32]> = programs.iter().flat_map(|rows| rows.chunks_exact(self.width)).collect();
+            let mut sums = vec![0.0; rows.len()];
+            for tree in &self.trees {
+                tree.add_to(&rows, &mut sums);
+            }
+            let mut sums = sums.iter();
+            for (program, score) in programs.iter().zip(scores) {
+                *score += sums.by_ref().take(program.len() / self.width).sum::<f32>();
+            }
+        });
+    }
+
+    /// Makes this model the sum of both.
+    pub(crate) fn absorb(&mut self, other: Gbdt) {
+        self.trees.extend(other.trees);
+    }
+}
+
+#[cfg(test)]
+mod tests;

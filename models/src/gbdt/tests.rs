@@ -1,0 +1,140 @@
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+use serde_json::Value;
+
+use super::*;
+
+const WIDTH: usize = 24;
+
+/// Programs whose target is a sum over their rows, which are never labelled one by one.
+struct Problem {
+    programs: Vec<Vec<f32>>,
+    targets: Vec<f32>,
+}
+
+impl Problem {
+    fn new(seed: u64, count: usize) -> Self {
+        let mut rng = Pcg64Mcg::seed_from_u64(seed);
+        let programs: Vec<Vec<f32>> =
+            (0..count).map(|n| (0..WIDTH * (1 + n % 3)).map(|_| rng.random()).collect()).collect();
+        let cost = |row: &[f32]| row[3] - if row[7] > 0.5 && row[20] > 0.3 { 1.0 } else { 0.0 };
+        let targets = programs.iter().map(|rows| rows.chunks(WIDTH).map(cost).sum()).collect();
+        Self { programs, targets }
+    }
+
+    fn packs(&self) -> Vec<Pack<'_>> {
+        self.programs.iter().zip(&self.targets).map(|(rows, &target)| Pack { rows, target, weight: 1.0 }).collect()
+    }
+
+    fn scores(&self, model: &Gbdt) -> Vec<f32> {
+        let mut scores = vec![0.0; self.programs.len()];
+        model.add_to(&self.programs.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut scores);
+        scores
+    }
+
+    /// The share of the targets' variance that the model leaves.
+    fn unexplained(&self, model: &Gbdt) -> f32 {
+        let variance = |values: &[f32]| {
+            let mean = values.iter().sum::<f32>() / values.len() as f32;
+            values.iter().map(|value| (value - mean).powi(2)).sum::<f32>()
+        };
+        let errors: Vec<f32> = self.scores(model).iter().zip(&self.targets).map(|(a, b)| a - b).collect();
+        variance(&errors) / variance(&self.targets)
+    }
+
+    fn fit(&self, params: &BoostParams) -> Gbdt {
+        let mut model = Gbdt::new(WIDTH);
+        model.boost(&[self.packs()], params);
+        model
+    }
+}
+
+fn quick(rounds: usize) -> BoostParams {
+    BoostParams { rounds, depth: 4, learning_rate: 0.2, column_share: 0.8, ..BoostParams::default() }
+}
+
+#[test]
+fn learns_row_costs_from_program_totals() {
+    let left = Problem::new(2, 500).unexplained(&Problem::new(1, 1500).fit(&quick(80)));
+    assert!(left < 0.06, "{left}");
+}
+
+#[test]
+fn training_continues_from_the_present_trees() {
+    let problem = Problem::new(1, 600);
+    let first = problem.fit(&quick(8));
+    let mut second = first.clone();
+    second.boost(&[problem.packs()], &quick(20));
+    assert_eq!(second.trees[..8], first.trees[..]);
+    assert!(problem.unexplained(&second) < problem.unexplained(&first) / 2.0);
+}
+
+#[test]
+fn the_seed_decides_the_model_and_the_thread_count_does_not() {
+    let problem = Problem::new(1, 6000);
+    let fit = |threads, seed| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| problem.fit(&BoostParams { seed, ..quick(5) }))
+    };
+    assert_eq!(fit(1, 7), fit(3, 7));
+    assert_ne!(fit(1, 7), fit(1, 8));
+}
+
+#[test]
+fn programs_of_many_like_rows_do_not_diverge() {
+    let mut problem = Problem::new(1, 200);
+    problem.programs.iter_mut().for_each(|rows| *rows = rows[..WIDTH].repeat(40));
+    problem.targets = problem.programs.iter().map(|rows| rows[3]).collect();
+    assert!(problem.unexplained(&problem.fit(&quick(30))) < 0.05);
+}
+
+#[test]
+fn a_difference_between_groups_is_not_learnt() {
+    let (low, high) = ([0.0; WIDTH], [1.0; WIDTH]);
+    let group = |rows, target| vec![Pack { rows, target, weight: 1.0 }; 50];
+    let mut model = Gbdt::new(WIDTH);
+    model.boost(&[group(&low, 0.0), group(&high, 5.0), Vec::new()], &quick(5));
+    model.boost(&[], &quick(5));
+    assert!(model.is_empty());
+}
+
+/// Walks the saved lists as XGBoost does.
+fn reference_predict(document: &Value, row: &[f32]) -> f32 {
+    let walk = |tree: &Value| {
+        let mut at = 0;
+        loop {
+            let number = tree["split_conditions"][at].as_f64().unwrap() as f32;
+            let value = row[tree["split_indices"][at].as_u64().unwrap() as usize];
+            match tree[if value < number { "left_children" } else { "right_children" }][at].as_u64() {
+                Some(child) => at = child as usize,
+                None => return number,
+            }
+        }
+    };
+    document["learner"]["gradient_booster"]["model"]["trees"].as_array().unwrap().iter().map(walk).sum()
+}
+
+#[test]
+fn saved_trees_predict_the_same() {
+    let problem = Problem::new(1, 101);
+    let model = problem.fit(&quick(10));
+    let bytes = model.to_xgboost_json().unwrap();
+    assert_eq!(Gbdt::from_xgboost_json(&bytes, WIDTH).unwrap(), model);
+    let document = serde_json::from_slice(&bytes).unwrap();
+    for (rows, score) in problem.programs.iter().zip(problem.scores(&model)) {
+        let expected: f32 = rows.chunks(WIDTH).map(|row| reference_predict(&document, row)).sum();
+        assert!((score - expected).abs() < 1e-5, "{score} against {expected}");
+    }
+}
+
+#[test]
+fn malformed_trees_are_refused() {
+    let bytes = Problem::new(1, 100).fit(&quick(2)).to_xgboost_json().unwrap();
+    assert!(Gbdt::from_xgboost_json(&bytes, WIDTH + 1).unwrap_err().contains("24 columns"));
+    for (list, value) in [("left_children", 0), ("right_children", 900), ("split_indices", 24)] {
+        let mut document: Value = serde_json::from_slice(&bytes).unwrap();
+        document["learner"]["gradient_booster"]["model"]["trees"][1][list][0] = value.into();
+        let error = Gbdt::from_xgboost_json(document.to_string().as_bytes(), WIDTH).unwrap_err();
+        assert!(error.contains("node 0 of tree 1"), "{list}: {error}");
+    }
+}

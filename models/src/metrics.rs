@@ -1,0 +1,139 @@
+//! How well scores rank the programs of a task.
+
+use serde::{Deserialize, Serialize};
+
+/// Ranking quality over some tasks. For each score, 1 is perfect.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scores {
+    /// The tasks' best total latency, over the total when each takes the program ranked first.
+    pub top1: f64,
+    /// The same when each takes the fastest of the five ranked first.
+    pub top5: f64,
+    /// The share of a task's pairs of programs that are ranked in the right order, averaged over tasks.
+    pub pairwise: f64,
+    /// The tasks that were scored.
+    pub tasks: usize,
+    /// Their records, failed ones included.
+    pub records: usize,
+}
+
+/// How one task's programs were ranked.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ranking {
+    best: f64,
+    top1: f64,
+    top5: f64,
+    pairwise: f64,
+    records: usize,
+}
+
+impl Ranking {
+    /// Judges `scores` by the measured `seconds`, where `None` is a failure. Gives nothing if no two records
+    /// differ, since any order would then be perfect.
+    ///
+    /// A failed program is slower than every other in a pair, and costs as much as the slowest when it is picked.
+    /// Programs with equal scores count as if shuffled, so the order of the records never matters.
+    pub fn new(scores: &[f32], seconds: &[Option<f64>]) -> Option<Self> {
+        let mut ranked: Vec<(f32, f64)> = scores
+            .iter()
+            .zip(seconds)
+            .map(|(&score, seconds)| (score + 0.0, seconds.unwrap_or(f64::INFINITY)))
+            .collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.total_cmp(&b.1)));
+        let pairwise = pairwise(&ranked)?;
+        let best = seconds.iter().flatten().copied().reduce(f64::min)?;
+        let slowest = seconds.iter().flatten().copied().reduce(f64::max)?;
+        ranked.iter_mut().for_each(|(_, seconds)| *seconds = seconds.min(slowest));
+        let (top1, top5) = (expected_best(&ranked, 1), expected_best(&ranked, 5));
+        Some(Self { best, top1, top5, pairwise, records: ranked.len() })
+    }
+}
+
+impl Scores {
+    /// Combines tasks, each with how often it runs. Gives nothing for no tasks.
+    pub(crate) fn of(rankings: &[(Ranking, f64)]) -> Option<Self> {
+        let total = |part: fn(&Ranking) -> f64| rankings.iter().map(|(task, weight)| weight * part(task)).sum::<f64>();
+        (!rankings.is_empty()).then(|| Self {
+            top1: total(|task| task.best) / total(|task| task.top1),
+            top5: total(|task| task.best) / total(|task| task.top5),
+            pairwise: rankings.iter().map(|(task, _)| task.pairwise).sum::<f64>() / rankings.len() as f64,
+            tasks: rankings.len(),
+            records: rankings.iter().map(|(task, _)| task.records).sum(),
+        })
+    }
+}
+
+fn pairwise(ranked: &[(f32, f64)]) -> Option<f64> {
+    let (mut halves, mut pairs) = (0_u64, 0_u64);
+    for (position, first) in ranked.iter().enumerate() {
+        for second in ranked[position + 1..].iter().filter(|second| second.1 != first.1) {
+            pairs += 1;
+            halves += if first.0 == second.0 { 1 } else { 2 * u64::from(first.1 < second.1) };
+        }
+    }
+    (pairs > 0).then(|| halves as f64 / (2 * pairs) as f64)
+}
+
+/// The expected least time among the first `k`. Within a tie, `ranked` holds the faster programs first.
+fn expected_best(ranked: &[(f32, f64)], k: usize) -> f64 {
+    let (mut best, mut picks) = (f64::INFINITY, k);
+    for tie in ranked.chunk_by(|a, b| a.0 == b.0) {
+        if tie.len() >= picks {
+            let (mut expected, mut none_faster) = (0.0, 1.0);
+            for (position, (_, seconds)) in tie.iter().enumerate().take(tie.len() - picks + 1) {
+                let picked = picks as f64 / (tie.len() - position) as f64;
+                expected += none_faster * picked * seconds.min(best);
+                none_faster *= 1.0 - picked;
+            }
+            return expected;
+        }
+        best = best.min(tie[0].1);
+        picks -= tie.len();
+    }
+    best
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scores(predicted: &[f32], seconds: &[Option<f64>]) -> [f64; 3] {
+        let scores = Scores::of(&[(Ranking::new(predicted, seconds).unwrap(), 1.0)]).unwrap();
+        [scores.top1, scores.top5, scores.pairwise]
+    }
+
+    #[test]
+    fn perfect_and_reversed_orders() {
+        let seconds = [1.0, 2.0, 3.0, 4.0, 5.0, 8.0].map(Some);
+        assert_eq!(scores(&[6.0, 5.0, 4.0, 3.0, 2.0, 1.0], &seconds), [1.0, 1.0, 1.0]);
+        assert_eq!(scores(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], &seconds), [0.125, 0.5, 0.0]);
+    }
+
+    #[test]
+    fn ties_count_as_a_shuffle() {
+        let [top1, top5, pairwise] = scores(&[0.0; 6], &[1.0, 2.0, 3.0, 4.0, 5.0, 9.0].map(Some));
+        assert!((top1 - 1.0 / 4.0).abs() < 1e-12);
+        // Five picks of six miss the best one time in six.
+        assert!((top5 - 6.0 / 7.0).abs() < 1e-12);
+        assert_eq!(pairwise, 0.5);
+    }
+
+    #[test]
+    fn a_failure_is_last_in_pairs_and_costs_the_slowest_time() {
+        assert_eq!(scores(&[3.0, 2.0, 1.0], &[None, Some(1.0), Some(4.0)]), [0.25, 1.0, 1.0 / 3.0]);
+    }
+
+    #[test]
+    fn tasks_with_nothing_to_rank_are_left_out() {
+        assert!(Ranking::new(&[1.0], &[Some(1.0)]).is_none());
+        assert!(Ranking::new(&[1.0, 2.0], &[None, None]).is_none());
+    }
+
+    #[test]
+    fn tasks_count_by_their_weighted_latency() {
+        let right = Ranking::new(&[2.0, 1.0], &[Some(1.0), Some(2.0)]).unwrap();
+        let wrong = Ranking::new(&[1.0, 2.0], &[Some(2.0), Some(7.0)]).unwrap();
+        let scores = Scores::of(&[(right, 3.0), (wrong, 1.0)]).unwrap();
+        assert_eq!((scores.top1, scores.pairwise, scores.records), (0.5, 0.5, 4));
+    }
+}

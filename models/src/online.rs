@@ -1,0 +1,87 @@
+//! Fitting a few trees between the rounds of a search, in bounded time.
+
+use foresee_featurize::Features;
+
+use crate::gbdt::{BoostParams, Gbdt};
+use crate::{Group, Sample, objective};
+
+/// The most samples that one fit sees.
+const MAX_SAMPLES: usize = 640;
+
+/// The groups that have something to teach, cut down to [`MAX_SAMPLES`] between them.
+pub(crate) fn select<'a>(groups: &[Group<'a>]) -> Vec<Group<'a>> {
+    let teaches =
+        |group: &&Group| group.samples.len() > 1 && group.samples.iter().any(|it| objective::seconds(it).is_some());
+    let mut groups: Vec<&Group> = groups.iter().filter(teaches).collect();
+    // Small groups go first, and leave what they do not need to the large ones.
+    groups.sort_by_key(|group| group.samples.len());
+    let mut room = MAX_SAMPLES;
+    let cut = |(position, group): (usize, &&Group<'a>)| {
+        let samples = keep(&group.samples, (room / (groups.len() - position)).max(2));
+        room = room.saturating_sub(samples.len());
+        Group { task: group.task, samples }
+    };
+    groups.iter().enumerate().map(cut).collect()
+}
+
+/// The best samples are what the search must tell apart, and the newest show where the model is wrong now. An even
+/// spread of the rest keeps the search from returning to what was already found slow.
+fn keep<'a>(samples: &[Sample<'a>], count: usize) -> Vec<Sample<'a>> {
+    if samples.len() <= count {
+        return samples.to_vec();
+    }
+    let (best, spread) = ((count * 2).div_ceil(5), count / 5);
+    let time = |index: &usize| objective::seconds(&samples[*index]).unwrap_or(f64::INFINITY);
+    let mut order: Vec<usize> = (0..samples.len()).collect();
+    order.sort_by(|a, b| time(a).total_cmp(&time(b)));
+    order[best..].sort_unstable_by(|a, b| b.cmp(a));
+    let (kept, rest) = order.split_at(count - spread);
+    let spread = (0..spread).map(|step| &rest[step * rest.len() / spread]);
+    kept.iter().chain(spread).map(|&index| samples[index]).collect()
+}
+
+/// Trees for what `frozen` gets wrong. They are fitted from nothing each time, because a new best time changes
+/// every label of its task.
+pub(crate) fn fit(frozen: &[&Gbdt], groups: &[Group]) -> Gbdt {
+    let params = BoostParams {
+        rounds: 40,
+        depth: 5,
+        learning_rate: 0.15,
+        l2: 3.0,
+        min_leaf_weight: 1.0,
+        program_share: 0.9,
+        column_share: 0.25,
+        bins: 24,
+        ..BoostParams::default()
+    };
+    let packs: Vec<_> = groups.iter().map(|group| objective::residuals(frozen, group)).collect();
+    let mut trees = Gbdt::new(Features::WIDTH);
+    trees.boost(&packs, &params);
+    trees
+}
+
+#[cfg(test)]
+mod tests {
+    use foresee_featurize::featurize_schedule;
+    use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Task};
+
+    use super::*;
+
+    #[test]
+    fn the_cap_keeps_the_best_the_newest_and_small_groups_whole() {
+        let mut dag = DagBuilder::default();
+        let x = dag.input("x", &[8], DType::F32);
+        let y = dag.compute("y", &[8], |i| x.at(i.to_vec()));
+        let task = Task::new("copy", Vec::new(), dag.finish(&[y]).unwrap());
+        let features =
+            featurize_schedule(&task, &Schedule::direct(Vec::new()), &Machine::generic(Isa::Avx2, 1)).unwrap();
+        let sample = |age: u32| Sample { features: &features, seconds: Some(f64::from(age + 1)) };
+        let group = |count| Group { task: &task, samples: (0..count).map(sample).collect() };
+
+        let kept = select(&[group(5000), group(40), group(1)]);
+        assert_eq!(kept.iter().map(|group| group.samples.len()).collect::<Vec<_>>(), [40, MAX_SAMPLES - 40]);
+        let within =
+            |low, high| kept[1].samples.iter().filter(|it| (low..=high).contains(&it.seconds.unwrap())).count();
+        assert_eq!((within(1.0, 240.0), within(241.0, 4760.0), within(4761.0, 5000.0)), (240, 120, 240));
+    }
+}
