@@ -5,11 +5,18 @@ use foresee_featurize::Features;
 use crate::gbdt::{Gbdt, Pack};
 use crate::{Group, Sample};
 
-/// How far the analytic estimate is trusted before any correction.
-const PRIOR_WEIGHT: f32 = 0.5;
 /// The weight of the slowest program, where the best has 1. Errors at the top cost most, but a model must also
 /// keep knowing what is bad.
 const LEAST_WEIGHT: f32 = 0.2;
+
+/// The analytic estimate on the scale of labels.
+///
+/// A task's best program may have a fifth of the ideal speed, or with Winograd twice it. Over that range this curve
+/// gives about the same rise, a quarter, for a doubling of speed, and it stays bounded beyond.
+fn prior(features: &Features) -> f32 {
+    let root = features.efficiency().sqrt();
+    3.0 * root / (1.0 + root)
+}
 
 /// The score of each program under the sum of `layers`.
 ///
@@ -17,7 +24,7 @@ const LEAST_WEIGHT: f32 = 0.2;
 /// it orders the programs that share all their leaves.
 pub(crate) fn score<'a>(layers: &[&Gbdt], programs: impl Iterator<Item = &'a Features>) -> Vec<f32> {
     let (rows, mut scores): (Vec<&[f32]>, Vec<f32>) =
-        programs.map(|features| (features.values(), PRIOR_WEIGHT * features.efficiency().min(2.0))).unzip();
+        programs.map(|features| (features.values(), prior(features))).unzip();
     layers.iter().for_each(|layer| layer.add_to(&rows, &mut scores));
     scores
 }

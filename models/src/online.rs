@@ -6,7 +6,7 @@ use crate::gbdt::{BoostParams, Gbdt};
 use crate::{Group, Sample, objective};
 
 /// The most samples that one fit sees.
-const MAX_SAMPLES: usize = 640;
+const MAX_SAMPLES: usize = 540;
 
 /// The groups that have something to teach, cut down to [`MAX_SAMPLES`] between them.
 pub(crate) fn select<'a>(groups: &[Group<'a>]) -> Vec<Group<'a>> {
@@ -44,9 +44,9 @@ fn keep<'a>(samples: &[Sample<'a>], count: usize) -> Vec<Sample<'a>> {
 /// every label of its task.
 pub(crate) fn fit(frozen: &[&Gbdt], groups: &[Group]) -> Gbdt {
     let params = BoostParams {
-        rounds: 40,
+        rounds: 32,
         depth: 5,
-        learning_rate: 0.15,
+        learning_rate: 0.18,
         l2: 3.0,
         min_leaf_weight: 1.0,
         program_share: 0.9,
@@ -82,6 +82,6 @@ mod tests {
         assert_eq!(kept.iter().map(|group| group.samples.len()).collect::<Vec<_>>(), [40, MAX_SAMPLES - 40]);
         let within =
             |low, high| kept[1].samples.iter().filter(|it| (low..=high).contains(&it.seconds.unwrap())).count();
-        assert_eq!((within(1.0, 240.0), within(241.0, 4760.0), within(4761.0, 5000.0)), (240, 120, 240));
+        assert_eq!((within(1.0, 200.0), within(201.0, 4800.0), within(4801.0, 5000.0)), (200, 100, 200));
     }
 }
