@@ -144,6 +144,9 @@ impl Constant {
     pub fn load(&self) -> Result<Tensor, GraphError> {
         let shape = self.shape();
         let count = shape.iter().product::<i64>() as usize;
+        // A few bytes of a file can describe a constant that no machine holds, and a failed allocation aborts.
+        let bytes = count.saturating_mul(self.dtype().bytes());
+        Vec::<u8>::new().try_reserve_exact(bytes).map_err(|_| GraphError::OutOfMemory { bytes })?;
         Ok(match &self.0.recipe {
             Recipe::Known(tensor) => tensor.clone(),
             Recipe::Stored(stored) => stored.load(shape)?,

@@ -27,6 +27,9 @@ pub enum GraphError {
     /// A file of external weights is absent, short or out of bounds.
     #[error("weights file {}: {cause}", path.display())]
     Weights { path: PathBuf, cause: String },
+    /// A constant is too large to load.
+    #[error("a constant of {bytes} bytes does not fit in memory")]
+    OutOfMemory { bytes: usize },
     /// The tensors given to the interpreter do not fit.
     #[error("{0}")]
     Interpret(String),

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use self::builder::Builder;
 use self::convolutional::{Block, dcgan, mobilenet_v1, mobilenet_v2, resnet, resnet_v2, resnet3d};
-use self::transformer::{BASE, HUGE, LARGE, bert, gpt2, vit};
+use self::transformer::{BASE, HUGE, LARGE, bert, erf_gelu, gpt2, vit};
 use crate::GraphError;
 use crate::error::{Fault, Lowered, require};
 use crate::ir::volume;
@@ -44,8 +44,8 @@ const BUILTINS: &[Builtin] = &[
     Builtin { name: "resnet50", length: IMAGE, define: |b, n| resnet(b, n, Block::Bottleneck, [3, 4, 6, 3]) },
     Builtin { name: "resnext50", length: IMAGE, define: |b, n| resnet(b, n, Block::Grouped, [3, 4, 6, 3]) },
     Builtin { name: "roberta_large", length: TEXT, define: |b, n| bert(b, n, LARGE, 50265) },
-    Builtin { name: "vit_base", length: IMAGE, define: |b, n| vit(b, n, BASE, 16) },
-    Builtin { name: "vit_huge", length: IMAGE, define: |b, n| vit(b, n, HUGE, 14) },
+    Builtin { name: "vit_base", length: IMAGE, define: |b, n| vit(b, n, BASE, 16, |b, x| b.op("Gelu", &[x])) },
+    Builtin { name: "vit_huge", length: IMAGE, define: |b, n| vit(b, n, HUGE, 14, erf_gelu) },
 ];
 
 /// The names that [`Network::open`](crate::Network::open) takes in place of a file.

@@ -23,16 +23,18 @@ pub(super) const BASE: Scale = Scale { layers: 12, hidden: 768, heads: 12 };
 pub(super) const LARGE: Scale = Scale { layers: 24, hidden: 1024, heads: 16 };
 pub(super) const HUGE: Scale = Scale { layers: 32, hidden: 1280, heads: 16 };
 
+type Activation = fn(&mut Builder, &str) -> Name;
+
 /// What the layers of one network share.
 struct Layers {
     scale: Scale,
     epsilon: f32,
     /// Added to the attention scores.
     mask: Option<Name>,
-    gelu: fn(&mut Builder, &str) -> Name,
+    gelu: Activation,
 }
 
-fn erf_gelu(b: &mut Builder, x: &str) -> Name {
+pub(super) fn erf_gelu(b: &mut Builder, x: &str) -> Name {
     let scaled = b.by_scalar("Div", x, SQRT_2);
     let erf = b.op("Erf", &[&scaled]);
     let step = b.by_scalar("Add", &erf, 1.0);
@@ -141,7 +143,7 @@ pub(super) fn gpt2(b: &mut Builder, sequence: i64) {
     b.output(&logits);
 }
 
-pub(super) fn vit(b: &mut Builder, size: i64, scale: Scale, patch: i64) {
+pub(super) fn vit(b: &mut Builder, size: i64, scale: Scale, patch: i64, gelu: Activation) {
     let (hidden, image) = (scale.hidden, b.input("input", DType::F32, &[3, size, size]));
     let (weights, bias) = (b.weights(&[hidden, 3, patch, patch], 3 * patch * patch, 1.0), b.bias(hidden));
     let patches = b.with("Conv", &[&image, &weights, &bias], vec![ints("strides", &[patch; 2])]);
@@ -152,7 +154,7 @@ pub(super) fn vit(b: &mut Builder, size: i64, scale: Scale, patch: i64) {
     let tokens = b.with("Concat", &[&class, &patches], vec![int("axis", 1)]);
     let positions = b.random(&[1, (size / patch).pow(2) + 1, hidden], 0.0, 0.05);
     let x = b.op("Add", &[&tokens, &positions]);
-    let y = Layers { scale, epsilon: 1e-6, mask: None, gelu: |b, x| b.op("Gelu", &[x]) }.pre_norm(b, x);
+    let y = Layers { scale, epsilon: 1e-6, mask: None, gelu }.pre_norm(b, x);
     let class = b.slice(&y, 1, 0, 1);
     let features = b.op("Flatten", &[&class]);
     let logits = b.linear(&features, hidden, 1000, 1.0);

@@ -39,7 +39,7 @@ impl Formula {
     /// Whether `index` is in `0..extent`, testing only the ends that it can pass.
     pub fn inside(index: &Index, extent: i64) -> Formula {
         let (low, high) = index.range();
-        if high < 0 || low >= extent {
+        if high < 0 || low >= extent || extent == 0 {
             return false.into();
         }
         let above = if low >= 0 { true.into() } else { Formula::from(0).le(index) };

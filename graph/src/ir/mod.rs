@@ -135,7 +135,7 @@ impl Graph {
     /// Adds a constant. One that is quick to load is loaded now, so that scalars can become literals.
     pub fn constant(&mut self, constant: Constant) -> Lowered<Value> {
         let constant = fold::settle(constant)?;
-        Ok(self.push(&constant.shape().to_vec(), constant.dtype(), Kind::Constant(constant)))
+        Ok(self.push(constant.shape(), constant.dtype(), Kind::Constant(constant.clone())))
     }
 
     pub fn known(&mut self, tensor: Tensor) -> Lowered<Value> {

@@ -2,9 +2,10 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use foresee_program::UnaryOp;
+use foresee_program::{BinaryOp, UnaryOp};
 
-use super::Op;
+use super::arithmetic::combine;
+use super::{Lowering, Op};
 use crate::error::Lowered;
 use crate::ir::{Formula, Value};
 
@@ -66,6 +67,12 @@ pub(super) fn swish(op: &mut Op) -> Lowered<Value> {
     op.map(|[x]| &x * sigmoid(&x * alpha))
 }
 
+/// An activation of the first input, times the second.
+pub(super) fn gated(op: &mut Op, activation: Lowering) -> Lowered<Value> {
+    let (gate, value) = (activation(op)?, op.input(1)?);
+    combine(op.graph, BinaryOp::Mul, &gate, &value)
+}
+
 pub(super) fn shrink(op: &mut Op) -> Lowered<Value> {
     let (bias, limit) = (op.float("bias", 0.0)?, op.float("lambd", 0.5)?);
     op.map(|[x]| x.clone().lt(-limit).select(&x + bias, Formula::from(limit).lt(&x).select(&x - bias, 0.0)))
@@ -85,14 +92,13 @@ pub(super) fn gelu(op: &mut Op) -> Lowered<Value> {
 
 pub(super) fn clip(op: &mut Op) -> Lowered<Value> {
     let mut x = op.input(0)?;
-    let sides: [(_, fn(Formula, Formula) -> Formula); 2] = [("min", Formula::max), ("max", Formula::min)];
-    for (position, (name, limit)) in sides.into_iter().enumerate() {
+    for (position, name, limit) in [(1, "min", BinaryOp::Max), (2, "max", BinaryOp::Min)] {
         if op.opset < 11 {
             if let Some(bound) = op.optional_float(name)? {
-                x = op.graph.map("clip", [&x], |[x]| limit(x, bound.into()))?;
+                x = op.graph.map("clip", [&x], |[x]| x.binary(limit, bound))?;
             }
-        } else if let Some(bound) = op.optional(position + 1) {
-            x = op.graph.map("clip", [&x, &bound.reshape(&[])?], |[x, bound]| limit(x, bound))?;
+        } else if let Some(bound) = op.optional(position) {
+            x = op.graph.map("clip", [&x, &bound.reshape(&[])?], |[x, bound]| x.binary(limit, bound))?;
         }
     }
     Ok(x)

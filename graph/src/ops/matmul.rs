@@ -5,8 +5,9 @@ use foresee_program::{BinaryOp, DType, ReduceOp, Scalar};
 use super::Op;
 use super::arithmetic::combine;
 use super::context::axes_in;
+use super::shape::{as_matrix, without_axes};
 use crate::error::{Lowered, require};
-use crate::ir::{Formula, Graph, Role, Value, broadcast_shape};
+use crate::ir::{Formula, Graph, Role, Value, broadcast_shape, replaced};
 
 /// `x` without the literal factors that were last applied to it, and their product.
 fn unscaled(graph: &Graph, x: &Value) -> (Value, f32) {
@@ -78,20 +79,24 @@ pub(super) fn matmul(op: &mut Op) -> Lowered<Value> {
     let order = order_wanted(op, rank);
     let y = product(op.graph, &left, &right, order)?;
     let vector_axes = [(a.rank() == 1).then_some(rank - 2), (b.rank() == 1).then_some(rank - 1)];
-    super::shape::without_axes(&y, &vector_axes.into_iter().flatten().collect::<Vec<_>>())
+    without_axes(&y, &vector_axes.into_iter().flatten().collect::<Vec<_>>())
 }
 
 pub(super) fn gemm(op: &mut Op) -> Lowered<Value> {
-    let matrix = |position: usize, flag: &str| {
-        let x = op.input(position)?;
-        require!(x.rank() == 2, "input {position} is {:?}, but must be a matrix", x.shape);
-        if op.flag(flag, false)? { x.permute(&[1, 0]) } else { Ok(x) }
+    let oriented = |position: usize, flag: &str| {
+        let x = op.ranked(position, 1)?;
+        let mut order: Vec<usize> = (0..x.rank()).collect();
+        if op.flag(flag, false)? && x.rank() > 1 {
+            order.swap(x.rank() - 2, x.rank() - 1);
+        }
+        x.permute(&order)
     };
-    let (a, b, alpha, beta) =
-        (matrix(0, "transA")?, matrix(1, "transB")?, op.float("alpha", 1.0)?, op.float("beta", 1.0)?);
+    let (a, b) = (oriented(0, "transA")?, oriented(1, "transB")?);
+    let (alpha, beta) = (op.float("alpha", 1.0)?, op.float("beta", 1.0)?);
+    require!(b.rank() == 2, "input 1 is {:?}, but must be a matrix", b.shape);
     require!(a.dtype == DType::F32 || (alpha, beta) == (1.0, 1.0), "alpha and beta must be 1 for integers");
-    let y = product(op.graph, &a, &b, None)?;
-    let y = scaled(op.graph, &y, alpha)?;
+    let y = product(op.graph, &as_matrix(&a, a.rank() - 1)?, &b, None)?;
+    let y = scaled(op.graph, &y.reshape(&replaced(&a.shape, a.rank() - 1, b.shape[1]))?, alpha)?;
     let Some(c) = op.optional(2).filter(|_| beta != 0.0) else { return Ok(y) };
     let c = scaled(op.graph, &c, beta)?.broadcast(&y.shape)?;
     combine(op.graph, BinaryOp::Add, &y, &c)

@@ -15,6 +15,7 @@ mod norm;
 mod pool;
 mod reduce;
 mod resize;
+mod sample;
 mod shape;
 mod window;
 mod winograd;
@@ -76,12 +77,14 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Erf", |op| arithmetic::unary(op, UnaryOp::Erf)),
     ("Exp", |op| arithmetic::unary(op, UnaryOp::Exp)),
     ("Expand", shape::expand),
+    ("Expm1", |op| arithmetic::unary(op, UnaryOp::Expm1)),
     ("EyeLike", generate::eye_like),
     ("Flatten", shape::flatten),
     ("Floor", |op| arithmetic::unary(op, UnaryOp::Floor)),
     ("Gather", indexing::gather),
     ("GatherElements", indexing::gather_elements),
     ("GatherND", indexing::gather_nd),
+    ("GeGLU", |op| activation::gated(op, activation::gelu)),
     ("Gelu", activation::gelu),
     ("Gemm", matmul::gemm),
     ("GlobalAveragePool", pool::global_average),
@@ -89,6 +92,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("GlobalMaxPool", pool::global_max),
     ("Greater", |op| op.map(|[a, b]| b.lt(a))),
     ("GreaterOrEqual", |op| op.map(|[a, b]| b.le(a))),
+    ("GridSample", sample::grid_sample),
     ("GroupNormalization", norm::group),
     ("HardSigmoid", activation::hard_sigmoid),
     ("HardSwish", |op| op.map(|[x]| &x * (&x * (1.0 / 6.0) + 0.5).max(0.0).min(1.0))),
@@ -103,6 +107,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Less", |op| arithmetic::binary(op, BinaryOp::Lt)),
     ("LessOrEqual", |op| arithmetic::binary(op, BinaryOp::Le)),
     ("Log", |op| arithmetic::unary(op, UnaryOp::Log)),
+    ("Log1p", |op| arithmetic::unary(op, UnaryOp::Log1p)),
     ("LogSoftmax", norm::log_softmax),
     ("LpNormalization", norm::lp),
     ("LpPool", pool::lp),
@@ -141,6 +146,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("ReverseSequence", indexing::reverse_sequence),
     ("RotaryEmbedding", attention::rotary_embedding),
     ("Round", |op| arithmetic::unary(op, UnaryOp::Round)),
+    ("Scatter", indexing::scatter_elements),
     ("ScatterElements", indexing::scatter_elements),
     ("ScatterND", indexing::scatter_nd),
     ("Selu", activation::selu),
@@ -161,6 +167,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Squeeze", shape::squeeze),
     ("Sub", |op| arithmetic::binary(op, BinaryOp::Sub)),
     ("Sum", |op| arithmetic::variadic(op, BinaryOp::Add)),
+    ("SwiGLU", |op| activation::gated(op, activation::swish)),
     ("Swish", activation::swish),
     ("Tan", |op| arithmetic::unary(op, UnaryOp::Tan)),
     ("Tanh", |op| arithmetic::unary(op, UnaryOp::Tanh)),

@@ -38,10 +38,15 @@ fn bisect(parts: &[&Value], axis: usize, start: i64, axes: &[Index]) -> Formula 
     Formula::from(&axes[axis]).lt(middle).select(bisect(low, axis, start, axes), bisect(high, axis, middle, axes))
 }
 
+/// Whether `indices` fall inside `x`, and the indices to use where they do.
+pub(super) fn guard(x: &Value, indices: &[Index]) -> (Formula, Vec<Index>) {
+    let inside = Formula::all(indices.iter().zip(&x.shape).map(|(index, &extent)| Formula::inside(index, extent)));
+    (inside, indices.iter().zip(&x.shape).map(|(index, &extent)| index.guarded(extent)).collect())
+}
+
 /// The element of `x` at `indices`, or `fill` where they fall outside it.
 pub(super) fn at_or(x: &Value, indices: &[Index], fill: Formula) -> Formula {
-    let inside = Formula::all(indices.iter().zip(&x.shape).map(|(index, &extent)| Formula::inside(index, extent)));
-    let guarded: Vec<Index> = indices.iter().zip(&x.shape).map(|(index, &extent)| index.guarded(extent)).collect();
+    let (inside, guarded) = guard(x, indices);
     inside.select(x.at(&guarded), fill)
 }
 
@@ -60,20 +65,24 @@ fn folded(mode: &str, index: &Index, extent: i64) -> Index {
 
 /// `x` with `(before, after)` more elements on each axis; negative amounts crop.
 fn padded(graph: &mut Graph, x: &Value, amounts: &[(i64, i64)], mode: &str, fill: Formula) -> Lowered<Value> {
-    let mut x = x.clone();
-    for (axis, &(before, after)) in amounts.iter().enumerate() {
+    let (mut x, mut amounts) = (x.clone(), amounts.to_vec());
+    for (axis, (before, after)) in amounts.iter_mut().enumerate() {
         require!(before.unsigned_abs().max(after.unsigned_abs()) <= MAX_ELEMENTS as u64, "the padding is too large");
-        x = x.slice(axis, -before.min(0), x.shape[axis] + before.min(0) + after.min(0), 1)?;
+        // Cropping comes first, since it moves the edges that the other modes copy from.
+        let (front, back) = (-(*before).min(0), -(*after).min(0));
+        if front + back < x.shape[axis] {
+            x = x.slice(axis, front, x.shape[axis] - front - back, 1)?;
+            (*before, *after) = (*before + front, *after + back);
+        }
     }
-    let shape: Vec<i64> =
-        x.shape.iter().zip(amounts).map(|(n, (before, after))| n + before.max(&0) + after.max(&0)).collect();
-    if shape == x.shape {
+    if amounts.iter().all(|&amount| amount == (0, 0)) {
         return Ok(x);
     }
-    require!(mode == "constant" || x.elements() > 0, "an empty tensor has no edge to pad from");
+    let has_edges = x.elements() > 0 && amounts.iter().all(|&(before, after)| before.min(after) >= 0);
+    require!(mode == "constant" || has_edges, "an empty tensor has no edge to pad from");
+    let shape: Vec<i64> = x.shape.iter().zip(&amounts).map(|(n, (before, after))| before + n + after).collect();
     graph.compute("pad", &shape, &x.order(), |axes| {
-        let indices: Vec<Index> =
-            axes.iter().zip(amounts).map(|(axis, amount)| axis.clone() - amount.0.max(0)).collect();
+        let indices: Vec<Index> = axes.iter().zip(&amounts).map(|(axis, amount)| axis.clone() - amount.0).collect();
         if mode == "constant" {
             return at_or(&x, &indices, fill);
         }

@@ -121,8 +121,9 @@ pub(super) fn group(op: &mut Op) -> Lowered<Value> {
 pub(super) fn mean_variance(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
     let axes = axes_in(&op.ints("axes")?.unwrap_or_else(|| vec![0, 2, 3]), x.rank())?;
+    let (axes, epsilon) = (if axes.is_empty() { (0..x.rank()).collect() } else { axes }, op.float("epsilon", 1e-9)?);
     let [_, mean, deviation] = standardize(op.graph, &x, &axes, 0.0)?;
-    op.graph.map("standard", [&x, &mean, &deviation], |[x, mean, deviation]| (x - mean) / (deviation + 1e-9))
+    op.graph.map("standard", [&x, &mean, &deviation], |[x, mean, deviation]| (x - mean) / (deviation + epsilon))
 }
 
 pub(super) fn lp(op: &mut Op) -> Lowered<Value> {

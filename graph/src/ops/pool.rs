@@ -3,9 +3,10 @@
 use foresee_program::{DType, ReduceOp, Scalar, UnaryOp};
 
 use super::Op;
+use super::movement::guard;
 use super::window::{self, Slide, channels_first, output_shape, tap_indices};
 use crate::error::{Lowered, refuse, require};
-use crate::ir::{Formula, Graph, Index, Role, Value};
+use crate::ir::{Formula, Graph, Index, Role, Value, permuted};
 
 fn windows(op: &Op) -> Lowered<(Value, Vec<Slide>)> {
     let x = op.ranked(0, 3)?;
@@ -31,10 +32,33 @@ fn pool(
 }
 
 pub(super) fn max(op: &mut Op) -> Lowered<Value> {
-    // This orders only the output of indices, which is refused if anything uses it.
-    op.irrelevant("storage_order");
-    let (x, slides) = windows(op)?;
-    pool(op.graph, &x, &slides, ReduceOp::Max, |x| x)
+    let ((x, slides), column_major) = (windows(op)?, op.flag("storage_order", false)?);
+    let y = pool(op.graph, &x, &slides, ReduceOp::Max, |x| x)?;
+    if op.output_count() > 1 {
+        let positions = positions_of(op.graph, &y, &x, &slides, column_major)?;
+        op.extra_outputs.push(positions);
+    }
+    Ok(y)
+}
+
+/// Where in the flattened `x` each of its windows' maxima `y` first occurs.
+fn positions_of(graph: &mut Graph, y: &Value, x: &Value, slides: &[Slide], column_major: bool) -> Lowered<Value> {
+    let kernel: Vec<i64> = slides.iter().map(|slide| slide.kernel).collect();
+    let search = Some((ReduceOp::Min, &kernel[..]));
+    let first = graph.laid_out("position", Role::Sweep("pool"), (&y.shape, &y.order()), search, |axes, taps| {
+        let spatial = slides.iter().enumerate().map(|(k, slide)| slide.tap(&axes[k + 2], &taps[k]) - slide.before);
+        let source: Vec<Index> = axes[..2].iter().cloned().chain(spatial).collect();
+        let (inside, guarded) = guard(x, &source);
+        inside.select(x.at(&guarded).lt(y.at(axes)).select(i64::MAX, Index::flat(&source, &x.shape)), i64::MAX)
+    })?;
+    if !column_major {
+        return Ok(first);
+    }
+    let order: Vec<usize> = (0..2).chain((2..x.rank()).rev()).collect();
+    graph.map("position", [&first], |[first]| {
+        let digits = Index::within(first, x.elements()).digits(&x.shape);
+        Index::flat(&permuted(&digits, &order), &permuted(&x.shape, &order)).into()
+    })
 }
 
 pub(super) fn average(op: &mut Op) -> Lowered<Value> {

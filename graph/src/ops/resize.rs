@@ -35,7 +35,7 @@ impl Method {
     /// Where in the input an output comes from.
     fn source(&self, stretch: &Stretch, output: i64) -> f64 {
         let (x, input, (over, under)) = (output as f64, stretch.input as f64, stretch.ratio);
-        let length = input * over / under;
+        let (length, steps) = (input * over / under, stretch.output as f64 - 1.0);
         let centred = (x + 0.5) * under / over - 0.5;
         let (start, end) = stretch.region;
         match self.coordinates {
@@ -43,9 +43,9 @@ impl Method {
             "tf_half_pixel_for_nn" => centred + 0.5,
             "half_pixel_symmetric" => centred + input / 2.0 * (1.0 - stretch.output as f64 / length),
             "align_corners" | "pytorch_half_pixel" if stretch.output == 1 => 0.0,
-            "align_corners" => x * (input - 1.0) / (length - 1.0),
+            "align_corners" => x * (input - 1.0) / steps,
             "tf_crop_and_resize" if stretch.output == 1 => (start + end) / 2.0 * (input - 1.0),
-            "tf_crop_and_resize" => start * (input - 1.0) + x * (end - start) * (input - 1.0) / (length - 1.0),
+            "tf_crop_and_resize" => start * (input - 1.0) + x * (end - start) * (input - 1.0) / steps,
             _ => centred,
         }
     }

@@ -1,0 +1,196 @@
+//! Which tasks a graph becomes, and that they compute what it did.
+
+mod common;
+
+use common::*;
+use foresee_graph::{FamilyRule, Network};
+use foresee_program::{BinaryOp, Expr, Tensor, interpret};
+
+/// A 2-D convolution in ONNX's layout, by its definition, with one stride and one padding all round.
+fn reference_conv(x: &Tensor, w: &Tensor, stride: i64, pad: i64) -> Vec<f32> {
+    let ([n, c, height, width], [outputs, inputs, kh, kw]) = (dims(x), dims(w));
+    let (rows, columns) = ((height + 2 * pad - kh) / stride + 1, (width + 2 * pad - kw) / stride + 1);
+    let element = |flat: i64| {
+        let (b, o, i, j) = (
+            flat / (outputs * rows * columns),
+            flat / (rows * columns) % outputs,
+            flat / columns % rows,
+            flat % columns,
+        );
+        let term = |tap: i64| {
+            let channel = o / (outputs / (c / inputs)) * inputs + tap / (kh * kw);
+            let (y, z) = (i * stride + tap / kw % kh - pad, j * stride + tap % kw - pad);
+            let inside = (0..height).contains(&y) && (0..width).contains(&z);
+            if inside {
+                at(x, ((b * c + channel) * height + y) * width + z) * at(w, o * inputs * kh * kw + tap)
+            } else {
+                0.0
+            }
+        };
+        (0..inputs * kh * kw).map(term).sum()
+    };
+    (0..n * outputs * rows * columns).map(element).collect()
+}
+
+fn dims(tensor: &Tensor) -> [i64; 4] {
+    tensor.shape[..].try_into().unwrap()
+}
+
+fn at(tensor: &Tensor, flat: i64) -> f32 {
+    tensor.as_f32().unwrap()[flat as usize]
+}
+
+fn run(network: &Network, x: &Tensor) -> Tensor {
+    network.interpret(std::slice::from_ref(x)).unwrap().remove(0)
+}
+
+#[test]
+fn each_kind_of_convolution_matches_the_definition() {
+    let x = random(&[2, 6, 7, 5], 1);
+    for (core, shape, stride, pad) in [
+        ("conv", [4, 6, 3, 3], 2, 1),
+        ("conv", [4, 6, 1, 1], 1, 0),
+        ("conv", [4, 6, 1, 1], 2, 0),
+        ("conv", [4, 6, 1, 1], 1, 1),
+        ("depthwise_conv", [6, 1, 3, 2], 1, 2),
+        ("grouped_conv", [12, 1, 3, 3], 1, 1),
+        ("grouped_conv", [4, 3, 2, 3], 3, 0),
+    ] {
+        let w = random(&shape, 2);
+        let attributes = [ints("strides", &[stride; 2]), ints("pads", &[pad; 4]), int("group", 6 / shape[1])];
+        let model = Model::new(13).input("x", "2 6 7 5").floats("w", &w).node("Conv", "x,w", "y", &attributes);
+        let network = model.output("y").open();
+        assert_eq!(cores(&network)[0], core);
+        assert!(relative_error(&run(&network, &x), &reference_conv(&x, &w, stride, pad)) < 1e-6, "{shape:?}");
+    }
+}
+
+#[test]
+fn batch_norm_folds_into_the_weights() {
+    let (x, w) = (random(&[1, 3, 4, 4], 1), random(&[2, 3, 3, 3], 2));
+    let mut model = Model::new(13).input("x", "1 3 4 4").floats("w", &w);
+    for (name, values) in [("b", [1.0, 2.0]), ("scale", [2.0, 3.0]), ("shift", [5.0, 7.0]), ("variance", [4.0, 16.0])] {
+        model = model.floats(name, &Tensor::f32(&[2], values.to_vec()));
+    }
+    let model =
+        model.node("Conv", "x,w,b", "c", &[]).node("BatchNormalization", "c,scale,shift,shift,variance", "y", &[]);
+    let sums = reference_conv(&x, &w, 1, 0);
+    let expected: Vec<f32> = (0..8).map(|k| if k < 4 { sums[k] + 1.0 } else { (sums[k] - 5.0) * 0.75 + 7.0 }).collect();
+    let network = model.clone().output("y").open();
+    assert_eq!(network.weight_bytes(), 4 * (54 + 2));
+    assert!(relative_error(&run(&network, &x), &expected) < 1e-5);
+
+    // The sums themselves are wanted too, so they must stay unscaled.
+    let outputs = model.output("y").output("c").open().interpret(&[x]).unwrap();
+    assert!(relative_error(&outputs[0], &expected) < 1e-5);
+    assert!((at(&outputs[1], 7) - (sums[7] + 2.0)).abs() < 1e-5);
+}
+
+#[test]
+fn winograd_variants_agree_with_the_direct_form() {
+    for (shape, pad) in [("2 16 7 5", 1), ("1 16 6 10", 0), ("1 16 1 1", 1)] {
+        let model =
+            Model::new(13).input("x", shape).floats("w", &random(&[17, 16, 3, 3], 1)).floats("b", &random(&[17], 2));
+        let model = model.node("Conv", "x,w,b", "c", &[ints("pads", &[pad; 4])]).node("Relu", "c", "y", &[]);
+        let network = model.output("y").open();
+        let (call, x) = (&network.calls[0], random(&network.inputs[0].shape, 3));
+        let task = &network.tasks[call.task];
+        let load = |id: &foresee_graph::TensorId| {
+            network.tensors[id.0].constant.as_ref().map_or(x.clone(), |w| w.load().unwrap())
+        };
+        let inputs: Vec<Tensor> = call.inputs.iter().map(load).collect();
+        let direct = interpret(task.dag(), &inputs.iter().collect::<Vec<_>>()).unwrap().remove(0);
+        for name in ["winograd2", "winograd4"] {
+            let variant = task.variant(name).unwrap();
+            let transform =
+                |(k, input): (usize, &Tensor)| task.transform_input(variant, k, input).unwrap_or(input.clone());
+            let inputs: Vec<Tensor> = inputs.iter().enumerate().map(transform).collect();
+            let output = interpret(&variant.dag, &inputs.iter().collect::<Vec<_>>()).unwrap().remove(0);
+            let error = relative_error(&output, direct.as_f32().unwrap());
+            assert!(error < 2e-6, "{name} on {shape}: {error}");
+        }
+    }
+}
+
+#[test]
+fn a_transposed_convolution_multiplies_no_inserted_zeros() {
+    let attributes = [ints("strides", &[2]), ints("pads", &[1, 1])];
+    let model = Model::new(13).input("x", "1 1 3").floats("w", &Tensor::f32(&[1, 1, 4], vec![1.0, 2.0, 3.0, 4.0]));
+    let network = model.node("ConvTranspose", "x,w", "y", &attributes).output("y").open();
+    let y = run(&network, &Tensor::f32(&[1, 1, 3], vec![1.0, 10.0, 100.0]));
+    assert_eq!(y.as_f32().unwrap(), [2.0, 13.0, 24.0, 130.0, 240.0, 300.0]);
+    assert_eq!(network.tasks[0].flops(), 2.0 * 3.0 * 4.0);
+}
+
+#[test]
+fn a_spelt_out_layer_norm_is_the_same_task_as_the_operator() {
+    let start =
+        Model::new(17).input("x", "3 8").floats("g", &random(&[8], 1)).floats("b", &random(&[8], 2)).output("y");
+    let whole = start.clone().node("LayerNormalization", "x,g,b", "y", &[]).open();
+    let last = [ints("axes", &[-1])];
+    let spelt = (start.floats("two", &Tensor::f32(&[], vec![2.0])).floats("epsilon", &Tensor::f32(&[], vec![1e-5])))
+        .node("ReduceMean", "x", "mean", &last)
+        .node("Sub", "x,mean", "centred", &[])
+        .node("Pow", "centred,two", "squares", &[])
+        .node("ReduceMean", "squares", "variance", &last)
+        .node("Add", "epsilon,variance", "safe", &[])
+        .node("Sqrt", "safe", "deviation", &[])
+        .node("Div", "centred,deviation", "standard", &[])
+        .node("Mul", "g,standard", "scaled", &[])
+        .node("Add", "scaled,b", "y", &[])
+        .open();
+    assert_eq!(cores(&spelt), ["norm"]);
+    assert_eq!(spelt.fingerprint(), whole.fingerprint());
+}
+
+#[test]
+fn an_epilogue_stops_at_a_value_that_others_read() {
+    let model = Model::new(13).input("x", "2 4").floats("w", &random(&[4, 4], 1)).node("MatMul", "x,w", "p", &[]);
+    let model = model.node("Sigmoid", "p", "s", &[]).node("Mul", "p,s", "swish", &[]).node("Neg", "swish", "n", &[]);
+    let network = model.node("MatMul", "n,w", "q", &[]).node("Add", "q,swish", "y", &[]).output("y").open();
+    let sequences: Vec<String> = network.tasks.iter().map(|task| FamilyRule::OpSequence.family(task)).collect();
+    assert_eq!(sequences, ["MatMul+Sigmoid+Mul", "Neg", "MatMul+Add"]);
+}
+
+#[test]
+fn transformers_need_no_task_to_move_data_and_no_division_to_index() {
+    for name in ["bert_base", "gpt2", "vit_base"] {
+        let network = open(name, &[("batch", 2)]).unwrap();
+        assert!(cores(&network).iter().filter(|core| **core == "elementwise").count() <= 2, "{name}");
+        for task in &network.tasks {
+            let is_division = |e: &Expr| matches!(e, Expr::Binary(BinaryOp::Div | BinaryOp::Mod, _, by) if matches!(**by, Expr::Int(_)));
+            let divides =
+                task.dag().stages().iter().any(|stage| stage.body().is_some_and(|body| body.any(&is_division)));
+            assert!(!divides, "{name}: {:?}", task.ops());
+        }
+    }
+}
+
+#[test]
+fn long_chains_are_cut_into_tasks_of_few_stages() {
+    let mut model = Model::new(13).input("v0", "2 3");
+    for k in 0..100 {
+        model = model.node("Softsign", &format!("v{k}"), &format!("v{}", k + 1), &[]);
+    }
+    let network = model.output("v100").open();
+    assert!(network.calls.len() < 10 && network.tasks.iter().all(|task| task.dag().stages().len() <= 32));
+    assert!(relative_error(&run(&network, &Tensor::f32(&[2, 3], vec![1.0; 6])), &[1.0 / 101.0; 6]) < 1e-5);
+}
+
+#[test]
+fn reshapes_across_transposes_keep_every_element_in_place() {
+    let shapes = [[4, 15], [10, 6], [3, 20], [12, 5], [2, 30], [15, 4], [6, 10], [5, 12]];
+    let (mut model, mut expected) = (Model::new(13).input("t0", "60"), (0..60).map(|k| k as f32).collect::<Vec<_>>());
+    let x = Tensor::f32(&[60], expected.clone());
+    for (k, [rows, columns]) in shapes.into_iter().enumerate() {
+        model = model.list(&format!("s{k}"), &[rows, columns]).node(
+            "Reshape",
+            &format!("t{k},s{k}"),
+            &format!("r{k}"),
+            &[],
+        );
+        model = model.node("Transpose", &format!("r{k}"), &format!("t{}", k + 1), &[]);
+        expected = (0..60).map(|flat| expected[(flat % rows * columns + flat / rows) as usize]).collect();
+    }
+    assert_eq!(run(&model.output("t8").open(), &x).as_f32().unwrap(), expected);
+}
