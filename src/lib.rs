@@ -1,1 +1,43 @@
-//! Foresee.
+//! Foresee tunes a neural network's kernels for the machine in front of it, starting from what was learnt on
+//! other networks.
+//!
+//! [`build_dataset`] measures programs, [`train`] makes a [`Bundle`] of cost models from them, [`tune`] uses it on
+//! a new [`Network`], and [`TunedNetwork`] runs the result. The `foresee-*` crates hold the parts.
+//!
+//! ```no_run
+//! use foresee::{Bundle, Network, TuneOptions, TunedNetwork, read_npy, tune};
+//!
+//! let network = Network::open("resnet18.onnx", &Default::default())?;
+//! let mut options = TuneOptions::default();
+//! options.cost_model = Some(Bundle::load("bundle")?);
+//! let report = tune(&network, "out".as_ref(), &options, &false.into(), &mut |_event| {})?;
+//! println!("{} ms", report.latency_ms);
+//!
+//! let outputs = TunedNetwork::open("out".as_ref(), None)?.run(&[read_npy("input.npy".as_ref())?])?;
+//! # Ok::<(), foresee::Error>(())
+//! ```
+
+mod assemble;
+mod collect;
+mod doctor;
+mod error;
+mod folder;
+mod manifest;
+mod npy;
+mod target;
+mod tuned;
+mod tuning;
+
+pub use collect::{DatasetOptions, build_dataset};
+pub use doctor::{Diagnosis, diagnose};
+pub use error::Error;
+pub use foresee_dataset::{BuildProgress, BuildSummary, Dataset, export_features};
+pub use foresee_graph::{FamilyRule, Network};
+pub use foresee_models::{Bundle, EvalOptions, Evaluation, Scores, TrainOptions, evaluate, train};
+pub use foresee_program::{DType, Data, Isa, Tensor};
+pub use foresee_tune::{Round, StopReason, Strategy};
+pub use manifest::PortInfo;
+pub use npy::{read_npy, write_npy};
+pub use target::Target;
+pub use tuned::TunedNetwork;
+pub use tuning::{Event, TaskReport, TimeSplit, TuneOptions, TuneReport, tune};

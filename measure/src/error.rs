@@ -27,8 +27,14 @@ pub enum MeasureError {
         /// What went wrong.
         failure: Failure,
     },
+    /// The worker process failed while running no candidate.
+    #[error("the worker process failed: {0}")]
+    Worker(Failure),
+    /// A weight could not be read.
+    #[error(transparent)]
+    Weights(#[from] foresee_graph::GraphError),
     /// A task's tensors do not fit in memory.
-    #[error("task {task} needs {bytes} bytes for its tensors, past the limit of {limit}")]
+    #[error("task {task} has a tensor of {bytes} bytes, past the limit of {limit}, an eighth of this machine's memory")]
     TooLarge {
         /// The task.
         task: TaskKey,
@@ -53,4 +59,10 @@ pub enum MeasureError {
         /// The system's answer.
         source: std::io::Error,
     },
+}
+
+impl MeasureError {
+    pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(std::io::Error) -> Self {
+        |source| Self::Io { action: action.into(), source }
+    }
 }

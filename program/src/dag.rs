@@ -278,7 +278,7 @@ fn value_operations(expr: &Expr) -> usize {
 }
 
 /// The product of positive extents, if it is at most [`MAX_ELEMENTS`].
-pub(crate) fn checked_volume(extents: &[i64]) -> Option<i64> {
+pub fn checked_volume(extents: &[i64]) -> Option<i64> {
     extents.iter().try_fold(1i64, |volume, &extent| {
         volume.checked_mul(extent).filter(|&volume| extent > 0 && volume <= MAX_ELEMENTS)
     })

@@ -37,7 +37,7 @@ mod task;
 mod tensor;
 
 pub use affine::{Affine, Atom, AtomId, AtomKind, Atoms, Depths};
-pub use dag::{Dag, DagBuilder, DagError, MAX_DEPTH, MAX_ELEMENTS, ReduceOp, Reduction, Source, Stage};
+pub use dag::{Dag, DagBuilder, DagError, MAX_DEPTH, MAX_ELEMENTS, ReduceOp, Reduction, Source, Stage, checked_volume};
 pub use expr::{BinaryOp, DType, Expr, Float, StageId, UnaryOp};
 pub use interpret::{InterpretError, Interpreter, interpret};
 pub use lower::{LowerError, lower};

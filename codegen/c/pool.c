@@ -1,0 +1,155 @@
+/* The thread pool. Its threads spin while a network runs, because waking one takes longer than a small
+   kernel, and sleep between runs. */
+
+enum {
+  FS_SPINS = 2048,        /* pauses before a waiting thread offers its core to others */
+  FS_GRAINS = 16,         /* pieces that a thread's share is taken in */
+  FS_NEIGHBOURS = 8       /* shares that a finished thread helps with, so that its cost does not grow with the pool */
+};
+
+typedef struct fs_pool fs_pool;
+
+/* A cache line of its own keeps one thread's progress from slowing the others. */
+typedef struct {
+  _Alignas(128) _Atomic fs_int next;
+  fs_int end;
+  char *local;
+  fs_pool *pool;
+  pthread_t thread;
+} fs_member;
+
+struct fs_pool {
+  _Alignas(128) atomic_uint epoch;
+  atomic_int active;
+  fs_phase_fn run; /* NULL tells the threads to end */
+  void *const *args;
+  char *shared;
+  fs_int grain;
+  int threads;
+  fs_member *members;
+  _Alignas(128) atomic_int pending;
+  pthread_mutex_t mutex;
+  pthread_cond_t wake;
+  uint64_t caller_mode;
+};
+
+/* A thread starts on a contiguous share, whose data its cache most likely holds, and then helps slower ones. */
+static void fs_work(fs_pool *pool, int self) {
+  for (int n = 0; n < pool->threads && n < FS_NEIGHBOURS; n++) {
+    fs_member *owner = &pool->members[(self + n) % pool->threads];
+    while (atomic_load_explicit(&owner->next, memory_order_relaxed) < owner->end) {
+      fs_int begin = atomic_fetch_add_explicit(&owner->next, pool->grain, memory_order_relaxed);
+      fs_int end = begin + pool->grain < owner->end ? begin + pool->grain : owner->end;
+      if (begin < end) pool->run(pool->args, pool->shared, pool->members[self].local, begin, end);
+    }
+  }
+}
+
+static void *fs_serve(void *argument) {
+  fs_member *self = argument;
+  fs_pool *pool = self->pool;
+  fs_set_float_mode(fs_float_mode() | FS_FLUSH_DENORMALS);
+  for (unsigned seen = 0;; seen++) {
+    for (int spins = 0; atomic_load_explicit(&pool->epoch, memory_order_acquire) == seen;) {
+      if (spins < FS_SPINS) {
+        spins++;
+        fs_pause();
+      } else if (atomic_load(&pool->active)) {
+        sched_yield();
+      } else {
+        pthread_mutex_lock(&pool->mutex);
+        while (!atomic_load(&pool->active)) pthread_cond_wait(&pool->wake, &pool->mutex);
+        pthread_mutex_unlock(&pool->mutex);
+        spins = 0;
+      }
+    }
+    if (!pool->run) return NULL;
+    fs_work(pool, (int)(self - pool->members));
+    atomic_fetch_sub_explicit(&pool->pending, 1, memory_order_release);
+  }
+}
+
+/* Kernels run between fs_pool_enter and fs_pool_leave, on the thread that entered. */
+static void fs_pool_enter(fs_pool *pool) {
+  pool->caller_mode = fs_float_mode();
+  fs_set_float_mode(pool->caller_mode | FS_FLUSH_DENORMALS);
+  pthread_mutex_lock(&pool->mutex);
+  atomic_store(&pool->active, 1);
+  pthread_cond_broadcast(&pool->wake);
+  pthread_mutex_unlock(&pool->mutex);
+}
+
+static void fs_pool_leave(fs_pool *pool) {
+  atomic_store(&pool->active, 0);
+  fs_set_float_mode(pool->caller_mode);
+}
+
+static void fs_pool_run(fs_pool *pool, const fs_kernel *kernel, void *const *args, char *shared) {
+  for (const fs_phase *phase = kernel->phases; phase < kernel->phases + kernel->count; phase++) {
+    if (phase->chunks == 1 || pool->threads == 1) {
+      phase->run(args, shared, pool->members[0].local, 0, phase->chunks);
+      continue;
+    }
+    for (int n = 0; n < pool->threads; n++) {
+      atomic_store_explicit(&pool->members[n].next, phase->chunks * n / pool->threads, memory_order_relaxed);
+      pool->members[n].end = phase->chunks * (n + 1) / pool->threads;
+    }
+    pool->run = phase->run;
+    pool->args = args;
+    pool->shared = shared;
+    pool->grain = (phase->chunks - 1) / (pool->threads * FS_GRAINS) + 1;
+    atomic_store_explicit(&pool->pending, pool->threads - 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&pool->epoch, 1, memory_order_release);
+    fs_work(pool, 0);
+    for (int spins = 0; atomic_load_explicit(&pool->pending, memory_order_acquire) != 0;) {
+      if (spins < FS_SPINS) {
+        spins++;
+        fs_pause();
+      } else {
+        sched_yield();
+      }
+    }
+  }
+}
+
+static void fs_pool_destroy(fs_pool *pool) {
+  pool->run = NULL;
+  atomic_fetch_add(&pool->epoch, 1);
+  fs_pool_enter(pool);
+  for (int n = 1; n < pool->threads; n++) pthread_join(pool->members[n].thread, NULL);
+  fs_pool_leave(pool);
+  pthread_cond_destroy(&pool->wake);
+  pthread_mutex_destroy(&pool->mutex);
+  free(pool->members);
+  free(pool);
+}
+
+/* The caller is one of the `threads`. Returns NULL if memory or threads run out. */
+static fs_pool *fs_pool_create(int threads) {
+  fs_pool *pool = fs_allocate(sizeof *pool);
+  fs_member *members = fs_allocate(sizeof *members * (size_t)threads);
+  if (!pool || !members) {
+    free(pool);
+    free(members);
+    return NULL;
+  }
+  memset(pool, 0, sizeof *pool);
+  memset(members, 0, sizeof *members * (size_t)threads);
+  pthread_mutex_init(&pool->mutex, NULL);
+  pthread_cond_init(&pool->wake, NULL);
+  pool->members = members;
+  for (pool->threads = 1; pool->threads < threads; pool->threads++) {
+    fs_member *member = &members[pool->threads];
+    member->pool = pool;
+    if (pthread_create(&member->thread, NULL, fs_serve, member) != 0) {
+      fs_pool_destroy(pool);
+      return NULL;
+    }
+  }
+  return pool;
+}
+
+/* Gives each thread `bytes` of `memory`. */
+static void fs_pool_set_local(fs_pool *pool, char *memory, size_t bytes) {
+  for (int n = 0; n < pool->threads; n++) pool->members[n].local = memory + bytes * (size_t)n;
+}

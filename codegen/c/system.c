@@ -1,0 +1,54 @@
+/* Everything that differs between systems and processors. */
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Memory aligned for vectors, and on huge pages where it is large enough to gain from them. */
+static void *fs_allocate(size_t bytes) {
+  size_t huge = (size_t)2 << 20, alignment = bytes >= huge / 2 ? huge : 128;
+  void *memory = NULL;
+  bytes = (bytes / alignment + 1) * alignment;
+  if (posix_memalign(&memory, alignment, bytes) != 0) return NULL;
+#ifdef MADV_HUGEPAGE
+  if (alignment == huge) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+  return memory;
+}
+
+/* The CPUs that the calling thread may run on. Threads that it starts inherit the same mask. */
+static __attribute__((unused)) int fs_usable_cpus(void) {
+#ifdef CPU_COUNT
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof mask, &mask) == 0) return CPU_COUNT(&mask);
+#endif
+  long online = sysconf(_SC_NPROCESSORS_ONLN);
+  return online > 0 ? (int)online : 1;
+}
+
+/* Denormal floats can be a hundred times slower, so kernels run with them flushed to zero. */
+#if defined(__x86_64__)
+#define FS_FLUSH_DENORMALS 0x8040u
+static uint64_t fs_float_mode(void) { return __builtin_ia32_stmxcsr(); }
+static void fs_set_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
+static void fs_pause(void) { __builtin_ia32_pause(); }
+#elif defined(__aarch64__)
+#define FS_FLUSH_DENORMALS (1u << 24)
+static uint64_t fs_float_mode(void) {
+  uint64_t mode;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+static void fs_set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+static void fs_pause(void) { __asm__ volatile("isb"); }
+#else
+#define FS_FLUSH_DENORMALS 0u
+static uint64_t fs_float_mode(void) { return 0; }
+static void fs_set_float_mode(uint64_t mode) { (void)mode; }
+static void fs_pause(void) {}
+#endif

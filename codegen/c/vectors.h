@@ -1,0 +1,53 @@
+/* Integer arithmetic wraps and never traps. Quotients round down. */
+#define FS_WRAP(a, op, b) ((fs_int)((__UINT64_TYPE__)(a) op (__UINT64_TYPE__)(b)))
+#define FS_INTEGERS                                                                                   \
+  FS_INLINE fs_int fs_mod(fs_int a, fs_int b) {                                                       \
+    fs_int r = b == 0 || b == -1 ? 0 : a % b;                                                         \
+    return r != 0 && (r < 0) != (b < 0) ? r + b : r;                                                  \
+  }                                                                                                   \
+  FS_INLINE fs_int fs_div(fs_int a, fs_int b) {                                                       \
+    if (b == 0 || b == -1) return FS_WRAP(a, *, b);                                                   \
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));                                                \
+  }                                                                                                   \
+  FS_INLINE fs_int fs_to_int(float x) {                                                               \
+    return x != x ? 0 : x >= 0x1p63f ? __INT64_MAX__ : x <= -0x1p63f ? -__INT64_MAX__ - 1 : (fs_int)x; \
+  }
+
+/* vN holds N floats at any alignment, and mN the result of comparing two of them. */
+#define FS_VECTOR(N)                                                           \
+  typedef float v##N __attribute__((vector_size(4 * N), aligned(4), may_alias)); \
+  typedef int m##N __attribute__((vector_size(4 * N)));
+#define FS_SPLAT(N, x) ((x) - (v##N){0})
+#define FS_BLEND(N, mask, a, b) ((v##N)(((mask) & (m##N)(a)) | (~(mask) & (m##N)(b))))
+
+/* exp(x) = 2^n exp(r) with |r| <= ln(2) / 2. Adding 1.5 * 2^23 rounds to an integer and leaves it in the low
+   bits. 2^n is applied in two halves, so that overflow gives infinity and underflow zero; NaN passes through. */
+#define FS_EXP(N)                                                                                           \
+  FS_INLINE v##N fs_exp##N(v##N x) {                                                                        \
+    typedef unsigned bits __attribute__((vector_size(4 * N)));                                              \
+    m##N tiny = x < -104.0f;                                                                                \
+    x = FS_BLEND(N, x > 89.0f, FS_SPLAT(N, 89.0f), (v##N)(~tiny & (m##N)x));                                \
+    v##N shifted = x * 1.44269504f + 0x1.8p23f, n = shifted - 0x1.8p23f;                                    \
+    v##N r = x - n * 0.693145752f - n * 1.42860682e-6f;                                                     \
+    v##N p = (((r * 0.00137513146f + 0.00836894767f) * r + 0.0416695378f) * r + 0.166665182f) * r + 0.499999886f; \
+    m##N power = (m##N)((bits)shifted - 0x4b400000u), half = power >> 1;                                    \
+    v##N y = (p * (r * r) + r + 1.0f) * (v##N)((bits)(half + 127) << 23);                                   \
+    return (v##N)(~tiny & (m##N)(y * (v##N)((bits)(power - half + 127) << 23)));                            \
+  }
+
+/* An odd function that is x P(x^2) / Q(x^2) up to LIMIT and, in floats, exactly +-1 beyond. The coefficients
+   are minimax fits; the relative error stays under 4e-7. */
+#define FS_SATURATING(N, NAME, LIMIT, P, Q)                                        \
+  FS_INLINE v##N NAME##N(v##N x) {                                                 \
+    v##N z = x * x, y = x * (P) / (Q);                                             \
+    m##N one = ((m##N)x & (-0x7fffffff - 1)) | 0x3f800000;                         \
+    return FS_BLEND(N, (z >= LIMIT * LIMIT) | (y * y > 1.0f), (v##N)one, y);       \
+  }
+#define FS_ERF(N)                                                                                                 \
+  FS_SATURATING(N, fs_erf, 3.9f,                                                                                  \
+    ((((z * 2.0664686e-6f + 2.85063084e-4f) * z + 0.00373838097f) * z + 0.0526681915f) * z + 0.189667627f) * z + 1.12837911f, \
+    ((((z * 3.82700164e-5f + 0.00115738483f) * z + 0.0149143469f) * z + 0.113819294f) * z + 0.501421332f) * z + 1.0f)
+#define FS_TANH(N)                                                                              \
+  FS_SATURATING(N, fs_tanh, 9.0f,                                                               \
+    (((z * 1.33546791e-8f + 2.06090972e-5f) * z + 0.00349558913f) * z + 0.133810267f) * z + 1.0f, \
+    (((z * 7.77656567e-7f + 3.28563619e-4f) * z + 0.0258769859f) * z + 0.467143416f) * z + 1.0f)

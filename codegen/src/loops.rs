@@ -1,0 +1,203 @@
+//! A block's loops as C: bounds, guards, unrolling and vectors.
+
+use crate::emitter::{Emitter, Linear};
+use crate::tile::Accumulator;
+use crate::unit::Helper;
+use crate::values::{Known, Lanes, Operand, type_at};
+use foresee_program::{Affine, AtomId, Block, BlockId, DType, Place, Plan, ReduceOp, Scalar, vector_pieces};
+
+/// A block being emitted.
+pub(crate) struct Current<'a> {
+    pub id: BlockId,
+    pub block: &'a Block,
+    pub plan: Plan,
+    pub dtype: DType,
+}
+
+impl Current<'_> {
+    /// What a reduction starts from. Compilers drop an addition to -0, but not one to 0.
+    pub fn identity(&self) -> Operand {
+        Operand::literal(match (self.block.reduce.unwrap_or(ReduceOp::Sum), self.dtype) {
+            (ReduceOp::Sum, DType::F32) => Scalar::F32(-0.0),
+            (op, dtype) => Scalar::identity(op, dtype),
+        })
+    }
+}
+
+/// What happens inside a run of loops.
+#[derive(Clone, Copy)]
+pub(crate) enum Body<'a> {
+    /// The statement; for a reduction, whichever of the three below comes first.
+    Whole,
+    /// Sets a reduction's elements in memory to its identity. Only spatial loops run.
+    Clear,
+    /// Combines one term with its element in memory.
+    Update,
+    /// Combines one term with each accumulator of a register tile.
+    Accumulate(&'a [Accumulator]),
+}
+
+impl<'a> Emitter<'a> {
+    pub fn current(&self, id: BlockId) -> Current<'a> {
+        let block = &self.nest[id];
+        Current { id, block, plan: Plan::new(self.nest, id, self.machine), dtype: self.nest[block.store.buffer].dtype }
+    }
+
+    /// Emits a block whose parallel loops, if any, are already open.
+    pub fn block(&mut self, at: &Current<'a>) {
+        let open = at.plan.parallel;
+        let slacks: Vec<_> = (0..=open).flat_map(|loops| self.guards(at, loops, Body::Whole)).collect();
+        self.guarded(&slacks, |this| this.inside(at, open, Body::Whole));
+    }
+
+    /// The guards that become decidable once `loops` of the block's loops are open.
+    fn guards(&self, at: &Current<'a>, loops: usize, body: Body<'_>) -> Vec<&'a Affine> {
+        let needs =
+            |slack| ((64 - self.nest.atoms.depends(slack).leading_zeros()) as usize).saturating_sub(at.block.depth);
+        let applies = at.block.guards.iter().filter(|guard| !(guard.reduce && matches!(body, Body::Clear)));
+        applies.map(|guard| &guard.slack).filter(|slack| needs(slack) == loops).collect()
+    }
+
+    fn guarded(&mut self, slacks: &[&Affine], body: impl FnOnce(&mut Self)) {
+        let slacks: Vec<Linear> = slacks.iter().map(|slack| self.linear(slack)).collect();
+        if slacks.iter().any(|slack| slack.as_constant().is_some_and(|slack| slack < 0)) {
+            return;
+        }
+        let tests: Vec<_> = slacks.iter().filter(|s| s.as_constant().is_none()).map(|s| format!("{s} >= 0")).collect();
+        if tests.is_empty() { body(self) } else { self.scoped(format!("if ({})", tests.join(" && ")), body) }
+    }
+
+    /// Emits what lies inside the block's first `open` loops.
+    fn inside(&mut self, at: &Current<'a>, open: usize, body: Body<'_>) {
+        if !matches!(body, Body::Clear) {
+            for inner in self.nest.blocks_at(Some(Place { block: at.id, loops: open })) {
+                let inner = self.current(inner);
+                self.scoped("", |this| this.block(&inner));
+            }
+        }
+        match (body, &at.plan.tile) {
+            (Body::Whole, Some(tile)) if open == tile.accumulate_from => self.register_tile(at, tile),
+            (Body::Whole, None) if at.block.loops.get(open).is_some_and(|l| l.reduce) => {
+                self.scoped("", |this| this.next_loop(at, open, Body::Clear));
+                self.next_loop(at, open, Body::Update);
+            }
+            _ => self.next_loop(at, open, body),
+        }
+    }
+
+    /// Emits the block's n-th loop, or past the last one the statement.
+    pub fn next_loop(&mut self, at: &Current<'a>, n: usize, body: Body<'_>) {
+        let loops = &at.block.loops;
+        let end = at.plan.tile.as_ref().map_or(loops.len(), |tile| tile.tile_from);
+        if n == end {
+            return self.statement(at, body, None);
+        }
+        let (counter, extent) = (loops[n].counter, loops[n].extent);
+        let clearing = matches!(body, Body::Clear);
+        if clearing && loops[n].reduce {
+            return self.next_loop(at, n + 1, body);
+        }
+        let guards = self.guards(at, n + 1, body);
+        if n + 1 == loops.len() && at.plan.lanes > 1 {
+            return self.vector_loop(at, &guards, body);
+        }
+        if at.plan.is_unrolled(n) && !clearing {
+            for iteration in 0..extent {
+                self.bind(counter, iteration.into());
+                self.guarded(&guards, |this| this.inside(at, n + 1, body));
+            }
+            return;
+        }
+        let (bounding, tested): (Vec<_>, Vec<_>) =
+            guards.into_iter().partition(|slack| self.nest.atoms.stride(slack, counter).is_some());
+        let (first, end) = self.bounds(counter, extent, &bounding);
+        self.count(counter, &first, &end, 1, |this| this.guarded(&tested, |this| this.inside(at, n + 1, body)));
+    }
+
+    /// A C loop that runs while a whole `step` fits before `end`.
+    fn count(&mut self, counter: AtomId, first: &Linear, end: &Linear, step: i64, body: impl FnOnce(&mut Self)) {
+        let name = format!("i{}", self.depth(counter));
+        let end = Linear { constant: end.constant - (step - 1), ..end.clone() };
+        self.scoped(format!("for (fs_int {name} = {first}; {name} < {end}; {name} += {step})"), |this| {
+            this.bind(counter, Linear::named(name.clone()));
+            body(this);
+        });
+    }
+
+    /// The loop's range, narrowed by guards that are linear in its counter.
+    fn bounds(&mut self, counter: AtomId, extent: i64, slacks: &[&Affine]) -> (Linear, Linear) {
+        let (mut first, mut end) = (Linear::from(0), Linear::from(extent));
+        self.bind(counter, 0.into());
+        for slack in slacks {
+            let (stride, mut steps) = (slack.factor(counter), self.linear(slack));
+            if stride.abs() > 1 {
+                self.helpers.insert(Helper::Integers);
+                steps = Linear::named(self.out.temporary("fs_int", format!("fs_div({steps}, {})", stride.abs())));
+            }
+            if stride > 0 {
+                first = Linear::named(self.out.temporary("fs_int", format!("-{steps} > {first} ? -{steps} : {first}")));
+            } else {
+                steps.constant += 1;
+                end = Linear::named(self.out.temporary("fs_int", format!("{steps} < {end} ? {steps} : {end}")));
+            }
+        }
+        (first, end)
+    }
+
+    fn vector_loop(&mut self, at: &Current<'a>, guards: &[&Affine], body: Body<'_>) {
+        let (n, lanes) = (at.block.loops.len() - 1, at.plan.lanes);
+        let last = at.block.loops[n];
+        let (first, end) = self.bounds(last.counter, last.extent, guards);
+        let whole = |this: &mut Self| this.statement(at, body, Lanes::of(last.counter, lanes));
+        let mut done = 0;
+        if !at.plan.is_unrolled(n) {
+            self.count(last.counter, &first, &end, lanes, whole);
+            done = last.extent / lanes * lanes;
+        }
+        if !guards.is_empty() {
+            let rest = format!("{end} > {first} ? {end} - ({end} - {first}) % {lanes} : {first}");
+            let rest = Linear::named(self.out.temporary("fs_int", rest));
+            return self.count(last.counter, &rest, &end, 1, |this| this.statement(at, body, None));
+        }
+        for (start, width) in vector_pieces(last.extent - done, lanes) {
+            if width == 1 || (last.reduce && width < lanes) {
+                let rest = Linear::from(done + start);
+                return self.count(last.counter, &rest, &end, 1, |this| this.statement(at, body, None));
+            }
+            self.bind(last.counter, (done + start).into());
+            self.statement(at, body, Lanes::of(last.counter, width));
+        }
+    }
+
+    fn statement(&mut self, at: &Current<'a>, body: Body<'_>, lanes: Option<Lanes>) {
+        let (store, width) = (&at.block.store, lanes.map_or(1, |lanes| lanes.width));
+        match body {
+            Body::Whole => {
+                let value = self.value(at.block.value, lanes);
+                self.write(store, lanes, &value);
+            }
+            Body::Clear => self.write(store, lanes, &at.identity()),
+            Body::Update => {
+                let (total, old) = (Operand::new(self.out.fresh('a'), width), self.read(store, lanes));
+                self.out.line(format!("{} {} = {old};", type_at(at.dtype, width), total.text));
+                self.add_term(at, &total, lanes);
+                self.write(store, lanes, &total);
+            }
+            Body::Accumulate(accumulators) => self.accumulate(at, accumulators, lanes),
+        }
+    }
+
+    /// Combines the block's value with the variable `total`.
+    pub fn add_term(&mut self, at: &Current<'a>, total: &Operand, lanes: Option<Lanes>) {
+        let term = self.value(at.block.value, lanes);
+        if term.known != Known::Absent || at.block.reduce != Some(ReduceOp::Sum) {
+            self.combine(at, total, &term);
+        }
+    }
+
+    pub fn combine(&mut self, at: &Current<'a>, total: &Operand, term: &Operand) {
+        let combiner = at.block.reduce.unwrap_or(ReduceOp::Sum).combiner();
+        let combined = self.binary(combiner, total, term, at.dtype);
+        self.out.line(format!("{} = {combined};", total.text));
+    }
+}

@@ -1,0 +1,178 @@
+//! Register tiles: a reduction's accumulators as local variables, with separate code for each tail.
+
+use crate::emitter::{Emitter, Linear};
+use crate::loops::{Body, Current};
+use crate::values::{Lanes, Operand, type_at};
+use foresee_program::{Access, Loop, RegisterTile, vector_pieces};
+
+const CACHE_LINE: i64 = 64;
+/// How far ahead a constant is fetched when it is read only once.
+const STREAM_AHEAD_BYTES: i64 = 2048;
+
+/// One variable of a tile.
+pub(crate) struct Accumulator {
+    /// The counter of each tile loop at its first element.
+    position: Vec<i64>,
+    total: Operand,
+}
+
+/// Every combination of one entry from each list.
+fn combinations(lists: impl Iterator<Item = Vec<i64>>) -> Vec<Vec<i64>> {
+    lists.fold(vec![Vec::new()], |prefixes, list| {
+        prefixes.iter().flat_map(|prefix| list.iter().map(|&entry| [prefix, &[entry][..]].concat())).collect()
+    })
+}
+
+impl<'a> Emitter<'a> {
+    pub fn register_tile(&mut self, at: &Current<'a>, tile: &RegisterTile) {
+        for l in &at.block.loops[tile.tile_from..] {
+            self.bind(l.counter, 0.into());
+        }
+        let actual: Vec<Linear> =
+            tile.tails.iter().map(|tail| self.linear(&at.block.guards[tail.guard].slack)).collect();
+        for slacks in combinations(tile.tails.iter().map(|tail| tail.slacks.to_vec())) {
+            let test = |n: usize| {
+                format!("{} {} {}", actual[n], if slacks[n] == tile.tails[n].needed { ">=" } else { "==" }, slacks[n])
+            };
+            let tests: Vec<_> = (0..slacks.len()).map(test).collect();
+            let head = if tests.is_empty() { String::new() } else { format!("if ({})", tests.join(" && ")) };
+            self.scoped(head, |this| {
+                let accumulators = this.declare(at, tile, &slacks);
+                this.resume(at, tile, &accumulators);
+                this.next_loop(at, tile.accumulate_from, Body::Accumulate(&accumulators));
+                this.store(at, &accumulators);
+            });
+        }
+    }
+
+    /// Declares an accumulator for each element that the guards let through when they have these `slacks`.
+    fn declare(&mut self, at: &Current<'a>, tile: &RegisterTile, slacks: &[i64]) -> Vec<Accumulator> {
+        let loops = &at.block.loops[tile.tile_from..];
+        let exists = |position: &[i64]| {
+            tile.tails.iter().zip(slacks).all(|(tail, slack)| {
+                let moved = |(l, index): (&Loop, &i64)| at.block.guards[tail.guard].slack.factor(l.counter) * index;
+                slack + loops.iter().zip(position).map(moved).sum::<i64>() >= 0
+            })
+        };
+        let mut shapes = Vec::new();
+        if let Some((last, outer)) = loops.split_last() {
+            for row in combinations(outer.iter().map(|l| (0..l.extent).collect())) {
+                let position = |index: i64| [&row[..], &[index]].concat();
+                let length = (0..last.extent).take_while(|&index| exists(&position(index))).count();
+                shapes
+                    .extend(vector_pieces(length as i64, at.plan.lanes).map(|(start, width)| (position(start), width)));
+            }
+        } else {
+            // One element. A vectorized reduction loop keeps a vector of partial results beside it.
+            shapes.push((Vec::new(), 1));
+            shapes.extend((at.plan.lanes > 1).then_some((Vec::new(), at.plan.lanes)));
+        }
+        let mut declare = |(position, width)| {
+            let total = Operand::new(self.out.fresh('a'), width);
+            self.out.line(format!("{} {} = {};", type_at(at.dtype, width), total.text, at.identity().widened(width)));
+            Accumulator { position, total }
+        };
+        shapes.into_iter().map(&mut declare).collect()
+    }
+
+    /// Points the tile's counters at `accumulator`, and returns its lanes.
+    fn select(&mut self, at: &Current<'a>, accumulator: &Accumulator) -> Option<Lanes> {
+        for (l, &index) in at.block.loops.iter().rev().zip(accumulator.position.iter().rev()) {
+            self.bind(l.counter, index.into());
+        }
+        Lanes::of(at.block.loops.last()?.counter, accumulator.total.width)
+    }
+
+    /// The accumulators that stand for elements in memory.
+    fn stored(accumulators: &[Accumulator]) -> &[Accumulator] {
+        if accumulators.first().is_some_and(|first| first.position.is_empty()) {
+            &accumulators[..1]
+        } else {
+            accumulators
+        }
+    }
+
+    /// Loads what earlier iterations of outer reduction loops left. Skipping this in their first iteration
+    /// saves clearing the memory.
+    fn resume(&mut self, at: &Current<'a>, tile: &RegisterTile, accumulators: &[Accumulator]) {
+        let outer = at.block.loops[..tile.accumulate_from].iter().filter(|l| l.reduce);
+        let started: Vec<_> = outer.map(|l| self.linear(&l.counter.into()).to_string()).collect();
+        if started.is_empty() {
+            return;
+        }
+        self.scoped(format!("if ({})", started.join(" | ")), |this| {
+            for accumulator in Self::stored(accumulators) {
+                let lanes = this.select(at, accumulator);
+                let old = this.read(&at.block.store, lanes);
+                this.out.line(format!("{} = {old};", accumulator.total.text));
+            }
+        });
+    }
+
+    /// One step of the reduction. `lanes` is set if that step is itself a vector of terms.
+    pub fn accumulate(&mut self, at: &Current<'a>, accumulators: &[Accumulator], lanes: Option<Lanes>) {
+        let nest = self.nest;
+        for load in nest.loads[at.block.loads.clone()].iter().filter(|load| nest[load.buffer].prefetch) {
+            self.prefetch(at, load);
+        }
+        if lanes.is_some() {
+            return self.add_term(at, &accumulators[1].total, lanes);
+        }
+        for accumulator in Self::stored(accumulators) {
+            let lanes = self.select(at, accumulator);
+            self.add_term(at, &accumulator.total, lanes);
+        }
+    }
+
+    fn store(&mut self, at: &Current<'a>, accumulators: &[Accumulator]) {
+        let stored = Self::stored(accumulators);
+        if let Some(Accumulator { total: partial, .. }) = accumulators.get(stored.len()) {
+            let mut half = partial.width / 2;
+            while half > 0 {
+                let lanes: Vec<_> =
+                    (0..partial.width).map(|lane| format!("{}[{}]", partial.text, lane ^ half)).collect();
+                let swapped = Operand::new(self.out.fresh('t'), partial.width);
+                self.out.line(format!("v{} {} = {{{}}};", partial.width, swapped.text, lanes.join(", ")));
+                self.combine(at, partial, &swapped);
+                half /= 2;
+            }
+            self.combine(at, &stored[0].total, &Operand::new(format!("{}[0]", partial.text), 1));
+        }
+        for accumulator in stored {
+            let lanes = self.select(at, accumulator);
+            self.write(&at.block.store, lanes, &accumulator.total);
+        }
+    }
+
+    /// A packed constant is read panel by panel, and each panel several times. Fetching the next panel evenly
+    /// over all passes through this one hides memory behind arithmetic; otherwise every first pass stalls.
+    fn prefetch(&mut self, at: &Current<'a>, load: &Access) {
+        let Some(tile) = &at.plan.tile else { return };
+        let loops = self.nest.loops_around(at.id);
+        let (accumulate_from, tile_from) = (at.block.depth + tile.accumulate_from, at.block.depth + tile.tile_from);
+        let width = self.nest[load.buffer].dtype.bytes() as i64;
+        let moves = |l: &Loop| load.offset.factor(l.counter) != 0;
+        let bytes_inside =
+            |from: usize| loops[from..].iter().filter(|l| moves(l)).map(|l| l.extent).product::<i64>() * width;
+        let passes_end = loops[..accumulate_from].iter().rposition(|l| !moves(l));
+        let passes_from = passes_end.map(|end| loops[..end].iter().rposition(moves).map_or(0, |outer| outer + 1));
+        let (from, ahead, step_bytes) = match passes_from {
+            Some(from) if from > 0 && bytes_inside(from) <= self.machine.l2_bytes as i64 / 3 => {
+                let steps: i64 = loops[from..tile_from].iter().map(|l| l.extent).product();
+                (from, bytes_inside(from), (bytes_inside(from) + steps - 1) / steps)
+            }
+            _ => (tile_from, STREAM_AHEAD_BYTES, bytes_inside(tile_from)),
+        };
+        let mut terms = Vec::new();
+        let mut stride = step_bytes;
+        for (depth, l) in loops[..tile_from].iter().enumerate().rev() {
+            let bytes = if depth >= from { stride } else { load.offset.factor(l.counter) * width };
+            stride *= if depth >= from { l.extent } else { 1 };
+            terms.extend((bytes != 0).then(|| format!(" + {bytes} * {}", self.linear(&l.counter.into()))));
+        }
+        let address = format!("(__UINTPTR_TYPE__)b{}{}", load.buffer.0, terms.concat());
+        for line in (0..step_bytes).step_by(CACHE_LINE as usize) {
+            self.out.line(format!("__builtin_prefetch((void *)({address} + {}), 0, 2);", ahead + line));
+        }
+    }
+}

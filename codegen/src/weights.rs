@@ -1,0 +1,59 @@
+//! The weights file: every constant, transformed and packed for the kernel that reads it.
+
+use crate::kernel::ALIGNMENT;
+use crate::{CodegenError, Scheduled};
+use foresee_graph::{Network, TensorId};
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::path::Path;
+use xxhash_rust::xxh3::xxh3_64;
+
+const MAGIC: u64 = u64::from_le_bytes(*b"FSWEIGHT");
+const VERSION: u64 = 1;
+
+/// What was written.
+pub(crate) struct Weights {
+    /// Magic, version, payload bytes, checksum, and four zeros. The library accepts only a file that starts so.
+    pub header: [u64; 8],
+    /// A hash of the constants as the network holds them, which no schedule changes.
+    pub content: u64,
+    /// Where in the payload each call's constant inputs lie, by call and input.
+    pub offsets: HashMap<(usize, usize), usize>,
+}
+
+/// Holds one constant in memory at a time.
+pub(crate) fn write(network: &Network, kernels: &[Scheduled<'_>], path: &Path) -> Result<Weights, CodegenError> {
+    let failed = |source| CodegenError::Write { path: path.to_owned(), source };
+    let mut file = File::create(path).map_err(failed)?;
+    file.write_all(&[0; 64]).map_err(failed)?;
+    let (mut size, mut sum, mut checksum) = (0, 0u64, 0u64);
+    let (mut offsets, mut contents) = (HashMap::new(), BTreeMap::new());
+    let mut written: HashMap<(TensorId, Option<(usize, usize)>), usize> = HashMap::new();
+    for (number, call) in network.calls.iter().enumerate() {
+        let kernel = &kernels[call.task];
+        for (input, &tensor) in call.inputs.iter().enumerate() {
+            let Some(constant) = &network.tensors[tensor.0].constant else { continue };
+            let form = kernel.rearranges(input).then_some((call.task, input));
+            let offset = *written.entry((tensor, form)).or_insert(size);
+            offsets.insert((number, input), offset);
+            if offset < size {
+                continue;
+            }
+            let plain = constant.load()?;
+            contents.insert(tensor.0, xxh3_64(plain.bytes()));
+            let mut bytes = kernel.argument(input, plain);
+            bytes.resize(bytes.len().next_multiple_of(ALIGNMENT), 0);
+            for word in bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)) {
+                sum = sum.wrapping_add(word ^ (word >> 32));
+                checksum = checksum.wrapping_add(sum);
+            }
+            file.write_all(&bytes).map_err(failed)?;
+            size += bytes.len();
+        }
+    }
+    let header = [MAGIC, VERSION, size as u64, checksum ^ sum << 1, 0, 0, 0, 0];
+    file.rewind().and_then(|()| file.write_all(bytemuck::cast_slice(&header))).map_err(failed)?;
+    let content = xxh3_64(bytemuck::cast_slice(&contents.into_values().collect::<Vec<u64>>()));
+    Ok(Weights { header, content, offsets })
+}

@@ -1,0 +1,101 @@
+//! The user's C compiler.
+
+use crate::process::Supervised;
+use crate::{MeasureError, Toolchain};
+use foresee_codegen::{COMPILER_FLAGS, isa_flags};
+use foresee_program::Isa;
+use std::io::{ErrorKind, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+/// How much of what a failing compiler prints is kept.
+const MAX_MESSAGE_CHARACTERS: usize = 1500;
+
+/// The command in `CC`, or `cc`.
+#[derive(Clone, Debug)]
+pub struct Compiler {
+    words: Vec<String>,
+    toolchain: Toolchain,
+}
+
+impl Compiler {
+    /// The compiler that `CC` names, or else the first of `cc`, `gcc` and `clang` that answers.
+    pub fn find() -> Result<Self, MeasureError> {
+        match std::env::var("CC").ok().filter(|command| !command.trim().is_empty()) {
+            Some(command) => Self::new(&command),
+            None => {
+                Self::new("cc").or_else(|error| Self::new("gcc").or_else(|_| Self::new("clang")).map_err(|_| error))
+            }
+        }
+    }
+
+    /// The compiler `command`: a program, or a program and flags separated by spaces.
+    pub fn new(command: &str) -> Result<Self, MeasureError> {
+        let whole = Path::new(command).is_file() || command.trim().is_empty();
+        let mut words: Vec<String> =
+            if whole { vec![command.into()] } else { command.split_whitespace().map(Into::into).collect() };
+        // Compilers run in other folders, where a relative path would mean something else.
+        if let (true, Ok(path)) = (words[0].contains('/'), std::path::absolute(&words[0])) {
+            words[0] = path.to_string_lossy().into_owned();
+        }
+        let mut compiler =
+            Self { words, toolchain: Toolchain { compiler: String::new(), codegen: foresee_codegen::VERSION } };
+        let version =
+            compiler.run(&["--version"], None, Duration::from_secs(30)).map_err(|detail| compiler.broken(detail))?;
+        compiler.toolchain.compiler = version.lines().next().unwrap_or(command).trim().to_owned();
+        Ok(compiler)
+    }
+
+    /// This compiler and the code generator.
+    pub fn toolchain(&self) -> &Toolchain {
+        &self.toolchain
+    }
+
+    pub(crate) fn broken(&self, detail: String) -> MeasureError {
+        MeasureError::Compiler { command: self.words.join(" "), detail }
+    }
+
+    /// Compiles in `folder` with the usual flags. An error is what the compiler said.
+    pub(crate) fn compile(
+        &self,
+        folder: &Path,
+        isa: Option<Isa>,
+        arguments: &[&str],
+        limit: Duration,
+    ) -> Result<(), String> {
+        let isa: Vec<String> = isa.into_iter().flat_map(isa_flags).collect();
+        let flags = COMPILER_FLAGS.iter().copied().chain(isa.iter().map(String::as_str)).chain(["-pipe"]);
+        self.run(&flags.chain(arguments.iter().copied()).collect::<Vec<_>>(), Some(folder), limit).map(drop)
+    }
+
+    fn run(&self, arguments: &[&str], folder: Option<&Path>, limit: Duration) -> Result<String, String> {
+        let attempt = || {
+            // A socket, unlike a pipe, can be read with a deadline.
+            let (mut ours, theirs) = UnixStream::pair()?;
+            ours.set_read_timeout(Some(limit))?;
+            let mut command = Command::new(&self.words[0]);
+            command.args(&self.words[1..]).args(arguments).stdin(Stdio::null());
+            command.stdout(OwnedFd::from(theirs.try_clone()?)).stderr(OwnedFd::from(theirs));
+            if let Some(folder) = folder {
+                command.current_dir(folder).env("TMPDIR", ".");
+            }
+            let mut process = Supervised::spawn(command)?;
+            let mut printed = Vec::new();
+            ours.read_to_end(&mut printed)?;
+            Ok::<_, std::io::Error>((process.child.wait()?, String::from_utf8_lossy(&printed).into_owned()))
+        };
+        match attempt() {
+            Ok((status, printed)) if status.success() => Ok(printed),
+            Ok((status, printed)) => {
+                Err(format!("{} ({status})", printed.trim().chars().take(MAX_MESSAGE_CHARACTERS).collect::<String>()))
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
+                Err(format!("no result after {limit:?}"))
+            }
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Describes the machine that this process runs on.
+
+use crate::system;
+use foresee_program::{Isa, Machine};
+
+/// The instruction sets that this CPU runs, the widest first.
+pub fn host_isas() -> Vec<Isa> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::is_x86_feature_detected as has;
+        let avx2 = has!("avx2") && has!("fma");
+        let avx512 = avx2 && has!("avx512f") && has!("avx512vl") && has!("avx512dq") && has!("avx512bw");
+        [avx512.then_some(Isa::Avx512), avx2.then_some(Isa::Avx2), Some(Isa::Baseline)].into_iter().flatten().collect()
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    vec![if cfg!(target_arch = "aarch64") { Isa::Neon } else { Isa::Baseline }]
+}
+
+/// The CPUs that the CPU mask and the cgroup's quota allow.
+pub(crate) fn usable_cpus() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// This machine with its widest vectors. By default it uses one thread for each physical core that it may.
+pub fn host_machine(threads: Option<usize>) -> Machine {
+    let cores = || system::physical_cores().unwrap_or(usize::MAX).min(usable_cpus());
+    let mut machine = Machine::generic(host_isas()[0], threads.unwrap_or_else(cores));
+    machine.cpu = system::cpu_name().unwrap_or(std::env::consts::ARCH.into());
+    machine.l1_bytes = system::cache_bytes(1).unwrap_or(machine.l1_bytes);
+    machine.l2_bytes = system::cache_bytes(2).unwrap_or(machine.l2_bytes);
+    machine.l3_bytes = system::cache_bytes(3).unwrap_or(machine.l3_bytes);
+    machine
+}

@@ -1,0 +1,134 @@
+//! Compiles a network's C source, loads the result, and runs it in this process.
+#![allow(unsafe_code, reason = "loads and calls generated code")]
+
+use crate::scratch::Scratch;
+use crate::{Compiler, MeasureError};
+use foresee_program::{DType, Tensor};
+use std::env::consts::DLL_EXTENSION;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+use std::time::{Duration, Instant};
+
+type Handle = *mut c_void;
+type Release = unsafe extern "C" fn(Handle);
+type Run = unsafe extern "C" fn(Handle, *const *const c_void, *const *mut c_void) -> c_int;
+
+/// The file name of the shared library whose symbols start with `prefix`.
+pub fn library_file(prefix: &str) -> String {
+    format!("lib{prefix}.{DLL_EXTENSION}")
+}
+
+/// Compiles `PREFIX.c` in `folder` into the shared library beside it.
+pub fn compile_library(compiler: &Compiler, folder: &Path, prefix: &str) -> Result<(), MeasureError> {
+    let arguments = ["-shared", "-fPIC", &format!("{prefix}.c"), "-o", &library_file(prefix), "-lpthread", "-lm"];
+    compiler.compile(folder, None, &arguments, Duration::from_secs(3600)).map_err(|detail| compiler.broken(detail))
+}
+
+/// The types and shapes of a library's inputs and outputs.
+#[derive(Clone, Debug, Default)]
+pub struct Signature {
+    /// In the order that the library takes them.
+    pub inputs: Vec<(DType, Vec<i64>)>,
+    /// In the order that the library gives them.
+    pub outputs: Vec<(DType, Vec<i64>)>,
+}
+
+/// A network's library with its weights and one context. Loading it runs its code, as any shared library's.
+pub struct Library {
+    path: PathBuf,
+    signature: Signature,
+    weights: Handle,
+    context: Handle,
+    run: Run,
+    free_weights: Release,
+    destroy_context: Release,
+    _code: libloading::Library,
+}
+
+impl Library {
+    /// Loads the library in `folder`, which must have been built with `signature`. 0 threads means as tuned.
+    pub fn load(folder: &Path, prefix: &str, signature: Signature, threads: usize) -> Result<Self, MeasureError> {
+        let (path, weights_path) = (folder.join(library_file(prefix)), folder.join(format!("{prefix}.weights")));
+        let at = |path: &Path, detail: String| MeasureError::Library { path: path.into(), detail };
+        // Loading a private copy works from a noexec folder, and never returns an older build from the same path.
+        let scratch = Scratch::new()?;
+        let copy = scratch.path().join(library_file(prefix));
+        std::fs::copy(&path, &copy).map_err(|error| at(&path, error.to_string()))?;
+        let weights_name =
+            CString::new(weights_path.as_os_str().as_bytes()).map_err(|e| at(&weights_path, e.to_string()))?;
+        // SAFETY: the library is one that `write_library` made, so these symbols have the types of `c/api.h`. The
+        // function pointers live beside `_code`, which keeps them valid.
+        unsafe {
+            let code = libloading::Library::new(&copy).map_err(|error| at(&path, error.to_string()))?;
+            macro_rules! symbol {
+                ($name:literal) => {
+                    *code.get(format!("{prefix}_{}", $name).as_bytes()).map_err(|error| at(&path, error.to_string()))?
+                };
+            }
+            let load: unsafe extern "C" fn(*const c_char, *mut Handle) -> c_int = symbol!("weights_load");
+            let create: unsafe extern "C" fn(Handle, c_int, *mut Handle) -> c_int = symbol!("context_create");
+            let text: unsafe extern "C" fn(c_int) -> *const c_char = symbol!("error_text");
+            let (run, free_weights, destroy_context) =
+                (symbol!("run"), symbol!("weights_free"), symbol!("context_destroy"));
+            let (weights, context) = (null_mut(), null_mut());
+            let mut library =
+                Self { path, signature, weights, context, run, free_weights, destroy_context, _code: code };
+            let check = |code, path: &Path| {
+                if code == 0 { Ok(()) } else { Err(at(path, CStr::from_ptr(text(code)).to_string_lossy().into())) }
+            };
+            check(load(weights_name.as_ptr(), &mut library.weights), &weights_path)?;
+            check(create(library.weights, threads.try_into().unwrap_or(-1), &mut library.context), &library.path)?;
+            Ok(library)
+        }
+    }
+
+    /// Runs the network once.
+    pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, MeasureError> {
+        self.repeat(inputs, 1).map(|(outputs, _)| outputs)
+    }
+
+    /// Runs the network `runs` times, and returns the time of each.
+    pub fn time(&mut self, inputs: &[Tensor], runs: usize) -> Result<Vec<Duration>, MeasureError> {
+        self.repeat(inputs, runs).map(|(_, timings)| timings)
+    }
+
+    fn repeat(&mut self, inputs: &[Tensor], runs: usize) -> Result<(Vec<Tensor>, Vec<Duration>), MeasureError> {
+        let failed = |detail: String| MeasureError::Library { path: self.path.clone(), detail };
+        let size = |(dtype, shape): &(DType, Vec<i64>)| (*dtype, shape.iter().product::<i64>() as usize);
+        if !inputs.iter().map(|input| (input.dtype(), input.elements())).eq(self.signature.inputs.iter().map(size)) {
+            return Err(failed(format!("the inputs must be {:?}", self.signature.inputs)));
+        }
+        // Words, so that every element type is aligned; ones, so that the pages exist before the first timing.
+        let bytes = |port| size(port).1 * size(port).0.bytes();
+        let mut memory: Vec<Vec<u64>> =
+            self.signature.outputs.iter().map(|port| vec![u64::MAX; bytes(port).div_ceil(8)]).collect();
+        let sources: Vec<*const c_void> = inputs.iter().map(|input| input.bytes().as_ptr().cast()).collect();
+        let targets: Vec<*mut c_void> = memory.iter_mut().map(|output| output.as_mut_ptr().cast()).collect();
+        let mut timings = Vec::with_capacity(runs);
+        for _ in 0..runs {
+            let started = Instant::now();
+            // SAFETY: every buffer has the size that the signature gives it, and `&mut self` keeps the context to us.
+            let code = unsafe { (self.run)(self.context, sources.as_ptr(), targets.as_ptr()) };
+            timings.push(started.elapsed());
+            if code != 0 {
+                return Err(failed(format!("running it gave error {code}")));
+            }
+        }
+        let output = |(port, words): (&(DType, Vec<i64>), &Vec<u64>)| {
+            Tensor::from_bytes(&port.1, port.0, &bytemuck::cast_slice(words)[..size(port).1 * port.0.bytes()])
+        };
+        Ok((self.signature.outputs.iter().zip(&memory).map(output).collect(), timings))
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        // SAFETY: both functions accept null, and the context goes before the weights that it uses.
+        unsafe {
+            (self.destroy_context)(self.context);
+            (self.free_weights)(self.weights);
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! Measures on this machine.
+
+use crate::compare::{Expected, random_inputs, spot_check};
+use crate::system::physical_memory;
+use crate::timing::Session;
+use crate::worker::{Attempt, Job, Worker};
+use crate::workshop::{Built, Workshop};
+use crate::{Batch, Compiler, Failure, FailureKind, MeasureError, Measurement, Measurer, Spent, Toolchain};
+use foresee_codegen::Scheduled;
+use foresee_graph::Network;
+use foresee_program::{Machine, Schedule, Task, TaskKey, Tensor};
+use foresee_space::Space;
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+/// Inputs and expected outputs are kept for the most recent tasks up to this size, and made again for others.
+const MAX_FIXTURE_BYTES: usize = 320 << 20;
+/// Weights are cold once this many pass between two uses, whatever the size of the network.
+const MAX_RING_BYTES: u64 = 128 << 20;
+
+/// The kernels of one task that are worth keeping.
+struct Kernels {
+    default: (Schedule, Built),
+    best: Option<(Schedule, Built)>,
+}
+
+impl Kernels {
+    fn kept(&self, schedule: &Schedule) -> Option<&Built> {
+        self.best.iter().chain([&self.default]).find(|kept| kept.0 == *schedule).map(|kept| &kept.1)
+    }
+}
+
+/// A task's seeded inputs, and what its default kernel makes of them.
+struct Fixture {
+    task: TaskKey,
+    inputs: Vec<Tensor>,
+    /// Inputs as other variants take them.
+    transformed: HashMap<(String, usize), Option<Tensor>>,
+    expected: Vec<Expected>,
+    default_time: Duration,
+}
+
+impl Fixture {
+    fn bytes(&self) -> usize {
+        let outputs = self.expected.iter().map(|output| &output.tensor);
+        self.inputs
+            .iter()
+            .chain(self.transformed.values().flatten())
+            .chain(outputs)
+            .map(|tensor| tensor.bytes().len())
+            .sum()
+    }
+
+    /// Far beyond any useful candidate, with room for a busy machine and for first touches of memory.
+    fn deadline(&self) -> Duration {
+        self.default_time * 30 + Duration::from_millis(400) + Duration::from_nanos(self.bytes() as u64 * 10)
+    }
+
+    /// Runs a kernel once and compares its whole output.
+    fn check(&mut self, worker: &mut Worker, program: &Scheduled<'_>, job: &Job) -> Attempt<Duration> {
+        let ran = worker.run(job, self.deadline(), |input, argument| {
+            let transform = || program.task.transform_input(program.variant, input, &self.inputs[input]);
+            let transformed = self.transformed.entry((program.variant.name.clone(), input)).or_insert_with(transform);
+            program.pack(input, transformed.as_ref().unwrap_or(&self.inputs[input]), argument);
+        })?;
+        Ok(ran.and_then(|time| {
+            let mut outputs = self.expected.iter().zip(worker.output_bytes(job));
+            match outputs.find_map(|(expected, actual)| expected.mismatches(actual, 1.0)) {
+                Some((_, detail)) => Err(Failure { kind: FailureKind::Wrong, detail }),
+                None => Ok(time),
+            }
+        }))
+    }
+}
+
+/// Compiles candidates in batches, and checks and times them in a child process.
+pub struct LocalMeasurer {
+    // The worker must end before the workshop removes its folder.
+    worker: Worker,
+    workshop: Workshop,
+    seed: u64,
+    kernels: HashMap<TaskKey, Kernels>,
+    /// The most recently used last.
+    fixtures: VecDeque<Fixture>,
+    spent: Spent,
+}
+
+fn lowered<'a>(task: &'a Task, schedule: &Schedule) -> Result<Scheduled<'a>, Failure> {
+    Scheduled::new(task, schedule).map_err(|error| Failure { kind: FailureKind::Invalid, detail: error.to_string() })
+}
+
+fn broken_default(task: &Task) -> impl Fn(Failure) -> MeasureError {
+    |failure| MeasureError::DefaultKernel { task: task.key(), failure }
+}
+
+/// The time that even a scalar kernel on a busy machine finishes in.
+fn generous_limit(task: &Task) -> Duration {
+    let elements: f64 = task.dag().stages().iter().map(|stage| stage.elements() as f64).sum();
+    Duration::from_secs_f64((10.0 + (task.flops() + elements) / 5e7).min(1e6))
+}
+
+impl LocalMeasurer {
+    /// Fails at once if the compiler cannot build a program. `machine` must be this one, or a part of it.
+    pub fn new(machine: Machine, compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
+        let started = Instant::now();
+        let workshop = Workshop::new(machine, compiler)?;
+        let worker = Worker::new(workshop.folder(), workshop.machine.threads)?;
+        let spent = Spent { compiling: started.elapsed(), running: Duration::ZERO };
+        Ok(Self { worker, workshop, seed, kernels: HashMap::new(), fixtures: VecDeque::new(), spent })
+    }
+
+    /// The compiler.
+    pub fn compiler(&self) -> &Compiler {
+        &self.workshop.compiler
+    }
+
+    /// Builds the default kernels of `tasks` together, which is faster than leaving each to its first batch.
+    pub fn prepare(&mut self, tasks: &[Task]) -> Result<(), MeasureError> {
+        let started = Instant::now();
+        let mut pending = Vec::new();
+        for task in tasks.iter().filter(|task| !self.kernels.contains_key(&task.key())) {
+            let bytes: u64 = task.dag().stages().iter().map(|stage| stage.bytes() as u64).max().unwrap_or(0);
+            let limit = physical_memory() / 8;
+            if bytes > limit {
+                return Err(MeasureError::TooLarge { task: task.key(), bytes, limit });
+            }
+            let schedule = Space::new(task, self.machine()).default_schedule().clone();
+            pending.push((lowered(task, &schedule).map_err(broken_default(task))?, schedule));
+        }
+        let built =
+            self.workshop.build(&pending.iter().map(|(program, _)| (program, "default")).collect::<Vec<_>>())?;
+        for ((program, schedule), built) in pending.into_iter().zip(built) {
+            let default = (schedule, built.map_err(broken_default(program.task))?);
+            self.kernels.insert(program.task.key(), Kernels { default, best: None });
+        }
+        self.spent.compiling += started.elapsed();
+        Ok(())
+    }
+
+    /// Runs the default kernel of a prepared task.
+    fn run_default(&mut self, task: &Task, inputs: &[&Tensor]) -> Result<(Vec<Tensor>, Duration), MeasureError> {
+        let (schedule, built) = &self.kernels[&task.key()].default;
+        let (program, job) = (lowered(task, schedule).map_err(broken_default(task))?, Job::new(task, built));
+        let ran = self.worker.run(&job, generous_limit(task), |n, argument| program.pack(n, inputs[n], argument))?;
+        ran.map(|time| (self.worker.outputs(task, &job), time)).map_err(broken_default(task))
+    }
+
+    /// The task's fixture, taken out of the cache or made and checked against the interpreter.
+    fn fixture(&mut self, task: &Task) -> Result<Fixture, MeasureError> {
+        if let Some(fixture) =
+            self.fixtures.iter().position(|f| f.task == task.key()).and_then(|at| self.fixtures.remove(at))
+        {
+            return Ok(fixture);
+        }
+        let mut rng = Pcg64Mcg::seed_from_u64(self.seed ^ task.key().bits());
+        let mut detail = String::new();
+        // Rounding can tip one element over a threshold, but hardly again on other inputs.
+        for _ in 0..3 {
+            let inputs = random_inputs(task, &mut rng);
+            let (outputs, default_time) = self.run_default(task, &inputs.iter().collect::<Vec<_>>())?;
+            let expected: Vec<_> = outputs.into_iter().map(Expected::new).collect();
+            match spot_check(task, &inputs, &expected, &mut rng) {
+                Ok(()) => {
+                    return Ok(Fixture {
+                        task: task.key(),
+                        inputs,
+                        transformed: HashMap::new(),
+                        expected,
+                        default_time,
+                    });
+                }
+                Err(mismatch) => detail = mismatch,
+            }
+        }
+        Err(broken_default(task)(Failure { kind: FailureKind::Wrong, detail }))
+    }
+
+    /// Lowers and compiles `schedules`, except for those whose kernels are kept.
+    fn build<'a>(
+        &mut self,
+        task: &'a Task,
+        schedules: &[&Schedule],
+    ) -> Result<Vec<Result<(Scheduled<'a>, Built), Failure>>, MeasureError> {
+        let started = Instant::now();
+        let kept = |schedule| self.kernels[&task.key()].kept(schedule).cloned();
+        let programs: Vec<_> =
+            schedules.iter().map(|schedule| Ok((lowered(task, schedule)?, kept(schedule)))).collect();
+        let missing: Vec<_> =
+            programs.iter().flatten().filter(|p| p.1.is_none()).map(|p| (&p.0, "candidate")).collect();
+        let mut built = self.workshop.build(&missing)?.into_iter();
+        let mut next = || built.next().expect("the workshop answers for every program");
+        let finish = |program: Result<(Scheduled<'a>, Option<Built>), Failure>| {
+            let (program, kept) = program?;
+            Ok((program, kept.map_or_else(&mut next, Ok)?))
+        };
+        let programs = programs.into_iter().map(finish).collect();
+        self.spent.compiling += started.elapsed();
+        Ok(programs)
+    }
+
+    /// Evaluates `network` call by call with its default kernels, and without the library's arena or weights file.
+    pub fn evaluate(&mut self, network: &Network, inputs: &[Tensor]) -> Result<Vec<Tensor>, MeasureError> {
+        self.prepare(&network.tasks)?;
+        let mut alive: HashMap<_, _> =
+            network.inputs.iter().map(|port| port.tensor).zip(inputs.iter().cloned()).collect();
+        let reads =
+            network.calls.iter().enumerate().flat_map(|(n, call)| call.inputs.iter().map(move |&tensor| (tensor, n)));
+        let last_use: HashMap<_, _> =
+            reads.chain(network.outputs.iter().map(|port| (port.tensor, usize::MAX))).collect();
+        for (n, call) in network.calls.iter().enumerate() {
+            let load = |tensor: &foresee_graph::TensorId| {
+                network.tensors[tensor.0].constant.as_ref().map(|c| c.load()).transpose()
+            };
+            let constants = call.inputs.iter().map(load).collect::<Result<Vec<_>, _>>()?;
+            let arguments: Vec<&Tensor> =
+                call.inputs.iter().zip(&constants).map(|(id, c)| c.as_ref().unwrap_or_else(|| &alive[id])).collect();
+            let (outputs, _) = self.run_default(&network.tasks[call.task], &arguments)?;
+            alive.extend(call.outputs.iter().copied().zip(outputs));
+            alive.retain(|tensor, _| last_use.get(tensor).is_some_and(|&last| last > n));
+        }
+        Ok(network.outputs.iter().filter_map(|port| alive.remove(&port.tensor)).collect())
+    }
+}
+
+impl Measurer for LocalMeasurer {
+    fn machine(&self) -> &Machine {
+        &self.workshop.machine
+    }
+
+    fn toolchain(&self) -> &Toolchain {
+        self.workshop.compiler.toolchain()
+    }
+
+    fn spent(&self) -> Spent {
+        self.spent
+    }
+
+    fn measure(&mut self, batch: &Batch<'_>) -> Result<Vec<Measurement>, MeasureError> {
+        let task = batch.task;
+        self.prepare(std::slice::from_ref(task))?;
+        let mut programs = self.build(task, &batch.candidates.iter().chain(batch.best).collect::<Vec<_>>())?;
+        let started = Instant::now();
+        let mut fixture = self.fixture(task)?;
+        self.worker.set_ring(batch.weight_bytes.min(MAX_RING_BYTES));
+
+        let best = batch.best.and_then(|_| programs.pop());
+        let mut session = Session::start(&mut self.worker, fixture.deadline(), fixture.default_time)?;
+        let mut enter = |session: &mut Session<'_>, program: &Result<(Scheduled<'_>, Built), Failure>| {
+            let (program, built) = match program {
+                Ok(pair) => pair,
+                Err(failure) => return Ok(Err(failure.clone())),
+            };
+            let job = Job::new(task, built);
+            Ok::<_, MeasureError>(fixture.check(session.worker, program, &job)?.map(|first_run| (job, first_run)))
+        };
+        let mut champion = None;
+        if let (Some(schedule), Some(best)) = (batch.best, &best) {
+            let kernels = &self.kernels[&task.key()];
+            // A kept kernel has passed its check. One that fails it now leaves the default to be beaten.
+            let sound = kernels.kept(schedule).is_some() || enter(&mut session, best)?.is_ok();
+            champion = best.as_ref().ok().filter(|_| sound).map(|(_, built)| (schedule, built));
+            session.defend(Job::new(task, champion.map_or(&kernels.default.1, |champion| champion.1)));
+        }
+        for program in &programs {
+            let checked = enter(&mut session, program)?;
+            session.add(checked)?;
+        }
+        let measurements = session.finish()?;
+
+        let winner = measurements.iter().rposition(|m| m.versus_best.is_some_and(|ratio| ratio < 1.0));
+        let winner = winner.and_then(|n| Some((&batch.candidates[n], &programs[n].as_ref().ok()?.1)));
+        if let (Some((schedule, built)), Some(kernels)) = (winner.or(champion), self.kernels.get_mut(&task.key())) {
+            kernels.best = Some((schedule.clone(), built.clone()));
+        }
+        self.fixtures.push_back(fixture);
+        while self.fixtures.len() > 1 && self.fixtures.iter().map(Fixture::bytes).sum::<usize>() > MAX_FIXTURE_BYTES {
+            self.fixtures.pop_front();
+        }
+        self.spent.running += started.elapsed();
+        Ok(measurements)
+    }
+}

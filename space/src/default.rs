@@ -1,0 +1,174 @@
+//! A sound schedule for any sketch, chosen from the machine's sizes without measuring.
+
+use crate::genome::{Gene, Location};
+use crate::lengths::{div_ceil, even_length, fitting_length};
+use crate::skeleton::{Layout, Node, Skeleton};
+use foresee_program::{BlockId, Machine, Plan, Task, lower};
+
+/// Below this many iterations, waking other threads costs more than it saves.
+const MIN_PARALLEL_WORK: i64 = 8192;
+/// Computing a stage inside its reader may repeat this much of its work.
+const MAX_RECOMPUTATION: f64 = 1.3;
+
+/// The axis that vectors run along.
+pub(crate) fn vector_axis(node: &Node) -> usize {
+    node.shape.iter().rposition(|&extent| extent > 1).unwrap_or(0)
+}
+
+/// The rows of `vectors` accumulators that fit beside one row of operands and a broadcast value.
+pub(crate) fn row_budget(vectors: i64, machine: &Machine) -> i64 {
+    ((machine.isa.registers() - vectors - 1) / vectors).clamp(1, 14)
+}
+
+/// Vectors in a row, and rows, that need the fewest cycles by a count of loads, multiplies and their latency.
+fn register_tile(node: &Node, machine: &Machine) -> (i64, Vec<i64>) {
+    let (axis, lanes) = (vector_axis(node), machine.isa.lanes());
+    let columns = div_ceil(node.shape[axis], lanes);
+    let tile = |vectors: i64, spread: usize| {
+        let mut budget = if node.shares_operands { row_budget(vectors, machine) } else { (8 / vectors).max(1) };
+        let mut rows = vec![1; node.shape.len()];
+        for outer in (0..axis).rev().filter(|&outer| node.shape[outer] > 1).take(spread) {
+            rows[outer] = even_length(node.shape[outer], budget);
+            budget /= rows[outer];
+        }
+        (vectors, rows)
+    };
+    let cycles = |(vectors, rows): &(i64, Vec<i64>)| {
+        let tiles: i64 = (0..axis).map(|outer| div_ceil(node.shape[outer], rows[outer])).product();
+        let (tiles, all_rows) = (tiles as f64, node.shape[..axis].iter().product::<i64>() as f64);
+        let (rows, width) = (all_rows / tiles, columns as f64 / div_ceil(columns, *vectors) as f64);
+        tiles * div_ceil(columns, *vectors) as f64 * ((rows * width).max(8.0) + 0.5 * rows + width)
+    };
+    let tiles = (1..=columns.min(4)).map(|vectors| tile(vectors, 1));
+    tiles.min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or_else(|| tile(1, 1))
+}
+
+/// One panel of weights stays in cache while a block of rows passes over it, and that block while the panels do.
+fn tiled(node: &Node, machine: &Machine) -> Vec<Vec<i64>> {
+    let (axis, (vectors, rows)) = (vector_axis(node), register_tile(node, machine));
+    let width = (vectors * machine.isa.lanes()).min(node.shape[axis]);
+    let mut tiles: Vec<Vec<i64>> = rows.iter().map(|&length| vec![1, 1, length]).collect();
+    tiles[axis][2] = width;
+
+    let cache_floats = machine.l2_bytes as i64 / 4;
+    let mut depth = (cache_floats / 8 / width).max(1);
+    let mut reduce: Vec<Vec<i64>> = Vec::new();
+    for &extent in node.reduce.iter().rev() {
+        reduce.insert(0, vec![fitting_length(extent, depth)]);
+        depth /= reduce[0][0];
+    }
+    let row_floats = node.reduce.last().copied().unwrap_or(1) + width;
+    let all_tiles: i64 = tiles.iter().zip(&node.shape).map(|(tile, &extent)| div_ceil(extent, tile[2])).product();
+    let mut budget =
+        (cache_floats / 2 / row_floats / rows.iter().product::<i64>()).min(all_tiles / (4 * machine.threads as i64));
+    if node.shares_operands {
+        for outer in (0..axis).rev() {
+            tiles[outer][1] = fitting_length(div_ceil(node.shape[outer], rows[outer]), budget);
+            budget /= tiles[outer][1];
+        }
+    }
+    tiles.extend(reduce);
+    tiles
+}
+
+/// The inner tile of the vector axis for a stage that is not tiled.
+fn plain_width(node: &Node, machine: &Machine) -> i64 {
+    let (extent, lanes) = (node.shape[vector_axis(node)], machine.isa.lanes());
+    let in_blocks = node.blocks.iter().any(|&block| block > 1);
+    match node.layout {
+        Layout::Rows => 1,
+        Layout::Unrolled(_) => extent.min(2 * lanes),
+        _ if in_blocks || !node.reduce.is_empty() => extent.min(2 * lanes),
+        _ if extent <= 4096 => extent,
+        _ => 1024,
+    }
+}
+
+pub(crate) fn default_gene(node: &Node, machine: &Machine) -> Gene {
+    let mut gene = Gene { pack: true, prefetch: true, parallel: node.outer_loops(), ..Gene::default() };
+    if node.is_tiled() {
+        gene.tiles = tiled(node, machine);
+        gene.unroll = if node.shares_operands { 0 } else { 64 };
+        gene.prefetch = node.shares_operands;
+    } else {
+        gene.tiles =
+            node.axes().map(|axis| vec![node.blocks.get(axis).copied().unwrap_or(1); node.levels(axis) - 1]).collect();
+        if !node.shape.is_empty() && !matches!(node.layout, Layout::Host(_)) {
+            gene.tiles[vector_axis(node)][0] = plain_width(node, machine).max(node.blocks[vector_axis(node)]);
+        }
+    }
+    gene
+}
+
+impl Skeleton {
+    pub fn default_genes(&self, task: &Task, machine: &Machine) -> Vec<Gene> {
+        let mut genes: Vec<Gene> = self.nodes.iter().map(|node| default_gene(node, machine)).collect();
+        if lower(task, &self.encode(&genes)).is_err() {
+            genes.iter_mut().for_each(|gene| gene.pack = false);
+        }
+        for stage in (0..self.nodes.len()).rev() {
+            let node = &self.nodes[stage];
+            if self.is_movable(stage) && !node.is_tiled() {
+                self.sink(&mut genes, stage, task, machine);
+            }
+        }
+        for stage in (0..self.nodes.len()).filter(|&stage| self.nodes[stage].has_genes()) {
+            genes[stage].parallel = self.enough_parallel(&genes, stage, machine);
+        }
+        genes
+    }
+
+    pub fn is_movable(&self, stage: usize) -> bool {
+        let node = &self.nodes[stage];
+        node.has_genes() && !node.is_output && !matches!(node.layout, Layout::Host(_) | Layout::Tiled { host: Some(_) })
+    }
+
+    /// Moves a stage to the innermost loop where it repeats little work and leaves the threads enough to share.
+    fn sink(&self, genes: &mut [Gene], stage: usize, task: &Task, machine: &Machine) {
+        let survey = |genes: &[Gene]| {
+            let nest = lower(task, &self.encode(genes)).ok()?;
+            let blocks = || (0..nest.blocks.len()).map(BlockId);
+            let work =
+                blocks().map(|id| nest.loops_around(id).iter().map(|l| l.extent as f64).product::<f64>()).sum::<f64>();
+            let chunks = |id: BlockId| {
+                nest[id].loops[..Plan::new(&nest, id, machine).parallel].iter().map(|l| l.extent).product::<i64>()
+            };
+            let chunks: Vec<_> = nest.blocks_at(None).map(|id| (nest[id].store.buffer, chunks(id))).collect();
+            Some((work, chunks))
+        };
+        let Some((work, chunks)) = survey(genes) else { return };
+        let node = &self.nodes[stage];
+        let own: f64 = node.axes().map(|axis| node.extent(axis) as f64).product();
+        for location in self.enclosing(genes, stage).into_iter().rev() {
+            genes[stage].location = location;
+            let fits = survey(genes).is_some_and(|(moved_work, moved_chunks)| {
+                let before = |buffer| chunks.iter().find(|old| old.0 == buffer).map_or(1, |old| old.1);
+                let shared =
+                    moved_chunks.iter().all(|&(buffer, now)| now >= before(buffer).min(4 * machine.threads as i64));
+                shared && moved_work - work <= (MAX_RECOMPUTATION - 1.0) * own
+            });
+            if fits {
+                return;
+            }
+        }
+        genes[stage].location = Location::Root;
+    }
+
+    /// The fewest outer loops that give each thread many chunks; more would only add index arithmetic.
+    fn enough_parallel(&self, genes: &[Gene], stage: usize, machine: &Machine) -> usize {
+        let node = &self.nodes[stage];
+        let work = |node: &Node| node.axes().fold(1i64, |work, axis| work.saturating_mul(node.extent(axis)));
+        let hosts =
+            (0..stage).any(|inner| matches!(self.location(genes, inner), Location::At(host, _) if host == stage));
+        if work(node) < MIN_PARALLEL_WORK && !hosts {
+            return 0;
+        }
+        let mut chunks = 1;
+        let wanted = |&n: &usize| {
+            let more = chunks < 32 * machine.threads as i64;
+            chunks *= self.loop_length(genes, stage, n);
+            more
+        };
+        (0..node.outer_loops()).take_while(wanted).count()
+    }
+}

@@ -1,0 +1,282 @@
+//! The command line.
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use foresee::{FamilyRule, Isa, Target};
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Tunes a neural network's kernels, starting from what was learnt on other networks.
+#[derive(Parser)]
+#[command(name = "foresee", version)]
+pub struct Arguments {
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the tasks that a network is made of
+    Tasks {
+        /// An ONNX file or a built-in name
+        network: String,
+        #[command(flatten)]
+        dims: Dims,
+        /// core-op, op-sequence, op-count, single or per-task
+        #[arg(long, value_name = "RULE", default_value_t)]
+        families: FamilyRule,
+    },
+    /// Build or describe a dataset of measured programs
+    #[command(subcommand)]
+    Dataset(DatasetCommand),
+    /// Export a dataset's feature vectors to Parquet
+    Featurize {
+        /// A dataset folder
+        dataset: PathBuf,
+        /// The file to write
+        #[arg(short, long, value_name = "FILE.parquet")]
+        output: PathBuf,
+    },
+    /// Train a bundle of cost models on a dataset
+    Train(Train),
+    /// Score how well a bundle ranks a dataset's programs
+    Eval(Eval),
+    /// Tune a network and build its library
+    Tune(Tune),
+    /// Run a tuned network on .npy files
+    Run(Run),
+    /// Time a tuned network
+    Bench {
+        #[command(flatten)]
+        tuned: Tuned,
+        /// Timed runs [default: about two seconds' worth]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+        runs: Option<u32>,
+    },
+    /// Check that this machine can compile and time kernels
+    Doctor(Machine),
+}
+
+#[derive(Subcommand)]
+pub enum DatasetCommand {
+    /// Measure programs for every task of some networks; the same command resumes
+    Build(Build),
+    /// Count a dataset's tasks and records
+    Info {
+        /// A dataset folder
+        dataset: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct Dims {
+    /// The size of a named dimension, such as batch=4; repeatable
+    #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = dimension)]
+    pub sizes: Vec<(String, i64)>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum TargetKind {
+    Cpu,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Vectors {
+    Baseline,
+    Avx2,
+    Avx512,
+    Neon,
+}
+
+#[derive(Args)]
+pub struct Machine {
+    /// Threads that kernels run on [default: the physical cores that this process may use]
+    #[arg(long, value_name = "N", value_parser = threads)]
+    threads: Option<usize>,
+    /// The kind of device
+    #[arg(long, default_value = "cpu")]
+    target: TargetKind,
+    /// The vector instructions to use [default: the widest that this CPU has]
+    #[arg(long)]
+    isa: Option<Vectors>,
+}
+
+impl From<&Machine> for Target {
+    fn from(Machine { threads, target: TargetKind::Cpu, isa }: &Machine) -> Self {
+        let mut target = Self::default();
+        target.threads = *threads;
+        target.isa = isa.map(|isa| match isa {
+            Vectors::Baseline => Isa::Baseline,
+            Vectors::Avx2 => Isa::Avx2,
+            Vectors::Avx512 => Isa::Avx512,
+            Vectors::Neon => Isa::Neon,
+        });
+        target
+    }
+}
+
+/// What the commands that measure have in common.
+#[derive(Args)]
+pub struct Measuring {
+    /// The folder to write, or to resume
+    #[arg(short, long, value_name = "FOLDER")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub dims: Dims,
+    #[command(flatten)]
+    pub machine: Machine,
+    /// Seeds the choice of candidates and their inputs
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// Start afresh, even in a folder that holds something else
+    #[arg(long)]
+    pub overwrite: bool,
+}
+
+#[derive(Args)]
+pub struct Build {
+    /// ONNX files or built-in names
+    #[arg(required = true, value_name = "NETWORK")]
+    pub networks: Vec<String>,
+    /// Records for each task, counting those that the folder holds
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
+    pub per_task: u32,
+    #[command(flatten)]
+    pub measuring: Measuring,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ModelKind {
+    /// Gradient-boosted trees
+    Gbdt,
+}
+
+/// Which of a dataset's records to use.
+#[derive(Args)]
+pub struct Selection {
+    /// The machine's key or part of its name, if the dataset has several
+    #[arg(long)]
+    pub machine: Option<String>,
+    /// Seeds every random choice
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+}
+
+#[derive(Args)]
+pub struct Train {
+    /// A dataset folder
+    pub dataset: PathBuf,
+    /// The bundle folder to write
+    #[arg(short, long, value_name = "BUNDLE")]
+    pub output: PathBuf,
+    /// The kind of model
+    #[arg(long, default_value = "gbdt")]
+    pub model: ModelKind,
+    /// core-op, op-sequence, op-count, single or per-task [default: that of --init, or core-op]
+    #[arg(long, value_name = "RULE")]
+    pub families: Option<FamilyRule>,
+    /// Leave out this network, and every task with the core operator and shapes of one of its own; repeatable
+    #[arg(long, value_name = "NETWORK")]
+    pub hold_out: Vec<String>,
+    /// Continue training this bundle
+    #[arg(long, value_name = "BUNDLE")]
+    pub init: Option<PathBuf>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    /// A bundle folder
+    pub bundle: PathBuf,
+    /// A dataset folder
+    pub dataset: PathBuf,
+    /// Score only this network's tasks
+    #[arg(long)]
+    pub network: Option<String>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum StrategyKind {
+    /// After each round, a smaller one for a sibling in the same family
+    Foresee,
+    /// Ansor's task scheduler alone
+    Ansor,
+}
+
+#[derive(Args)]
+pub struct Tune {
+    /// An ONNX file or a built-in name
+    pub network: String,
+    /// Time for this call with the final build, such as 90s or 3m [default without --trials: 1m, or 10m with --latency]
+    #[arg(long, value_parser = duration)]
+    pub time: Option<Duration>,
+    /// Trials, counting those that the folder holds; 0 builds from the best schedules known
+    #[arg(long, value_name = "N")]
+    pub trials: Option<usize>,
+    /// Stop once the network is this fast, such as 20ms
+    #[arg(long, value_parser = duration)]
+    pub latency: Option<Duration>,
+    /// A bundle folder to start from, or `scratch`
+    #[arg(long, value_name = "BUNDLE", default_value = "scratch")]
+    pub cost_model: PathBuf,
+    /// How rounds are shared among tasks
+    #[arg(long, default_value = "foresee")]
+    pub strategy: StrategyKind,
+    /// The size of a sibling's round in foresee tuning, as a share of the round before it
+    #[arg(long, visible_alias = "p", value_name = "P", default_value_t = 0.25, value_parser = share)]
+    pub foresee_p: f64,
+    /// core-op, op-sequence, op-count, single or per-task [default: the bundle's, or core-op]
+    #[arg(long, value_name = "RULE")]
+    pub families: Option<FamilyRule>,
+    /// The prefix of the library's files and symbols [default: the network's name]
+    #[arg(long)]
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub measuring: Measuring,
+}
+
+#[derive(Args)]
+pub struct Tuned {
+    /// An output folder of `foresee tune`
+    pub out: PathBuf,
+    /// Threads to run on [default: as tuned]
+    #[arg(long, value_name = "N", value_parser = threads)]
+    pub threads: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub tuned: Tuned,
+    /// One for each input; with a single input the name may be left out
+    #[arg(long, value_name = "NAME=FILE.npy", num_args = 1..)]
+    pub input: Vec<String>,
+    /// Files for the outputs in the network's order, or NAME=FILE.npy
+    #[arg(long, value_name = "FILE.npy", num_args = 1.., required = true)]
+    pub output: Vec<String>,
+}
+
+/// A dimension's name is any text, so the size is what follows the last `=`.
+fn dimension(text: &str) -> Result<(String, i64), String> {
+    let (name, size) = text.rsplit_once('=').ok_or("expected NAME=SIZE")?;
+    let size = size.trim().parse().ok().filter(|&size| size > 0).ok_or("the size must be a positive whole number")?;
+    Ok((name.into(), size))
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text)
+        .map_err(|error| format!("{error}; write a number and a unit, such as 20ms, 90s or 3m"))
+}
+
+fn threads(text: &str) -> Result<usize, String> {
+    text.parse().ok().filter(|count| (1..=1024).contains(count)).ok_or("expected a number from 1 to 1024".into())
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|&p| p > 0.0 && p < 1.0).ok_or("expected a number between 0 and 1".into())
+}

@@ -1,0 +1,67 @@
+//! The `foresee` command: parses arguments and prints results.
+
+mod arguments;
+mod data;
+mod networks;
+mod output;
+mod running;
+
+use arguments::{Arguments, Command, DatasetCommand};
+use clap::Parser;
+use foresee::Error;
+use output::{Outcome, printable, say};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+// Lowering makes many small allocations on every thread at once.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A flag that the first Ctrl-C sets; the second ends the process.
+fn stop_flag() -> Arc<AtomicBool> {
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        // Without a handler the signal ends the process, which loses no more than the batch in flight.
+        let _ = signal_hook::flag::register_conditional_default(signal, Arc::clone(&stop));
+        let _ = signal_hook::flag::register(signal, Arc::clone(&stop));
+    }
+    stop
+}
+
+fn execute(command: &Command) -> Result<Outcome, Error> {
+    match command {
+        Command::Tasks { network, dims, families } => networks::tasks(network, dims, *families),
+        Command::Dataset(DatasetCommand::Build(build)) => data::build(build, &stop_flag()),
+        Command::Dataset(DatasetCommand::Info { dataset }) => data::info(dataset),
+        Command::Featurize { dataset, output } => data::featurize(dataset, output),
+        Command::Train(train) => data::train(train),
+        Command::Eval(eval) => data::eval(eval),
+        Command::Tune(tune) => networks::tune(tune, &stop_flag()),
+        Command::Run(run) => running::run(run),
+        Command::Bench { tuned, runs } => running::bench(tuned, *runs),
+        Command::Doctor(machine) => running::doctor(machine),
+    }
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    // With a handler, passing a file size limit is an error that names the file, not a silent death.
+    let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
+    let printed = execute(&arguments.command).map_err(|error| error.to_string()).and_then(|outcome| {
+        let text = if arguments.json { outcome.json.to_string() } else { printable(&outcome.text) };
+        match writeln!(std::io::stdout(), "{text}") {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("cannot write the result: {error}")),
+            _ => Ok(()),
+        }
+    });
+    printed.map_or_else(
+        |message| {
+            say(&format!("error: {message}"));
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -1,0 +1,99 @@
+//! `tasks` and `tune`.
+
+use crate::arguments::{Dims, StrategyKind, Tune};
+use crate::data::load_bundle;
+use crate::output::{Outcome, Progress, say, table};
+use foresee::{Error, Event, FamilyRule, Network, StopReason, Strategy, TaskReport, TuneOptions, TuneReport};
+use serde_json::json;
+use std::sync::atomic::AtomicBool;
+
+pub fn open(name: &str, dims: &Dims) -> Result<Network, Error> {
+    let network = Network::open(name, &dims.sizes.iter().cloned().collect())?;
+    network.notices.iter().for_each(|notice| say(&format!("note: {notice}")));
+    Ok(network)
+}
+
+pub fn tasks(name: &str, dims: &Dims, rule: FamilyRule) -> Result<Outcome, Error> {
+    let network = open(name, dims)?;
+    let (mut entries, mut rows) = (Vec::new(), Vec::new());
+    for (n, task) in network.tasks.iter().enumerate() {
+        let (key, family, weight, flops) = (task.key(), rule.family(task), network.weight(n), task.flops());
+        let shapes: Vec<_> = task.outputs().map(|output| &output.shape).collect();
+        let described = format!("{} -> {:?}", task.ops().join(" "), shapes[0]);
+        entries.push(json!({"key": key, "family": family, "weight": weight, "flops": flops, "ops": task.ops(), "output_shapes": shapes}));
+        rows.push([key.to_string(), family, weight.to_string(), format!("{:.2}", flops / 1e6), described]);
+    }
+    let text = table(["task", "family", "weight", "MFLOP", "operators"], rows);
+    Ok(Outcome { json: json!({"network": network.name, "tasks": entries}), text })
+}
+
+pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
+    let mut progress = Progress::new();
+    let measuring = &arguments.measuring;
+    let network = open(&arguments.network, &measuring.dims)?;
+    let mut options = TuneOptions::default();
+    if arguments.cost_model.as_os_str() != "scratch" {
+        options.cost_model = Some(load_bundle(&arguments.cost_model)?);
+    }
+    options.strategy = match arguments.strategy {
+        StrategyKind::Foresee => Strategy::Foresee { p: arguments.foresee_p },
+        StrategyKind::Ansor => Strategy::Ansor,
+    };
+    (options.trials, options.latency, options.families) = (arguments.trials, arguments.latency, arguments.families);
+    (options.target, options.seed, options.overwrite) =
+        ((&measuring.machine).into(), measuring.seed, measuring.overwrite);
+    (options.time, options.name) = (arguments.time, arguments.name.clone());
+    let limit = options.time_limit();
+    options.time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
+
+    let mut measured = 0;
+    let report = foresee::tune(&network, &measuring.output, &options, stop, &mut |event| match event {
+        Event::Round(round) => {
+            measured += round.measured;
+            let by_time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
+            let by_trials =
+                options.trials.and_then(|most| progress.extrapolate(measured, most.saturating_sub(round.trials)));
+            let latency =
+                round.estimate.map_or("first pass over the tasks".into(), |sum| format!("latency about {sum:.2?}"));
+            progress.update(&format!("{} trials, {latency}", round.trials), by_time.into_iter().chain(by_trials).min());
+        }
+        Event::Notice(notice) => progress.say(&format!("note: {notice}")),
+        Event::Building => progress.say("building and checking the library"),
+        _ => {}
+    })?;
+    Ok(Outcome { text: format!("{}\nwrote {}", describe(&report), measuring.output.display()), json: json!(report) })
+}
+
+fn describe(report: &TuneReport) -> String {
+    let TuneReport { latency_ms, estimated_ms, trials, new_trials, seconds, stop_reason, time, tasks, .. } = report;
+    let row = |task: &TaskReport| {
+        [
+            task.key.to_string(),
+            task.family.clone(),
+            task.variant.clone(),
+            task.weight.to_string(),
+            task.trials.to_string(),
+            format!("{:.3}", task.latency_ms),
+            format!("{:.1}", task.flops / task.latency_ms / 1e6),
+            format!("{:.1}%", 100.0 * task.latency_ms * f64::from(task.weight) / estimated_ms),
+        ]
+    };
+    let tasks =
+        table(["task", "family", "variant", "weight", "trials", "ms", "GFLOP/s", "share"], tasks.iter().map(row));
+    let parts = [time.compile, time.run, time.search, time.train, time.build, time.other];
+    let part = |(name, part): (&str, f64)| format!("{name} {:.0}%", 100.0 * part / seconds);
+    let parts: Vec<_> =
+        ["compile", "run", "search", "train", "final build", "other"].into_iter().zip(parts).map(part).collect();
+    let reason = match stop_reason {
+        StopReason::Time => "the time was up",
+        StopReason::Trials => "the trials were used",
+        StopReason::Latency => "the target latency was met",
+        StopReason::Exhausted => "no program was left to try",
+        _ => "it was interrupted",
+    };
+    format!(
+        "{tasks}\n\n{seconds:.1} s: {}\n{new_trials} new trials, {trials} in all; stopped because {reason}\n\
+         latency {latency_ms:.3} ms (its kernels alone add up to {estimated_ms:.3} ms)",
+        parts.join(", ")
+    )
+}

@@ -1,0 +1,51 @@
+//! Everything that can go wrong in a command.
+
+use std::path::{Path, PathBuf};
+
+/// A failure whose message names the cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the first six pass on the error of the crate of that name")]
+pub enum Error {
+    #[error(transparent)]
+    Graph(#[from] foresee_graph::GraphError),
+    #[error(transparent)]
+    Codegen(#[from] foresee_codegen::CodegenError),
+    #[error(transparent)]
+    Measure(#[from] foresee_measure::MeasureError),
+    #[error(transparent)]
+    Dataset(#[from] foresee_dataset::DatasetError),
+    #[error(transparent)]
+    Models(#[from] foresee_models::ModelError),
+    #[error(transparent)]
+    Tune(#[from] foresee_tune::TuneError),
+    /// A file or folder is missing, damaged, in use, or not what was asked for.
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: String },
+    /// Options or inputs that do not fit together, or this machine.
+    #[error("{0}")]
+    Request(String),
+    /// The search is saved, but the library needs weights that are absent.
+    #[error("the search is saved in {}, but building the library needs the weights: {source}", folder.display())]
+    NoWeights { folder: PathBuf, source: foresee_graph::GraphError },
+    /// The assembled library computes something else than its default kernels.
+    #[error("the built library is wrong and was not kept: {0}")]
+    WrongLibrary(String),
+}
+
+impl Error {
+    pub(crate) fn file(path: &Path, cause: impl ToString) -> Self {
+        Self::File { path: path.into(), cause: cause.to_string() }
+    }
+}
+
+/// Names the file in another error.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T, Error>;
+}
+
+impl<T, E: ToString> At<T> for Result<T, E> {
+    fn at(self, path: &Path) -> Result<T, Error> {
+        self.map_err(|cause| Error::file(path, cause))
+    }
+}

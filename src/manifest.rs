@@ -1,0 +1,93 @@
+//! The JSON files of an output folder.
+
+use crate::error::{At, Error};
+use foresee_measure::{Signature, Toolchain};
+use foresee_program::{DType, Machine, Schedule, TaskKey};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::Path;
+
+/// The version of the output folder's layout and of both files.
+const VERSION: u64 = 1;
+
+#[derive(Serialize)]
+struct Versioned<'a, T> {
+    version: u64,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+/// Writes a new file and waits for the disk; callers rename it, or its folder, into place.
+pub(crate) fn write<T: Serialize>(path: &Path, content: &T) -> Result<(), Error> {
+    let text = serde_json::to_string_pretty(&Versioned { version: VERSION, content }).at(path)?;
+    let mut file = std::fs::File::create(path).at(path)?;
+    writeln!(file, "{text}").and_then(|()| file.sync_all()).at(path)
+}
+
+pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let damaged = |error: serde_json::Error| Error::file(path, format!("truncated or damaged: {error}"));
+    let value: serde_json::Value = serde_json::from_slice(&std::fs::read(path).at(path)?).map_err(damaged)?;
+    match value["version"].as_u64() {
+        Some(VERSION) => serde_json::from_value(value).map_err(damaged),
+        Some(newer @ 2..) => Err(Error::file(
+            path,
+            format!("format version {newer} is newer than this Foresee reads ({VERSION}); upgrade Foresee"),
+        )),
+        _ => Err(Error::file(path, "not a file of Foresee's: it has no format version")),
+    }
+}
+
+/// Which network a folder is for. It is written before anything is measured.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub network: String,
+    pub fingerprint: String,
+}
+
+/// An input or output of a tuned network.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PortInfo {
+    /// The name in the network.
+    pub name: String,
+    /// The element type.
+    pub dtype: DType,
+    /// The shape.
+    pub shape: Vec<i64>,
+}
+
+impl From<&foresee_graph::Port> for PortInfo {
+    fn from(port: &foresee_graph::Port) -> Self {
+        Self { name: port.name.clone(), dtype: port.dtype, shape: port.shape.clone() }
+    }
+}
+
+/// What one build computes and how.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    #[serde(flatten)]
+    pub function: Function,
+    pub toolchain: Toolchain,
+    pub latency_ms: f64,
+    pub estimated_ms: f64,
+    pub schedules: BTreeMap<TaskKey, Schedule>,
+}
+
+/// Builds that agree in all of this can stand in for each other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Function {
+    pub prefix: String,
+    pub inputs: Vec<PortInfo>,
+    pub outputs: Vec<PortInfo>,
+    pub weights_hash: String,
+    pub machine: Machine,
+}
+
+impl Function {
+    pub fn signature(&self) -> Signature {
+        let forms = |ports: &[PortInfo]| ports.iter().map(|port| (port.dtype, port.shape.clone())).collect();
+        Signature { inputs: forms(&self.inputs), outputs: forms(&self.outputs) }
+    }
+}

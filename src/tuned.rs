@@ -1,0 +1,78 @@
+//! Running a tuned network from its output folder.
+
+use crate::Error;
+use crate::folder::{MANIFEST, current_build};
+use crate::manifest::{self, Manifest, PortInfo};
+use foresee_measure::{Library, random_tensor};
+use foresee_program::{Tensor, checked_volume};
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
+use std::path::Path;
+use std::time::Duration;
+
+/// The library of an output folder, ready to run. Opening one runs its code, so open only folders that you trust.
+pub struct TunedNetwork {
+    pub(crate) manifest: Manifest,
+    pub(crate) library: Library,
+}
+
+/// The same inputs for the same ports.
+pub(crate) fn seeded_inputs(ports: &[PortInfo]) -> Vec<Tensor> {
+    let mut rng = Pcg64Mcg::seed_from_u64(0);
+    ports.iter().map(|port| random_tensor(&port.shape, port.dtype, 1.0, &mut rng)).collect()
+}
+
+impl TunedNetwork {
+    /// Opens the output folder `path`. Without `threads`, it runs on as many as it was tuned for.
+    pub fn open(path: &Path, threads: Option<usize>) -> Result<Self, Error> {
+        let build = current_build(path)?;
+        let manifest: Manifest = manifest::read(&build.join(MANIFEST))?;
+        let function = &manifest.function;
+        let mut ports = function.inputs.iter().chain(&function.outputs);
+        if ports.any(|port| checked_volume(&port.shape).is_none())
+            || foresee_codegen::symbol_prefix(&function.prefix) != function.prefix
+        {
+            return Err(Error::file(&build.join(MANIFEST), "damaged: it holds an impossible shape or prefix"));
+        }
+        let library = Library::load(&build, &function.prefix, function.signature(), threads.unwrap_or(0))?;
+        Ok(Self { manifest, library })
+    }
+
+    /// The inputs, in the order in which [`run`](Self::run) takes them.
+    pub fn inputs(&self) -> &[PortInfo] {
+        &self.manifest.function.inputs
+    }
+
+    /// The outputs, in the order in which [`run`](Self::run) gives them.
+    pub fn outputs(&self) -> &[PortInfo] {
+        &self.manifest.function.outputs
+    }
+
+    /// Runs the network once.
+    pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
+        for (port, input) in self.inputs().iter().zip(inputs) {
+            port.accepts(input).map_err(Error::Request)?;
+        }
+        Ok(self.library.run(inputs)?)
+    }
+
+    /// Times `runs` runs on seeded inputs, after two that warm the caches.
+    pub fn bench(&mut self, runs: usize) -> Result<Vec<Duration>, Error> {
+        Ok(self.library.time(&seeded_inputs(self.inputs()), runs + 2)?.split_off(2))
+    }
+}
+
+impl PortInfo {
+    /// Checks that `tensor` has this input's type and shape; the error says how it differs.
+    pub fn accepts(&self, tensor: &Tensor) -> Result<(), String> {
+        let Self { name, dtype, shape } = self;
+        if (*dtype, shape) == (tensor.dtype(), &tensor.shape) {
+            return Ok(());
+        }
+        Err(format!(
+            "input {name:?} must be {dtype} of shape {shape:?}, not {} of shape {:?}",
+            tensor.dtype(),
+            tensor.shape
+        ))
+    }
+}

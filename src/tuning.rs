@@ -1,0 +1,271 @@
+//! Tuning one network into an output folder.
+
+use crate::assemble::{self, MIN_RUNS, TIMING, Verified};
+use crate::folder::Folder;
+use crate::{Error, Target};
+use foresee_dataset::DatasetWriter;
+use foresee_graph::{FamilyRule, Network};
+use foresee_measure::{LocalMeasurer, Measurer};
+use foresee_models::Bundle;
+use foresee_program::{Machine, TaskKey};
+use foresee_tune::{Budget, Objective, Round, StopReason, Strategy, TaskResult, Tuner};
+use serde::Serialize;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+/// How to tune. Whichever of the three budgets is reached first ends the search.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct TuneOptions {
+    /// Time for the whole call, the final build included. See [`time_limit`](Self::time_limit).
+    pub time: Option<Duration>,
+    /// Trials, counting those that the folder already holds.
+    pub trials: Option<usize>,
+    /// The latency that is good enough.
+    pub latency: Option<Duration>,
+    /// The models to start from; without them, tuning starts from scratch.
+    pub cost_model: Option<Bundle>,
+    /// How rounds are shared among tasks.
+    pub strategy: Strategy,
+    /// Which tasks share a model; by default the bundle's rule, or one family for each core operator.
+    pub families: Option<FamilyRule>,
+    /// Where to measure.
+    pub target: Target,
+    /// Seeds the search and the inputs of candidates.
+    pub seed: u64,
+    /// Starts afresh, even in a folder that holds another network or other files.
+    pub overwrite: bool,
+    /// The prefix of the library's files and symbols; by default the network's name.
+    pub name: Option<String>,
+}
+
+impl TuneOptions {
+    /// `time`; or without `time` and `trials`, a minute, or ten to reach a `latency`.
+    pub fn time_limit(&self) -> Option<Duration> {
+        let minutes = if self.latency.is_some() { 10 } else { 1 };
+        self.time.or(self.trials.is_none().then_some(Duration::from_secs(60 * minutes)))
+    }
+}
+
+/// Something that a person watching would want to know.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A fact that changes what the results mean.
+    Notice(String),
+    /// A round has ended.
+    Round(Round),
+    /// The search has ended, and the library is being built.
+    Building,
+}
+
+/// One task after tuning.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TaskReport {
+    /// The task.
+    pub key: TaskKey,
+    /// Its family.
+    pub family: String,
+    /// The variant of its best schedule.
+    pub variant: String,
+    /// How often the network calls it.
+    pub weight: u32,
+    /// Float operations in one call of its plain form.
+    pub flops: f64,
+    /// Its records.
+    pub trials: usize,
+    /// One call of its best kernel.
+    pub latency_ms: f64,
+}
+
+/// Where the seconds of a call went.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct TimeSplit {
+    /// Compiling candidates.
+    pub compile: f64,
+    /// Checking and timing them.
+    pub run: f64,
+    /// Evolving and scoring them.
+    pub search: f64,
+    /// Fine-tuning the models.
+    pub train: f64,
+    /// Building, checking and timing the library.
+    pub build: f64,
+    /// Storing records, and all else.
+    pub other: f64,
+}
+
+/// What tuning achieved.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TuneReport {
+    /// The median time of the whole library.
+    pub latency_ms: f64,
+    /// The sum of its kernels, each timed alone.
+    pub estimated_ms: f64,
+    /// Trials in the folder for this machine and toolchain.
+    pub trials: usize,
+    /// Trials made by this call.
+    pub new_trials: usize,
+    /// The time that this call took.
+    pub seconds: f64,
+    /// Why the search ended.
+    pub stop_reason: StopReason,
+    /// Where the time went.
+    pub time: TimeSplit,
+    /// Each task, in the network's order.
+    pub tasks: Vec<TaskReport>,
+}
+
+fn starting_model(options: &TuneOptions, machine: &Machine, report: &mut dyn FnMut(Event)) -> Result<Bundle, Error> {
+    let Some(bundle) = &options.cost_model else {
+        return Ok(Bundle::scratch(options.families.unwrap_or_default(), machine));
+    };
+    if let Some(rule) = options.families.filter(|&rule| rule != bundle.rule()) {
+        return Err(Error::Request(format!(
+            "the bundle has families by {}, not {rule}; train one with that rule",
+            bundle.rule()
+        )));
+    }
+    if bundle.machine() != machine {
+        report(Event::Notice(format!(
+            "the bundle is from another machine ({}); it adapts as tuning goes",
+            bundle.machine()
+        )));
+    }
+    Ok(bundle.clone())
+}
+
+/// A guess at how long the final build takes, from how long the default kernels took to compile.
+fn closing_time(network: &Network, machine: &Machine, compiling: Duration) -> Duration {
+    let flops: f64 = network.calls.iter().map(|call| network.tasks[call.task].flops()).sum();
+    let latency = flops / (3e9 * machine.isa.lanes() as f64 * machine.threads as f64);
+    let weights = network.weight_bytes() as f64 * 12e-9;
+    let seconds = weights + latency * (MIN_RUNS + 8) as f64 + network.tasks.len() as f64 * 0.04;
+    TIMING + compiling * 2 + Duration::from_secs_f64(seconds.min(1e6))
+}
+
+/// One call of [`tune`].
+struct Job<'a> {
+    network: &'a Network,
+    options: &'a TuneOptions,
+    folder: Folder,
+    measurer: LocalMeasurer,
+    model: Bundle,
+    writer: DatasetWriter,
+    time: TimeSplit,
+    new_trials: usize,
+}
+
+impl Job<'_> {
+    fn search(
+        &mut self,
+        objective: Objective,
+        budget: Budget,
+        stop: &AtomicBool,
+        report: &mut dyn FnMut(Event),
+    ) -> Result<(StopReason, Vec<TaskResult>, Option<Duration>), Error> {
+        let (before, rule, options) = (self.measurer.spent(), self.model.rule(), self.options);
+        let mut tuner =
+            Tuner::new(&[self.network], rule, &mut self.measurer, &mut self.model, &mut self.writer, options.seed)?;
+        let held = tuner.trials();
+        let reason =
+            tuner.run(options.strategy, objective, budget, stop, &mut |round| report(Event::Round(round.clone())))?;
+        let results = self.network.tasks.iter().filter_map(|task| tuner.result(task.key())).collect();
+        let estimate = tuner.estimate();
+        self.new_trials += tuner.trials() - held;
+        self.time.search += tuner.overhead().searching.as_secs_f64();
+        self.time.train += tuner.overhead().training.as_secs_f64();
+        self.time.compile += (self.measurer.spent().compiling - before.compiling).as_secs_f64();
+        self.time.run += (self.measurer.spent().running - before.running).as_secs_f64();
+        self.writer.compact()?;
+        self.model.save(self.folder.model())?;
+        Ok((reason, results, estimate))
+    }
+
+    fn build(
+        &mut self,
+        results: &[TaskResult],
+        report: &mut dyn FnMut(Event),
+    ) -> Result<(Vec<Verified>, Duration), Error> {
+        let (started, network) = (Instant::now(), self.network);
+        network.check_weights().map_err(|source| Error::NoWeights { folder: self.folder.root().into(), source })?;
+        report(Event::Building);
+        let kernels = assemble::verify(network, results, &mut self.measurer, report)?;
+        let name = self.options.name.as_ref().unwrap_or(&network.name);
+        let latency = assemble::assemble(network, name, &kernels, &self.folder, &mut self.measurer, report)?;
+        self.time.build += started.elapsed().as_secs_f64();
+        Ok((kernels, latency))
+    }
+}
+
+/// Tunes `network` into the folder `out`, resuming from what it holds. Setting `stop` ends the search after the
+/// round in progress; the library is then built from the best so far.
+pub fn tune(
+    network: &Network,
+    out: &Path,
+    options: &TuneOptions,
+    stop: &AtomicBool,
+    report: &mut dyn FnMut(Event),
+) -> Result<TuneReport, Error> {
+    let started = Instant::now();
+    if matches!(options.strategy, Strategy::Foresee { p } if !(p > 0.0 && p < 1.0)) {
+        return Err(Error::Request("foresee tuning's p must lie between 0 and 1".into()));
+    }
+    let mut measurer = options.target.measurer(options.seed)?;
+    let model = starting_model(options, measurer.machine(), report)?;
+    let folder = Folder::open(out, network, options.overwrite)?;
+    let writer = DatasetWriter::open(folder.records(), options.overwrite)?;
+    if let Some(notice) = writer.dataset().notice_of_change(measurer.machine(), measurer.toolchain()) {
+        report(Event::Notice(notice));
+    }
+    if let Err(absent) = network.check_weights() {
+        report(Event::Notice(format!("the search will run, but no library can be built: {absent}")));
+    }
+    measurer.prepare(&network.tasks)?;
+    let compiling = measurer.spent().compiling;
+    let closing = closing_time(network, measurer.machine(), compiling);
+    let deadline = options.time_limit().and_then(|limit| started.checked_add(limit.saturating_sub(closing)));
+    let time = TimeSplit { compile: compiling.as_secs_f64(), ..TimeSplit::default() };
+    let mut job = Job { network, options, folder, measurer, model, writer, time, new_trials: 0 };
+
+    let mut aim = options.latency;
+    loop {
+        let objective = aim.map_or(Objective::TotalLatency, |aim| Objective::Targets(vec![aim]));
+        let (stop_reason, results, believed) =
+            job.search(objective, Budget { deadline, trials: options.trials }, stop, report)?;
+        let (kernels, latency) = job.build(&results, report)?;
+        // The target is for the whole library. If that is slower than its kernels promised, aim lower by as much.
+        if let (StopReason::Latency, Some(target), Some(believed)) = (stop_reason, options.latency, believed)
+            && latency > target
+        {
+            aim = Some(believed.mul_f64(0.99 * target.div_duration_f64(latency)));
+            continue;
+        }
+        let task_report = |(n, (result, kernel)): (usize, (TaskResult, &Verified))| TaskReport {
+            key: network.tasks[n].key(),
+            family: result.family,
+            variant: kernel.schedule.variant.clone(),
+            weight: network.weight(n),
+            flops: network.tasks[n].flops(),
+            trials: result.trials,
+            latency_ms: kernel.latency.as_secs_f64() * 1e3,
+        };
+        let tasks: Vec<TaskReport> = results.into_iter().zip(&kernels).enumerate().map(task_report).collect();
+        let (seconds, TimeSplit { compile, run, search, train, build, .. }) =
+            (started.elapsed().as_secs_f64(), job.time);
+        return Ok(TuneReport {
+            latency_ms: latency.as_secs_f64() * 1e3,
+            estimated_ms: assemble::estimate(network, &kernels).as_secs_f64() * 1e3,
+            trials: tasks.iter().map(|task| task.trials).sum(),
+            new_trials: job.new_trials,
+            seconds,
+            stop_reason,
+            time: TimeSplit { other: seconds - compile - run - search - train - build, ..job.time },
+            tasks,
+        });
+    }
+}

@@ -1,0 +1,116 @@
+//! What is known of one task: its space, what was measured, and the best so far.
+
+use foresee_dataset::Record;
+use foresee_featurize::{Features, featurize_schedule};
+use foresee_models::{CostModel, Group, Sample};
+use foresee_program::{Machine, MachineKey, Schedule, Task};
+use foresee_space::{Genome, Space};
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+/// Measured schedules that seed the next evolution.
+const ELITES: usize = 24;
+
+/// Schedules that differ only in loops of one iteration make the same program, and the same features.
+pub(crate) fn program_hash(features: &Features) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    bytemuck::cast_slice::<f32, u8>(features.values()).hash(&mut hasher);
+    hasher.finish()
+}
+
+type Samples = Vec<(Features, Option<f64>)>;
+
+pub(crate) struct History {
+    pub task: Task,
+    pub family: String,
+    pub space: Space,
+    pub machine: Machine,
+    /// Records of this machine and toolchain.
+    pub trials: usize,
+    pub best: Schedule,
+    /// The best schedule's seconds, once any were measured.
+    pub latency: Option<f64>,
+    pub programs: HashSet<u64>,
+    /// The fastest first.
+    pub elites: Vec<(f64, Genome)>,
+    /// The fastest schedule under each other machine and toolchain.
+    suggestions: BTreeMap<(MachineKey, String), (f64, Schedule)>,
+    samples: Samples,
+    other_samples: BTreeMap<(MachineKey, String), Samples>,
+}
+
+impl History {
+    pub fn new(task: &Task, family: String, machine: &Machine) -> Self {
+        let space = Space::new(task, machine);
+        Self {
+            task: task.clone(),
+            family,
+            best: space.default_schedule().clone(),
+            space,
+            machine: machine.clone(),
+            trials: 0,
+            latency: None,
+            programs: HashSet::new(),
+            elites: Vec::new(),
+            suggestions: BTreeMap::new(),
+            samples: Vec::new(),
+            other_samples: BTreeMap::new(),
+        }
+    }
+
+    /// Takes in a record of this machine and toolchain. Records must come in the order in which they were made.
+    pub fn learn(&mut self, record: &Record) {
+        self.trials += 1;
+        let Ok(features) = featurize_schedule(&self.task, &record.schedule, &self.machine) else { return };
+        self.programs.insert(program_hash(&features));
+        self.samples.push((features, record.seconds()));
+        let Some(mut seconds) = record.seconds() else { return };
+        // The machine's speed wanders, so the ratio of a direct comparison says more than a second timing.
+        if let (Some(ratio), Some(best), false) =
+            (record.measurement.versus_best, self.latency, record.schedule == self.best)
+        {
+            seconds = (best * ratio * 3.0 + seconds) / 4.0;
+        }
+        if record.schedule == self.best || record.measurement.versus_best.is_some_and(|ratio| ratio < 1.0) {
+            self.best = record.schedule.clone();
+            self.latency = Some(self.latency.map_or(seconds, |latency| latency.min(seconds)));
+        }
+        if let Some(genome) = self.space.genome(&record.schedule) {
+            self.elites.insert(self.elites.partition_point(|elite| elite.0 <= seconds), (seconds, genome));
+            self.elites.truncate(ELITES);
+        }
+    }
+
+    /// Takes in a record of another machine or toolchain, which trains models and suggests a candidate.
+    pub fn learn_from_elsewhere(&mut self, record: &Record, machine: &Machine) {
+        let Ok(features) = featurize_schedule(&self.task, &record.schedule, machine) else { return };
+        let source = (record.machine.clone(), record.toolchain.to_string());
+        if let Some(seconds) =
+            record.seconds().filter(|&own| self.suggestions.get(&source).is_none_or(|best| own < best.0))
+        {
+            self.suggestions.insert(source.clone(), (seconds, record.schedule.clone()));
+        }
+        self.other_samples.entry(source).or_default().push((features, record.seconds()));
+    }
+
+    /// What is worth measuring before any search: the default, what was best elsewhere, and each sketch's guess.
+    pub fn openings(&self) -> impl Iterator<Item = Schedule> {
+        let elsewhere = self.suggestions.values().map(|best| best.1.clone());
+        let starters = self.space.starters().iter().map(|genome| self.space.schedule(genome));
+        std::iter::once(self.space.default_schedule().clone()).chain(elsewhere).chain(starters)
+    }
+
+    fn groups(&self) -> impl Iterator<Item = Group<'_>> {
+        std::iter::once(&self.samples).chain(self.other_samples.values()).map(|samples| Group {
+            task: &self.task,
+            samples: samples.iter().map(|(features, seconds)| Sample { features, seconds: *seconds }).collect(),
+        })
+    }
+}
+
+/// Fits the model of `family` to everything known of its tasks.
+pub(crate) fn fine_tune(model: &mut dyn CostModel, family: &str, histories: &[History]) {
+    let groups: Vec<_> =
+        histories.iter().filter(|history| history.family == family).flat_map(History::groups).collect();
+    model.fine_tune(family, &groups);
+}

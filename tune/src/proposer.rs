@@ -1,0 +1,48 @@
+//! Candidates for a dataset.
+
+use crate::evolve::Picker;
+use crate::history::{History, fine_tune};
+use foresee_dataset::{Origin, Proposer, Record};
+use foresee_graph::FamilyRule;
+use foresee_models::Bundle;
+use foresee_program::{Machine, Schedule, Task};
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
+
+const RANDOM_SHARE: f64 = 0.6;
+const EFFORT: usize = 1024;
+
+/// Proposes random programs, which show a model the whole space, and searched ones, which it must tell apart.
+pub struct MixedProposer {
+    machine: Machine,
+    model: Bundle,
+    histories: Vec<History>,
+    seed: u64,
+}
+
+impl MixedProposer {
+    /// A proposer for `machine`, which learns from the records as they come.
+    pub fn new(machine: &Machine, seed: u64) -> Self {
+        Self {
+            machine: machine.clone(),
+            model: Bundle::scratch(FamilyRule::CoreOp, machine),
+            histories: Vec::new(),
+            seed,
+        }
+    }
+}
+
+impl Proposer for MixedProposer {
+    fn propose(&mut self, task: &Task, known: &[&Record], count: usize) -> Vec<(Schedule, Origin)> {
+        let position =
+            self.histories.iter().position(|history| history.task.key() == task.key()).unwrap_or_else(|| {
+                self.histories.push(History::new(task, self.model.rule().family(task), &self.machine));
+                self.histories.len() - 1
+            });
+        let history = &mut self.histories[position];
+        known.iter().skip(history.trials).for_each(|record| history.learn(record));
+        fine_tune(&mut self.model, &self.histories[position].family, &self.histories);
+        let mut rng = Pcg64Mcg::seed_from_u64(self.seed ^ task.key().bits().wrapping_add(known.len() as u64));
+        Picker::new(&self.histories[position], &self.model, &mut rng).pick(count, RANDOM_SHARE, EFFORT)
+    }
+}

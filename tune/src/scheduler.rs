@@ -1,0 +1,118 @@
+//! Ansor's task scheduler: which task is likely to lower the objective most in one more round.
+
+use std::time::Duration;
+
+/// How much a task's recent progress counts against the hope for its future.
+const ALPHA: f64 = 0.2;
+/// A task is hoped to come within this factor of the flop rate of the best similar task.
+const BETA: f64 = 2.0;
+/// Rounds that recent progress is averaged over.
+const WINDOW: usize = 3;
+
+/// What tuning minimizes.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Objective {
+    /// The sum of the networks' latencies.
+    #[default]
+    TotalLatency,
+    /// The same sum, with each network counted as no faster than its target. Tuning ends when all are met.
+    Targets(Vec<Duration>),
+}
+
+/// What the scheduler knows of one task.
+#[derive(Clone, Debug)]
+pub(crate) struct Standing {
+    /// How often each network calls the task.
+    pub weights: Vec<u32>,
+    pub flops: f64,
+    pub core: String,
+    /// The best seconds after each round.
+    pub latencies: Vec<f64>,
+    pub exhausted: bool,
+}
+
+pub(crate) struct Scheduler {
+    pub objective: Objective,
+    pub tasks: Vec<Standing>,
+}
+
+impl Scheduler {
+    /// Seconds for one network, once each of its tasks has been timed.
+    pub fn latency(&self, network: usize) -> Option<f64> {
+        let called = self.tasks.iter().filter(|task| task.weights[network] > 0);
+        called.map(|task| Some(f64::from(task.weights[network]) * task.latencies.last()?)).sum()
+    }
+
+    pub fn meets_target(&self, network: usize) -> bool {
+        let Objective::Targets(targets) = &self.objective else { return false };
+        targets.get(network).zip(self.latency(network)).is_some_and(|(target, latency)| latency <= target.as_secs_f64())
+    }
+
+    /// The expected change of the objective from one more round on `task`; never positive.
+    fn gradient(&self, task: &Standing) -> f64 {
+        let Some(&latency) = task.latencies.last() else { return 0.0 };
+        let unmet = task.weights.iter().enumerate().filter(|&(network, _)| !self.meets_target(network));
+        let weight: f64 = unmet.map(|(_, &weight)| f64::from(weight)).sum();
+        let rounds = task.latencies.len();
+        let recent =
+            rounds.checked_sub(WINDOW + 1).map_or(0.0, |then| (latency - task.latencies[then]) / WINDOW as f64);
+        let similar = self.tasks.iter().filter(|other| other.core == task.core);
+        let best_rate = similar.filter_map(|other| Some(other.flops / other.latencies.last()?)).fold(0.0, f64::max);
+        let like_similar = if best_rate > 0.0 { BETA * task.flops / best_rate - latency } else { 0.0 };
+        weight
+            * (ALPHA * recent
+                + (1.0 - ALPHA) * like_similar.min(-latency / rounds as f64).max(-latency / (rounds as f64).sqrt()))
+    }
+
+    /// The task with the most potential among those that `eligible` accepts and that can still help.
+    pub fn choose(&self, eligible: impl Fn(usize) -> bool) -> Option<usize> {
+        let open = self.tasks.iter().enumerate().filter(|&(n, task)| !task.exhausted && eligible(n));
+        let gradients = open.map(|(n, task)| (n, self.gradient(task))).filter(|&(_, gradient)| gradient < 0.0);
+        gradients.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(n, _)| n)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn standing(weights: &[u32], flops: f64, latencies: &[f64]) -> Standing {
+        Standing {
+            weights: weights.to_vec(),
+            flops,
+            core: "conv".into(),
+            latencies: latencies.to_vec(),
+            exhausted: false,
+        }
+    }
+
+    fn choice(objective: Objective, tasks: Vec<Standing>) -> Option<usize> {
+        Scheduler { objective, tasks }.choose(|_| true)
+    }
+
+    #[test]
+    fn weight_progress_and_a_faster_sibling_each_attract_rounds() {
+        let plain = standing(&[1], 1.0, &[1.0; 5]);
+        let rivals = [
+            standing(&[2], 1.0, &[1.0; 5]),
+            standing(&[1], 1.0, &[2.0, 2.0, 2.0, 1.5, 1.0]),
+            standing(&[1], 0.1, &[1.0; 5]),
+        ];
+        for rival in rivals {
+            assert_eq!(choice(Objective::TotalLatency, vec![plain.clone(), rival.clone()]), Some(1), "{rival:?}");
+            let exhausted = Standing { exhausted: true, ..rival };
+            assert_eq!(choice(Objective::TotalLatency, vec![plain.clone(), exhausted]), Some(0));
+        }
+    }
+
+    #[test]
+    fn a_network_that_meets_its_target_gets_no_more_rounds() {
+        let tasks = vec![standing(&[1, 0], 10.0, &[10.0]), standing(&[0, 1], 1.0, &[1.0])];
+        let targets =
+            |first, second| Objective::Targets(vec![Duration::from_secs_f64(first), Duration::from_secs_f64(second)]);
+        assert_eq!(choice(Objective::TotalLatency, tasks.clone()), Some(0));
+        assert_eq!(choice(targets(11.0, 0.5), tasks.clone()), Some(1));
+        assert_eq!(choice(targets(11.0, 2.0), tasks), None);
+    }
+}

@@ -1,0 +1,90 @@
+//! What a tuner is asked to do, and what it reports.
+
+use foresee_program::{Schedule, TaskKey};
+use serde::Serialize;
+use std::time::{Duration, Instant};
+
+/// How rounds are shared among tasks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// Each round goes to the task with the most potential.
+    Ansor,
+    /// After each such round, the best sibling in that task's family gets a smaller one with the fresh model.
+    Foresee {
+        /// The size of the sibling's round as a share of the first, between 0 and 1.
+        p: f64,
+    },
+}
+
+impl Default for Strategy {
+    fn default() -> Self {
+        Self::Foresee { p: 0.25 }
+    }
+}
+
+/// When to stop, whichever comes first.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Budget {
+    /// The time by which the last round should have ended.
+    pub deadline: Option<Instant>,
+    /// The most records of this machine and toolchain, counting those that the dataset already holds.
+    pub trials: Option<usize>,
+}
+
+/// Why tuning ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    /// The time ran out.
+    Time,
+    /// The trials ran out.
+    Trials,
+    /// Every target latency was met.
+    Latency,
+    /// No task has a program left to try.
+    Exhausted,
+    /// The caller asked.
+    Interrupted,
+}
+
+/// One batch of measurements.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Round {
+    /// The task.
+    pub task: TaskKey,
+    /// The candidates measured.
+    pub measured: usize,
+    /// Whether this was the sibling's round of foresee tuning.
+    pub foreseen: bool,
+    /// All trials so far.
+    pub trials: usize,
+    /// The sum of the best kernels over all networks, once every task has been timed.
+    pub estimate: Option<Duration>,
+}
+
+/// Where one task stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TaskResult {
+    /// The family.
+    pub family: String,
+    /// Its records of this machine and toolchain.
+    pub trials: usize,
+    /// The best schedule; the default if nothing has beaten it.
+    pub best: Schedule,
+    /// The default schedule.
+    pub default: Schedule,
+}
+
+/// The tuner's own time, beside what the measurer accounts for.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Overhead {
+    /// Evolving and scoring candidates.
+    pub searching: Duration,
+    /// Fine-tuning models.
+    pub training: Duration,
+}
