@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use foresee_program::{
-    BinaryOp, DType, Dag, DagBuilder, Expr, ReduceOp, Scalar, StageId, Task, Variant, WeightTransform,
+    BinaryOp, DType, Dag, DagBuilder, Expr, ReduceOp, Scalar, Source, Stage, StageId, Task, Variant, WeightTransform,
 };
 
 use super::fuse::operands;
@@ -166,6 +166,7 @@ struct Emitter<'a> {
     graph: &'a Graph,
     builder: DagBuilder,
     stages: HashMap<NodeId, StageId>,
+    name_uses: HashMap<&'static str, usize>,
     inputs: Vec<Input>,
     /// A variant must make do with the inputs of the plain form.
     inputs_fixed: bool,
@@ -177,6 +178,7 @@ impl<'a> Emitter<'a> {
             graph,
             builder: DagBuilder::default(),
             stages: HashMap::new(),
+            name_uses: HashMap::new(),
             inputs: Vec::new(),
             inputs_fixed: false,
         }
@@ -197,18 +199,18 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn unique(&self, name: &str) -> String {
-        let is_free = |name: &String| self.builder.stages().iter().all(|stage| stage.name != *name);
-        let numbered = (2..).map(|number| format!("{name}_{number}"));
-        std::iter::once(name.to_owned()).chain(numbered).find(is_free).unwrap_or_default()
+    fn unique(&mut self, name: &'static str) -> String {
+        match *self.name_uses.entry(name).and_modify(|uses| *uses += 1).or_insert(1) {
+            1 => name.to_owned(),
+            number => format!("{name}_{number}"),
+        }
     }
 
     fn declare(&mut self, node: NodeId, shape: Vec<i64>) -> StageId {
         let dtype = self.graph[node].dtype;
-        let stage = match self.graph[node].kind {
-            Kind::Constant(_) => self.builder.constant(&self.unique("weight"), &shape, dtype),
-            _ => self.builder.input(&self.unique("data"), &shape, dtype),
-        };
+        let constant = self.graph[node].constant().is_some();
+        let name = self.unique(if constant { "weight" } else { "data" });
+        let stage = self.builder.push(Stage { name, shape: shape.clone(), dtype, source: Source::Input { constant } });
         self.inputs.push(Input { node, shape, stage });
         stage
     }
