@@ -1,0 +1,125 @@
+//! Random tasks under random schedules agree with the interpreter. `FORESEE_SEEDS=FIRST..END` runs other seeds.
+
+mod harness;
+mod schedules;
+mod tasks;
+
+use foresee_codegen::Scheduled;
+use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Stage, Task, Tensor, UnaryOp, interpret, lower};
+use foresee_space::Space;
+use harness::Platform;
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+use std::ops::Range;
+
+fn host(compiler: &'static [&'static str]) -> Platform {
+    #[cfg(target_arch = "x86_64")]
+    let isa = match (is_x86_feature_detected!("avx512bw"), is_x86_feature_detected!("avx2")) {
+        (true, _) => Isa::Avx512,
+        (_, true) => Isa::Avx2,
+        _ => Isa::Baseline,
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let isa = Isa::Neon;
+    Platform { machine: Machine::generic(isa, 2), compiler, emulator: None }
+}
+
+fn random_input(stage: &Stage, rng: &mut impl Rng) -> Tensor {
+    let elements = 0..stage.elements();
+    match stage.dtype {
+        DType::F32 => Tensor::f32(&stage.shape, elements.map(|_| rng.random_range(-8..=8) as f32 / 8.0).collect()),
+        DType::I64 => Tensor::i64(&stage.shape, elements.map(|_| rng.random_range(0..6)).collect()),
+        DType::Bool => Tensor::bool(&stage.shape, elements.map(|_| rng.random()).collect()),
+    }
+}
+
+fn same(expected: &Tensor, actual: &Tensor) -> bool {
+    match expected.as_f32().zip(actual.as_f32()) {
+        Some((expected, actual)) => expected.iter().zip(actual).all(|(e, a)| (e - a).abs() <= 1e-5 * (1.0 + e.abs())),
+        None => expected == actual,
+    }
+}
+
+fn check(platform: &Platform, seeds: Range<u64>) -> [usize; schedules::STEP_KINDS] {
+    let chosen = std::env::var("FORESEE_SEEDS").ok().map(|text| {
+        let (first, end) = text.split_once("..").unwrap();
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let (mut used, mut failures) = ([0; schedules::STEP_KINDS], Vec::new());
+    for seed in chosen.unwrap_or(seeds) {
+        let rng = &mut Pcg64Mcg::seed_from_u64(seed);
+        let task = tasks::random_task(seed, rng);
+        let space = Space::new(&task, &platform.machine);
+        let (one, other) = (space.sample(rng), space.sample(rng));
+        let mixed = space.crossover(&one, &other, rng).unwrap_or(other);
+        let mutant = (0..6).fold(mixed, |genome, _| space.mutate(&genome, rng));
+        let mut schedules = vec![space.default_schedule().clone(), space.schedule(&one), space.schedule(&mutant)];
+        for schedule in &schedules {
+            assert_eq!(space.genome(schedule).map(|genome| space.schedule(&genome)).as_ref(), Some(schedule), "seed {seed}");
+        }
+        schedules.retain(|schedule| lower(&task, schedule).is_ok());
+        schedules.push(schedules::extend(&task, schedules[schedules.len() - 1].clone(), 4, &mut used, rng));
+        schedules.extend([8, 16, 24].map(|count| schedules::extend(&task, Schedule::direct(Vec::new()), count, &mut used, rng)));
+
+        let inputs: Vec<Tensor> = task.inputs().map(|stage| random_input(stage, rng)).collect();
+        let expected = interpret(task.dag(), &inputs.iter().collect::<Vec<_>>()).unwrap();
+        let programs: Vec<_> = schedules.iter().map(|schedule| Scheduled::new(&task, schedule).unwrap()).collect();
+        let together = platform.run(&programs, &inputs);
+        for (n, program) in programs.iter().enumerate() {
+            let alone = |_| platform.run(&programs[n..=n], &inputs).map(|mut all| all.remove(0));
+            match together.as_ref().map(|all| all[n].clone()).or_else(alone) {
+                Ok(actual) if expected.iter().zip(&actual).all(|(expected, actual)| same(expected, actual)) => {}
+                outcome => failures.push(format!("seed {seed}: {}\n{}", outcome.err().unwrap_or("wrong output".into()), program.nest)),
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{} programs failed\n{}", failures.len(), failures.join("\n"));
+    used
+}
+
+#[test]
+fn every_step_keeps_the_result() {
+    let used = check(&host(&["cc"]), 0..32);
+    assert!(used.iter().all(|&count| count > 0), "a kind of step was never tried: {used:?}");
+}
+
+#[test]
+fn narrow_vectors_keep_the_result() {
+    check(&Platform { machine: Machine::generic(Isa::Baseline, 4), compiler: &["cc"], emulator: None }, 100..108);
+}
+
+#[cfg(feature = "toolchain-tests")]
+#[test]
+fn clang_agrees_and_no_access_is_out_of_bounds() {
+    check(&host(&["clang", "-O0", "-fsanitize=address"]), 200..216);
+    check(&host(&["clang"]), 216..224);
+}
+
+#[cfg(feature = "toolchain-tests")]
+#[test]
+fn neon_agrees_under_emulation() {
+    let compiler = &["aarch64-linux-gnu-gcc", "-static"];
+    check(&Platform { machine: Machine::generic(Isa::Neon, 2), compiler, emulator: Some("qemu-aarch64") }, 300..316);
+}
+
+#[test]
+fn vector_functions_are_accurate_and_keep_special_values() {
+    let special = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 0.0, f32::MAX, f32::MIN, 88.7, 88.8, -87.0, -200.0, 1e-20, -1e-5];
+    let values: Vec<f32> = special.into_iter().chain((0..4084).map(|n| (n as f32 - 2042.0) / 170.0)).collect();
+    let (platform, shape) = (host(&["cc"]), [values.len() as i64]);
+    for op in [UnaryOp::Exp, UnaryOp::Erf, UnaryOp::Tanh] {
+        let mut dag = DagBuilder::default();
+        let x = dag.input("x", &shape, DType::F32);
+        let y = dag.compute("y", &shape, |i| x.at(i.to_vec()).unary(op));
+        let task = Task::new("test", Vec::new(), dag.finish(&[y]).unwrap());
+        let program = Scheduled::new(&task, Space::new(&task, &platform.machine).default_schedule()).unwrap();
+        assert!(!foresee_codegen::Kernel::emit(&program.nest, &platform.machine, "k").text().contains("__builtin"));
+        let input = Tensor::f32(&shape, values.clone());
+        let expected = interpret(task.dag(), &[&input]).unwrap();
+        let actual = platform.run(&[program], &[input]).unwrap();
+        for ((x, e), a) in values.iter().zip(expected[0].as_f32().unwrap()).zip(actual[0][0].as_f32().unwrap()) {
+            let close = e == a || (e.is_finite() && (e - a).abs() <= 5e-7 * e.abs()) || (e.is_nan() && a.is_nan());
+            assert!(close, "{op:?}({x}) is {a}, not {e}");
+        }
+    }
+}
