@@ -16,6 +16,9 @@ use std::time::Duration;
 pub(crate) const TIMING: Duration = Duration::from_millis(800);
 pub(crate) const MIN_RUNS: usize = 4;
 
+/// A kernel this much slower than during the search is timed again.
+const DISTURBED: f64 = 1.25;
+
 /// A kernel that has passed its check, and its time just now.
 pub(crate) struct Verified {
     pub schedule: Schedule,
@@ -31,7 +34,7 @@ pub(crate) fn verify(
     report: &mut dyn FnMut(Event),
 ) -> Result<Vec<Verified>, Error> {
     let mut verified = Vec::new();
-    for (task, TaskResult { best, default, .. }) in network.tasks.iter().zip(results) {
+    for (task, TaskResult { best, default, latency, .. }) in network.tasks.iter().zip(results) {
         let mut measure = |schedule: &Schedule| {
             let batch = Batch {
                 task,
@@ -43,7 +46,14 @@ pub(crate) fn verify(
             let passed = Verified { schedule: schedule.clone(), latency: measurement.latency().unwrap_or_default() };
             Ok::<_, Error>(measurement.failure.map_or(Ok(passed), Err))
         };
-        verified.push(match measure(best)? {
+        let mut outcome = measure(best)?;
+        // Another process can spoil a few milliseconds of timing many times over; a slower machine stays slower.
+        for _ in 0..2 {
+            if matches!((&outcome, latency), (Ok(kernel), Some(known)) if kernel.latency > known.mul_f64(DISTURBED)) {
+                outcome = measure(best)?;
+            }
+        }
+        verified.push(match outcome {
             Ok(kernel) => kernel,
             Err(failure) => {
                 report(Event::Notice(format!(

@@ -27,6 +27,7 @@ struct fs_pool {
   fs_int grain;
   int threads;
   fs_member *members;
+  atomic_int *cpus; /* where each thread was last seen */
   _Alignas(128) atomic_int pending;
   pthread_mutex_t mutex;
   pthread_cond_t wake;
@@ -45,9 +46,25 @@ static void fs_work(fs_pool *pool, int self) {
   }
 }
 
+/* The system often wakes a thread on the CPU of the one that woke it, above all in a virtual machine, and is slow
+   to part them. The two then take turns while a core lies idle, so the later one moves. */
+static void fs_keep_apart(fs_pool *pool, int self) {
+  int cpu = fs_current_cpu();
+  for (int n = 0; n < self && cpu >= 0; n++) {
+    if (atomic_load_explicit(&pool->cpus[n], memory_order_relaxed) != cpu) continue;
+    atomic_store_explicit(&pool->cpus[self], cpu, memory_order_relaxed);
+    fs_move_away(pool->cpus, pool->threads);
+    cpu = fs_current_cpu();
+    break;
+  }
+  if (atomic_load_explicit(&pool->cpus[self], memory_order_relaxed) != cpu)
+    atomic_store_explicit(&pool->cpus[self], cpu, memory_order_relaxed);
+}
+
 static void *fs_serve(void *argument) {
   fs_member *self = argument;
   fs_pool *pool = self->pool;
+  int index = (int)(self - pool->members);
   fs_set_float_mode(fs_float_mode() | FS_FLUSH_DENORMALS);
   for (unsigned seen = 0;; seen++) {
     for (int spins = 0; atomic_load_explicit(&pool->epoch, memory_order_acquire) == seen;) {
@@ -64,7 +81,8 @@ static void *fs_serve(void *argument) {
       }
     }
     if (!pool->run) return NULL;
-    fs_work(pool, (int)(self - pool->members));
+    fs_keep_apart(pool, index);
+    fs_work(pool, index);
     atomic_fetch_sub_explicit(&pool->pending, 1, memory_order_release);
   }
 }
@@ -94,6 +112,7 @@ static void fs_pool_run(fs_pool *pool, const fs_kernel *kernel, void *const *arg
       atomic_store_explicit(&pool->members[n].next, phase->chunks * n / pool->threads, memory_order_relaxed);
       pool->members[n].end = phase->chunks * (n + 1) / pool->threads;
     }
+    fs_keep_apart(pool, 0);
     pool->run = phase->run;
     pool->args = args;
     pool->shared = shared;
@@ -121,6 +140,7 @@ static void fs_pool_destroy(fs_pool *pool) {
   pthread_cond_destroy(&pool->wake);
   pthread_mutex_destroy(&pool->mutex);
   free(pool->members);
+  free(pool->cpus);
   free(pool);
 }
 
@@ -128,9 +148,11 @@ static void fs_pool_destroy(fs_pool *pool) {
 static fs_pool *fs_pool_create(int threads) {
   fs_pool *pool = fs_allocate(sizeof *pool);
   fs_member *members = fs_allocate(sizeof *members * (size_t)threads);
-  if (!pool || !members) {
+  atomic_int *cpus = fs_allocate(sizeof *cpus * (size_t)threads);
+  if (!pool || !members || !cpus) {
     free(pool);
     free(members);
+    free(cpus);
     return NULL;
   }
   memset(pool, 0, sizeof *pool);
@@ -138,6 +160,8 @@ static fs_pool *fs_pool_create(int threads) {
   pthread_mutex_init(&pool->mutex, NULL);
   pthread_cond_init(&pool->wake, NULL);
   pool->members = members;
+  pool->cpus = cpus;
+  for (int n = 0; n < threads; n++) atomic_init(&cpus[n], -1);
   for (pool->threads = 1; pool->threads < threads; pool->threads++) {
     fs_member *member = &members[pool->threads];
     member->pool = pool;

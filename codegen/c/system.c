@@ -31,6 +31,25 @@ static __attribute__((unused)) int fs_usable_cpus(void) {
   return online > 0 ? (int)online : 1;
 }
 
+/* fs_move_away takes the calling thread to a CPU of its mask that is not among the `count` in `taken`, and then
+   gives it its mask back. */
+#ifdef CPU_COUNT
+static int fs_current_cpu(void) { return sched_getcpu(); }
+static void fs_move_away(atomic_int *taken, int count) {
+  cpu_set_t mask, others;
+  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return;
+  others = mask;
+  for (int n = 0; n < count; n++) {
+    int cpu = atomic_load_explicit(&taken[n], memory_order_relaxed);
+    if (cpu >= 0 && cpu < CPU_SETSIZE) CPU_CLR(cpu, &others);
+  }
+  if (CPU_COUNT(&others) > 0 && sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof mask, &mask);
+}
+#else
+static int fs_current_cpu(void) { return -1; }
+static void fs_move_away(atomic_int *taken, int count) { (void)taken, (void)count; }
+#endif
+
 /* Denormal floats can be a hundred times slower, so kernels run with them flushed to zero. */
 #if defined(__x86_64__)
 #define FS_FLUSH_DENORMALS 0x8040u

@@ -14,7 +14,7 @@
 //! let task = Task::new("elementwise", vec![], dag.finish(&[y])?);
 //! let vectorize = Step::Annotate { stage: 1, iter: 0, annotation: Annotation::Vectorize };
 //! let nest = lower(&task, &Schedule::direct(vec![vectorize]))?;
-//! assert!(Kernel::emit(&nest, &Machine::generic(Isa::Avx2, 1), "double").text().contains("*(v8 *)"));
+//! assert!(Kernel::emit(&nest, &Machine::generic(Isa::Avx2, 1)).phases[0].body.contains("*(v8 *)"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -30,10 +30,10 @@ mod values;
 mod weights;
 mod writer;
 
-pub use kernel::Kernel;
+pub use kernel::{Kernel, Phase};
 pub use library::{symbol_prefix, write_library};
 pub use scheduled::Scheduled;
-pub use unit::{COMPILER_FLAGS, isa_flags, kernels_source, runtime_source};
+pub use unit::{COMPILER_FLAGS, GCC_FLAGS, isa_flags, phases_source, runtime_source};
 
 /// Goes up whenever a schedule's code changes enough to outdate its timings.
 pub const VERSION: u32 = 1;

@@ -1,6 +1,6 @@
 //! Kernels and their definitions as one C translation unit.
 
-use crate::Kernel;
+use crate::Phase;
 use foresee_program::Isa;
 use std::collections::BTreeSet;
 
@@ -8,6 +8,8 @@ const PRELUDE: &str = include_str!("../c/prelude.h");
 const VECTORS: &str = include_str!("../c/vectors.h");
 const SYSTEM: &str = include_str!("../c/system.c");
 const POOL: &str = include_str!("../c/pool.c");
+
+const PARAMETERS: &str = "void *const *args, char *shared, char *local, fs_int begin, fs_int end";
 
 /// Must come before any system header, or Linux hides CPU masks and huge pages.
 pub(crate) const FEATURE_MACROS: &str =
@@ -25,6 +27,14 @@ pub(crate) enum Helper {
 pub const COMPILER_FLAGS: &[&str] =
     &["-O1", "-fexpensive-optimizations", "-ffp-contract=fast", "-fno-math-errno", "-w"];
 
+/// More flags for a compiler that takes them. They turn off passes that find nothing in our kernels, which saves
+/// over a third of the time.
+pub const GCC_FLAGS: &str = "-fira-region=one -fno-tree-ccp -fno-tree-dominator-opts -fno-tree-pta -fno-tree-dse \
+    -fno-dse -fno-thread-jumps -fno-tree-sra -fno-tree-reassoc -fno-tree-sink -fno-tree-slsr -fno-ipa-pure-const \
+    -fno-cprop-registers -fno-tree-loop-ivcanon -fno-shrink-wrap -fno-tree-scev-cprop -fno-tree-copy-prop \
+    -fno-ssa-backprop -fno-forward-propagate --param=iv-consider-all-candidates-bound=1 \
+    --param=iv-always-prune-cand-set-bound=1";
+
 /// The flags that turn `isa` on for a whole file, which compiles faster than function by function.
 pub fn isa_flags(isa: Isa) -> impl Iterator<Item = String> {
     isa.x86_features().iter().map(|feature| format!("-m{feature}"))
@@ -41,23 +51,27 @@ fn prelude(isa: Isa) -> String {
     )
 }
 
-pub(crate) fn kernels_text(kernels: &[&Kernel], isa: Isa, linkage: &str) -> String {
-    let mut text = format!("{VECTORS}\n#define FS_LINKAGE {linkage}\n");
+pub(crate) fn phases_text(phases: &[&Phase], isa: Isa, linkage: &str) -> String {
+    let mut text = format!("{VECTORS}\n");
     for width in [4, 8, 16].into_iter().filter(|&width| width <= isa.lanes()) {
         text += &format!("FS_VECTOR({width})\n");
     }
-    for helper in kernels.iter().flat_map(|kernel| &kernel.helpers).collect::<BTreeSet<_>>() {
+    for helper in phases.iter().flat_map(|phase| &phase.helpers).collect::<BTreeSet<_>>() {
         text += &match helper {
             Helper::Integers => "FS_INTEGERS\n".into(),
             Helper::Function(name, width) => format!("FS_{name}({width})\n"),
         };
     }
-    kernels.iter().fold(text, |text, kernel| text + "\n" + &kernel.text)
+    let mut written = BTreeSet::new();
+    for Phase { name, body, .. } in phases.iter().filter(|phase| written.insert(&phase.name)) {
+        text += &format!("\n{linkage}FS_TARGET void {name}({PARAMETERS}) {body}");
+    }
+    text
 }
 
-/// A C file that exports each kernel under its name.
-pub fn kernels_source(kernels: &[&Kernel], isa: Isa) -> String {
-    prelude(isa) + &kernels_text(kernels, isa, "")
+/// A C file that exports the function of each phase.
+pub fn phases_source(phases: &[&Phase], isa: Isa) -> String {
+    prelude(isa) + &phases_text(phases, isa, "")
 }
 
 /// The start of a C file that runs kernels: their types, and the thread pool (`fs_pool_*`).

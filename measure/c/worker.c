@@ -6,7 +6,8 @@
      c JOB                        run once on the shared memory, so that the parent can check the output
      t ROUNDS COUNT JOB...        time the jobs in turns, on private memory
 
-   A JOB is LIBRARY SYMBOL ARGUMENTS, and for each argument KIND OFFSET BYTES. */
+   A JOB is SHARED_BYTES LOCAL_BYTES PHASES, for each phase LIBRARY SYMBOL CHUNKS, then ARGUMENTS, and for each
+   argument KIND OFFSET BYTES. */
 #include <dlfcn.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -16,7 +17,7 @@ enum { MAX_JOBS = 2, POISON = 0xff };
 
 typedef struct { char *bytes; size_t size; } region;
 typedef struct { size_t kind, offset, bytes; } argument;
-typedef struct { void *library; const fs_kernel *kernel; size_t count; argument *arguments; void **args; } job;
+typedef struct { fs_kernel kernel; void **libraries; size_t count; argument *arguments; void **args; } job;
 
 static fs_pool *pool;
 static region inputs, outputs, ring, activations, shared, local;
@@ -82,7 +83,7 @@ static void arithmetic(void *const *args, char *s, char *l, fs_int begin, fs_int
   typedef float vector __attribute__((vector_size(4 * FS_LANES)));
   volatile float seed = 0.5f;
   vector x = seed - (vector){0}, a = x, b = x + 1, c = x + 2, d = x + 3, e = x + 4, f = x + 5, g = x + 6, h = x + 7;
-  for (int n = 0; n < 80000; n++)
+  for (int n = 0; n < 40000; n++)
     a = a * x + x, b = b * x + x, c = c * x + x, d = d * x + x, e = e * x + x, f = f * x + x, g = g * x + x, h = h * x + x;
   seed = (a + b + c + d + e + f + g + h)[0];
 }
@@ -94,10 +95,19 @@ static long long now(void) {
 }
 
 static job read_job(void) {
-  char library[256], symbol[256];
-  if (scanf("%255s %255s", library, symbol) != 2) exit(0);
-  job read = {dlopen(library, RTLD_NOW), NULL, number(), NULL, NULL};
-  if (!read.library || !(read.kernel = dlsym(read.library, symbol))) fail(dlerror());
+  job read;
+  read.kernel.shared_bytes = number(), read.kernel.local_bytes = number(), read.kernel.count = number();
+  fs_phase *phases = calloc(read.kernel.count, sizeof *phases);
+  read.libraries = calloc(read.kernel.count, sizeof *read.libraries);
+  for (fs_int n = 0; n < read.kernel.count; n++) {
+    char library[256], symbol[256];
+    if (scanf("%255s %255s", library, symbol) != 2) exit(0);
+    read.libraries[n] = dlopen(library, RTLD_NOW);
+    if (!read.libraries[n] || !(phases[n].run = (fs_phase_fn)dlsym(read.libraries[n], symbol))) fail(dlerror());
+    phases[n].chunks = number();
+  }
+  read.kernel.phases = phases;
+  read.count = number();
   read.arguments = calloc(read.count, sizeof *read.arguments);
   read.args = calloc(read.count, sizeof *read.args);
   size_t own = 0, weights = 0;
@@ -107,22 +117,24 @@ static job read_job(void) {
   }
   reserve_ring(weights);
   reserve(&activations, own);
-  reserve(&shared, read.kernel->shared_bytes);
-  reserve(&local, read.kernel->local_bytes * pool->threads);
+  reserve(&shared, read.kernel.shared_bytes);
+  reserve(&local, read.kernel.local_bytes * pool->threads);
   return read;
 }
 
 static void close_job(job *done) {
-  dlclose(done->library);
+  for (fs_int n = 0; n < done->kernel.count; n++) dlclose(done->libraries[n]);
+  free(done->libraries);
+  free((void *)done->kernel.phases);
   free(done->arguments);
   free(done->args);
 }
 
 static void time_job(job *timed) {
-  fs_pool_set_local(pool, local.bytes, timed->kernel->local_bytes);
+  fs_pool_set_local(pool, local.bytes, timed->kernel.local_bytes);
   run_phase(nothing, pool->threads, NULL);
   long long start = now();
-  fs_pool_run(pool, timed->kernel, timed->args, shared.bytes);
+  fs_pool_run(pool, &timed->kernel, timed->args, shared.bytes);
   printf("%lld ", now() - start);
 }
 
@@ -131,8 +143,8 @@ static void check(void) {
   for (size_t n = 0; n < checked.count; n++)
     checked.args[n] = (checked.arguments[n].kind == OUTPUT ? outputs : inputs).bytes + checked.arguments[n].offset;
   /* What the last kernel left here could be just what a wrong one fails to compute. */
-  memset(shared.bytes, POISON, checked.kernel->shared_bytes);
-  memset(local.bytes, POISON, checked.kernel->local_bytes * pool->threads);
+  memset(shared.bytes, POISON, checked.kernel.shared_bytes);
+  memset(local.bytes, POISON, checked.kernel.local_bytes * pool->threads);
   time_job(&checked);
   close_job(&checked);
 }

@@ -2,7 +2,7 @@
 
 use crate::process::Supervised;
 use crate::{MeasureError, Toolchain};
-use foresee_codegen::{COMPILER_FLAGS, isa_flags};
+use foresee_codegen::{COMPILER_FLAGS, GCC_FLAGS, isa_flags};
 use foresee_program::Isa;
 use std::io::{ErrorKind, Read};
 use std::os::fd::OwnedFd;
@@ -18,6 +18,8 @@ const MAX_MESSAGE_CHARACTERS: usize = 1500;
 #[derive(Clone, Debug)]
 pub struct Compiler {
     words: Vec<String>,
+    /// Flags that not every compiler takes.
+    extra_flags: Vec<&'static str>,
     toolchain: Toolchain,
 }
 
@@ -41,11 +43,19 @@ impl Compiler {
         if let (true, Ok(path)) = (words[0].contains('/'), std::path::absolute(&words[0])) {
             words[0] = path.to_string_lossy().into_owned();
         }
-        let mut compiler =
-            Self { words, toolchain: Toolchain { compiler: String::new(), codegen: foresee_codegen::VERSION } };
+        let mut compiler = Self {
+            words,
+            extra_flags: Vec::new(),
+            toolchain: Toolchain { compiler: String::new(), codegen: foresee_codegen::VERSION },
+        };
         let version =
             compiler.run(&["--version"], None, Duration::from_secs(30)).map_err(|detail| compiler.broken(detail))?;
         compiler.toolchain.compiler = version.lines().next().unwrap_or(command).trim().to_owned();
+        let extra: Vec<_> = GCC_FLAGS.split_whitespace().collect();
+        let probe = [&extra[..], &["-Werror", "-E", "-x", "c", "/dev/null"]].concat();
+        if compiler.run(&probe, None, Duration::from_secs(30)).is_ok() {
+            compiler.extra_flags = extra;
+        }
         Ok(compiler)
     }
 
@@ -67,7 +77,12 @@ impl Compiler {
         limit: Duration,
     ) -> Result<(), String> {
         let isa: Vec<String> = isa.into_iter().flat_map(isa_flags).collect();
-        let flags = COMPILER_FLAGS.iter().copied().chain(isa.iter().map(String::as_str)).chain(["-pipe"]);
+        let flags = COMPILER_FLAGS
+            .iter()
+            .chain(&self.extra_flags)
+            .copied()
+            .chain(isa.iter().map(String::as_str))
+            .chain(["-pipe"]);
         self.run(&flags.chain(arguments.iter().copied()).collect::<Vec<_>>(), Some(folder), limit).map(drop)
     }
 

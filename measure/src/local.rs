@@ -129,8 +129,7 @@ impl LocalMeasurer {
             let schedule = Space::new(task, self.machine()).default_schedule().clone();
             pending.push((lowered(task, &schedule).map_err(broken_default(task))?, schedule));
         }
-        let built =
-            self.workshop.build(&pending.iter().map(|(program, _)| (program, "default")).collect::<Vec<_>>())?;
+        let built = self.workshop.build(&pending.iter().map(|(program, _)| program).collect::<Vec<_>>(), "defaults")?;
         for ((program, schedule), built) in pending.into_iter().zip(built) {
             let default = (schedule, built.map_err(broken_default(program.task))?);
             self.kernels.insert(program.task.key(), Kernels { default, best: None });
@@ -187,9 +186,8 @@ impl LocalMeasurer {
         let kept = |schedule| self.kernels[&task.key()].kept(schedule).cloned();
         let programs: Vec<_> =
             schedules.iter().map(|schedule| Ok((lowered(task, schedule)?, kept(schedule)))).collect();
-        let missing: Vec<_> =
-            programs.iter().flatten().filter(|p| p.1.is_none()).map(|p| (&p.0, "candidate")).collect();
-        let mut built = self.workshop.build(&missing)?.into_iter();
+        let missing: Vec<_> = programs.iter().flatten().filter(|p| p.1.is_none()).map(|p| &p.0).collect();
+        let mut built = self.workshop.build(&missing, "candidates")?.into_iter();
         let mut next = || built.next().expect("the workshop answers for every program");
         let finish = |program: Result<(Scheduled<'a>, Option<Built>), Failure>| {
             let (program, kept) = program?;

@@ -13,7 +13,7 @@ use std::process::Command;
 pub(crate) const KERNEL_LINK_FLAGS: &[&str] = if cfg!(target_os = "macos") {
     &["-shared", "-fPIC", "-undefined", "dynamic_lookup"]
 } else {
-    &["-shared", "-fPIC", "-nostdlib"]
+    &["-shared", "-fPIC", "-nostdlib", "-fno-asynchronous-unwind-tables", "-fno-stack-protector"]
 };
 
 /// Flags that link the worker, with the maths library kept although only kernels call it.

@@ -5,7 +5,7 @@ use crate::{Failure, MeasureError, Measurement, median};
 use std::time::Duration;
 
 /// A candidate's runs add up to about this.
-const RUNNING_TIME: Duration = Duration::from_millis(4);
+const RUNNING_TIME: Duration = Duration::from_millis(3);
 /// A first run this many times slower than the pace is all that a candidate gets, unless it was very short.
 const CLEARLY_SLOW: f64 = 2.5;
 /// A candidate within this of the best is timed against it.
@@ -95,8 +95,8 @@ impl<'a> Session<'a> {
             let Some(job) = job.take().filter(|_| close) else { continue };
             let mut ratios = Vec::new();
             // A narrow win must repeat, or noise alone would keep changing the best.
-            for needed in [0.93, 0.97, 1.0] {
-                match self.worker.time(&[&job, &best], rounds(fastest, 5), self.deadline)? {
+            for needed in [0.9, 0.96, 1.0] {
+                match self.worker.time(&[&job, &best], rounds(fastest * 2, 3), self.deadline)? {
                     Ok(turns) => {
                         ratios.extend(
                             turns.chunks(2).map(|pair| pair[0].as_secs_f64() / pair[1].as_secs_f64().max(1e-9)),

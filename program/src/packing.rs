@@ -1,11 +1,14 @@
 //! Rearranging a constant so that its reader walks it front to back.
 
+use rayon::prelude::*;
+use smallvec::SmallVec;
+
 /// One loop of the reader that moves through the constant.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct PackedLoop {
     pub extent: i64,
     /// How far one step moves along each axis of the plain constant.
-    pub steps: smallvec::SmallVec<[i64; 6]>,
+    pub steps: Position,
 }
 
 /// A layout with one axis for each of the reader's loops. Places past the plain constant's edge hold zeros.
@@ -16,41 +19,67 @@ pub struct Packing {
     pub(crate) loops: Vec<PackedLoop>,
 }
 
+/// Parts of at least this size are packed in parallel.
+const PARALLEL_BYTES: usize = 256 << 10;
+
+type Position = SmallVec<[i64; 6]>;
+
 impl Packing {
     /// Writes `plain`, whose elements take `width` bytes each, into `packed`, which has the packed buffer's size.
     pub fn apply(&self, plain: &[u8], width: usize, packed: &mut [u8]) {
-        self.fill(0, &mut self.start.clone(), plain, width, packed);
+        let strides: Vec<isize> = self.loops.iter().map(|l| self.offset(&l.steps) as isize * width as isize).collect();
+        self.fill(0, &self.start, &Plain { bytes: plain, width, strides }, packed);
     }
 
-    fn offset(&self, position: &[i64]) -> Option<usize> {
-        let along = |offset: i64, (&at, &extent): (&i64, &i64)| (0..extent).contains(&at).then(|| offset * extent + at);
-        position.iter().zip(&self.shape).try_fold(0, along).map(|offset| offset as usize)
+    fn offset(&self, position: &[i64]) -> i64 {
+        position.iter().zip(&self.shape).fold(0, |offset, (at, extent)| offset * extent + at)
     }
 
-    fn fill(&self, level: usize, position: &mut [i64], plain: &[u8], width: usize, packed: &mut [u8]) {
-        let Some(PackedLoop { extent, steps }) = self.loops.get(level) else {
-            match self.offset(position) {
-                Some(offset) => packed.copy_from_slice(&plain[offset * width..][..width]),
-                None => packed.fill(0),
-            }
-            return;
+    /// Whether the loops from `level` inwards stay inside the plain constant.
+    fn stays_inside(&self, level: usize, position: &[i64]) -> bool {
+        (0..self.shape.len()).all(|axis| {
+            let moves = self.loops[level..].iter().map(|l| l.steps[axis] * (l.extent - 1));
+            let (low, high) =
+                moves.fold((position[axis], position[axis]), |(low, high), by| (low + by.min(0), high + by.max(0)));
+            low >= 0 && high < self.shape[axis]
+        })
+    }
+
+    fn fill(&self, level: usize, position: &[i64], plain: &Plain<'_>, packed: &mut [u8]) {
+        let large = packed.len() >= PARALLEL_BYTES;
+        if !large && self.stays_inside(level, position) {
+            return self.copy(level, self.offset(position) as isize * plain.width as isize, plain, packed);
+        }
+        let Some(PackedLoop { extent, steps }) = self.loops.get(level) else { return packed.fill(0) };
+        let part_bytes = packed.len() / *extent as usize;
+        let fill_part = |(n, part): (usize, &mut [u8])| {
+            let moved: Position = position.iter().zip(steps).map(|(at, step)| at + step * n as i64).collect();
+            self.fill(level + 1, &moved, plain, part);
         };
-        let advance = |position: &mut [i64], by: i64| position.iter_mut().zip(steps).for_each(|(at, s)| *at += s * by);
-        if level + 1 == self.loops.len() && steps.iter().filter(|&&step| step != 0).count() == 1 {
-            // A run that is contiguous and wholly inside, which is nearly every run, is one copy.
-            let first = self.offset(position);
-            advance(position, extent - 1);
-            let last = self.offset(position);
-            advance(position, 1 - extent);
-            if let Some(first) = first.filter(|first| last == Some(first + *extent as usize - 1)) {
-                packed.copy_from_slice(&plain[first * width..][..packed.len()]);
-                return;
+        if large {
+            packed.par_chunks_exact_mut(part_bytes).enumerate().for_each(fill_part);
+        } else {
+            packed.chunks_exact_mut(part_bytes).enumerate().for_each(fill_part);
+        }
+    }
+
+    fn copy(&self, level: usize, from: isize, plain: &Plain<'_>, packed: &mut [u8]) {
+        match &plain.strides[level..] {
+            [] => packed.copy_from_slice(&plain.bytes[from as usize..][..plain.width]),
+            &[stride] if stride == plain.width as isize => {
+                packed.copy_from_slice(&plain.bytes[from as usize..][..packed.len()])
+            }
+            [stride, ..] => {
+                let parts = packed.chunks_exact_mut(packed.len() / self.loops[level].extent as usize);
+                parts.enumerate().for_each(|(n, part)| self.copy(level + 1, from + stride * n as isize, plain, part));
             }
         }
-        for part in packed.chunks_exact_mut(packed.len() / *extent as usize) {
-            self.fill(level + 1, position, plain, width, part);
-            advance(position, 1);
-        }
-        advance(position, -extent);
     }
+}
+
+/// The constant as it was, and how many bytes each loop moves in it.
+struct Plain<'a> {
+    bytes: &'a [u8],
+    width: usize,
+    strides: Vec<isize>,
 }

@@ -9,7 +9,7 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 
 /// Statement limits. Ansor goes to 512, but compile time grows with the code and that rarely pays.
-const UNROLL_LIMITS: [i64; 8] = [0, 0, 0, 0, 16, 64, 64, 160];
+const UNROLL_LIMITS: [i64; 8] = [0, 0, 0, 0, 16, 48, 48, 96];
 /// The share of innermost tiles drawn without regard to the registers, so that models also see what fails.
 const UNGUIDED: f64 = 0.06;
 /// Ansor's limit on an innermost tile.

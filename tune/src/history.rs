@@ -65,15 +65,15 @@ impl History {
         self.programs.insert(program_hash(&features));
         self.samples.push((features, record.seconds()));
         let Some(mut seconds) = record.seconds() else { return };
-        // The machine's speed wanders, so the ratio of a direct comparison says more than a second timing.
-        if let (Some(ratio), Some(best), false) =
-            (record.measurement.versus_best, self.latency, record.schedule == self.best)
-        {
-            seconds = (best * ratio * 3.0 + seconds) / 4.0;
+        // The machine's speed wanders, so the ratio of a direct comparison says more than a second timing. A comparison
+        // also times the best again, which corrects a first timing that was disturbed.
+        if let (Some(ratio), Some(best)) = (record.measurement.versus_best, &mut self.latency) {
+            *best = (0.75 * *best + 0.25 * seconds / ratio).min(1.1 * seconds / ratio);
+            seconds = *best * ratio;
         }
-        if record.schedule == self.best || record.measurement.versus_best.is_some_and(|ratio| ratio < 1.0) {
-            self.best = record.schedule.clone();
-            self.latency = Some(self.latency.map_or(seconds, |latency| latency.min(seconds)));
+        let won = record.measurement.versus_best.is_some_and(|ratio| ratio < 1.0);
+        if won || (record.schedule == self.best && self.latency.is_none()) {
+            (self.best, self.latency) = (record.schedule.clone(), Some(seconds));
         }
         if let Some(genome) = self.space.genome(&record.schedule) {
             self.elites.insert(self.elites.partition_point(|elite| elite.0 <= seconds), (seconds, genome));

@@ -26,7 +26,8 @@ pub(crate) struct Standing {
     /// How often each network calls the task.
     pub weights: Vec<u32>,
     pub flops: f64,
-    pub core: String,
+    /// The core operator and the number of variants; Winograd forms reach flop rates that others cannot hope for.
+    pub kind: (String, usize),
     /// The best seconds after each round.
     pub latencies: Vec<f64>,
     pub exhausted: bool,
@@ -55,14 +56,15 @@ impl Scheduler {
         let unmet = task.weights.iter().enumerate().filter(|&(network, _)| !self.meets_target(network));
         let weight: f64 = unmet.map(|(_, &weight)| f64::from(weight)).sum();
         let rounds = task.latencies.len();
-        let recent =
-            rounds.checked_sub(WINDOW + 1).map_or(0.0, |then| (latency - task.latencies[then]) / WINDOW as f64);
-        let similar = self.tasks.iter().filter(|other| other.core == task.core);
+        let recent = rounds
+            .checked_sub(WINDOW + 1)
+            .map_or(0.0, |then| (latency - task.latencies[then]).min(0.0) / WINDOW as f64);
+        let similar = self.tasks.iter().filter(|other| other.kind == task.kind);
         let best_rate = similar.filter_map(|other| Some(other.flops / other.latencies.last()?)).fold(0.0, f64::max);
         let like_similar = if best_rate > 0.0 { BETA * task.flops / best_rate - latency } else { 0.0 };
-        weight
-            * (ALPHA * recent
-                + (1.0 - ALPHA) * like_similar.min(-latency / rounds as f64).max(-latency / (rounds as f64).sqrt()))
+        // A task that memory holds back never reaches its siblings' rate, so that hope fades too, only more slowly.
+        let hope = like_similar.clamp(-latency / (rounds as f64).powf(0.75), -latency / rounds as f64);
+        weight * (ALPHA * recent + (1.0 - ALPHA) * hope)
     }
 
     /// The task with the most potential among those that `eligible` accepts and that can still help.
@@ -81,7 +83,7 @@ mod tests {
         Standing {
             weights: weights.to_vec(),
             flops,
-            core: "conv".into(),
+            kind: ("conv".into(), 1),
             latencies: latencies.to_vec(),
             exhausted: false,
         }

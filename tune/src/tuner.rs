@@ -63,11 +63,11 @@ impl<'a> Tuner<'a> {
             for (index, task) in network.tasks.iter().enumerate() {
                 let position = histories.iter().position(|known| known.task.key() == task.key()).unwrap_or_else(|| {
                     histories.push(History::new(task, rule.family(task), measurer.machine()));
-                    let (weights, core) = (vec![0; networks.len()], task.core().to_owned());
+                    let (weights, kind) = (vec![0; networks.len()], (task.core().to_owned(), task.variants().len()));
                     tasks.push(Standing {
                         weights,
                         flops: task.flops(),
-                        core,
+                        kind,
                         latencies: Vec::new(),
                         exhausted: false,
                     });
@@ -254,12 +254,13 @@ impl<'a> Tuner<'a> {
 
     /// Where `task` stands, if it is one of the networks'.
     pub fn result(&self, task: TaskKey) -> Option<TaskResult> {
-        let History { family, trials, best, space, .. } =
+        let History { family, trials, best, latency, space, .. } =
             self.histories.iter().find(|history| history.task.key() == task)?;
         Some(TaskResult {
             family: family.clone(),
             trials: *trials,
             best: best.clone(),
+            latency: latency.map(Duration::from_secs_f64),
             default: space.default_schedule().clone(),
         })
     }

@@ -1,6 +1,6 @@
 //! Runs kernels in a plain C program, with every buffer in an allocation of exactly its size.
 
-use foresee_codegen::{COMPILER_FLAGS, Kernel, Scheduled, kernels_source};
+use foresee_codegen::{COMPILER_FLAGS, GCC_FLAGS, Kernel, Scheduled, phases_source};
 use foresee_program::{Machine, Tensor};
 use std::process::Command;
 
@@ -42,20 +42,27 @@ impl Platform {
     pub fn run(&self, programs: &[Scheduled<'_>], inputs: &[Tensor]) -> Result<Vec<Vec<Tensor>>, String> {
         let (mut kernels, mut calls, mut data) = (Vec::new(), String::new(), Vec::new());
         for (n, program) in programs.iter().enumerate() {
-            kernels.push(Kernel::emit(&program.nest, &self.machine, &format!("k{n}")));
+            kernels.push(Kernel::emit(&program.nest, &self.machine));
+            calls += &kernels[n].definition(&format!("k{n}"));
             let count = inputs.len() + program.task.outputs().count();
             let bytes: String = (0..count).map(|position| format!("{}, ", program.argument_bytes(position))).collect();
             calls += &format!("run(&k{n}, {}, {count}, (size_t[]){{{bytes}}});\n", inputs.len());
-            data.extend(inputs.iter().enumerate().flat_map(|(position, input)| program.argument(position, input.clone())));
+            data.extend(
+                inputs.iter().enumerate().flat_map(|(position, input)| program.argument(position, input.clone())),
+            );
         }
         let folder = tempfile::tempdir().unwrap();
         let [source, program, input] = ["main.c", "main", "input"].map(|name| folder.path().join(name));
-        let text = kernels_source(&kernels.iter().collect::<Vec<_>>(), self.machine.isa);
+        let text =
+            phases_source(&kernels.iter().flat_map(|kernel| &kernel.phases).collect::<Vec<_>>(), self.machine.isa);
         std::fs::write(&source, format!("{text}{RUN}int main(void) {{\n{calls}}}\n")).unwrap();
         std::fs::write(&input, data).unwrap();
 
         let mut compile = Command::new(self.compiler[0]);
-        succeed(compile.args(COMPILER_FLAGS).args(&self.compiler[1..]).arg(&source).arg("-o").arg(&program).arg("-lm"))?;
+        compile.args(GCC_FLAGS.split_whitespace().filter(|_| self.compiler[0].ends_with("gcc")));
+        succeed(
+            compile.args(COMPILER_FLAGS).args(&self.compiler[1..]).arg(&source).arg("-o").arg(&program).arg("-lm"),
+        )?;
         let mut run = Command::new(self.emulator.map_or(program.as_os_str(), AsRef::as_ref));
         let printed = succeed(run.arg(&program).stdin(std::fs::File::open(input).unwrap()))?;
         let mut rest = &printed[..];

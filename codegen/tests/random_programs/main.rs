@@ -55,11 +55,17 @@ fn check(platform: &Platform, seeds: Range<u64>) -> [usize; schedules::STEP_KIND
         let mutant = (0..6).fold(mixed, |genome, _| space.mutate(&genome, rng));
         let mut schedules = vec![space.default_schedule().clone(), space.schedule(&one), space.schedule(&mutant)];
         for schedule in &schedules {
-            assert_eq!(space.genome(schedule).map(|genome| space.schedule(&genome)).as_ref(), Some(schedule), "seed {seed}");
+            assert_eq!(
+                space.genome(schedule).map(|genome| space.schedule(&genome)).as_ref(),
+                Some(schedule),
+                "seed {seed}"
+            );
         }
         schedules.retain(|schedule| lower(&task, schedule).is_ok());
         schedules.push(schedules::extend(&task, schedules[schedules.len() - 1].clone(), 4, &mut used, rng));
-        schedules.extend([8, 16, 24].map(|count| schedules::extend(&task, Schedule::direct(Vec::new()), count, &mut used, rng)));
+        schedules.extend(
+            [8, 16, 24].map(|count| schedules::extend(&task, Schedule::direct(Vec::new()), count, &mut used, rng)),
+        );
 
         let inputs: Vec<Tensor> = task.inputs().map(|stage| random_input(stage, rng)).collect();
         let expected = interpret(task.dag(), &inputs.iter().collect::<Vec<_>>()).unwrap();
@@ -69,7 +75,11 @@ fn check(platform: &Platform, seeds: Range<u64>) -> [usize; schedules::STEP_KIND
             let alone = |_| platform.run(&programs[n..=n], &inputs).map(|mut all| all.remove(0));
             match together.as_ref().map(|all| all[n].clone()).or_else(alone) {
                 Ok(actual) if expected.iter().zip(&actual).all(|(expected, actual)| same(expected, actual)) => {}
-                outcome => failures.push(format!("seed {seed}: {}\n{}", outcome.err().unwrap_or("wrong output".into()), program.nest)),
+                outcome => failures.push(format!(
+                    "seed {seed}: {}\n{}",
+                    outcome.err().unwrap_or("wrong output".into()),
+                    program.nest
+                )),
             }
         }
     }
@@ -79,13 +89,13 @@ fn check(platform: &Platform, seeds: Range<u64>) -> [usize; schedules::STEP_KIND
 
 #[test]
 fn every_step_keeps_the_result() {
-    let used = check(&host(&["cc"]), 0..32);
+    let used = check(&host(&["gcc"]), 0..32);
     assert!(used.iter().all(|&count| count > 0), "a kind of step was never tried: {used:?}");
 }
 
 #[test]
 fn narrow_vectors_keep_the_result() {
-    check(&Platform { machine: Machine::generic(Isa::Baseline, 4), compiler: &["cc"], emulator: None }, 100..108);
+    check(&Platform { machine: Machine::generic(Isa::Baseline, 4), compiler: &["gcc"], emulator: None }, 100..108);
 }
 
 #[cfg(feature = "toolchain-tests")]
@@ -104,16 +114,17 @@ fn neon_agrees_under_emulation() {
 
 #[test]
 fn vector_functions_are_accurate_and_keep_special_values() {
-    let special = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 0.0, f32::MAX, f32::MIN, 88.7, 88.8, -87.0, -200.0, 1e-20, -1e-5];
+    let special =
+        [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 0.0, f32::MAX, f32::MIN, 88.7, 88.8, -87.0, -200.0, 1e-20, -1e-5];
     let values: Vec<f32> = special.into_iter().chain((0..4084).map(|n| (n as f32 - 2042.0) / 170.0)).collect();
-    let (platform, shape) = (host(&["cc"]), [values.len() as i64]);
+    let (platform, shape) = (host(&["gcc"]), [values.len() as i64]);
     for op in [UnaryOp::Exp, UnaryOp::Erf, UnaryOp::Tanh] {
         let mut dag = DagBuilder::default();
         let x = dag.input("x", &shape, DType::F32);
         let y = dag.compute("y", &shape, |i| x.at(i.to_vec()).unary(op));
         let task = Task::new("test", Vec::new(), dag.finish(&[y]).unwrap());
         let program = Scheduled::new(&task, Space::new(&task, &platform.machine).default_schedule()).unwrap();
-        assert!(!foresee_codegen::Kernel::emit(&program.nest, &platform.machine, "k").text().contains("__builtin"));
+        assert!(!foresee_codegen::Kernel::emit(&program.nest, &platform.machine).phases[0].body.contains("__builtin"));
         let input = Tensor::f32(&shape, values.clone());
         let expected = interpret(task.dag(), &[&input]).unwrap();
         let actual = platform.run(&[program], &[input]).unwrap();

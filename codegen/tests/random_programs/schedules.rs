@@ -8,7 +8,8 @@ pub const STEP_KINDS: usize = 16;
 
 fn random_step(kind: usize, stages: usize, steps: usize, rng: &mut impl Rng) -> Step {
     let (stage, other) = (rng.random_range(0..stages), rng.random_range(0..stages));
-    let (iter, step) = (rng.random_range(0..12usize).saturating_sub(rng.random_range(0..4)), rng.random_range(0..=steps));
+    let (iter, step) =
+        (rng.random_range(0..12usize).saturating_sub(rng.random_range(0..4)), rng.random_range(0..=steps));
     let annotations = [Annotation::Unroll, Annotation::Vectorize, Annotation::Vectorize, Annotation::Parallel];
     match kind {
         0 => {
@@ -38,9 +39,16 @@ fn random_step(kind: usize, stages: usize, steps: usize, rng: &mut impl Rng) -> 
 }
 
 /// Appends `count` steps to `schedule`, keeping each only if the result still lowers.
-pub fn extend(task: &Task, mut schedule: Schedule, count: usize, used: &mut [usize; STEP_KINDS], rng: &mut impl Rng) -> Schedule {
+pub fn extend(
+    task: &Task,
+    mut schedule: Schedule,
+    count: usize,
+    used: &mut [usize; STEP_KINDS],
+    rng: &mut impl Rng,
+) -> Schedule {
     for _ in 0..count {
-        let kind = if rng.random_bool(0.5) { *[0, 3, 5, 8].choose(rng).unwrap() } else { rng.random_range(0..STEP_KINDS) };
+        let kind =
+            if rng.random_bool(0.5) { *[0, 3, 5, 8].choose(rng).unwrap() } else { rng.random_range(0..STEP_KINDS) };
         for _ in 0..60 {
             schedule.steps.push(random_step(kind, task.dag().stages().len() + 3, schedule.steps.len(), rng));
             if lower(task, &schedule).is_ok() {

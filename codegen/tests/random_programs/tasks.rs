@@ -5,7 +5,8 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 
 fn size(rng: &mut impl Rng, most: i64) -> i64 {
-    let sizes: Vec<i64> = [1, 2, 3, 4, 5, 7, 8, 11, 13, 16, 17, 23, 32, 37, 53].into_iter().filter(|&n| n <= most).collect();
+    let sizes: Vec<i64> =
+        [1, 2, 3, 4, 5, 7, 8, 11, 13, 16, 17, 23, 32, 37, 53].into_iter().filter(|&n| n <= most).collect();
     *sizes.choose(rng).unwrap()
 }
 
@@ -46,7 +47,10 @@ fn window(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
     let x = dag.input("x", &[n, h, w, c], DType::F32);
     let padded = dag.compute("padded", &[n, h + 2 * pad, w + 2 * pad, c], |i| {
         let inside = i[1].clone().within(pad, h + pad).binary(BinaryOp::And, i[2].clone().within(pad, w + pad));
-        inside.select(at(x, [&i[0], &(i[1].clone() - pad), &(i[2].clone() - pad), &i[3]]), if kind == 0 { -9.0 } else { 0.0 })
+        inside.select(
+            at(x, [&i[0], &(i[1].clone() - pad), &(i[2].clone() - pad), &i[3]]),
+            if kind == 0 { -9.0 } else { 0.0 },
+        )
     });
     let [oh, ow] = [h, w].map(|extent| (extent + 2 * pad - reach) / stride + 1);
     let tap = |i: &[Expr], r: &[Expr], channel: &Expr| {
@@ -57,7 +61,9 @@ fn window(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
         0 => dag.reduce("pool", &[n, oh, ow, c], ReduceOp::Max, &[k, k], |i, r| tap(i, r, &i[3])),
         1 => {
             let weight = dag.constant("w", &[k, k, c], DType::F32);
-            dag.reduce("depthwise", &[n, oh, ow, c], ReduceOp::Sum, &[k, k], |i, r| tap(i, r, &i[3]) * at(weight, [&r[0], &r[1], &i[3]]))
+            dag.reduce("depthwise", &[n, oh, ow, c], ReduceOp::Sum, &[k, k], |i, r| {
+                tap(i, r, &i[3]) * at(weight, [&r[0], &r[1], &i[3]])
+            })
         }
         _ => {
             let filters = size(rng, 53);
@@ -79,7 +85,8 @@ fn product(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
         let plain = dag.input("b", &[n, k], DType::F32);
         dag.compute("transposed", &[k, n], |i| at(plain, [&i[1], &i[0]]))
     };
-    let core = dag.reduce("product", &[m, n], ReduceOp::Sum, &[k], |i, r| at(a, [&i[0], &r[0]]) * at(b, [&r[0], &i[1]]));
+    let core =
+        dag.reduce("product", &[m, n], ReduceOp::Sum, &[k], |i, r| at(a, [&i[0], &r[0]]) * at(b, [&r[0], &i[1]]));
     vec![epilogue(dag, core, rng)]
 }
 
