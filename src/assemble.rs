@@ -6,99 +6,77 @@ use crate::tuned::seeded_inputs;
 use crate::{Error, Event, TunedNetwork};
 use foresee_codegen::{symbol_prefix, write_library};
 use foresee_graph::Network;
-use foresee_measure::{Batch, Library, LocalMeasurer, Measurer, check_network_outputs, compile_library, median};
-use foresee_program::{Schedule, Tensor};
+use foresee_measure::{
+    Library, LocalMeasurer, MeasureError, Measurer, check_network_outputs, compile_library, library_file, median,
+};
+use foresee_program::{Schedule, Task, Tensor};
 use foresee_tune::TaskResult;
 use std::path::Path;
 use std::time::Duration;
 
-/// How long the whole network is timed for, in at least `MIN_RUNS` runs.
+/// How long the whole network is timed for, in `TURNS` turns of at least one run.
 pub(crate) const TIMING: Duration = Duration::from_millis(800);
-pub(crate) const MIN_RUNS: usize = 4;
+pub(crate) const TURNS: usize = 5;
 
-/// A kernel this much slower than during the search is timed again.
-const DISTURBED: f64 = 1.25;
-
-/// A kernel that has passed its check, and its time just now.
-pub(crate) struct Verified {
-    pub schedule: Schedule,
+/// What the final timing found.
+pub(crate) struct Timings {
+    /// The library in use.
     pub latency: Duration,
+    /// Each task's kernel alone.
+    pub kernels: Vec<Duration>,
+    /// The kernels added up by their weights.
+    pub estimate: Duration,
 }
 
-/// Checks and times each task's best again. The times that chose the best were the lucky ones among many, and are
-/// minutes old, so they would make a poor estimate.
+/// The schedule to ship for each task: its best, unless that fails its check now.
 pub(crate) fn verify(
     network: &Network,
     results: &[TaskResult],
     measurer: &mut LocalMeasurer,
     report: &mut dyn FnMut(Event),
-) -> Result<Vec<Verified>, Error> {
-    let mut verified = Vec::new();
-    for (task, TaskResult { best, default, latency, .. }) in network.tasks.iter().zip(results) {
-        let mut measure = |schedule: &Schedule| {
-            let batch = Batch {
-                task,
-                candidates: std::slice::from_ref(schedule),
-                best: None,
-                weight_bytes: network.weight_bytes(),
-            };
-            let measurement = measurer.measure(&batch)?.swap_remove(0);
-            let passed = Verified { schedule: schedule.clone(), latency: measurement.latency().unwrap_or_default() };
-            Ok::<_, Error>(measurement.failure.map_or(Ok(passed), Err))
-        };
-        let mut outcome = measure(best)?;
-        // Another process can spoil a few milliseconds of timing many times over; a slower machine stays slower.
-        for _ in 0..2 {
-            if matches!((&outcome, latency), (Ok(kernel), Some(known)) if kernel.latency > known.mul_f64(DISTURBED)) {
-                outcome = measure(best)?;
-            }
-        }
-        verified.push(match outcome {
-            Ok(kernel) => kernel,
-            Err(failure) => {
-                report(Event::Notice(format!(
-                    "task {} falls back on its default schedule; its best failed: {failure}",
-                    task.key()
-                )));
-                measure(default)?
-                    .map_err(|failure| foresee_measure::MeasureError::DefaultKernel { task: task.key(), failure })?
-            }
-        });
-    }
-    Ok(verified)
+) -> Result<Vec<Schedule>, Error> {
+    let shipped = |(task, TaskResult { best, default, .. }): (&Task, &TaskResult)| {
+        let Err(failure) = measurer.verify(task, best)? else { return Ok(best.clone()) };
+        report(Event::Notice(format!(
+            "task {} falls back on its default schedule; its best failed: {failure}",
+            task.key()
+        )));
+        measurer.verify(task, default)?.map_err(|failure| MeasureError::DefaultKernel { task: task.key(), failure })?;
+        Ok(default.clone())
+    };
+    network.tasks.iter().zip(results).map(shipped).collect()
 }
 
-pub(crate) fn estimate(network: &Network, kernels: &[Verified]) -> Duration {
-    kernels.iter().enumerate().map(|(task, kernel)| kernel.latency * network.weight(task)).sum()
-}
-
-/// Builds the library, and puts it in use unless the one in use is faster. Returns the latency of the one in use.
+/// Builds the library, and puts it in use unless the one in use is faster.
 pub(crate) fn assemble(
     network: &Network,
     name: &str,
-    kernels: &[Verified],
+    schedules: &[Schedule],
     folder: &Folder,
     measurer: &mut LocalMeasurer,
     report: &mut dyn FnMut(Event),
-) -> Result<Duration, Error> {
+) -> Result<Timings, Error> {
     let build = folder.new_build()?;
-    let result = build_in(&build, network, name, kernels, measurer).and_then(|(mut new, inputs)| {
+    let result = build_in(&build, network, name, schedules, measurer).and_then(|(mut new, inputs)| {
         let old = TunedNetwork::open(folder.root(), Some(measurer.machine().threads)).ok();
         let mut old = old.filter(|old| old.manifest.function == new.manifest.function);
-        let (latency, old_latency) = race(&mut new.library, old.as_mut().map(|old| &mut old.library), &inputs)?;
-        if let Some(old_latency) = old_latency.filter(|&old_latency| old_latency < latency) {
+        let old = old.as_mut().map(|old| &mut old.library);
+        let (timings, old_latency) = race(network, measurer, &mut new.library, old, &inputs)?;
+        if let Some(latency) = old_latency.filter(|&old_latency| old_latency < timings.latency) {
             report(Event::Notice(format!(
-                "keeping the earlier build, which takes {old_latency:.2?} against {latency:.2?}"
+                "keeping the earlier build, which takes {latency:.2?} against {:.2?}",
+                timings.latency
             )));
-            return Ok(old_latency);
+            return Ok(Timings { latency, ..timings });
         }
-        new.manifest.latency_ms = latency.as_secs_f64() * 1e3;
+        new.manifest.latency_ms = timings.latency.as_secs_f64() * 1e3;
+        new.manifest.estimated_ms = timings.estimate.as_secs_f64() * 1e3;
         manifest::write(&build.join(MANIFEST), &new.manifest)?;
         folder.publish(&build)?;
-        Ok(latency)
+        Ok(timings)
     });
     let swept = folder.sweep();
-    result.and_then(|latency| swept.map(|()| latency))
+    result.and_then(|timings| swept.map(|()| timings))
 }
 
 /// The checked library, and the inputs that it was checked on.
@@ -106,12 +84,11 @@ fn build_in(
     build: &Path,
     network: &Network,
     name: &str,
-    kernels: &[Verified],
+    schedules: &[Schedule],
     measurer: &mut LocalMeasurer,
 ) -> Result<(TunedNetwork, Vec<Tensor>), Error> {
     let (prefix, machine) = (symbol_prefix(name), measurer.machine().clone());
-    let schedules: Vec<Schedule> = kernels.iter().map(|kernel| kernel.schedule.clone()).collect();
-    let weights_hash = format!("{:016x}", write_library(network, &schedules, &machine, &prefix, build)?);
+    let weights_hash = format!("{:016x}", write_library(network, schedules, &machine, &prefix, build)?);
     let ports = |ports: &[foresee_graph::Port]| ports.iter().map(Into::into).collect();
     let function =
         Function { prefix, inputs: ports(&network.inputs), outputs: ports(&network.outputs), weights_hash, machine };
@@ -125,30 +102,39 @@ fn build_in(
     let mut library = Library::load(build, &function.prefix, function.signature(), function.machine.threads)?;
     check_network_outputs(expected?, &library.run(&inputs)?).map_err(Error::WrongLibrary)?;
     let manifest = Manifest {
+        library_hash: manifest::hash_file(&build.join(library_file(&function.prefix)))?,
         function,
         toolchain: compiler.toolchain().clone(),
         latency_ms: 0.0,
-        estimated_ms: estimate(network, kernels).as_secs_f64() * 1e3,
-        schedules: network.tasks.iter().map(|task| task.key()).zip(schedules).collect(),
+        estimated_ms: 0.0,
+        schedules: network.tasks.iter().map(|task| task.key()).zip(schedules.iter().cloned()).collect(),
     };
     Ok((TunedNetwork { manifest, library }, inputs))
 }
 
-/// The median latency of each library, timed in turns. Each turn's first run only warms the caches.
+/// Times the new library, the old one and the kernels alone in turns, so that a change in the machine's speed touches
+/// all alike. The times that chose the best kernels would make a poor estimate: they were the lucky ones among many.
 fn race(
+    network: &Network,
+    measurer: &mut LocalMeasurer,
     new: &mut Library,
     mut old: Option<&mut Library>,
     inputs: &[Tensor],
-) -> Result<(Duration, Option<Duration>), Error> {
+) -> Result<(Timings, Option<Duration>), Error> {
     let once = new.time(inputs, 1)?[0];
-    let runs = (TIMING.div_duration_f64(once) as usize).clamp(MIN_RUNS, 2000);
-    let turns = if old.is_some() { (runs / MIN_RUNS).min(6) } else { 1 };
-    let (mut new_times, mut old_times) = (Vec::new(), Vec::new());
-    for _ in 0..turns {
-        new_times.extend(&new.time(inputs, runs / turns)?[1..]);
+    // A turn's first run only warms the caches, which a network that runs for long does not need.
+    let runs = (TIMING.div_duration_f64(once) as usize / TURNS).clamp(1, 400);
+    let warm_up = usize::from(runs > 1);
+    let (mut new_times, mut old_times, mut passes) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..TURNS {
+        passes.push(measurer.time_best(network)?);
+        new_times.extend(&new.time(inputs, warm_up + runs)?[warm_up..]);
         if let Some(old) = &mut old {
-            old_times.extend(&old.time(inputs, runs / turns)?[1..]);
+            old_times.extend(&old.time(inputs, warm_up + runs)?[warm_up..]);
         }
     }
-    Ok((median(&new_times).unwrap_or(once), median(&old_times)))
+    let of_task = |task: usize| median(&passes.iter().map(|pass| pass[task]).collect::<Vec<_>>()).unwrap_or_default();
+    let kernels: Vec<Duration> = (0..network.tasks.len()).map(of_task).collect();
+    let estimate = network.calls.iter().map(|call| kernels[call.task]).sum();
+    Ok((Timings { latency: median(&new_times).unwrap_or(once), kernels, estimate }, median(&old_times)))
 }

@@ -39,6 +39,10 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     }
 }
 
+pub(crate) fn hash_file(path: &Path) -> Result<String, Error> {
+    Ok(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&std::fs::read(path).at(path)?)))
+}
+
 /// Which network a folder is for. It is written before anything is measured.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Claim {
@@ -70,6 +74,8 @@ pub(crate) struct Manifest {
     #[serde(flatten)]
     pub function: Function,
     pub toolchain: Toolchain,
+    /// Loading a truncated library kills the process, so it is checked first.
+    pub library_hash: String,
     pub latency_ms: f64,
     pub estimated_ms: f64,
     pub schedules: BTreeMap<TaskKey, Schedule>,

@@ -3,7 +3,7 @@
 use crate::Error;
 use crate::folder::{MANIFEST, current_build};
 use crate::manifest::{self, Manifest, PortInfo};
-use foresee_measure::{Library, random_tensor};
+use foresee_measure::{Library, library_file, random_tensor};
 use foresee_program::{Tensor, checked_volume};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
@@ -33,6 +33,13 @@ impl TunedNetwork {
             || foresee_codegen::symbol_prefix(&function.prefix) != function.prefix
         {
             return Err(Error::file(&build.join(MANIFEST), "damaged: it holds an impossible shape or prefix"));
+        }
+        let code = build.join(library_file(&function.prefix));
+        if manifest::hash_file(&code)? != manifest.library_hash {
+            return Err(Error::file(
+                &code,
+                "truncated or altered: it does not match the manifest; run `foresee tune` again",
+            ));
         }
         let library = Library::load(&build, &function.prefix, function.signature(), threads.unwrap_or(0))?;
         Ok(Self { manifest, library })

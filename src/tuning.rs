@@ -1,13 +1,13 @@
 //! Tuning one network into an output folder.
 
-use crate::assemble::{self, MIN_RUNS, TIMING, Verified};
+use crate::assemble::{self, TIMING, TURNS, Timings};
 use crate::folder::Folder;
 use crate::{Error, Target};
 use foresee_dataset::DatasetWriter;
 use foresee_graph::{FamilyRule, Network};
 use foresee_measure::{LocalMeasurer, Measurer};
 use foresee_models::Bundle;
-use foresee_program::{Machine, TaskKey};
+use foresee_program::{Machine, Schedule, TaskKey};
 use foresee_tune::{Budget, Objective, Round, StopReason, Strategy, TaskResult, Tuner};
 use serde::Serialize;
 use std::path::Path;
@@ -144,7 +144,7 @@ fn closing_time(network: &Network, machine: &Machine, compiling: Duration) -> Du
     let flops: f64 = network.calls.iter().map(|call| network.tasks[call.task].flops()).sum();
     let latency = flops / (3e9 * machine.isa.lanes() as f64 * machine.threads as f64);
     let weights = network.weight_bytes() as f64 * 12e-9;
-    let seconds = weights + latency * (MIN_RUNS + 8) as f64 + network.tasks.len() as f64 * 0.04;
+    let seconds = weights + latency * (4 * TURNS) as f64 + network.tasks.len() as f64 * 0.04;
     TIMING + compiling * 2 + Duration::from_secs_f64(seconds.min(1e6))
 }
 
@@ -190,15 +190,15 @@ impl Job<'_> {
         &mut self,
         results: &[TaskResult],
         report: &mut dyn FnMut(Event),
-    ) -> Result<(Vec<Verified>, Duration), Error> {
+    ) -> Result<(Vec<Schedule>, Timings), Error> {
         let (started, network) = (Instant::now(), self.network);
         network.check_weights().map_err(|source| Error::NoWeights { folder: self.folder.root().into(), source })?;
         report(Event::Building);
-        let kernels = assemble::verify(network, results, &mut self.measurer, report)?;
+        let schedules = assemble::verify(network, results, &mut self.measurer, report)?;
         let name = self.options.name.as_ref().unwrap_or(&network.name);
-        let latency = assemble::assemble(network, name, &kernels, &self.folder, &mut self.measurer, report)?;
+        let timings = assemble::assemble(network, name, &schedules, &self.folder, &mut self.measurer, report)?;
         self.time.build += started.elapsed().as_secs_f64();
-        Ok((kernels, latency))
+        Ok((schedules, timings))
     }
 }
 
@@ -237,7 +237,7 @@ pub fn tune(
         let objective = aim.map_or(Objective::TotalLatency, |aim| Objective::Targets(vec![aim]));
         let (stop_reason, results, believed) =
             job.search(objective, Budget { deadline, trials: options.trials }, stop, report)?;
-        let (kernels, latency) = job.build(&results, report)?;
+        let (schedules, Timings { latency, kernels, estimate }) = job.build(&results, report)?;
         // The target is for the whole library. If that is slower than its kernels promised, aim lower by as much.
         if let (StopReason::Latency, Some(target), Some(believed)) = (stop_reason, options.latency, believed)
             && latency > target
@@ -245,21 +245,21 @@ pub fn tune(
             aim = Some(believed.mul_f64(0.99 * target.div_duration_f64(latency)));
             continue;
         }
-        let task_report = |(n, (result, kernel)): (usize, (TaskResult, &Verified))| TaskReport {
+        let task_report = |(n, result): (usize, TaskResult)| TaskReport {
             key: network.tasks[n].key(),
             family: result.family,
-            variant: kernel.schedule.variant.clone(),
+            variant: schedules[n].variant.clone(),
             weight: network.weight(n),
             flops: network.tasks[n].flops(),
             trials: result.trials,
-            latency_ms: kernel.latency.as_secs_f64() * 1e3,
+            latency_ms: kernels[n].as_secs_f64() * 1e3,
         };
-        let tasks: Vec<TaskReport> = results.into_iter().zip(&kernels).enumerate().map(task_report).collect();
+        let tasks: Vec<TaskReport> = results.into_iter().enumerate().map(task_report).collect();
         let (seconds, TimeSplit { compile, run, search, train, build, .. }) =
             (started.elapsed().as_secs_f64(), job.time);
         return Ok(TuneReport {
             latency_ms: latency.as_secs_f64() * 1e3,
-            estimated_ms: assemble::estimate(network, &kernels).as_secs_f64() * 1e3,
+            estimated_ms: estimate.as_secs_f64() * 1e3,
             trials: tasks.iter().map(|task| task.trials).sum(),
             new_trials: job.new_trials,
             seconds,

@@ -27,7 +27,7 @@ pub enum MeasureError {
         /// What went wrong.
         failure: Failure,
     },
-    /// The worker process failed while running no candidate.
+    /// The worker process failed while running no candidate, or only one that had passed its check.
     #[error("the worker process failed: {0}")]
     Worker(Failure),
     /// A weight could not be read.

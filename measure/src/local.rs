@@ -5,7 +5,7 @@ use crate::system::physical_memory;
 use crate::timing::Session;
 use crate::worker::{Attempt, Job, Worker};
 use crate::workshop::{Built, Workshop};
-use crate::{Batch, Compiler, Failure, FailureKind, MeasureError, Measurement, Measurer, Spent, Toolchain};
+use crate::{Batch, Compiler, Failure, FailureKind, MeasureError, Measurement, Measurer, Spent, Toolchain, median};
 use foresee_codegen::Scheduled;
 use foresee_graph::Network;
 use foresee_program::{Machine, Schedule, Task, TaskKey, Tensor};
@@ -198,6 +198,49 @@ impl LocalMeasurer {
         Ok(programs)
     }
 
+    /// Makes sure that `schedule` passes its check, and keeps its kernel as the task's best.
+    pub fn verify(&mut self, task: &Task, schedule: &Schedule) -> Result<Result<(), Failure>, MeasureError> {
+        self.prepare(std::slice::from_ref(task))?;
+        if self.kernels[&task.key()].best.as_ref().is_some_and(|best| best.0 == *schedule) {
+            return Ok(Ok(()));
+        }
+        let (program, built) = match self.build(task, &[schedule])?.swap_remove(0) {
+            Ok(pair) => pair,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        let started = Instant::now();
+        let mut fixture = self.fixture(task)?;
+        let checked = fixture.check(&mut self.worker, &program, &Job::new(task, &built))?;
+        self.put_back(fixture, checked.is_ok().then_some((schedule, &built)));
+        self.spent.running += started.elapsed();
+        Ok(checked.map(drop))
+    }
+
+    /// Times the kernel of each task that was last found best, or else its default, as if inside `network`.
+    pub fn time_best(&mut self, network: &Network) -> Result<Vec<Duration>, MeasureError> {
+        self.prepare(&network.tasks)?;
+        self.worker.set_ring(network.weight_bytes().min(MAX_RING_BYTES));
+        let time = |task: &Task| {
+            let Kernels { default, best } = &self.kernels[&task.key()];
+            // The inputs are whatever the last task left, which changes no timing.
+            let job = Job::new(task, &best.as_ref().unwrap_or(default).1);
+            let timings = self.worker.time(&[&job], 3, generous_limit(task))?.map_err(MeasureError::Worker)?;
+            Ok(median(&timings).unwrap_or_default())
+        };
+        network.tasks.iter().map(time).collect()
+    }
+
+    /// Returns a fixture to the cache, with the task's best kernel if one has just passed its check.
+    fn put_back(&mut self, fixture: Fixture, best: Option<(&Schedule, &Built)>) {
+        if let (Some((schedule, built)), Some(kernels)) = (best, self.kernels.get_mut(&fixture.task)) {
+            kernels.best = Some((schedule.clone(), built.clone()));
+        }
+        self.fixtures.push_back(fixture);
+        while self.fixtures.len() > 1 && self.fixtures.iter().map(Fixture::bytes).sum::<usize>() > MAX_FIXTURE_BYTES {
+            self.fixtures.pop_front();
+        }
+    }
+
     /// Evaluates `network` call by call with its default kernels, and without the library's arena or weights file.
     pub fn evaluate(&mut self, network: &Network, inputs: &[Tensor]) -> Result<Vec<Tensor>, MeasureError> {
         self.prepare(&network.tasks)?;
@@ -269,13 +312,7 @@ impl Measurer for LocalMeasurer {
 
         let winner = measurements.iter().rposition(|m| m.versus_best.is_some_and(|ratio| ratio < 1.0));
         let winner = winner.and_then(|n| Some((&batch.candidates[n], &programs[n].as_ref().ok()?.1)));
-        if let (Some((schedule, built)), Some(kernels)) = (winner.or(champion), self.kernels.get_mut(&task.key())) {
-            kernels.best = Some((schedule.clone(), built.clone()));
-        }
-        self.fixtures.push_back(fixture);
-        while self.fixtures.len() > 1 && self.fixtures.iter().map(Fixture::bytes).sum::<usize>() > MAX_FIXTURE_BYTES {
-            self.fixtures.pop_front();
-        }
+        self.put_back(fixture, winner.or(champion));
         self.spent.running += started.elapsed();
         Ok(measurements)
     }

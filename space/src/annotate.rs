@@ -1,6 +1,6 @@
 //! Random choices: fresh ones for a sketch, and mutations and crossings of existing ones.
 
-use crate::default::{default_gene, row_budget, vector_axis};
+use crate::default::{default_gene, row_budget};
 use crate::genome::{Gene, Location};
 use crate::lengths::{div_ceil, even_length, random_length};
 use crate::skeleton::{Layout, Node, Skeleton};
@@ -17,7 +17,7 @@ const MAX_INNERMOST: i64 = 64;
 
 /// Draws the innermost tile of every spatial axis, so that together they nearly fill the registers.
 fn draw_register_tile(node: &Node, tiles: &mut [Vec<i64>], machine: &Machine, rng: &mut impl Rng) {
-    let (axis, lanes) = (vector_axis(node), machine.isa.lanes());
+    let (axis, lanes) = (node.vector_axis(), machine.isa.lanes());
     let guided = !rng.random_bool(UNGUIDED);
     let columns = div_ceil(node.shape[axis], lanes);
     let vectors = even_length(columns, rng.random_range(1..=machine.isa.registers() / 8 + 2));
@@ -27,8 +27,9 @@ fn draw_register_tile(node: &Node, tiles: &mut [Vec<i64>], machine: &Machine, rn
     for outer in (0..axis).rev() {
         let extent = node.shape[outer];
         tiles[outer][2] = match rng.random_range(0..10) {
+            _ if guided && !node.row_axes.contains(&outer) => 1,
             0..5 if node.shares_operands => even_length(extent, budget),
-            0..8 if outer + 1 < axis => 1,
+            0..8 if node.row_axes.first() != Some(&outer) => 1,
             _ => random_length(extent, budget, rng),
         };
         budget /= tiles[outer][2];
@@ -58,7 +59,7 @@ fn draw_level(node: &Node, axis: usize, level: usize, tiles: &mut [i64], rng: &m
 
 fn draw_plain_tile(node: &Node, axis: usize, machine: &Machine, rng: &mut impl Rng) -> i64 {
     let (extent, lanes, block) = (node.shape[axis], machine.isa.lanes(), node.blocks[axis]);
-    if axis != vector_axis(node) || node.layout == Layout::Rows {
+    if axis != node.vector_axis() || node.layout == Layout::Rows {
         return extent.min(block * random_length(div_ceil(extent, block), 16, rng));
     }
     let most = if node.reduce.is_empty() { 256 } else { 4 };
@@ -79,7 +80,7 @@ impl Skeleton {
                 gene.unroll = *UNROLL_LIMITS.choose(rng).unwrap_or(&0);
             } else if !matches!(node.layout, Layout::Host(_)) {
                 for axis in (0..node.shape.len()).filter(|&axis| node.shape[axis] > 1) {
-                    if rng.random_bool(if axis == vector_axis(node) { 0.4 } else { 0.1 }) {
+                    if rng.random_bool(if axis == node.vector_axis() { 0.4 } else { 0.1 }) {
                         gene.tiles[axis][0] = draw_plain_tile(node, axis, machine, rng);
                     }
                 }

@@ -10,11 +10,6 @@ const MIN_PARALLEL_WORK: i64 = 8192;
 /// Computing a stage inside its reader may repeat this much of its work.
 const MAX_RECOMPUTATION: f64 = 1.3;
 
-/// The axis that vectors run along.
-pub(crate) fn vector_axis(node: &Node) -> usize {
-    node.shape.iter().rposition(|&extent| extent > 1).unwrap_or(0)
-}
-
 /// The rows of `vectors` accumulators that fit beside one row of operands and a broadcast value.
 pub(crate) fn row_budget(vectors: i64, machine: &Machine) -> i64 {
     ((machine.isa.registers() - vectors - 1) / vectors).clamp(1, 14)
@@ -22,14 +17,17 @@ pub(crate) fn row_budget(vectors: i64, machine: &Machine) -> i64 {
 
 /// Vectors in a row, and rows, that need the fewest cycles by a count of loads, multiplies and their latency.
 fn register_tile(node: &Node, machine: &Machine) -> (i64, Vec<i64>) {
-    let (axis, lanes) = (vector_axis(node), machine.isa.lanes());
+    let (axis, lanes) = (node.vector_axis(), machine.isa.lanes());
     let columns = div_ceil(node.shape[axis], lanes);
-    let tile = |vectors: i64, spread: usize| {
-        let mut budget = if node.shares_operands { row_budget(vectors, machine) } else { (8 / vectors).max(1) };
+    let tile = |vectors: i64| {
+        let budget = if node.shares_operands { row_budget(vectors, machine) } else { (8 / vectors).max(1) };
         let mut rows = vec![1; node.shape.len()];
-        for outer in (0..axis).rev().filter(|&outer| node.shape[outer] > 1).take(spread) {
-            rows[outer] = even_length(node.shape[outer], budget);
-            budget /= rows[outer];
+        // One axis alone keeps the tile to one kind of tail; a second helps only if the first is very short.
+        if let Some(&first) = node.row_axes.first() {
+            rows[first] = even_length(node.shape[first], budget);
+            if let Some(&second) = node.row_axes.get(1).filter(|_| rows[first] == node.shape[first]) {
+                rows[second] = fitting_length(node.shape[second], budget / rows[first]);
+            }
         }
         (vectors, rows)
     };
@@ -39,13 +37,13 @@ fn register_tile(node: &Node, machine: &Machine) -> (i64, Vec<i64>) {
         let (rows, width) = (all_rows / tiles, columns as f64 / div_ceil(columns, *vectors) as f64);
         tiles * div_ceil(columns, *vectors) as f64 * ((rows * width).max(8.0) + 0.5 * rows + width)
     };
-    let tiles = (1..=columns.min(4)).map(|vectors| tile(vectors, 1));
-    tiles.min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or_else(|| tile(1, 1))
+    let tiles = (1..=columns.min(4)).map(tile);
+    tiles.min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or_else(|| tile(1))
 }
 
 /// One panel of weights stays in cache while a block of rows passes over it, and that block while the panels do.
 fn tiled(node: &Node, machine: &Machine) -> Vec<Vec<i64>> {
-    let (axis, (vectors, rows)) = (vector_axis(node), register_tile(node, machine));
+    let (axis, (vectors, rows)) = (node.vector_axis(), register_tile(node, machine));
     let width = (vectors * machine.isa.lanes()).min(node.shape[axis]);
     let mut tiles: Vec<Vec<i64>> = rows.iter().map(|&length| vec![1, 1, length]).collect();
     tiles[axis][2] = width;
@@ -62,7 +60,7 @@ fn tiled(node: &Node, machine: &Machine) -> Vec<Vec<i64>> {
     let mut budget =
         (cache_floats / 2 / row_floats / rows.iter().product::<i64>()).min(all_tiles / (4 * machine.threads as i64));
     if node.shares_operands {
-        for outer in (0..axis).rev() {
+        for &outer in &node.row_axes {
             tiles[outer][1] = fitting_length(div_ceil(node.shape[outer], rows[outer]), budget);
             budget /= tiles[outer][1];
         }
@@ -73,7 +71,7 @@ fn tiled(node: &Node, machine: &Machine) -> Vec<Vec<i64>> {
 
 /// The inner tile of the vector axis for a stage that is not tiled.
 fn plain_width(node: &Node, machine: &Machine) -> i64 {
-    let (extent, lanes) = (node.shape[vector_axis(node)], machine.isa.lanes());
+    let (extent, lanes) = (node.shape[node.vector_axis()], machine.isa.lanes());
     let in_blocks = node.blocks.iter().any(|&block| block > 1);
     match node.layout {
         Layout::Rows => 1,
@@ -94,7 +92,7 @@ pub(crate) fn default_gene(node: &Node, machine: &Machine) -> Gene {
         gene.tiles =
             node.axes().map(|axis| vec![node.blocks.get(axis).copied().unwrap_or(1); node.levels(axis) - 1]).collect();
         if !node.shape.is_empty() && !matches!(node.layout, Layout::Host(_)) {
-            gene.tiles[vector_axis(node)][0] = plain_width(node, machine).max(node.blocks[vector_axis(node)]);
+            gene.tiles[node.vector_axis()][0] = plain_width(node, machine).max(node.blocks[node.vector_axis()]);
         }
     }
     gene

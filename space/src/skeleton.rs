@@ -1,7 +1,7 @@
 //! A sketch made concrete: its stages after any were added, and the order of each one's loops.
 
 use crate::rules::{reduces_rows, table_axes};
-use crate::sketch::{Form, Sketch, direct_reads};
+use crate::sketch::{Form, Read, Sketch, direct_reads, uses_axis};
 use foresee_program::{BinaryOp, Dag, Expr, StageId, Step};
 
 /// How a stage's loops are laid out.
@@ -39,8 +39,10 @@ pub(crate) struct Node {
     pub blocks: Vec<i64>,
     /// The constants that this stage alone reads, by plain indices.
     pub constants: Vec<usize>,
-    /// Whether neighbouring results read the same elements along the axes before the last, as in a convolution.
+    /// Whether one element serves a whole row of a tile, as in a convolution, so that wide tiles save loads.
     pub shares_operands: bool,
+    /// The axes that the rows of a register tile should lie along, innermost first.
+    pub row_axes: Vec<usize>,
     /// The loops, outermost first.
     pub order: Vec<Level>,
 }
@@ -48,7 +50,18 @@ pub(crate) struct Node {
 impl Node {
     fn new(layout: Layout, shape: Vec<i64>, reduce: Vec<i64>) -> Self {
         let (blocks, readers, constants, order) = (vec![1; shape.len()], Vec::new(), Vec::new(), Vec::new());
-        Self { layout, shape, reduce, is_output: false, readers, blocks, constants, shares_operands: false, order }
+        Self {
+            layout,
+            shape,
+            reduce,
+            is_output: false,
+            readers,
+            blocks,
+            constants,
+            shares_operands: false,
+            row_axes: Vec::new(),
+            order,
+        }
     }
 
     pub fn is_tiled(&self) -> bool {
@@ -86,6 +99,20 @@ impl Node {
     /// How many of the first loops another stage may be computed in.
     pub fn hosting_loops(&self) -> usize {
         self.outer_loops() + if self.is_tiled() { self.axes().len() } else { 0 }
+    }
+
+    /// The axis that vectors run along.
+    pub fn vector_axis(&self) -> usize {
+        self.shape.iter().rposition(|&extent| extent > 1).unwrap_or(0)
+    }
+
+    /// Rows save loads only if they all use the same vectors, which those along a batch or group axis do not.
+    fn find_sharing(&mut self, reads: &[Read]) {
+        let (vectors, broadcast): (Vec<_>, Vec<_>) =
+            reads.iter().partition(|read| uses_axis(&read.1, self.vector_axis()));
+        self.shares_operands = !broadcast.is_empty();
+        let shared = |&axis: &usize| !self.shares_operands || !vectors.iter().any(|read| uses_axis(&read.1, axis));
+        self.row_axes = (0..self.vector_axis()).rev().filter(|&axis| self.shape[axis] > 1).filter(shared).collect();
     }
 
     fn arrange(&mut self) {
@@ -151,7 +178,7 @@ impl Skeleton {
             let mut node = Node::new(layout, def.shape.clone(), def.reduce_extents().to_vec());
             if node.is_tiled() {
                 node.constants = packable(dag, id).map(position).collect();
-                node.shares_operands = shares_operands(dag, id);
+                node.find_sharing(&direct_reads(dag, id));
             } else if node.has_genes() {
                 node.blocks = blocks(sketch, id);
             }
@@ -201,12 +228,6 @@ fn packable(dag: &Dag, stage: StageId) -> impl Iterator<Item = StageId> {
         let read_once = all.iter().filter(|read| read.0 == from).count() == 1;
         (dag[from].is_constant() && read_once && indices.iter().all(linear)).then_some(from)
     })
-}
-
-/// Whether one operand serves a whole row of the tile, so that wide tiles save loads.
-fn shares_operands(dag: &Dag, stage: StageId) -> bool {
-    let last = dag[stage].shape.len().saturating_sub(1);
-    direct_reads(dag, stage).iter().any(|read| !crate::sketch::uses_axis(&read.1, last))
 }
 
 /// Tiles that line up with what a stage reads: an axis taken modulo n is best walked n at a time, and an axis

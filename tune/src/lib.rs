@@ -45,9 +45,11 @@ pub enum TuneError {
     /// Records cannot be stored.
     #[error(transparent)]
     Dataset(#[from] foresee_dataset::DatasetError),
-    /// No candidate has worked.
-    #[error("all of the first {trials} candidates failed, lately with {failure}")]
+    /// Hardly any candidate works.
+    #[error("{failures} of {trials} candidates failed, lately with {failure}")]
     EverythingFails {
+        /// How many failed.
+        failures: usize,
         /// How many were tried.
         trials: usize,
         /// A recent failure.

@@ -75,8 +75,6 @@ pub struct TaskResult {
     pub trials: usize,
     /// The best schedule; the default if nothing has beaten it.
     pub best: Schedule,
-    /// Its time during the search, if it was measured.
-    pub latency: Option<Duration>,
     /// The default schedule.
     pub default: Schedule,
 }

@@ -24,7 +24,8 @@ const RANDOM_SHARE: f64 = 0.05;
 /// Programs scored for each that is measured, while searching and training stay under `MAX_OVERHEAD` of the time.
 const EFFORT: usize = 192;
 const MAX_OVERHEAD: f64 = 0.22;
-/// So many failures in a row, with no success before them in this run, mean that the fault is not the candidates'.
+/// So many failures, if they are also three quarters of all trials, are not the candidates' fault. Even then a few
+/// candidates work: those that come to the same code as a default schedule.
 const MAX_FAILURES: usize = 32;
 
 /// Tunes one or more networks. Every measurement goes into a dataset, from which a later tuner resumes.
@@ -38,9 +39,9 @@ pub struct Tuner<'a> {
     weight_bytes: u64,
     rng: Pcg64Mcg,
     overhead: Overhead,
-    /// This tuner's own trials, their successes, and the time that their rounds took.
+    /// This tuner's own trials, their failures, and the time that their rounds took.
     measured: usize,
-    successes: usize,
+    failures: usize,
     busy: Duration,
     /// What a trial of each task took in its last round.
     trial_times: Vec<Option<Duration>>,
@@ -88,7 +89,7 @@ impl<'a> Tuner<'a> {
             weight_bytes: networks.iter().map(|network| network.weight_bytes()).max().unwrap_or(0),
             overhead: Overhead::default(),
             measured: 0,
-            successes: 0,
+            failures: 0,
             busy: Duration::ZERO,
         };
         tuner.resume();
@@ -224,11 +225,11 @@ impl<'a> Tuner<'a> {
         };
         let records: Vec<Record> = candidates.into_iter().zip(origins).zip(measurements).map(record).collect();
         self.measured += records.len();
-        self.successes += records.iter().filter(|record| record.seconds().is_some()).count();
-        if let Some(failure) =
-            records[0].measurement.failure.clone().filter(|_| self.successes == 0 && self.measured >= MAX_FAILURES)
+        self.failures += records.iter().filter(|record| record.seconds().is_none()).count();
+        if let Some(failure) = records.iter().find_map(|record| record.measurement.failure.clone())
+            && self.failures >= MAX_FAILURES.max(self.measured * 3 / 4)
         {
-            return Err(TuneError::EverythingFails { trials: self.measured, failure });
+            return Err(TuneError::EverythingFails { failures: self.failures, trials: self.measured, failure });
         }
         self.writer.append(records.clone())?;
 
@@ -254,13 +255,13 @@ impl<'a> Tuner<'a> {
 
     /// Where `task` stands, if it is one of the networks'.
     pub fn result(&self, task: TaskKey) -> Option<TaskResult> {
-        let History { family, trials, best, latency, space, .. } =
+        let History { family, trials, best, space, .. } =
             self.histories.iter().find(|history| history.task.key() == task)?;
         Some(TaskResult {
             family: family.clone(),
             trials: *trials,
             best: best.clone(),
-            latency: latency.map(Duration::from_secs_f64),
+
             default: space.default_schedule().clone(),
         })
     }

@@ -1,0 +1,28 @@
+"""Calls the `foresee` command for the benchmarks. `FORESEE` names another binary than the one on the PATH."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+
+def foresee(*arguments: str | int | Path) -> dict[str, Any]:
+    """The command's JSON result, with its peak memory in `peak_mb`: that of its largest process."""
+    command = [os.environ.get("FORESEE", "foresee"), *map(str, arguments), "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout is not None
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise SystemExit(f"failed: {' '.join(command)}")
+    return {**json.loads(printed), "peak_mb": usage.ru_maxrss / 1024}
+
+
+def remembered(path: Path, *arguments: str | int | Path) -> dict[str, Any]:
+    """Runs the command unless `path` holds its result, so that an interrupted benchmark resumes."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(foresee(*arguments)))
+    result: dict[str, Any] = json.loads(path.read_text())
+    return result

@@ -1,0 +1,43 @@
+//! Programs lowered and featurized in a second: `cargo bench --bench featurize [NETWORK...]`.
+
+use foresee::{Network, Target};
+use foresee_featurize::featurize_all;
+use foresee_space::Space;
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
+use std::time::Instant;
+
+const PER_TASK: usize = 1000;
+const REPEATS: usize = 5;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> Result<(), foresee::Error> {
+    let mut names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if names.is_empty() {
+        names = ["resnet18", "resnet50", "mobilenet_v2"].map(String::from).into();
+    }
+    let (machine, mut rng) = (Target::default().machine()?, Pcg64Mcg::seed_from_u64(0));
+    for name in names {
+        let network = Network::open(&name, &Default::default())?;
+        let sample = |task| {
+            let space = Space::new(task, &machine);
+            (task, (0..PER_TASK).map(|_| space.schedule(&space.sample(&mut rng))).collect::<Vec<_>>())
+        };
+        let programs: Vec<_> = network.tasks.iter().map(sample).collect();
+        let rate = |_| {
+            let started = Instant::now();
+            let lowered = programs.iter().flat_map(|(task, schedules)| featurize_all(task, schedules, &machine));
+            lowered.filter(Result::is_ok).count() as f64 / started.elapsed().as_secs_f64()
+        };
+        let mut rates: Vec<f64> = (0..REPEATS).map(rate).collect();
+        rates.sort_by(f64::total_cmp);
+        let threads = rayon::current_num_threads();
+        println!(
+            "{}",
+            serde_json::json!({"network": name, "threads": threads, "programs_per_second": rates[REPEATS / 2].round()})
+        );
+    }
+    Ok(())
+}

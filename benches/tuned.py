@@ -1,0 +1,57 @@
+"""Runs and times an output folder's library in this process."""
+
+import ctypes
+import json
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+TYPES: dict[str, Any] = {"F32": np.float32, "I64": np.int64, "Bool": np.bool_}
+TURN_SECONDS = 0.4
+
+
+class Tuned:
+    """An output folder's library, called through its C interface."""
+
+    def __init__(self, folder: Path, threads: int) -> None:
+        manifest = json.loads((folder / "manifest.json").read_text())
+        prefix = manifest["prefix"]
+        library = ctypes.CDLL(str(next(folder.glob(f"lib{prefix}.*")).resolve()))
+        weights, self.context = ctypes.c_void_p(), ctypes.c_void_p()
+        code = library[f"{prefix}_weights_load"](bytes(folder / f"{prefix}.weights"), ctypes.byref(weights))
+        if code or library[f"{prefix}_context_create"](weights, threads, ctypes.byref(self.context)):
+            raise SystemExit(f"cannot load {folder}")
+        rng = np.random.default_rng(0)
+        self.inputs = {port["name"]: sample(port, rng) for port in manifest["inputs"]}
+        self.outputs = [np.empty(port["shape"], TYPES[port["dtype"]]) for port in manifest["outputs"]]
+        self.entry = library[f"{prefix}_run"]
+        self.pointers = [
+            (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+            for arrays in (list(self.inputs.values()), self.outputs)
+        ]
+
+    def run(self) -> None:
+        if self.entry(self.context, *self.pointers):
+            raise SystemExit("the library reported an error")
+
+
+def sample(port: dict[str, Any], rng: np.random.Generator) -> NDArray[Any]:
+    """Normal floats; zeros and ones otherwise, which suit masks and token ids alike."""
+    values = rng.standard_normal(port["shape"]) if port["dtype"] == "F32" else rng.random(port["shape"]) < 0.85
+    return np.asarray(values).astype(TYPES[port["dtype"]])
+
+
+def turn(run: Callable[[], object]) -> float:
+    """The median milliseconds of one turn, whose first run only warms the caches."""
+    run()
+    timings: list[float] = []
+    while len(timings) < 3 or sum(timings) < TURN_SECONDS:
+        start = time.perf_counter()
+        run()
+        timings.append(time.perf_counter() - start)
+    return statistics.median(timings) * 1e3

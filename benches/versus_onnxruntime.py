@@ -1,0 +1,70 @@
+#!/usr/bin/env python3
+"""Tunes ONNX files, then compares each library with ONNX Runtime: its output, and its latency in turns.
+
+Needs `pip install numpy onnxruntime`. Prints one JSON line for each network. Tuning results are kept in the work
+folder, so running it again only repeats the comparison.
+"""
+
+import argparse
+import json
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from cli import remembered
+from tuned import Tuned, turn
+
+TURNS = 12
+# ONNX Runtime's threads spin for a while after a run, and would take a core from the next turn.
+SETTLE_SECONDS = 0.25
+
+
+def compare(model: Path, folder: Path, threads: int, turns: int) -> dict[str, float]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+    tuned = Tuned(folder, threads)
+    tuned.run()
+    pairs = zip(tuned.outputs, session.run(None, tuned.inputs), strict=True)
+    result = {"error": max(float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)) for ours, theirs in pairs)}
+    timings = []
+    for _ in range(turns):
+        time.sleep(SETTLE_SECONDS)
+        timings.append((turn(tuned.run), turn(lambda: session.run(None, tuned.inputs))))
+    if timings:
+        ratios = sorted(ours / theirs for ours, theirs in timings)
+        result["foresee_ms"], result["onnxruntime_ms"] = (
+            statistics.median(side) for side in zip(*timings, strict=True)
+        )
+        result |= {"ratio": statistics.median(ratios), "lowest_ratio": ratios[0], "highest_ratio": ratios[-1]}
+    return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other options go to `foresee tune`.", allow_abbrev=False
+    )
+    parser.add_argument("models", nargs="+", type=Path, help="ONNX files with their weights")
+    parser.add_argument("--work", type=Path, required=True, help="folder for the tuned networks")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--turns", type=int, default=TURNS, help="0 checks the output only")
+    parser.add_argument("--max-error", type=float, default=1e-4, help="fail above this relative L2 error")
+    arguments, tuning = parser.parse_known_args()
+    for model in arguments.models:
+        folder = arguments.work / model.stem
+        command = ("tune", model, *tuning, "--threads", arguments.threads, "-o", folder)
+        report = remembered(arguments.work / f"{model.stem}.json", *command)
+        compared = compare(model, folder, arguments.threads, arguments.turns)
+        del report["tasks"]
+        print(
+            json.dumps({"network": model.stem, "onnxruntime": onnxruntime.__version__, **compared, **report}),
+            flush=True,
+        )
+        if not compared["error"] <= arguments.max_error:
+            raise SystemExit(f"{model}: the output differs from ONNX Runtime's")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+//! The `foresee` command as its users run it, on small ONNX files, with real kernels and real timings.
+
+mod bad_files;
+mod embedding;
+mod faults;
+#[path = "../../graph/tests/common/mod.rs"]
+mod onnx;
+mod pipeline;
+mod support;

@@ -1,0 +1,111 @@
+//! The tuner's decisions, on a simulated machine whose timings follow a formula.
+
+use foresee_dataset::DatasetWriter;
+use foresee_featurize::Features;
+use foresee_graph::{FamilyRule, Network};
+use foresee_measure::{Batch, MeasureError, Measurement, Measurer, Toolchain};
+use foresee_models::{Bundle, CostModel, Group};
+use foresee_program::{Isa, Machine, Schedule, Task, lower};
+use foresee_tune::{Budget, Objective, Round, StopReason, Strategy, Tuner};
+use std::collections::HashMap;
+use std::time::Duration;
+
+/// Likes three accumulators best, which no default schedule and no roofline estimate would guess.
+struct Simulated(Machine, Toolchain);
+
+impl Simulated {
+    fn seconds(&self, task: &Task, schedule: &Schedule) -> f64 {
+        let nest = lower(task, schedule).unwrap();
+        let tiles = (0..nest.blocks.len())
+            .filter_map(|n| foresee_program::Plan::new(&nest, foresee_program::BlockId(n), &self.0).tile);
+        let accumulators = tiles.map(|tile| tile.accumulators).max().unwrap_or(100) as f64;
+        task.flops() * 1e-10 * (1.0 + 2.0 * (accumulators / 3.0).ln().abs())
+    }
+}
+
+impl Measurer for Simulated {
+    fn machine(&self) -> &Machine {
+        &self.0
+    }
+
+    fn toolchain(&self) -> &Toolchain {
+        &self.1
+    }
+
+    fn measure(&mut self, batch: &Batch<'_>) -> Result<Vec<Measurement>, MeasureError> {
+        let mut best = self.seconds(batch.task, batch.best.unwrap());
+        let mut measure = |schedule| {
+            let seconds = self.seconds(batch.task, schedule);
+            let versus_best = (seconds < best).then(|| seconds / std::mem::replace(&mut best, seconds));
+            Measurement { timings: vec![Duration::from_secs_f64(seconds)], versus_best, ..Measurement::default() }
+        };
+        Ok(batch.candidates.iter().map(&mut measure).collect())
+    }
+}
+
+fn network(name: &str) -> Network {
+    Network::open(name, &[("size".to_owned(), 32)].into()).unwrap()
+}
+
+/// Leaves the ranking to the roofline estimate.
+struct Untrained;
+
+impl CostModel for Untrained {
+    fn score(&self, _: &Task, _: &[Schedule], _: &[Features]) -> Option<Vec<f32>> {
+        None
+    }
+
+    fn fine_tune(&mut self, _: &str, _: &[Group]) {}
+}
+
+fn learner() -> Bundle {
+    Bundle::scratch(FamilyRule::CoreOp, &Machine::generic(Isa::Avx2, 2))
+}
+
+fn run(
+    networks: &[&Network],
+    mut model: impl CostModel,
+    strategy: Strategy,
+    objective: Objective,
+    trials: usize,
+) -> (StopReason, Vec<Round>) {
+    let (machine, folder) = (Machine::generic(Isa::Avx2, 2), tempfile::tempdir().unwrap());
+
+    let mut measurer = Simulated(machine, Toolchain { compiler: "simulated".into(), codegen: 0 });
+    let mut writer = DatasetWriter::open(folder.path(), false).unwrap();
+    let mut tuner = Tuner::new(networks, FamilyRule::CoreOp, &mut measurer, &mut model, &mut writer, 1).unwrap();
+    let (budget, mut rounds) = (Budget { trials: Some(trials), deadline: None }, Vec::new());
+    let reason =
+        tuner.run(strategy, objective, budget, &false.into(), &mut |round| rounds.push(round.clone())).unwrap();
+    (reason, rounds)
+}
+
+#[test]
+fn foresee_follows_each_round_with_a_smaller_one_for_a_sibling_and_learns() {
+    let network = network("resnet18");
+    let cores: HashMap<_, _> = network.tasks.iter().map(|task| (task.key(), task.core())).collect();
+    let (reason, rounds) = run(&[&network], learner(), Strategy::Foresee { p: 0.5 }, Objective::TotalLatency, 192);
+    assert_eq!((reason, rounds.last().unwrap().trials), (StopReason::Trials, 192));
+    let (opening, later) = rounds.split_at(cores.len());
+    assert!(opening.iter().all(|round| round.measured <= 4 && !round.foreseen));
+    assert!(later.iter().filter(|round| round.foreseen).count() > 10);
+    for pair in later[..later.len() - 1].windows(2).filter(|pair| pair[1].foreseen) {
+        assert!(!pair[0].foreseen && pair[0].task != pair[1].task && cores[&pair[0].task] == cores[&pair[1].task]);
+        assert_eq!((pair[0].measured, pair[1].measured), (4, 2));
+    }
+    let (_, blind) = run(&[&network], Untrained, Strategy::Foresee { p: 0.5 }, Objective::TotalLatency, 192);
+    let [learnt, blind] = [rounds, blind].map(|rounds| rounds.last().unwrap().estimate.unwrap());
+    assert!(learnt < blind.mul_f64(0.9), "{learnt:?} with learning, {blind:?} without");
+}
+
+#[test]
+fn ansor_spends_nothing_more_on_a_network_that_meets_its_target() {
+    let (easy, hard) = (network("resnet18"), network("dcgan"));
+    let targets = Objective::Targets(vec![Duration::from_secs(100), Duration::from_nanos(1)]);
+    let opening = easy.tasks.len() + hard.tasks.len();
+    let (reason, rounds) = run(&[&easy, &hard], learner(), Strategy::Ansor, targets, 4 * opening + 24);
+    assert_eq!(reason, StopReason::Trials);
+    assert!(
+        rounds[opening..].iter().all(|round| !round.foreseen && hard.tasks.iter().any(|task| task.key() == round.task))
+    );
+}
