@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 TYPES: dict[str, Any] = {"F32": np.float32, "I64": np.int64, "Bool": np.bool_}
-TURN_SECONDS = 0.4
 
 
 class Tuned:
@@ -46,11 +45,11 @@ def sample(port: dict[str, Any], rng: np.random.Generator) -> NDArray[Any]:
     return np.asarray(values).astype(TYPES[port["dtype"]])
 
 
-def turn(run: Callable[[], object]) -> float:
+def turn(run: Callable[[], object], seconds: float = 0.4) -> float:
     """The median milliseconds of one turn, whose first run only warms the caches."""
     run()
     timings: list[float] = []
-    while len(timings) < 3 or sum(timings) < TURN_SECONDS:
+    while len(timings) < 3 or sum(timings) < seconds:
         start = time.perf_counter()
         run()
         timings.append(time.perf_counter() - start)

@@ -13,7 +13,9 @@ from pathlib import Path
 from cli import remembered
 from tuned import Tuned, turn
 
-TURNS = 15
+# The differences are small beside the machine's changes of speed, which many short turns cancel best.
+TURNS = 60
+TURN_SECONDS = 0.03
 
 
 def main() -> None:
@@ -34,7 +36,7 @@ def main() -> None:
             remembered(folder.with_suffix(".json"), "tune", arguments.network, *options, "--seed", seed, "-o", folder)
             libraries[seed, start] = Tuned(folder, arguments.threads)
 
-    turns = [{key: turn(library.run) for key, library in libraries.items()} for _ in range(TURNS)]
+    turns = [{key: turn(library.run, TURN_SECONDS) for key, library in libraries.items()} for _ in range(TURNS)]
     rows = [
         {
             "warm_ms": statistics.median(times[seed, "warm"] for times in turns),

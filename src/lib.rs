@@ -25,6 +25,7 @@ mod folder;
 mod manifest;
 mod npy;
 mod target;
+mod tune_types;
 mod tuned;
 mod tuning;
 
@@ -39,5 +40,6 @@ pub use foresee_tune::{Round, StopReason, Strategy};
 pub use manifest::PortInfo;
 pub use npy::{read_npy, write_npy};
 pub use target::Target;
+pub use tune_types::{Event, TaskReport, TimeSplit, TuneOptions, TuneReport};
 pub use tuned::TunedNetwork;
-pub use tuning::{Event, TaskReport, TimeSplit, TuneOptions, TuneReport, tune};
+pub use tuning::tune;

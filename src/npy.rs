@@ -1,7 +1,7 @@
 //! Tensors in NumPy's `.npy` format.
 
 use crate::error::{At, Error};
-use foresee_program::{Data, Tensor, checked_volume};
+use foresee_program::{Data, Tensor, checked_elements};
 use npyz::{AutoSerialize, DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -15,7 +15,7 @@ pub fn read_npy(path: &Path) -> Result<Tensor, Error> {
         .map_err(|error| format!("truncated, or not a .npy file: {error}"))
         .at(path)?;
     let shape: Vec<i64> = header.shape().iter().map(|&extent| extent as i64).collect();
-    let count = checked_volume(&shape).ok_or(format!("the shape {shape:?} is empty or too large")).at(path)? as usize;
+    let count = checked_elements(&shape).ok_or(format!("the shape {shape:?} is too large")).at(path)? as usize;
     let unsupported = || {
         Error::file(path, format!("elements of type {} are not floats, integers or booleans", header.dtype().descr()))
     };

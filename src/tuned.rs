@@ -4,7 +4,7 @@ use crate::Error;
 use crate::folder::{MANIFEST, current_build};
 use crate::manifest::{self, Manifest, PortInfo};
 use foresee_measure::{Library, library_file, random_tensor};
-use foresee_program::{Tensor, checked_volume};
+use foresee_program::{Tensor, checked_elements};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use std::path::Path;
@@ -29,7 +29,7 @@ impl TunedNetwork {
         let manifest: Manifest = manifest::read(&build.join(MANIFEST))?;
         let function = &manifest.function;
         let mut ports = function.inputs.iter().chain(&function.outputs);
-        if ports.any(|port| checked_volume(&port.shape).is_none())
+        if ports.any(|port| checked_elements(&port.shape).is_none())
             || foresee_codegen::symbol_prefix(&function.prefix) != function.prefix
         {
             return Err(Error::file(&build.join(MANIFEST), "damaged: it holds an impossible shape or prefix"));

@@ -150,7 +150,7 @@ pub fn build(
         let mut records = measure(measurer, &setup, task, network, proposals);
         let interrupted = stop.load(Ordering::Relaxed);
         if interrupted {
-            // Ctrl-C reaches compilers and kernels too, so these failures say nothing about the candidates.
+            // What interrupted us may have reached compilers and kernels too, and then failures mean nothing.
             records = Ok(records.into_iter().flatten().filter(|record| record.seconds().is_some()).collect());
         }
         let records = records?;

@@ -55,6 +55,6 @@ pub use dataset::Dataset;
 pub use error::DatasetError;
 pub use export::{ExportSummary, export_features};
 pub use info::{Counts, Info};
-pub use record::{Origin, Record, StoredNetwork};
+pub use record::{Origin, Record, StoredNetwork, steady_seconds};
 pub use split::HoldOut;
 pub use writer::DatasetWriter;

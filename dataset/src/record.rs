@@ -56,6 +56,20 @@ impl Record {
     }
 }
 
+/// The times of one task's records under one machine and toolchain, with the changes in the machine's speed taken
+/// out: each ratio to the default kernel, times that kernel's median time. A record without a ratio keeps its own.
+pub fn steady_seconds(records: &[&Record]) -> Vec<Option<f64>> {
+    let default_time = |record: &&Record| Some(record.seconds()? / record.measurement.versus_default?);
+    let mut default_times: Vec<f64> = records.iter().filter_map(default_time).collect();
+    default_times.sort_by(f64::total_cmp);
+    let typical = default_times.get(default_times.len() / 2);
+    let steady = |record: &&Record| {
+        let seconds = record.seconds()?;
+        Some(record.measurement.versus_default.zip(typical).map_or(seconds, |(ratio, typical)| ratio * typical))
+    };
+    records.iter().map(steady).collect()
+}
+
 /// A network at one size, reduced to its tasks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredNetwork {
@@ -77,5 +91,34 @@ impl From<&Network> for StoredNetwork {
     fn from(network: &Network) -> Self {
         let tasks = network.tasks.iter().enumerate().map(|(index, task)| (task.key(), network.weight(index)));
         Self { name: network.name.clone(), tasks: tasks.collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use foresee_measure::FailureKind;
+    use std::time::Duration;
+
+    #[test]
+    fn a_slow_spell_does_not_make_a_program_look_slow() {
+        let record = |measurement| Record {
+            task: "1".parse().unwrap(),
+            schedule: Schedule::direct(Vec::new()),
+            machine: MachineKey("m".into()),
+            toolchain: Toolchain { compiler: "cc".into(), codegen: 1 },
+            origin: Origin::Random,
+            measurement,
+        };
+        let timed = |seconds, versus_default| {
+            record(Measurement {
+                timings: vec![Duration::from_secs(seconds)],
+                versus_default,
+                ..Measurement::default()
+            })
+        };
+        let crashed = record(Measurement::failed(FailureKind::Crash, ""));
+        let records = [timed(4, Some(1.0)), timed(8, Some(2.0)), timed(6, Some(0.5)), timed(7, None), crashed];
+        assert_eq!(steady_seconds(&records.each_ref()), [Some(4.0), Some(8.0), Some(2.0), Some(7.0), None]);
     }
 }

@@ -60,6 +60,7 @@ impl Row for Record {
             ("seconds", numbers::<Float64Type>(rows.iter().map(Record::seconds))),
             ("timings_ns", Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(timings))),
             ("reference_ns", numbers::<Int64Type>(measurements().map(|it| it.reference.map(nanoseconds)))),
+            ("versus_default", numbers::<Float64Type>(measurements().map(|it| it.versus_default))),
             ("versus_best", numbers::<Float64Type>(measurements().map(|it| it.versus_best))),
             ("failure", optional_texts(failures().map(|failure| Some(failure?.kind.name())))),
             ("failure_detail", optional_texts(failures().map(|failure| Some(failure?.detail.as_str())))),
@@ -73,6 +74,7 @@ impl Row for Record {
         let (failure, detail) = (columns.texts("failure")?, columns.texts("failure_detail")?);
         let timings = columns.lists::<Int64Array>("timings_ns")?;
         let reference = columns.get::<Int64Array>("reference_ns")?;
+        let versus_default = columns.get::<Float64Array>("versus_default")?;
         let versus_best = columns.get::<Float64Array>("versus_best")?;
         let failure_at = |row| -> Result<Failure, Fault> {
             let kind = FailureKind::ALL.into_iter().find(|kind| kind.name() == failure.value(row));
@@ -94,6 +96,7 @@ impl Row for Record {
                     timings: timings(row)?.values().iter().copied().map(duration).collect::<Result<_, _>>()?,
                     failure: failure.is_valid(row).then(|| failure_at(row)).transpose()?,
                     reference: reference.is_valid(row).then(|| duration(reference.value(row))).transpose()?,
+                    versus_default: versus_default.is_valid(row).then(|| versus_default.value(row)),
                     versus_best: versus_best.is_valid(row).then(|| versus_best.value(row)),
                 },
             })

@@ -33,6 +33,7 @@ fn records(numbers: Range<usize>) -> Vec<Record> {
             _ => Measurement {
                 timings: [3, 1, number as u64].map(Duration::from_nanos).into(),
                 reference: Some(Duration::from_nanos(12_345)),
+                versus_default: Some(0.3 * number as f64),
                 versus_best: Some(0.1 * number as f64),
                 failure: None,
             },

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 /// Why a network could not be opened, loaded or interpreted. Each message names the file and the cause.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each variant's message shows what its fields are")]
+#[non_exhaustive]
 pub enum GraphError {
     /// The name is neither a file nor a built-in network.
     #[error("{name} is neither a file nor a built-in network ({})", crate::builtin_names().join(", "))]
@@ -21,7 +22,10 @@ pub enum GraphError {
     /// One node's inputs or attributes are wrong, or cannot be honoured.
     #[error("{network}: node {node:?} ({operator}): {cause}")]
     Node { network: String, node: String, operator: String, cause: String },
-    /// A named dimension is unbound, unknown or out of range.
+    /// A size was given for a dimension that the network does not have.
+    #[error("{network}: {cause}")]
+    UnknownDimension { network: String, name: String, cause: String },
+    /// A named dimension is unbound or out of range.
     #[error("{network}: {cause}")]
     Dimension { network: String, cause: String },
     /// A file of external weights is absent, short or out of bounds.

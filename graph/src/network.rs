@@ -83,6 +83,27 @@ impl Network {
         model.into_network()
     }
 
+    /// Opens several networks, each with those of `dims` that it has. One that none of them has is an error.
+    pub fn open_all(names: &[String], dims: &BTreeMap<String, i64>) -> Result<Vec<Network>, GraphError> {
+        let (mut networks, mut refusals) = (Vec::new(), BTreeMap::new());
+        for source in names {
+            let mut own = dims.clone();
+            networks.push(loop {
+                match Network::open(source, &own) {
+                    Err(GraphError::UnknownDimension { network, name, cause }) => {
+                        let count = refusals.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+                        if *count == names.len() {
+                            return Err(GraphError::UnknownDimension { network, name, cause });
+                        }
+                        own.remove(&name);
+                    }
+                    opened => break opened?,
+                }
+            });
+        }
+        Ok(networks)
+    }
+
     /// How many calls use task number `task`.
     pub fn weight(&self, task: usize) -> u32 {
         self.calls.iter().filter(|call| call.task == task).count() as u32

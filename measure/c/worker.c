@@ -79,12 +79,17 @@ static void produce(void *const *args, char *s, char *l, fs_int begin, fs_int en
   for (size_t n = from / 8; n < to / 8; n++) target[n] = source[n];
 }
 
+/* Multiplies and loads from the second-level cache, as kernels do, so that what slows them slows it too. */
 static void arithmetic(void *const *args, char *s, char *l, fs_int begin, fs_int end) {
   typedef float vector __attribute__((vector_size(4 * FS_LANES)));
+  enum { VECTORS = (128 << 10) / sizeof(vector) };
+  static vector table[VECTORS] = {{1}};
   volatile float seed = 0.5f;
   vector x = seed - (vector){0}, a = x, b = x + 1, c = x + 2, d = x + 3, e = x + 4, f = x + 5, g = x + 6, h = x + 7;
-  for (int n = 0; n < 40000; n++)
-    a = a * x + x, b = b * x + x, c = c * x + x, d = d * x + x, e = e * x + x, f = f * x + x, g = g * x + x, h = h * x + x;
+  for (int n = 0; n < 80000; n += 2) {
+    vector y = *(volatile vector *)&table[n % VECTORS], z = *(volatile vector *)&table[(n + 1) % VECTORS];
+    a = a * x + y, b = b * x + y, c = c * x + y, d = d * x + y, e = e * x + z, f = f * x + z, g = g * x + z, h = h * x + z;
+  }
   seed = (a + b + c + d + e + f + g + h)[0];
 }
 

@@ -23,6 +23,7 @@
 mod compare;
 mod compiler;
 mod error;
+mod fixture;
 mod host;
 mod library;
 mod local;

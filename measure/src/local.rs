@@ -1,17 +1,16 @@
 //! Measures on this machine.
 
-use crate::compare::{Expected, random_inputs, spot_check};
+use crate::fixture::Fixture;
 use crate::system::physical_memory;
 use crate::timing::Session;
-use crate::worker::{Attempt, Job, Worker};
+use crate::worker::{Job, Worker};
 use crate::workshop::{Built, Workshop};
 use crate::{Batch, Compiler, Failure, FailureKind, MeasureError, Measurement, Measurer, Spent, Toolchain, median};
 use foresee_codegen::Scheduled;
 use foresee_graph::Network;
 use foresee_program::{Machine, Schedule, Task, TaskKey, Tensor};
 use foresee_space::Space;
-use rand::SeedableRng;
-use rand_pcg::Pcg64Mcg;
+
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -19,6 +18,9 @@ use std::time::{Duration, Instant};
 const MAX_FIXTURE_BYTES: usize = 320 << 20;
 /// Weights are cold once this many pass between two uses, whatever the size of the network.
 const MAX_RING_BYTES: u64 = 128 << 20;
+
+/// A schedule lowered and compiled, or why it could not be.
+type Program<'a> = Result<(Scheduled<'a>, Built), Failure>;
 
 /// The kernels of one task that are worth keeping.
 struct Kernels {
@@ -29,49 +31,6 @@ struct Kernels {
 impl Kernels {
     fn kept(&self, schedule: &Schedule) -> Option<&Built> {
         self.best.iter().chain([&self.default]).find(|kept| kept.0 == *schedule).map(|kept| &kept.1)
-    }
-}
-
-/// A task's seeded inputs, and what its default kernel makes of them.
-struct Fixture {
-    task: TaskKey,
-    inputs: Vec<Tensor>,
-    /// Inputs as other variants take them.
-    transformed: HashMap<(String, usize), Option<Tensor>>,
-    expected: Vec<Expected>,
-    default_time: Duration,
-}
-
-impl Fixture {
-    fn bytes(&self) -> usize {
-        let outputs = self.expected.iter().map(|output| &output.tensor);
-        self.inputs
-            .iter()
-            .chain(self.transformed.values().flatten())
-            .chain(outputs)
-            .map(|tensor| tensor.bytes().len())
-            .sum()
-    }
-
-    /// Far beyond any useful candidate, with room for a busy machine and for first touches of memory.
-    fn deadline(&self) -> Duration {
-        self.default_time * 30 + Duration::from_millis(400) + Duration::from_nanos(self.bytes() as u64 * 10)
-    }
-
-    /// Runs a kernel once and compares its whole output.
-    fn check(&mut self, worker: &mut Worker, program: &Scheduled<'_>, job: &Job) -> Attempt<Duration> {
-        let ran = worker.run(job, self.deadline(), |input, argument| {
-            let transform = || program.task.transform_input(program.variant, input, &self.inputs[input]);
-            let transformed = self.transformed.entry((program.variant.name.clone(), input)).or_insert_with(transform);
-            program.pack(input, transformed.as_ref().unwrap_or(&self.inputs[input]), argument);
-        })?;
-        Ok(ran.and_then(|time| {
-            let mut outputs = self.expected.iter().zip(worker.output_bytes(job));
-            match outputs.find_map(|(expected, actual)| expected.mismatches(actual, 1.0)) {
-                Some((_, detail)) => Err(Failure { kind: FailureKind::Wrong, detail }),
-                None => Ok(time),
-            }
-        }))
     }
 }
 
@@ -153,35 +112,11 @@ impl LocalMeasurer {
         {
             return Ok(fixture);
         }
-        let mut rng = Pcg64Mcg::seed_from_u64(self.seed ^ task.key().bits());
-        let mut detail = String::new();
-        // Rounding can tip one element over a threshold, but hardly again on other inputs.
-        for _ in 0..3 {
-            let inputs = random_inputs(task, &mut rng);
-            let (outputs, default_time) = self.run_default(task, &inputs.iter().collect::<Vec<_>>())?;
-            let expected: Vec<_> = outputs.into_iter().map(Expected::new).collect();
-            match spot_check(task, &inputs, &expected, &mut rng) {
-                Ok(()) => {
-                    return Ok(Fixture {
-                        task: task.key(),
-                        inputs,
-                        transformed: HashMap::new(),
-                        expected,
-                        default_time,
-                    });
-                }
-                Err(mismatch) => detail = mismatch,
-            }
-        }
-        Err(broken_default(task)(Failure { kind: FailureKind::Wrong, detail }))
+        Fixture::new(task, self.seed, |inputs| self.run_default(task, inputs))?.map_err(broken_default(task))
     }
 
     /// Lowers and compiles `schedules`, except for those whose kernels are kept.
-    fn build<'a>(
-        &mut self,
-        task: &'a Task,
-        schedules: &[&Schedule],
-    ) -> Result<Vec<Result<(Scheduled<'a>, Built), Failure>>, MeasureError> {
+    fn build<'a>(&mut self, task: &'a Task, schedules: &[&Schedule]) -> Result<Vec<Program<'a>>, MeasureError> {
         let started = Instant::now();
         let kept = |schedule| self.kernels[&task.key()].kept(schedule).cloned();
         let programs: Vec<_> =
@@ -286,9 +221,14 @@ impl Measurer for LocalMeasurer {
         let mut fixture = self.fixture(task)?;
         self.worker.set_ring(batch.weight_bytes.min(MAX_RING_BYTES));
 
-        let best = batch.best.and_then(|_| programs.pop());
-        let mut session = Session::start(&mut self.worker, fixture.deadline(), fixture.default_time)?;
-        let mut enter = |session: &mut Session<'_>, program: &Result<(Scheduled<'_>, Built), Failure>| {
+        let (kernels, best) = (&self.kernels[&task.key()], batch.best.and_then(|_| programs.pop()));
+        let mut session = Session::start(
+            &mut self.worker,
+            fixture.deadline(),
+            Job::new(task, &kernels.default.1),
+            fixture.default_time,
+        )?;
+        let mut enter = |session: &mut Session<'_>, program: &Program<'_>| {
             let (program, built) = match program {
                 Ok(pair) => pair,
                 Err(failure) => return Ok(Err(failure.clone())),
@@ -298,17 +238,16 @@ impl Measurer for LocalMeasurer {
         };
         let mut champion = None;
         if let (Some(schedule), Some(best)) = (batch.best, &best) {
-            let kernels = &self.kernels[&task.key()];
             // A kept kernel has passed its check. One that fails it now leaves the default to be beaten.
             let sound = kernels.kept(schedule).is_some() || enter(&mut session, best)?.is_ok();
             champion = best.as_ref().ok().filter(|_| sound).map(|(_, built)| (schedule, built));
-            session.defend(Job::new(task, champion.map_or(&kernels.default.1, |champion| champion.1)));
         }
         for program in &programs {
             let checked = enter(&mut session, program)?;
             session.add(checked)?;
         }
-        let measurements = session.finish()?;
+        let defender = batch.best.map(|_| Job::new(task, champion.map_or(&kernels.default.1, |champion| champion.1)));
+        let measurements = session.finish(defender)?;
 
         let winner = measurements.iter().rposition(|m| m.versus_best.is_some_and(|ratio| ratio < 1.0));
         let winner = winner.and_then(|n| Some((&batch.candidates[n], &programs[n].as_ref().ok()?.1)));

@@ -71,6 +71,9 @@ pub struct Measurement {
     pub failure: Option<Failure>,
     /// The time of a fixed reference kernel around this batch, which shows how fast the machine was then.
     pub reference: Option<Duration>,
+    /// This candidate's time over that of the task's default kernel, timed in turns with it. On a shared machine this
+    /// is several times steadier than the timings themselves.
+    pub versus_default: Option<f64>,
     /// This candidate's time over the task's best, if it came close enough for the two to be timed in turns.
     /// Below 1, it became the best.
     pub versus_best: Option<f64>,

@@ -1,6 +1,6 @@
 //! How often each kernel of a batch runs, and when one replaces the best.
 
-use crate::worker::{Job, Worker};
+use crate::worker::{Attempt, Job, Worker};
 use crate::{Failure, MeasureError, Measurement, median};
 use std::time::Duration;
 
@@ -9,24 +9,48 @@ const RUNNING_TIME: Duration = Duration::from_millis(3);
 /// A first run this many times slower than the pace is all that a candidate gets, unless it was very short.
 const CLEARLY_SLOW: f64 = 2.5;
 /// A candidate within this of the best is timed against it.
-const CLOSE: f64 = 1.08;
+const CLOSE: f64 = 1.04;
 /// The reference kernel may change by this factor over a batch before the batch is timed again.
 const MAX_DRIFT: f64 = 1.3;
 
-/// The timing of one batch.
+/// The timing of one batch. Every kernel runs in turns with the task's default, and is judged by that ratio.
 pub(crate) struct Session<'a> {
     pub worker: &'a mut Worker,
     deadline: Duration,
     reference: Duration,
+    default: Job,
+    /// The default's latest time.
+    default_time: Duration,
     /// The fastest time seen for this task.
     pace: Duration,
-    best: Option<Job>,
     /// Each candidate, with its job if it is worth running again.
     entries: Vec<(Measurement, Option<Job>)>,
 }
 
-fn rounds(each: Duration, least: usize) -> usize {
-    ((RUNNING_TIME.as_secs_f64() / each.as_secs_f64()) as usize).clamp(least, 25) | 1
+/// Two kernels timed in turns.
+#[derive(Default)]
+struct Turns {
+    first: Vec<Duration>,
+    second: Vec<Duration>,
+}
+
+impl Turns {
+    /// The median of the first kernel's time over the second's.
+    fn ratio(&self) -> f64 {
+        let ratio = |(a, b): (&Duration, &Duration)| a.as_secs_f64().max(1e-9) / b.as_secs_f64().max(1e-9);
+        let mut ratios: Vec<f64> = self.first.iter().zip(&self.second).map(ratio).collect();
+        ratios.sort_by(f64::total_cmp);
+        ratios.get(ratios.len() / 2).copied().unwrap_or(1.0)
+    }
+
+    /// Adds an odd number of turns, given that the first kernel takes about `each`.
+    fn extend(&mut self, worker: &mut Worker, jobs: [&Job; 2], each: Duration, deadline: Duration) -> Attempt<()> {
+        let rounds = (RUNNING_TIME.div_duration_f64(each) as usize).clamp(3, 25) | 1;
+        Ok(worker.time(&jobs, rounds, deadline)?.map(|times| {
+            self.first.extend(times.iter().step_by(2));
+            self.second.extend(times.iter().skip(1).step_by(2));
+        }))
+    }
 }
 
 fn failed(failure: Failure) -> Measurement {
@@ -34,13 +58,14 @@ fn failed(failure: Failure) -> Measurement {
 }
 
 impl<'a> Session<'a> {
-    pub fn start(worker: &'a mut Worker, deadline: Duration, pace: Duration) -> Result<Self, MeasureError> {
-        Ok(Self { reference: worker.reference()?, worker, deadline, pace, best: None, entries: Vec::new() })
-    }
-
-    /// Sets the kernel that candidates must beat.
-    pub fn defend(&mut self, best: Job) {
-        self.best = Some(best);
+    pub fn start(
+        worker: &'a mut Worker,
+        deadline: Duration,
+        default: Job,
+        default_time: Duration,
+    ) -> Result<Self, MeasureError> {
+        let reference = worker.reference()?;
+        Ok(Self { worker, deadline, reference, default, default_time, pace: default_time, entries: Vec::new() })
     }
 
     /// Times a candidate that has just been checked, with the time that the check's run took.
@@ -48,33 +73,42 @@ impl<'a> Session<'a> {
         let entry = match checked {
             Err(failure) => (failed(failure), None),
             Ok((_, first)) if first > self.pace.mul_f64(CLEARLY_SLOW) && first > RUNNING_TIME / 2 => {
-                (Measurement { timings: vec![first], ..Measurement::default() }, None)
+                let turns = Turns { first: vec![first], second: vec![self.default_time] };
+                (
+                    Measurement { versus_default: Some(turns.ratio()), timings: turns.first, ..Measurement::default() },
+                    None,
+                )
             }
-            Ok((job, first)) => self.time(job, first)?,
+            Ok((job, first)) => (self.time(&job, first)?, Some(job)),
         };
         self.pace = entry.0.latency().map_or(self.pace, |latency| latency.min(self.pace));
         self.entries.push(entry);
         Ok(())
     }
 
-    fn time(&mut self, job: Job, each: Duration) -> Result<(Measurement, Option<Job>), MeasureError> {
-        Ok(match self.worker.time(&[&job], rounds(each, 3), self.deadline)? {
-            Ok(timings) => (Measurement { timings, ..Measurement::default() }, Some(job)),
-            Err(failure) => (failed(failure), None),
-        })
+    fn time(&mut self, job: &Job, each: Duration) -> Result<Measurement, MeasureError> {
+        let mut turns = Turns::default();
+        let timed = turns.extend(self.worker, [job, &self.default], each, self.deadline)?;
+        self.default_time = median(&turns.second).unwrap_or(self.default_time);
+        Ok(timed.map_or_else(failed, |()| Measurement {
+            versus_default: Some(turns.ratio()),
+            timings: turns.first,
+            ..Measurement::default()
+        }))
     }
 
-    pub fn finish(mut self) -> Result<Vec<Measurement>, MeasureError> {
+    /// The measurements, after close candidates have met `best`.
+    pub fn finish(mut self, best: Option<Job>) -> Result<Vec<Measurement>, MeasureError> {
         let mut after = self.worker.reference()?;
         if after.max(self.reference) > after.min(self.reference).mul_f64(MAX_DRIFT) {
             for n in 0..self.entries.len() {
                 if let (Some(each), Some(job)) = (self.entries[n].0.latency(), self.entries[n].1.take()) {
-                    self.entries[n] = self.time(job, each)?;
+                    self.entries[n] = (self.time(&job, each)?, Some(job));
                 }
             }
             self.reference = std::mem::replace(&mut after, self.worker.reference()?);
         }
-        if let Some(best) = self.best.take() {
+        if let Some(best) = best {
             self.hold_duels(best)?;
         }
         let reference = Some((self.reference + after) / 2);
@@ -83,40 +117,30 @@ impl<'a> Session<'a> {
 
     /// The batch's fastest candidates meet the best in order, so the last with a ratio under 1 is the new best.
     fn hold_duels(&mut self, mut best: Job) -> Result<(), MeasureError> {
-        let Some(fastest) =
-            self.entries.iter().filter(|entry| entry.1.is_some()).filter_map(|entry| entry.0.latency()).min()
-        else {
+        let contenders = self.entries.iter().filter(|entry| entry.1.is_some());
+        let Some(fastest) = contenders.filter_map(|entry| entry.0.versus_default).reduce(f64::min) else {
             return Ok(());
         };
-        let held = self.worker.time(&[&best], rounds(fastest, 3), self.deadline)?;
-        let held = held.ok().and_then(|timings| median(&timings)).unwrap_or(fastest);
+        let held = self.time(&best, self.pace)?.versus_default.unwrap_or(fastest);
         for (measurement, job) in &mut self.entries {
-            let close = measurement.latency().is_some_and(|own| own <= fastest.mul_f64(1.03).min(held.mul_f64(CLOSE)));
+            let close = measurement.versus_default.is_some_and(|own| own <= (fastest * 1.02).min(held * CLOSE));
             let Some(job) = job.take().filter(|_| close) else { continue };
-            let mut ratios = Vec::new();
+            let mut turns = Turns::default();
             // A narrow win must repeat, or noise alone would keep changing the best.
             for needed in [0.9, 0.96, 1.0] {
-                match self.worker.time(&[&job, &best], rounds(fastest * 2, 3), self.deadline)? {
-                    Ok(turns) => {
-                        ratios.extend(
-                            turns.chunks(2).map(|pair| pair[0].as_secs_f64() / pair[1].as_secs_f64().max(1e-9)),
-                        );
-                        measurement.timings.extend(turns.iter().step_by(2));
-                    }
-                    Err(failure) => {
-                        *measurement = failed(failure);
-                        break;
-                    }
+                if let Err(failure) = turns.extend(self.worker, [&job, &best], self.pace, self.deadline)? {
+                    *measurement = failed(failure);
                 }
-                ratios.sort_by(f64::total_cmp);
-                let ratio = ratios[ratios.len() / 2];
-                measurement.versus_best = Some(ratio);
-                if !(needed..1.0).contains(&ratio) {
+                if measurement.failure.is_some() || !(needed..1.0).contains(&turns.ratio()) {
                     break;
                 }
             }
-            if measurement.versus_best.is_some_and(|ratio| ratio < 1.0) {
-                best = job;
+            if measurement.failure.is_none() {
+                measurement.versus_best = Some(turns.ratio());
+                measurement.timings.extend(&turns.first);
+                if turns.ratio() < 1.0 {
+                    best = job;
+                }
             }
         }
         Ok(())

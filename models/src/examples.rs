@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use foresee_dataset::{Dataset, Record};
+use foresee_dataset::{Dataset, Record, steady_seconds};
 use foresee_featurize::{Features, featurize_schedule};
 use foresee_program::{Machine, Schedule, Task};
 use rayon::prelude::*;
@@ -58,12 +58,12 @@ impl<'a> Examples<'a> {
     /// Leaves out the schedules that do not lower, which a model is never asked about. Gives nothing unless two of
     /// the others differ in their result.
     pub fn new(task: &'a Task, records: &[&'a Record], machine: &Machine) -> Option<Self> {
-        let example = |record: &&'a Record| {
-            let seconds = record.seconds().filter(|&seconds| seconds > 0.0);
+        let example = |(record, seconds): (&&'a Record, Option<f64>)| {
+            let seconds = seconds.filter(|&seconds| seconds > 0.0);
             Some((&record.schedule, (featurize_schedule(task, &record.schedule, machine).ok()?, seconds)))
         };
         let (schedules, (features, seconds)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            records.par_iter().filter_map(example).unzip();
+            records.par_iter().zip(steady_seconds(records)).filter_map(example).unzip();
         seconds.windows(2).any(|pair| pair[0] != pair[1]).then_some(Self { task, schedules, features, seconds })
     }
 

@@ -277,8 +277,14 @@ fn value_operations(expr: &Expr) -> usize {
     }
 }
 
+/// The elements of a tensor of this shape, which may be empty, if they are at most [`MAX_ELEMENTS`].
+pub fn checked_elements(shape: &[i64]) -> Option<i64> {
+    let filled: Vec<i64> = shape.iter().copied().filter(|&extent| extent != 0).collect();
+    checked_volume(&filled).map(|volume| if filled.len() == shape.len() { volume } else { 0 })
+}
+
 /// The product of positive extents, if it is at most [`MAX_ELEMENTS`].
-pub fn checked_volume(extents: &[i64]) -> Option<i64> {
+pub(crate) fn checked_volume(extents: &[i64]) -> Option<i64> {
     extents.iter().try_fold(1i64, |volume, &extent| {
         volume.checked_mul(extent).filter(|&volume| extent > 0 && volume <= MAX_ELEMENTS)
     })

@@ -35,9 +35,12 @@ mod statement;
 mod step;
 mod task;
 mod tensor;
+mod walk;
 
 pub use affine::{Affine, Atom, AtomId, AtomKind, Atoms, Depths};
-pub use dag::{Dag, DagBuilder, DagError, MAX_DEPTH, MAX_ELEMENTS, ReduceOp, Reduction, Source, Stage, checked_volume};
+pub use dag::{
+    Dag, DagBuilder, DagError, MAX_DEPTH, MAX_ELEMENTS, ReduceOp, Reduction, Source, Stage, checked_elements,
+};
 pub use expr::{BinaryOp, DType, Expr, Float, StageId, UnaryOp};
 pub use interpret::{InterpretError, Interpreter, interpret};
 pub use lower::{LowerError, lower};

@@ -1,14 +1,13 @@
 //! Bounds inference: from the consumers back, which region of each stage is needed where, and by which loops.
 
 use crate::packing::PackedLoop;
-use crate::state::{IterId, Location, Relation, StageState, State};
+use crate::state::{Location, StageState, State};
 use crate::statement::Statement;
-use crate::{Access, Affine, AtomKind, Atoms, Block, BlockId, Buffer, BufferId, Depths, Guard, Loop, Nest, Packing};
+use crate::walk::Walk;
+use crate::{Access, Affine, AtomKind, Atoms, Block, BlockId, Buffer, BufferId, Depths, Loop, Nest, Packing};
 use crate::{Place, Schedule, Source, StageId, Storage, Task};
 use smallvec::SmallVec;
 
-/// The deepest nest, set by the width of [`Depths`].
-const MAX_DEPTH: usize = 63;
 /// Packing may pad a constant to this multiple of its size.
 const MAX_PACKED_GROWTH: i64 = 8;
 
@@ -272,115 +271,6 @@ impl<'a> Lowering<'a> {
             let mut offset = base.clone();
             access.indices.iter().zip(&strides).for_each(|(index, &stride)| offset.add_scaled(index, stride));
             access.offset = atoms.recombine(offset);
-        }
-    }
-}
-
-/// A stage's loops, and each of its axes in terms of them.
-struct Walk<'a> {
-    stage: &'a StageState<'a>,
-    extents: SmallVec<[i64; 48]>,
-    depth: usize,
-    loops: Vec<Loop>,
-    open_loops: SmallVec<[u8; 32]>,
-    guards: Vec<Guard>,
-    /// The value of each iterator, the axes first.
-    values: Vec<Affine>,
-}
-
-impl<'a> Walk<'a> {
-    fn new(stage: &'a StageState<'a>, region: &[i64], depth: usize, atoms: &mut Atoms) -> Result<Self, String> {
-        let mut walk = Self {
-            stage,
-            extents: stage.extents(region)?,
-            depth,
-            loops: Vec::with_capacity(stage.leaves.len() + 4),
-            open_loops: SmallVec::new(),
-            guards: Vec::new(),
-            values: stage.iters.iter().map(|_| Affine::default()).collect(),
-        };
-        // Fuses whose parts became loops of their own need no division.
-        let mut opened: SmallVec<[IterId; 8]> = SmallVec::new();
-        for &leaf in &stage.leaves {
-            let before = walk.loops.len();
-            walk.open(leaf, leaf, &mut opened, atoms)?;
-            if let Some(last) = walk.loops[before..].last_mut() {
-                last.fused_with_next = false;
-            }
-            walk.open_loops.push(walk.loops.len() as u8);
-        }
-        for relation in stage.relations.iter().rev() {
-            match relation {
-                Relation::Split { parent, first, lengths, .. } => {
-                    let (mut value, mut stride) = (Affine::default(), 1);
-                    for part in (*first..=first + lengths.len()).rev() {
-                        value.add_scaled(&walk.values[part], stride);
-                        stride *= walk.extents[part];
-                    }
-                    walk.values[*parent] = value;
-                    if stride > walk.extents[*parent] {
-                        walk.confine(*parent, walk.extents[*parent], atoms);
-                    }
-                }
-                Relation::Fuse { parts, fused } if !opened.contains(fused) => {
-                    let mut rest = std::mem::take(&mut walk.values[*fused]);
-                    for &part in parts[1..].iter().rev() {
-                        (rest, walk.values[part]) = atoms.divide(&rest, walk.extents[part]);
-                    }
-                    walk.values[parts[0]] = rest;
-                }
-                Relation::Fuse { .. } => {}
-            }
-        }
-        Ok(walk)
-    }
-
-    /// Makes the loops for `iter`, which is `leaf` or was fused into it.
-    fn open(
-        &mut self,
-        iter: IterId,
-        leaf: IterId,
-        opened: &mut SmallVec<[IterId; 8]>,
-        atoms: &mut Atoms,
-    ) -> Result<(), String> {
-        if self.extents[iter] == 1 {
-            return Ok(());
-        }
-        for relation in &self.stage.relations {
-            if let Relation::Fuse { parts, fused } = relation
-                && *fused == iter
-            {
-                opened.push(iter);
-                return parts.iter().try_for_each(|&part| self.open(part, leaf, opened, atoms));
-            }
-        }
-        let depth = self.depth + self.loops.len();
-        if depth >= MAX_DEPTH {
-            return Err(format!("it lies inside more than {MAX_DEPTH} loops"));
-        }
-        let (extent, own) = (self.extents[iter], self.stage.iters[leaf]);
-        let counter = atoms.new_loop(depth, extent);
-        self.loops.push(Loop {
-            counter,
-            extent,
-            reduce: own.reduce,
-            annotation: own.annotation,
-            fused_with_next: true,
-        });
-        self.values[iter] = counter.into();
-        Ok(())
-    }
-
-    /// Adds the guards that keep `iter` from 0 up to `extent`, unless its range already does.
-    fn confine(&mut self, iter: IterId, extent: i64, atoms: &Atoms) {
-        let (value, reduce) = (&self.values[iter], self.stage.iters[iter].reduce);
-        let (low, high) = atoms.range(value);
-        let below = (low < 0).then(|| value.clone());
-        let above = (high >= extent).then(|| Affine::from(extent - 1).plus(value, -1));
-        for slack in below.into_iter().chain(above) {
-            if !self.guards.iter().any(|guard| guard.slack == slack) {
-                self.guards.push(Guard { slack, reduce });
-            }
         }
     }
 }

@@ -50,6 +50,11 @@ impl Space {
         self.skeletons[genome.sketch].encode(&genome.genes)
     }
 
+    /// The name of the variant that `genome` schedules.
+    pub fn variant(&self, genome: &Genome) -> &str {
+        &self.skeletons[genome.sketch].variant
+    }
+
     /// The point that has this schedule, if the space holds one.
     pub fn genome(&self, schedule: &Schedule) -> Option<Genome> {
         let decode =

@@ -94,6 +94,14 @@ fn a_folder_serves_one_network_and_always_its_latest_weights() {
 }
 
 #[test]
+fn a_dimension_binds_in_the_networks_that_have_it() {
+    let place = Place::new();
+    assert_eq!(place.json("dataset build mlp.onnx conv.onnx --dim batch=2 --per-task 1 -o data")["records"], 5);
+    let refusal = place.refusal("dataset build mlp.onnx conv.onnx --dim bach=2 --per-task 1 -o data");
+    assert_mentions(refusal, &["bach", "batch"]);
+}
+
+#[test]
 fn a_built_in_network_needs_no_file() {
     let place = Place::new();
     place.json("tune resnet18 --dim size=32 --trials 0 -o out");

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use std::collections::HashSet;
 
 const GENERATIONS: usize = 4;
-/// The share of the first generation that descends from the best measured schedules.
+/// The share of the first generation that descends from the best measured schedules, and again from the space's guesses.
 const SEEDED: f64 = 0.2;
 const CROSSED: f64 = 0.15;
 /// The share of a round kept for close neighbours of the best, which a coarse model cannot tell from it.
@@ -51,12 +51,16 @@ impl<'a> Picker<'a> {
         let searched = (self.picked.len()..count).filter(|_| !self.rng.random_bool(random)).count();
         if searched > 0 {
             let until = self.picked.len() + searched;
-            if let Some(best) = self.history.latency.and(self.history.space.genome(&self.history.best)) {
-                let space = &self.history.space;
-                let neighbours = self.breed(effort / 16, |rng| space.mutate(&best, rng));
-                self.take_best(neighbours, self.picked.len() + (searched as f64 * NEIGHBOURS).round() as usize);
-            }
             let evolved = self.evolve(effort / GENERATIONS);
+            self.try_each_variant(&evolved, count);
+            if let Some(best) = self.history.latency().and(self.history.space.genome(&self.history.best)) {
+                let space = &self.history.space;
+                let neighbours = self.breed(effort / 16, |_, rng| space.mutate(&best, rng));
+                self.take_best(
+                    neighbours,
+                    until.min(self.picked.len() + (searched as f64 * NEIGHBOURS).round() as usize),
+                );
+            }
             self.take_best(evolved, until);
         }
         for _ in 0..DRAWS * count {
@@ -72,6 +76,22 @@ impl<'a> Picker<'a> {
             self.offer(space.schedule(&genome), Origin::Random, count);
         }
         self.picked
+    }
+
+    /// A model may misjudge a whole variant, so each gets a trial. Until a model has learnt anything, the space's own
+    /// guess is better than what the analytic estimate likes most.
+    fn try_each_variant(&mut self, ranked: &[Individual], limit: usize) {
+        let History { task, space, variants, .. } = self.history;
+        let trained = self.model.score(task, &[], &[]).is_some();
+        for name in task.variants().iter().map(|variant| &variant.name).filter(|&name| !variants.contains(name)) {
+            let mut genomes =
+                ranked.iter().map(|individual| &individual.genome).filter(|_| trained).chain(space.starters());
+            if let Some(genome) = genomes.find(|genome| space.variant(genome) == name)
+                && self.picked.iter().all(|picked| picked.0.variant != *name)
+            {
+                self.offer(space.schedule(genome), Origin::Search, limit);
+            }
+        }
     }
 
     fn offer(&mut self, schedule: Schedule, origin: Origin, limit: usize) {
@@ -100,11 +120,11 @@ impl<'a> Picker<'a> {
     }
 
     /// Makes and scores `count` genomes in parallel. Each has its own seed, so threads do not change the result.
-    fn breed(&mut self, count: usize, make: impl Fn(&mut Pcg64Mcg) -> Genome + Sync) -> Vec<Individual> {
+    fn breed(&mut self, count: usize, make: impl Fn(usize, &mut Pcg64Mcg) -> Genome + Sync) -> Vec<Individual> {
         let History { task, space, machine, .. } = self.history;
         let seed: u64 = self.rng.random();
         let child = |n: usize| {
-            let genome = make(&mut Pcg64Mcg::seed_from_u64(seed.wrapping_add(n as u64)));
+            let genome = make(n, &mut Pcg64Mcg::seed_from_u64(seed.wrapping_add(n as u64)));
             let schedule = space.schedule(&genome);
             let features = featurize_schedule(task, &schedule, machine).ok()?;
             Some(((genome, program_hash(&features)), (schedule, features)))
@@ -120,7 +140,7 @@ impl<'a> Picker<'a> {
             .collect()
     }
 
-    /// Everyone who lived in any generation, each program once.
+    /// Everyone who lived in any generation, each program once, the best-scored first.
     fn evolve(&mut self, population: usize) -> Vec<Individual> {
         let History { space, elites, .. } = self.history;
         // Scores have no fixed scale, so parents are drawn by rank.
@@ -128,13 +148,16 @@ impl<'a> Picker<'a> {
         let (mut all, mut seen): (Vec<Individual>, _) = (Vec::new(), HashSet::new());
         for _ in 0..GENERATIONS {
             let parents = &all[..all.len().min(population.div_ceil(2))];
-            let children = self.breed(population, |rng| {
+            let children = self.breed(population, |n, rng| {
                 if parents.is_empty() {
-                    let seeded = !elites.is_empty() && rng.random_bool(SEEDED);
-                    return if seeded {
-                        space.mutate(&elites[by_rank(elites.len(), rng)].1, rng)
-                    } else {
-                        space.sample(rng)
+                    let starters = space.starters();
+                    return match (starters.get(n), rng.random::<f64>()) {
+                        (Some(starter), _) => starter.clone(),
+                        (_, draw) if draw < SEEDED && !elites.is_empty() => {
+                            space.mutate(&elites[by_rank(elites.len(), rng)].1, rng)
+                        }
+                        (_, draw) if draw < 2.0 * SEEDED => space.mutate(&starters[n % starters.len()], rng),
+                        _ => space.sample(rng),
                     };
                 }
                 let [one, other] = [(); 2].map(|()| &parents[by_rank(parents.len(), rng)].genome);

@@ -18,6 +18,13 @@ pub(crate) fn program_hash(features: &Features) -> u64 {
     hasher.finish()
 }
 
+/// What a program costs beside the others of its task: its ratio to the default kernel, which unlike its time does
+/// not change with the machine's speed. Seconds serve for a measurer that gives no ratios.
+fn cost(record: &Record) -> Option<f64> {
+    record.seconds().map(|seconds| record.measurement.versus_default.unwrap_or(seconds))
+}
+
+/// Programs with their costs.
 type Samples = Vec<(Features, Option<f64>)>;
 
 pub(crate) struct History {
@@ -28,9 +35,13 @@ pub(crate) struct History {
     /// Records of this machine and toolchain.
     pub trials: usize,
     pub best: Schedule,
-    /// The best schedule's seconds, once any were measured.
-    pub latency: Option<f64>,
+    /// The best schedule's cost, once it was measured.
+    best_cost: Option<f64>,
+    /// The seconds of one unit of cost according to each record, in rising order.
+    units: Vec<f64>,
     pub programs: HashSet<u64>,
+    /// The variants that have been tried.
+    pub variants: HashSet<String>,
     /// The fastest first.
     pub elites: Vec<(f64, Genome)>,
     /// The fastest schedule under each other machine and toolchain.
@@ -49,8 +60,10 @@ impl History {
             space,
             machine: machine.clone(),
             trials: 0,
-            latency: None,
+            best_cost: None,
+            units: Vec::new(),
             programs: HashSet::new(),
+            variants: HashSet::new(),
             elites: Vec::new(),
             suggestions: BTreeMap::new(),
             samples: Vec::new(),
@@ -61,43 +74,47 @@ impl History {
     /// Takes in a record of this machine and toolchain. Records must come in the order in which they were made.
     pub fn learn(&mut self, record: &Record) {
         self.trials += 1;
+        self.variants.insert(record.schedule.variant.clone());
         let Ok(features) = featurize_schedule(&self.task, &record.schedule, &self.machine) else { return };
         self.programs.insert(program_hash(&features));
-        self.samples.push((features, record.seconds()));
-        let Some(mut seconds) = record.seconds() else { return };
-        // The machine's speed wanders, so the ratio of a direct comparison says more than a second timing. A comparison
-        // also times the best again, which corrects a first timing that was disturbed.
-        if let (Some(ratio), Some(best)) = (record.measurement.versus_best, &mut self.latency) {
-            *best = (0.75 * *best + 0.25 * seconds / ratio).min(1.1 * seconds / ratio);
-            seconds = *best * ratio;
+        self.samples.push((features, cost(record)));
+        let (Some(seconds), Some(mut cost)) = (record.seconds(), cost(record)) else { return };
+        self.units.insert(self.units.partition_point(|&unit| unit < seconds / cost), seconds / cost);
+        // A direct comparison with the best says more than two costs do. It also measures the best again, which corrects a
+        // first timing that was disturbed.
+        if let (Some(ratio), Some(best)) = (record.measurement.versus_best, &mut self.best_cost) {
+            *best = (0.75 * *best + 0.25 * cost / ratio).min(1.1 * cost / ratio);
+            cost = *best * ratio;
         }
         let won = record.measurement.versus_best.is_some_and(|ratio| ratio < 1.0);
-        if won || (record.schedule == self.best && self.latency.is_none()) {
-            (self.best, self.latency) = (record.schedule.clone(), Some(seconds));
+        if won || (record.schedule == self.best && self.best_cost.is_none()) {
+            (self.best, self.best_cost) = (record.schedule.clone(), Some(cost));
         }
         if let Some(genome) = self.space.genome(&record.schedule) {
-            self.elites.insert(self.elites.partition_point(|elite| elite.0 <= seconds), (seconds, genome));
+            self.elites.insert(self.elites.partition_point(|elite| elite.0 <= cost), (cost, genome));
             self.elites.truncate(ELITES);
         }
+    }
+
+    /// The best schedule's seconds at the machine's usual speed, once it was measured.
+    pub fn latency(&self) -> Option<f64> {
+        Some(self.best_cost? * self.units.get(self.units.len() / 2)?)
     }
 
     /// Takes in a record of another machine or toolchain, which trains models and suggests a candidate.
     pub fn learn_from_elsewhere(&mut self, record: &Record, machine: &Machine) {
         let Ok(features) = featurize_schedule(&self.task, &record.schedule, machine) else { return };
         let source = (record.machine.clone(), record.toolchain.to_string());
-        if let Some(seconds) =
-            record.seconds().filter(|&own| self.suggestions.get(&source).is_none_or(|best| own < best.0))
-        {
-            self.suggestions.insert(source.clone(), (seconds, record.schedule.clone()));
+        if let Some(cost) = cost(record).filter(|&own| self.suggestions.get(&source).is_none_or(|best| own < best.0)) {
+            self.suggestions.insert(source.clone(), (cost, record.schedule.clone()));
         }
-        self.other_samples.entry(source).or_default().push((features, record.seconds()));
+        self.other_samples.entry(source).or_default().push((features, cost(record)));
     }
 
-    /// What is worth measuring before any search: the default, what was best elsewhere, and each sketch's guess.
+    /// What is worth measuring before any search: the default, and what was best elsewhere.
     pub fn openings(&self) -> impl Iterator<Item = Schedule> {
-        let elsewhere = self.suggestions.values().map(|best| best.1.clone());
-        let starters = self.space.starters().iter().map(|genome| self.space.schedule(genome));
-        std::iter::once(self.space.default_schedule().clone()).chain(elsewhere).chain(starters)
+        std::iter::once(self.space.default_schedule().clone())
+            .chain(self.suggestions.values().map(|best| best.1.clone()))
     }
 
     fn groups(&self) -> impl Iterator<Item = Group<'_>> {

@@ -109,7 +109,7 @@ impl<'a> Tuner<'a> {
                     if batch.replace(record.measurement.reference) == Some(record.measurement.reference) {
                         standing.latencies.pop();
                     }
-                    standing.latencies.extend(history.latency);
+                    standing.latencies.extend(history.latency());
                 } else if let Some(other) = dataset.machine(&record.machine) {
                     history.learn_from_elsewhere(record, other);
                 }
@@ -235,7 +235,7 @@ impl<'a> Tuner<'a> {
 
         let learning = Instant::now();
         records.iter().for_each(|record| self.histories[task].learn(record));
-        self.scheduler.tasks[task].latencies.extend(self.histories[task].latency);
+        self.scheduler.tasks[task].latencies.extend(self.histories[task].latency());
         fine_tune(self.model, &self.histories[task].family, &self.histories);
         self.overhead.training += learning.elapsed();
         self.trial_times[task] = Some(started.elapsed() / records.len() as u32);

@@ -59,12 +59,13 @@ pub(crate) fn find(name: &str) -> Option<&'static Builtin> {
 
 impl Builtin {
     pub fn model(&self, dims: &BTreeMap<String, i64>) -> Result<Model, GraphError> {
+        check_dims(self.name, dims, &["batch", self.length.0])?;
         self.define(dims).map_err(|Fault(cause)| GraphError::Dimension { network: self.name.to_owned(), cause })
     }
 
     fn define(&self, dims: &BTreeMap<String, i64>) -> Lowered<Model> {
         let (label, default) = self.length;
-        check_dims(dims, &["batch", label])?;
+
         let (batch, length) = (dims.get("batch").map_or(1, |&n| n), dims.get(label).map_or(default, |&n| n));
         require!(batch.max(length) <= MAX_LENGTH, "batch and {label} must be at most {MAX_LENGTH}");
         let mut builder = Builder::new(self.name, batch);

@@ -45,8 +45,7 @@ pub(crate) fn read(path: &Path, dims: &BTreeMap<String, i64>) -> Result<Model, G
     let inputs: Vec<&ValueInfo> =
         graph.input.iter().filter(|input| !initialized.contains(input.name.as_str())).collect();
     let declared = inputs.iter().map(|input| declaration(input)).collect::<Lowered<Vec<_>>>().map_err(invalid)?;
-    let sizes = bind(&declared, dims, &mut model.notices)
-        .map_err(|Fault(cause)| GraphError::Dimension { network: source.clone(), cause })?;
+    let sizes = bind(&source, &declared, dims, &mut model.notices)?;
     for (input, (format, extents)) in inputs.iter().zip(declared) {
         let size = |extent| match extent {
             Extent::Fixed(size) => size,
@@ -108,28 +107,40 @@ fn declaration(input: &ValueInfo) -> Lowered<(Format, Vec<Extent>)> {
 }
 
 /// Refuses sizes that are not positive, and names that are not among `known`.
-pub(crate) fn check_dims(dims: &BTreeMap<String, i64>, known: &[&str]) -> Lowered<()> {
+pub(crate) fn check_dims(network: &str, dims: &BTreeMap<String, i64>, known: &[&str]) -> Result<(), GraphError> {
     for (name, size) in dims {
-        require!(!known.is_empty(), "it has no named dimensions; drop --dim {name}={size}");
-        require!(known.contains(&name.as_str()), "it has no dimension {name:?}; --dim takes {}", known.join(", "));
-        require!(*size > 0, "--dim {name}={size}: a size must be positive");
+        let network = network.to_owned();
+        if !known.contains(&name.as_str()) {
+            let cause = match known {
+                [] => format!("it has no named dimensions; drop --dim {name}={size}"),
+                _ => format!("it has no dimension {name:?}; --dim takes {}", known.join(", ")),
+            };
+            return Err(GraphError::UnknownDimension { network, name: name.clone(), cause });
+        }
+        if *size <= 0 {
+            return Err(GraphError::Dimension {
+                network,
+                cause: format!("--dim {name}={size}: a size must be positive"),
+            });
+        }
     }
     Ok(())
 }
 
 /// A size for every named dimension.
 fn bind(
+    network: &str,
     inputs: &[(Format, Vec<Extent>)],
     dims: &BTreeMap<String, i64>,
     notices: &mut BTreeSet<String>,
-) -> Lowered<BTreeMap<String, i64>> {
+) -> Result<BTreeMap<String, i64>, GraphError> {
     let mut leads = BTreeMap::new();
     for (axis, extent) in inputs.iter().flat_map(|(_, extents)| extents.iter().enumerate()) {
         if let Extent::Named(name) = extent {
             *leads.entry(name.as_str()).or_insert(true) &= axis == 0;
         }
     }
-    check_dims(dims, &leads.keys().copied().collect::<Vec<_>>())?;
+    check_dims(network, dims, &leads.keys().copied().collect::<Vec<_>>())?;
     let (mut sizes, mut unbound) = (dims.clone(), Vec::new());
     for (name, only_leads) in leads.into_iter().filter(|(name, _)| !dims.contains_key(*name)) {
         if only_leads {
@@ -139,6 +150,9 @@ fn bind(
             unbound.push(format!("--dim {name}=SIZE"));
         }
     }
-    require!(unbound.is_empty(), "an input has a dimension without a size; bind it with {}", unbound.join(" "));
+    if !unbound.is_empty() {
+        let cause = format!("an input has a dimension without a size; bind it with {}", unbound.join(" "));
+        return Err(GraphError::Dimension { network: network.to_owned(), cause });
+    }
     Ok(sizes)
 }

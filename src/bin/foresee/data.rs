@@ -1,7 +1,7 @@
 //! `dataset`, `featurize`, `train` and `eval`.
 
 use crate::arguments::{Build, Eval, ModelKind, Selection, Train};
-use crate::networks::open;
+use crate::networks::open_all;
 use crate::output::{Outcome, Progress, say, table};
 use foresee::{Bundle, Dataset, DatasetOptions, Error, EvalOptions, Scores, TrainOptions};
 use serde_json::json;
@@ -19,7 +19,7 @@ pub fn load_bundle(path: &Path) -> Result<Bundle, Error> {
 
 pub fn build(arguments: &Build, stop: &AtomicBool) -> Result<Outcome, Error> {
     let (mut progress, measuring) = (Progress::new(), &arguments.measuring);
-    let networks = arguments.networks.iter().map(|name| open(name, &measuring.dims)).collect::<Result<Vec<_>, _>>()?;
+    let networks = open_all(&arguments.networks, &measuring.dims)?;
     let mut options = DatasetOptions::default();
     (options.per_task, options.target) = (arguments.per_task as usize, (&measuring.machine).into());
     (options.seed, options.overwrite) = (measuring.seed, measuring.overwrite);

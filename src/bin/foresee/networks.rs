@@ -7,10 +7,16 @@ use foresee::{Error, Event, FamilyRule, Network, StopReason, Strategy, TaskRepor
 use serde_json::json;
 use std::sync::atomic::AtomicBool;
 
-pub fn open(name: &str, dims: &Dims) -> Result<Network, Error> {
-    let network = Network::open(name, &dims.sizes.iter().cloned().collect())?;
-    network.notices.iter().for_each(|notice| say(&format!("note: {notice}")));
-    Ok(network)
+pub fn open_all(names: &[String], dims: &Dims) -> Result<Vec<Network>, Error> {
+    let networks = Network::open_all(names, &dims.sizes.iter().cloned().collect())?;
+    for network in &networks {
+        network.notices.iter().for_each(|notice| say(&format!("note: {}: {notice}", network.name)));
+    }
+    Ok(networks)
+}
+
+fn open(name: &str, dims: &Dims) -> Result<Network, Error> {
+    Ok(open_all(&[name.into()], dims)?.swap_remove(0))
 }
 
 pub fn tasks(name: &str, dims: &Dims, rule: FamilyRule) -> Result<Outcome, Error> {
