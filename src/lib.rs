@@ -19,6 +19,7 @@
 
 mod assemble;
 mod collect;
+mod deadline;
 mod doctor;
 mod error;
 mod folder;

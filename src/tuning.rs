@@ -1,6 +1,7 @@
 //! Tuning one network into an output folder.
 
-use crate::assemble::{self, TIMING, TURNS, Timings};
+use crate::assemble::{self, Timings};
+use crate::deadline::Deadline;
 use crate::folder::Folder;
 use crate::{Error, Event, TaskReport, TimeSplit, TuneOptions, TuneReport};
 use foresee_dataset::DatasetWriter;
@@ -9,7 +10,6 @@ use foresee_measure::{LocalMeasurer, Measurer};
 use foresee_models::Bundle;
 use foresee_program::{Machine, Schedule};
 use foresee_tune::{Budget, Objective, StopReason, Strategy, TaskResult, Tuner};
-
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
@@ -33,15 +33,6 @@ fn starting_model(options: &TuneOptions, machine: &Machine, report: &mut dyn FnM
     Ok(bundle.clone())
 }
 
-/// A guess at how long the final build takes, from how long the default kernels took to compile.
-fn closing_time(network: &Network, machine: &Machine, compiling: Duration) -> Duration {
-    let flops: f64 = network.calls.iter().map(|call| network.tasks[call.task].flops()).sum();
-    let latency = flops / (3e9 * machine.isa.lanes() as f64 * machine.threads as f64);
-    let weights = network.weight_bytes() as f64 * 12e-9;
-    let seconds = weights + latency * (4 * TURNS) as f64 + network.tasks.len() as f64 * 0.04;
-    TIMING + compiling * 2 + Duration::from_secs_f64(seconds.min(1e6))
-}
-
 /// One call of [`tune`].
 struct Job<'a> {
     network: &'a Network,
@@ -50,6 +41,7 @@ struct Job<'a> {
     measurer: LocalMeasurer,
     model: Bundle,
     writer: DatasetWriter,
+    deadline: Deadline,
     time: TimeSplit,
     new_trials: usize,
 }
@@ -58,7 +50,6 @@ impl Job<'_> {
     fn search(
         &mut self,
         objective: Objective,
-        budget: Budget,
         stop: &AtomicBool,
         report: &mut dyn FnMut(Event),
     ) -> Result<(StopReason, Vec<TaskResult>, Option<Duration>), Error> {
@@ -66,8 +57,17 @@ impl Job<'_> {
         let mut tuner =
             Tuner::new(&[self.network], rule, &mut self.measurer, &mut self.model, &mut self.writer, options.seed)?;
         let held = tuner.trials();
-        let reason =
-            tuner.run(options.strategy, objective, budget, stop, &mut |round| report(Event::Round(round.clone())))?;
+        let mut run = |tuner: &mut Tuner<'_>| {
+            let budget = Budget { deadline: self.deadline.for_search(tuner.estimate()), trials: options.trials };
+            tuner.run(options.strategy, objective.clone(), budget, stop, &mut |round| {
+                report(Event::Round(round.clone()))
+            })
+        };
+        let mut reason = run(&mut tuner)?;
+        // Now that the network's latency is known, the final build may need less time than was set aside.
+        if reason == StopReason::Time {
+            reason = run(&mut tuner)?;
+        }
         let results = self.network.tasks.iter().filter_map(|task| tuner.result(task.key())).collect();
         let estimate = tuner.estimate();
         self.new_trials += tuner.trials() - held;
@@ -121,16 +121,14 @@ pub fn tune(
     }
     measurer.prepare(&network.tasks)?;
     let compiling = measurer.spent().compiling;
-    let closing = closing_time(network, measurer.machine(), compiling);
-    let deadline = options.time_limit().and_then(|limit| started.checked_add(limit.saturating_sub(closing)));
+    let deadline = Deadline::new(started, options.time_limit(), network, measurer.machine(), compiling);
     let time = TimeSplit { compile: compiling.as_secs_f64(), ..TimeSplit::default() };
-    let mut job = Job { network, options, folder, measurer, model, writer, time, new_trials: 0 };
+    let mut job = Job { network, options, folder, measurer, model, writer, deadline, time, new_trials: 0 };
 
     let mut aim = options.latency;
     loop {
         let objective = aim.map_or(Objective::TotalLatency, |aim| Objective::Targets(vec![aim]));
-        let (stop_reason, results, believed) =
-            job.search(objective, Budget { deadline, trials: options.trials }, stop, report)?;
+        let (stop_reason, results, believed) = job.search(objective, stop, report)?;
         let (schedules, Timings { latency, kernels, estimate }) = job.build(&results, report)?;
         // The target is for the whole library. If that is slower than its kernels promised, aim lower by as much.
         if let (StopReason::Latency, Some(target), Some(believed)) = (stop_reason, options.latency, believed)

@@ -66,6 +66,25 @@ fn each_kind_of_convolution_matches_the_definition() {
 }
 
 #[test]
+fn a_depthwise_convolution_takes_the_pointwise_one_that_feeds_only_it() {
+    let (x, expand, window) = (random(&[2, 3, 7, 5], 1), random(&[6, 3, 1, 1], 2), random(&[6, 1, 3, 3], 3));
+    let expanded = Tensor::f32(&[2, 6, 7, 5], reference_conv(&x, &expand, 1, 0).iter().map(|v| v.max(0.0)).collect());
+    for stride in [1, 2] {
+        let attributes = [ints("strides", &[stride; 2]), ints("pads", &[1; 4]), int("group", 6)];
+        let model = (Model::new(13).input("x", "2 3 7 5").floats("e", &expand).floats("w", &window))
+            .node("Conv", "x,e", "c", &[])
+            .node("Relu", "c", "r", &[])
+            .node("Conv", "r,w", "y", &attributes)
+            .output("y");
+        for (model, first) in [(model.clone(), "depthwise_conv"), (model.output("r"), "conv")] {
+            let network = model.open();
+            assert_eq!(cores(&network)[0], first);
+            assert!(relative_error(&run(&network, &x), &reference_conv(&expanded, &window, stride, 1)) < 1e-6);
+        }
+    }
+}
+
+#[test]
 fn batch_norm_folds_into_the_weights() {
     let (x, w) = (random(&[1, 3, 4, 4], 1), random(&[2, 3, 3, 3], 2));
     let mut model = Model::new(13).input("x", "1 3 4 4").floats("w", &w);

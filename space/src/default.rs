@@ -4,11 +4,15 @@ use crate::genome::{Gene, Location};
 use crate::lengths::{div_ceil, even_length, fitting_length};
 use crate::skeleton::{Layout, Node, Skeleton};
 use foresee_program::{BlockId, Machine, Plan, Task, lower};
+use std::ops::RangeInclusive;
 
 /// Below this many iterations, waking other threads costs more than it saves.
 const MIN_PARALLEL_WORK: i64 = 8192;
 /// Computing a stage inside its reader may repeat this much of its work.
 const MAX_RECOMPUTATION: f64 = 1.3;
+
+/// A block that passes between two stages takes at most this part of the second-level cache.
+const BLOCK_SHARE: i64 = 4;
 
 /// The rows of `vectors` accumulators that fit beside one row of operands and a broadcast value.
 pub(crate) fn row_budget(vectors: i64, machine: &Machine) -> i64 {
@@ -16,7 +20,7 @@ pub(crate) fn row_budget(vectors: i64, machine: &Machine) -> i64 {
 }
 
 /// Vectors in a row, and rows, that need the fewest cycles by a count of loads, multiplies and their latency.
-fn register_tile(node: &Node, machine: &Machine) -> (i64, Vec<i64>) {
+fn register_tile(node: &Node, vectors: RangeInclusive<i64>, machine: &Machine) -> (i64, Vec<i64>) {
     let (axis, lanes) = (node.vector_axis(), machine.isa.lanes());
     let columns = div_ceil(node.shape[axis], lanes);
     let tile = |vectors: i64| {
@@ -37,13 +41,13 @@ fn register_tile(node: &Node, machine: &Machine) -> (i64, Vec<i64>) {
         let (rows, width) = (all_rows / tiles, columns as f64 / div_ceil(columns, *vectors) as f64);
         tiles * div_ceil(columns, *vectors) as f64 * ((rows * width).max(8.0) + 0.5 * rows + width)
     };
-    let tiles = (1..=columns.min(4)).map(tile);
+    let tiles = vectors.filter(|&vectors| vectors <= columns).map(tile);
     tiles.min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or_else(|| tile(1))
 }
 
 /// One panel of weights stays in cache while a block of rows passes over it, and that block while the panels do.
 fn tiled(node: &Node, machine: &Machine) -> Vec<Vec<i64>> {
-    let (axis, (vectors, rows)) = (node.vector_axis(), register_tile(node, machine));
+    let (axis, (vectors, rows)) = (node.vector_axis(), register_tile(node, 1..=4, machine));
     let width = (vectors * machine.isa.lanes()).min(node.shape[axis]);
     let mut tiles: Vec<Vec<i64>> = rows.iter().map(|&length| vec![1, 1, length]).collect();
     tiles[axis][2] = width;
@@ -104,10 +108,11 @@ impl Skeleton {
         if lower(task, &self.encode(&genes)).is_err() {
             genes.iter_mut().for_each(|gene| gene.pack = false);
         }
-        for stage in (0..self.nodes.len()).rev() {
-            let node = &self.nodes[stage];
-            if self.is_movable(stage) && !node.is_tiled() {
-                self.sink(&mut genes, stage, task, machine);
+        for stage in (0..self.nodes.len()).rev().filter(|&stage| self.is_movable(stage)) {
+            match self.feeder_of(stage) {
+                Some(feeder) => self.pass_in_blocks(&mut genes, feeder, stage, machine),
+                None if !self.nodes[stage].is_tiled() => self.sink(&mut genes, stage, task, machine),
+                None => {}
             }
         }
         for stage in (0..self.nodes.len()).filter(|&stage| self.nodes[stage].has_genes()) {
@@ -119,6 +124,44 @@ impl Skeleton {
     pub fn is_movable(&self, stage: usize) -> bool {
         let node = &self.nodes[stage];
         node.has_genes() && !node.is_output && !matches!(node.layout, Layout::Host(_) | Layout::Tiled { host: Some(_) })
+    }
+
+    /// The convolution that `copy` pads for a window over each channel, such as a depthwise convolution.
+    fn feeder_of(&self, copy: usize) -> Option<usize> {
+        let node = Some(&self.nodes[copy]).filter(|node| node.layout == Layout::Plain)?;
+        let [window] = node.readers[..] else { return None };
+        let fits = |other: &Node| other.is_tiled() && other.shape.last() == node.shape.last();
+        let feeds = |&stage: &usize| {
+            let feeder = &self.nodes[stage];
+            fits(feeder) && feeder.shares_operands && feeder.readers == [copy] && self.is_movable(stage)
+        };
+        (0..copy).find(feeds).filter(|_| fits(&self.nodes[window]) && !self.nodes[window].shares_operands)
+    }
+
+    /// Cuts the reader of `copy` into blocks, each of one weight panel's channels and as many rows as the cache holds.
+    /// `copy` is computed for each block, and `feeder` for each of its rows.
+    fn pass_in_blocks(&self, genes: &mut [Gene], feeder: usize, copy: usize, machine: &Machine) {
+        let window = self.nodes[copy].readers[0];
+        let node = &self.nodes[window];
+        let (axis, width) = (node.vector_axis(), genes[feeder].tiles[self.nodes[feeder].vector_axis()][2]);
+        let vectors = div_ceil(width, machine.isa.lanes());
+        let (_, rows) = register_tile(node, vectors..=vectors, machine);
+        let elements = |node: &Node| node.shape.iter().product::<i64>();
+        // A stride makes the input larger than the output.
+        let input_floats = width * elements(&self.nodes[copy]) / elements(node);
+        let cached = machine.l2_bytes as i64 / 4 / BLOCK_SHARE / input_floats.max(1);
+        let mut positions = cached.min(div_ceil(elements(node) / width, 2 * machine.threads as i64));
+        genes[window].tiles[axis] = vec![1, 1, width];
+        for outer in (0..axis).rev() {
+            let tiles = even_length(div_ceil(node.shape[outer], rows[outer]), positions / rows[outer]);
+            genes[window].tiles[outer] = vec![tiles, 1, rows[outer]];
+            positions /= tiles * rows[outer];
+        }
+        let host = if let Layout::Tiled { host: Some(host) } = node.layout { host } else { window };
+        let walks_blocks = |location: &Location| matches!(*location, Location::At(at, n) if at == host && n <= axis);
+        genes[copy].location = self.enclosing(genes, copy).into_iter().rfind(walks_blocks).unwrap_or_default();
+        let walks_rows = |location: &Location| !matches!(*location, Location::At(at, n) if at == copy && n + 1 >= axis);
+        genes[feeder].location = self.enclosing(genes, feeder).into_iter().rfind(walks_rows).unwrap_or_default();
     }
 
     /// Moves a stage to the innermost loop where it repeats little work and leaves the threads enough to share.

@@ -38,13 +38,28 @@ fn epilogue(dag: &mut DagBuilder, mut last: StageId, rng: &mut impl Rng) -> Stag
     })
 }
 
+/// A 1×1 convolution with a result of this shape, to feed a window.
+fn pointwise(dag: &mut DagBuilder, shape: &[i64; 4], rng: &mut impl Rng) -> StageId {
+    let depth = size(rng, 7);
+    let x = dag.input("x", &[shape[0], shape[1], shape[2], depth], DType::F32);
+    let weight = dag.constant("e", &[depth, shape[3]], DType::F32);
+    let sums = dag.reduce("expanded", shape, ReduceOp::Sum, &[depth], |i, r| {
+        at(x, [&i[0], &i[1], &i[2], &r[0]]) * at(weight, [&r[0], &i[3]])
+    });
+    dag.compute("clipped", shape, |i| sums.at(i.to_vec()).binary(BinaryOp::Max, 0.0))
+}
+
 /// A convolution, a depthwise one, or a max pool, with stride, dilation and padding.
 fn window(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
     let (n, c, kind) = (size(rng, 2), size(rng, 23), rng.random_range(0..4));
     let (k, stride, dilation) = (rng.random_range(1..=3), rng.random_range(1..=3), rng.random_range(1..=2));
     let (pad, reach) = (rng.random_range(0..k), (k - 1) * dilation + 1);
     let (h, w) = (size(rng, 7).max(reach), size(rng, 13).max(reach));
-    let x = dag.input("x", &[n, h, w, c], DType::F32);
+    let x = if kind < 2 && rng.random_bool(0.6) {
+        pointwise(dag, &[n, h, w, c], rng)
+    } else {
+        dag.input("x", &[n, h, w, c], DType::F32)
+    };
     let padded = dag.compute("padded", &[n, h + 2 * pad, w + 2 * pad, c], |i| {
         let inside = i[1].clone().within(pad, h + pad).binary(BinaryOp::And, i[2].clone().within(pad, w + pad));
         inside.select(

@@ -6,7 +6,7 @@ use foresee_program::{
     BinaryOp, DType, Dag, DagBuilder, Expr, ReduceOp, Scalar, Source, Stage, StageId, Task, Variant, WeightTransform,
 };
 
-use super::fuse::operands;
+use super::fuse::{Feeder, operands};
 use super::{Alternative, Atom, Compute, Formula, Graph, Group, Index, Kind, NodeId, Role};
 use crate::error::{Lowered, refuse};
 
@@ -36,6 +36,14 @@ impl Draft {
     fn at(&self, position: &Index) -> Formula {
         self.compute.body.substitute(&position.digits(&self.shape))
     }
+
+    /// Gives the same elements other axes.
+    fn reshape(&mut self, shape: &[i64]) {
+        let extents = self.compute.reduction.as_ref().map_or(&[][..], |reduction| &reduction.extents);
+        let axes = [Index::identity(shape).digits(&self.shape), Index::axes(shape.len(), extents)].concat();
+        self.compute.body = self.compute.body.substitute(&axes);
+        self.shape = shape.to_vec();
+    }
 }
 
 impl Group {
@@ -44,11 +52,15 @@ impl Group {
         let mut drafts: Vec<Draft> = self.members.iter().filter_map(|&id| Draft::of(graph, id)).collect();
         if let Some(anchor) = self.anchor {
             // The epilogue takes the anchor's axes, so that a schedule can compute both in one tile.
-            let shape = &graph[anchor].shape;
             for draft in drafts.iter_mut().filter(|draft| draft.id > anchor) {
-                draft.compute.body = members_first(draft.at(&Index::identity(shape)), &self.members);
-                draft.shape = shape.clone();
+                draft.reshape(&graph[anchor].shape);
+                draft.compute.body = members_first(draft.compute.body.clone(), &self.members);
             }
+        }
+        if let Some(Feeder { anchor, result, shape }) = &self.feeder {
+            let fed =
+                |draft: &&mut Draft| (anchor..=result).contains(&&draft.id) && draft.compute.role != Role::Operand;
+            drafts.iter_mut().filter(fed).for_each(|draft| draft.reshape(shape));
         }
         merge_single_uses(&mut drafts);
         let (dag, inputs) = Emitter::new(graph).finish(&drafts)?;
@@ -143,7 +155,7 @@ fn variant(graph: &Graph, alternative: &Alternative, direct: &[Draft], inputs: &
 
 /// The shape for a buffer of this many elements that gives `index` the most axes without any division.
 /// It depends on how the buffer is read and not on what wrote it, so equal layers get equal keys.
-fn natural_shape(index: &Index, elements: i64) -> Vec<i64> {
+pub(super) fn natural_shape(index: &Index, elements: i64) -> Vec<i64> {
     let (mut shape, mut outer) = (Vec::new(), elements);
     for unit in index.terms.iter().map(|(_, scale)| scale.abs()) {
         if 1 < unit && unit < outer && outer % unit == 0 && index.split(unit).1.is_inside(unit) {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use super::emit::natural_shape;
 use super::{Graph, Index, NodeId, Role};
 
 /// Keeps a task's stages few enough to search, and its name for a family short.
@@ -15,6 +16,17 @@ pub(crate) struct Group {
     /// In order; the last is the root.
     pub members: Vec<NodeId>,
     pub anchor: Option<NodeId>,
+    /// The pointwise convolution whose result only this group's depthwise anchor reads.
+    pub feeder: Option<Feeder>,
+}
+
+/// An anchor that is computed inside a later one's task.
+pub(crate) struct Feeder {
+    pub anchor: NodeId,
+    /// The end of its epilogue.
+    pub result: NodeId,
+    /// Its elements under the axes by which they are read, so that a tile of the reader needs a box of them.
+    pub shape: Vec<i64>,
 }
 
 struct Fuser<'a> {
@@ -42,13 +54,17 @@ pub(crate) fn fuse(graph: &Graph, outputs: &[NodeId]) -> Vec<Group> {
     }
     for &id in live.iter().rev().filter(|&&id| matches!(graph[id].role(), Some(Role::Anchor(_)))) {
         let members = [operands(graph, id), fuser.with_epilogue(id)].concat();
-        fuser.open(Group { members, anchor: Some(id) });
+        fuser.open(Group { members, anchor: Some(id), feeder: None });
+        if graph[id].role() == Some(Role::Anchor("depthwise_conv")) {
+            fuser.absorb_feeder();
+        }
     }
     for &id in &live {
         if fuser.group_of[id.0].is_none() {
             fuser.join_readers(id);
         }
     }
+    fuser.groups.retain(|group| !group.members.is_empty());
     fuser.groups.iter_mut().for_each(|group| group.members.sort());
     fuser.groups.sort_by_key(Group::root);
     fuser.groups
@@ -68,6 +84,30 @@ impl Fuser<'_> {
     fn open(&mut self, group: Group) {
         group.members.iter().for_each(|member| self.group_of[member.0] = Some(self.groups.len()));
         self.groups.push(group);
+    }
+
+    /// Moves into the newest group the pointwise convolution that feeds its padding. A block of channels can then pass
+    /// from one to the other without leaving the cache. A feeder with a window of its own measures slower fused.
+    fn absorb_feeder(&mut self) -> Option<()> {
+        let (graph, home) = (self.graph, self.groups.len() - 1);
+        let padding = *self.groups[home].members.first().filter(|&&id| graph[id].role() == Some(Role::Operand))?;
+        let [(result, index)] = graph[padding].loads()[..] else { return None };
+        let from = self.group_of[result.0]?;
+        let anchor = self.groups[from].anchor?;
+        let shape = natural_shape(index, graph[result].elements());
+        let fits = graph[anchor].role() == Some(Role::Anchor("conv"))
+            && graph[anchor].compute()?.reduction.as_ref()?.extents.len() == 1
+            && self.readers[result.0].len() == 1
+            && !self.outputs.contains(&result)
+            && shape.last() == graph[anchor].shape.last()
+            && shape.last() == graph[padding].shape.last();
+        if fits {
+            let members = std::mem::take(&mut self.groups[from].members);
+            members.iter().for_each(|member| self.group_of[member.0] = Some(home));
+            self.groups[home].members.extend(members);
+            self.groups[home].feeder = Some(Feeder { anchor, result, shape });
+        }
+        Some(())
     }
 
     /// The anchor and the longest run of elementwise nodes after it that ends in a single result.
@@ -106,7 +146,7 @@ impl Fuser<'_> {
                 self.groups[home].members.push(id);
                 self.group_of[id.0] = Some(home);
             }
-            None => self.open(Group { members: vec![id], anchor: None }),
+            None => self.open(Group { members: vec![id], anchor: None, feeder: None }),
         }
     }
 }
@@ -119,7 +159,7 @@ impl Group {
     /// The core operator.
     pub(super) fn core(&self, graph: &Graph) -> &'static str {
         let mut core = "elementwise";
-        for node in self.members.iter().map(|&id| &graph[id]) {
+        for node in self.anchor.iter().chain(&self.members).map(|&id| &graph[id]) {
             match node.role() {
                 Some(Role::Anchor(family) | Role::Sweep(family @ "softmax")) => return family,
                 // A statistic that is spread back over the elements is a norm, whichever operators spelt it.
