@@ -21,7 +21,16 @@ pub(crate) fn program_hash(features: &Features) -> u64 {
 /// What a program costs beside the others of its task: its ratio to the default kernel, which unlike its time does
 /// not change with the machine's speed. Seconds serve for a measurer that gives no ratios.
 fn cost(record: &Record) -> Option<f64> {
-    record.seconds().map(|seconds| record.measurement.versus_default.unwrap_or(seconds))
+    seconds(record).map(|seconds| usable(record.measurement.versus_default).unwrap_or(seconds))
+}
+
+/// A kernel too short for the clock counts as a nanosecond, since costs are divided by.
+fn seconds(record: &Record) -> Option<f64> {
+    record.seconds().map(|seconds| seconds.max(1e-9))
+}
+
+fn usable(ratio: Option<f64>) -> Option<f64> {
+    ratio.filter(|ratio| ratio.is_normal() && *ratio > 0.0)
 }
 
 /// Programs with their costs.
@@ -78,11 +87,11 @@ impl History {
         let Ok(features) = featurize_schedule(&self.task, &record.schedule, &self.machine) else { return };
         self.programs.insert(program_hash(&features));
         self.samples.push((features, cost(record)));
-        let (Some(seconds), Some(mut cost)) = (record.seconds(), cost(record)) else { return };
+        let (Some(seconds), Some(mut cost)) = (seconds(record), cost(record)) else { return };
         self.units.insert(self.units.partition_point(|&unit| unit < seconds / cost), seconds / cost);
         // A direct comparison with the best says more than two costs do. It also measures the best again, which corrects a
         // first timing that was disturbed.
-        if let (Some(ratio), Some(best)) = (record.measurement.versus_best, &mut self.best_cost) {
+        if let (Some(ratio), Some(best)) = (usable(record.measurement.versus_best), &mut self.best_cost) {
             *best = (0.75 * *best + 0.25 * cost / ratio).min(1.1 * cost / ratio);
             cost = *best * ratio;
         }

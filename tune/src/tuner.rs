@@ -250,7 +250,7 @@ impl<'a> Tuner<'a> {
 
     /// The sum of the best kernels over all networks, once every task has been timed.
     pub fn estimate(&self) -> Option<Duration> {
-        (0..self.networks).map(|network| self.scheduler.latency(network).map(Duration::from_secs_f64)).sum()
+        (0..self.networks).map(|network| Duration::try_from_secs_f64(self.scheduler.latency(network)?).ok()).sum()
     }
 
     /// Where `task` stands, if it is one of the networks'.
@@ -261,7 +261,6 @@ impl<'a> Tuner<'a> {
             family: family.clone(),
             trials: *trials,
             best: best.clone(),
-
             default: space.default_schedule().clone(),
         })
     }

@@ -70,7 +70,6 @@ fn run(
     trials: usize,
 ) -> (StopReason, Vec<Round>) {
     let (machine, folder) = (Machine::generic(Isa::Avx2, 2), tempfile::tempdir().unwrap());
-
     let mut measurer = Simulated(machine, Toolchain { compiler: "simulated".into(), codegen: 0 });
     let mut writer = DatasetWriter::open(folder.path(), false).unwrap();
     let mut tuner = Tuner::new(networks, FamilyRule::CoreOp, &mut measurer, &mut model, &mut writer, 1).unwrap();
@@ -84,8 +83,8 @@ fn run(
 fn foresee_follows_each_round_with_a_smaller_one_for_a_sibling_and_learns() {
     let network = network("resnet18");
     let cores: HashMap<_, _> = network.tasks.iter().map(|task| (task.key(), task.core())).collect();
-    let (reason, rounds) = run(&[&network], learner(), Strategy::Foresee { p: 0.5 }, Objective::TotalLatency, 192);
-    assert_eq!((reason, rounds.last().unwrap().trials), (StopReason::Trials, 192));
+    let (reason, rounds) = run(&[&network], learner(), Strategy::Foresee { p: 0.5 }, Objective::TotalLatency, 384);
+    assert_eq!((reason, rounds.last().unwrap().trials), (StopReason::Trials, 384));
     let (opening, later) = rounds.split_at(cores.len());
     assert!(opening.iter().all(|round| round.measured <= 4 && !round.foreseen));
     assert!(later.iter().filter(|round| round.foreseen).count() > 10);
@@ -93,7 +92,7 @@ fn foresee_follows_each_round_with_a_smaller_one_for_a_sibling_and_learns() {
         assert!(!pair[0].foreseen && pair[0].task != pair[1].task && cores[&pair[0].task] == cores[&pair[1].task]);
         assert_eq!((pair[0].measured, pair[1].measured), (4, 2));
     }
-    let (_, blind) = run(&[&network], Untrained, Strategy::Foresee { p: 0.5 }, Objective::TotalLatency, 192);
+    let (_, blind) = run(&[&network], Untrained, Strategy::Foresee { p: 0.5 }, Objective::TotalLatency, 384);
     let [learnt, blind] = [rounds, blind].map(|rounds| rounds.last().unwrap().estimate.unwrap());
     assert!(learnt < blind.mul_f64(0.9), "{learnt:?} with learning, {blind:?} without");
 }
