@@ -24,6 +24,7 @@ mod kernel;
 mod library;
 mod loops;
 mod scheduled;
+mod select;
 mod tile;
 mod unit;
 mod values;

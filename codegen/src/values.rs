@@ -99,12 +99,15 @@ impl Emitter<'_> {
             }
             Op::Binary(BinaryOp::And | BinaryOp::Or, a, b) => is_mask(a) && is_mask(b),
             Op::Binary(op, a, _) => nest[*a].dtype == DType::F32 && !matches!(op, BinaryOp::Mod | BinaryOp::Pow),
-            Op::Select(condition, ..) => is_float && (!self.varies(*condition, lanes) || is_mask(condition)),
+            Op::Select(condition, ..) => {
+                let is_boundary = nest.boundary(&nest[*condition], lanes.counter).is_some();
+                is_float && (!self.varies(*condition, lanes) || is_mask(condition) || is_boundary)
+            }
             _ => false,
         }
     }
 
-    fn lane_by_lane(&mut self, id: ValueId, Lanes { counter, width }: Lanes) -> Operand {
+    pub fn lane_by_lane(&mut self, id: ValueId, Lanes { counter, width }: Lanes) -> Operand {
         let (vector, lane, computed) = (self.out.fresh('t'), self.out.fresh('l'), self.computed.clone());
         let first = self.linear(&counter.into());
         self.out.line(format!("v{width} {vector} = {{0}};"));
@@ -154,6 +157,11 @@ impl Emitter<'_> {
                 self.binary(*op, &a, &b, operands)
             }
             Op::Select(condition, a, b) => {
+                if let Some(lanes) = lanes
+                    && let Some((slack, stride)) = nest.boundary(&nest[*condition], lanes.counter)
+                {
+                    return self.either_side(id, (slack, stride), [*a, *b], lanes);
+                }
                 let condition = self.value(*condition, lanes);
                 if condition.width == 1 {
                     return self.branch(&condition.text, [*a, *b], lanes);
@@ -168,19 +176,6 @@ impl Emitter<'_> {
             },
         };
         Operand::new(self.out.temporary(&type_at(dtype, width), expression), width)
-    }
-
-    /// Evaluates only the side that is taken, since the other may read out of bounds.
-    fn branch(&mut self, condition: &str, sides: [ValueId; 2], lanes: Option<Lanes>) -> Operand {
-        let (result, width) = (self.out.fresh('t'), lanes.map_or(1, |lanes| lanes.width));
-        self.out.line(format!("{} {result};", type_at(self.nest[sides[0]].dtype, width)));
-        for (head, side) in [format!("if ({condition})"), "else".into()].into_iter().zip(sides) {
-            self.scoped(head, |this| {
-                let value = this.value(side, lanes).widened(width);
-                this.out.line(format!("{result} = {value};"));
-            });
-        }
-        Operand::new(result, width)
     }
 
     fn integer_helper(&mut self, call: String) -> String {

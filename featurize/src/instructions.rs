@@ -167,6 +167,11 @@ impl<'a> Counter<'a> {
         self.vector != 0 && self.statement.loops.last().is_some_and(|last| !matches!(stride(last), Some(0 | 1)))
     }
 
+    /// Whether `value` is a test that whole vectors pass or fail.
+    fn is_boundary(&self, value: &Value) -> bool {
+        self.statement.loops.last().is_some_and(|last| self.statement.nest.boundary(value, last.counter).is_some())
+    }
+
     fn index(&mut self, index: &Affine) {
         for &(id, _) in index.terms() {
             let atom = &self.statement.nest.atoms[id];
@@ -195,11 +200,12 @@ impl<'a> Counter<'a> {
                 self.index(&access.offset);
             }
             Op::Index(ref index) | Op::NonNegative(ref index) => {
-                self.counts.integer += lane_times;
+                self.counts.integer += if self.is_boundary(value) { times } else { lane_times };
                 self.index(index);
             }
             Op::Select(condition, ..) if self.is_on_integers(&nest[condition]) => {
-                self.counts.selects += if nest[condition].depends & self.vector == 0 { times } else { lane_times };
+                let by_vector = nest[condition].depends & self.vector == 0 || self.is_boundary(&nest[condition]);
+                self.counts.selects += if by_vector { times } else { lane_times };
             }
             _ if value.dtype != DType::F32 && self.is_on_integers(value) => self.counts.integer += lane_times,
             Op::Binary(BinaryOp::Add | BinaryOp::Sub, a, b)

@@ -193,6 +193,13 @@ macro_rules! index {
 index!(BufferId buffers Buffer, BlockId blocks Block, ValueId values Value, LoadId loads Access);
 
 impl Nest {
+    /// If `condition` changes at most once as `counter` runs, as between the parts of a concatenation: the slack that
+    /// it tests, and how far one iteration moves that.
+    pub fn boundary<'a>(&self, condition: &'a Value, counter: AtomId) -> Option<(&'a Affine, i64)> {
+        let Op::NonNegative(slack) = &condition.op else { return None };
+        Some((slack, self.atoms.stride(slack, counter).filter(|&stride| stride != 0)?))
+    }
+
     /// The blocks at `place`, in the order in which they run, before the enclosing block goes on.
     pub fn blocks_at(&self, place: Option<Place>) -> impl Iterator<Item = BlockId> {
         (0..self.blocks.len()).rev().map(BlockId).filter(move |&id| self[id].place == place)

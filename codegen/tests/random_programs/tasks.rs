@@ -91,9 +91,20 @@ fn window(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
     vec![epilogue(dag, core, rng)]
 }
 
+/// Two inputs side by side, so that a vector may lie in either or across both.
+fn joined(dag: &mut DagBuilder, rows: i64, columns: i64, rng: &mut impl Rng) -> StageId {
+    let cut = rng.random_range(1..columns);
+    let (left, right) =
+        (dag.input("left", &[rows, cut], DType::F32), dag.input("right", &[rows, columns - cut], DType::F32));
+    dag.compute("joined", &[rows, columns], |i| {
+        let in_left = i[1].clone().binary(BinaryOp::Lt, cut);
+        in_left.select(left.at(i.to_vec()), at(right, [&i[0], &(i[1].clone() - cut)]))
+    })
+}
+
 fn product(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
     let (m, n, k) = (size(rng, 37), size(rng, 53) * size(rng, 2), size(rng, 53));
-    let a = dag.input("a", &[m, k], DType::F32);
+    let a = if k > 1 && rng.random_bool(0.4) { joined(dag, m, k, rng) } else { dag.input("a", &[m, k], DType::F32) };
     let b = if rng.random_bool(0.6) {
         dag.constant("b", &[k, n], DType::F32)
     } else {
@@ -108,7 +119,9 @@ fn product(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
 /// Two reductions, a mask of minus infinity, and two outputs.
 fn softmax(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
     let (rows, n) = (size(rng, 13), size(rng, 53) * *[1, 7].choose(rng).unwrap());
-    let (x, keep) = (dag.input("x", &[rows, n], DType::F32), dag.input("keep", &[n], DType::Bool));
+    let x =
+        if n > 1 && rng.random_bool(0.5) { joined(dag, rows, n, rng) } else { dag.input("x", &[rows, n], DType::F32) };
+    let keep = dag.input("keep", &[n], DType::Bool);
     let masked = dag.compute("masked", &[rows, n], |i| {
         let kept = at(keep, [&i[1]]).binary(BinaryOp::Or, i[1].clone().binary(BinaryOp::Eq, 0));
         kept.select(x.at(i.to_vec()) * 4.0, f32::NEG_INFINITY)
