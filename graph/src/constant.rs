@@ -9,6 +9,7 @@ use rand_pcg::Pcg64Mcg;
 
 use crate::GraphError;
 use crate::onnx::Stored;
+use crate::strided::{self, Strided};
 
 /// A tensor that is known before the network runs. It is cheap to clone, and holds no large values.
 #[derive(Clone)]
@@ -43,41 +44,16 @@ pub(crate) enum Recipe {
     /// A rearrangement of floats, optionally times a second: weights changing layout or absorbing a scale.
     /// The interpreter would do the same some fifty times slower.
     Strided(Strided, Option<Strided>),
+    /// The sum of this many products of two walks, whose last strides are those of the sum.
+    Products(Strided, Strided, i64),
     Computed(Dag, Vec<Constant>),
-}
-
-/// An affine walk over a constant.
-pub(crate) struct Strided {
-    pub source: Constant,
-    pub offset: i64,
-    pub strides: Vec<i64>,
-}
-
-impl Strided {
-    /// Calls `combine` on each element of `out`, which has this shape, and the source's element for it.
-    fn merge_into(&self, shape: &[i64], out: &mut [f32], combine: impl Fn(&mut f32, f32)) -> Result<(), GraphError> {
-        let source = self.source.load()?;
-        let values = source.as_f32().expect("only floats take the strided path");
-        let last = shape.len() - 1;
-        for (row, out) in out.chunks_mut(shape[last] as usize).enumerate() {
-            let (mut rest, mut position) = (row as i64, self.offset);
-            for axis in (0..last).rev() {
-                position += rest % shape[axis] * self.strides[axis];
-                rest /= shape[axis];
-            }
-            for out in out {
-                combine(out, values[position as usize]);
-                position += self.strides[last];
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Recipe {
     fn ingredients(&self) -> Vec<&Constant> {
         match self {
             Recipe::Strided(first, second) => [first].into_iter().chain(second).map(|walk| &walk.source).collect(),
+            Recipe::Products(first, second, _) => vec![&first.source, &second.source],
             Recipe::Computed(_, inputs) => inputs.iter().collect(),
             _ => Vec::new(),
         }
@@ -89,6 +65,7 @@ impl Constant {
     pub(crate) fn new(shape: &[i64], recipe: Recipe) -> Constant {
         let terms = match &recipe {
             Recipe::Computed(dag, _) => dag[dag.outputs()[0]].reduce_extents().iter().product(),
+            Recipe::Products(.., terms) => *terms,
             _ => 1,
         };
         let own = Cost {
@@ -120,7 +97,9 @@ impl Constant {
         match &self.0.recipe {
             Recipe::Known(tensor) => tensor.dtype(),
             Recipe::Stored(stored) => stored.dtype(),
-            Recipe::Seeded { .. } | Recipe::Strided(..) | Recipe::Fill(Scalar::F32(_)) => DType::F32,
+            Recipe::Seeded { .. } | Recipe::Strided(..) | Recipe::Products(..) | Recipe::Fill(Scalar::F32(_)) => {
+                DType::F32
+            }
             Recipe::Fill(Scalar::I64(_)) => DType::I64,
             Recipe::Fill(Scalar::Bool(_)) => DType::Bool,
             Recipe::Computed(dag, _) => dag[dag.outputs()[0]].dtype,
@@ -164,6 +143,9 @@ impl Constant {
                     second.merge_into(shape, &mut values, |out, value| *out *= value)?;
                 }
                 Tensor::f32(shape, values)
+            }
+            Recipe::Products(first, second, terms) => {
+                Tensor::f32(shape, strided::products(first, second, shape, *terms)?)
             }
             Recipe::Computed(dag, inputs) => {
                 let inputs = inputs.iter().map(Constant::load).collect::<Result<Vec<_>, _>>()?;

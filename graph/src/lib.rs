@@ -39,6 +39,7 @@ mod model;
 mod network;
 mod onnx;
 mod ops;
+mod strided;
 
 pub use builtin::builtin_names;
 pub use constant::Constant;

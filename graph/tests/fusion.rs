@@ -4,7 +4,7 @@ mod common;
 
 use common::*;
 use foresee_graph::{FamilyRule, Network};
-use foresee_program::{BinaryOp, Expr, Tensor, interpret};
+use foresee_program::{BinaryOp, Expr, Stage, Tensor, interpret};
 
 /// A 2-D convolution in ONNX's layout, by its definition, with one stride and one padding all round.
 fn reference_conv(x: &Tensor, w: &Tensor, stride: i64, pad: i64) -> Vec<f32> {
@@ -40,6 +40,12 @@ fn at(tensor: &Tensor, flat: i64) -> f32 {
     tensor.as_f32().unwrap()[flat as usize]
 }
 
+fn divides(stages: &[Stage]) -> bool {
+    let is_division =
+        |e: &Expr| matches!(e, Expr::Binary(BinaryOp::Div | BinaryOp::Mod, _, by) if matches!(**by, Expr::Int(_)));
+    stages.iter().any(|stage| stage.body().is_some_and(|body| body.any(&is_division)))
+}
+
 fn run(network: &Network, x: &Tensor) -> Tensor {
     network.interpret(std::slice::from_ref(x)).unwrap().remove(0)
 }
@@ -63,6 +69,17 @@ fn each_kind_of_convolution_matches_the_definition() {
         assert_eq!(cores(&network)[0], core);
         assert!(relative_error(&run(&network, &x), &reference_conv(&x, &w, stride, pad)) < 1e-6, "{shape:?}");
     }
+}
+
+#[test]
+fn taps_that_meet_only_padding_are_dropped() {
+    let attributes = [ints("dilations", &[3]), ints("pads", &[6, 6])];
+    let w = Tensor::f32(&[1, 1, 5], vec![1.0, 2.0, 3.0, 4.0, 5.0]);
+    let network =
+        Model::new(13).input("x", "1 1 4").floats("w", &w).node("Conv", "x,w", "y", &attributes).output("y").open();
+    let y = run(&network, &Tensor::f32(&[1, 1, 4], vec![1.0, 10.0, 100.0, 1000.0]));
+    assert_eq!(y.as_f32().unwrap(), [4003.0, 30.0, 300.0, 3002.0]);
+    assert_eq!(network.weight_bytes(), 4 * 3);
 }
 
 #[test]
@@ -107,7 +124,7 @@ fn batch_norm_folds_into_the_weights() {
 
 #[test]
 fn winograd_variants_agree_with_the_direct_form() {
-    for (shape, pad) in [("2 16 7 5", 1), ("1 16 6 10", 0), ("1 16 1 1", 1)] {
+    for (shape, pad) in [("2 16 7 5", 1), ("1 16 6 10", 0), ("1 16 2 2", 1)] {
         let model =
             Model::new(13).input("x", shape).floats("w", &random(&[17, 16, 3, 3], 1)).floats("b", &random(&[17], 2));
         let model = model.node("Conv", "x,w,b", "c", &[ints("pads", &[pad; 4])]).node("Relu", "c", "y", &[]);
@@ -163,6 +180,40 @@ fn a_spelt_out_layer_norm_is_the_same_task_as_the_operator() {
 }
 
 #[test]
+fn a_group_norm_spelt_as_an_instance_norm_takes_its_statistics_without_division() {
+    let (x, w) = (random(&[1, 2, 3, 5], 1), random(&[6, 2, 1, 1], 2));
+    let [ones, zeros] = [1.0, 0.0].map(|value| Tensor::f32(&[2], vec![value; 2]));
+    let model = Model::new(13).input("x", "1 2 3 5").floats("w", &w).floats("ones", &ones).floats("zeros", &zeros);
+    let network = (model.list("groups", &[1, 2, -1]).list("whole", &[1, 6, 3, 5]))
+        .node("Conv", "x,w", "c", &[])
+        .node("Reshape", "c,groups", "g", &[])
+        .node("InstanceNormalization", "g,ones,zeros", "n", &[])
+        .node("Reshape", "n,whole", "y", &[])
+        .output("y")
+        .open();
+    let standardize = |group: &[f32]| {
+        let mean = group.iter().sum::<f32>() / 45.0;
+        let deviation = (group.iter().map(|v| (v - mean).powi(2)).sum::<f32>() / 45.0 + 1e-5).sqrt();
+        group.iter().map(|v| (v - mean) / deviation).collect::<Vec<_>>()
+    };
+    let expected: Vec<f32> = reference_conv(&x, &w, 1, 0).chunks(45).flat_map(standardize).collect();
+    assert!(relative_error(&run(&network, &x), &expected) < 1e-5);
+    assert_eq!(cores(&network), ["conv", "norm"]);
+    // The last stage writes the output in ONNX's layout, so it must find each channel's group.
+    assert!(!divides(network.tasks[1].dag().stages().split_last().unwrap().1));
+}
+
+#[test]
+fn a_product_of_constants_is_folded() {
+    let (a, b, x) = (random(&[37, 5], 1), random(&[41, 5], 2), random(&[37, 41], 3));
+    let model = Model::new(13).input("x", "37 41").floats("a", &a).floats("b", &b);
+    let network = model.node("Gemm", "a,b", "p", &[int("transB", 1)]).node("Add", "x,p", "y", &[]).output("y").open();
+    let element = |n: i64| at(&x, n) + (0..5).map(|k| at(&a, n / 41 * 5 + k) * at(&b, n % 41 * 5 + k)).sum::<f32>();
+    assert_eq!(cores(&network), ["elementwise"]);
+    assert!(relative_error(&run(&network, &x), &(0..37 * 41).map(element).collect::<Vec<_>>()) < 1e-6);
+}
+
+#[test]
 fn an_epilogue_stops_at_a_value_that_others_read() {
     let model = Model::new(13).input("x", "2 4").floats("w", &random(&[4, 4], 1)).node("MatMul", "x,w", "p", &[]);
     let model = model.node("Sigmoid", "p", "s", &[]).node("Mul", "p,s", "swish", &[]).node("Neg", "swish", "n", &[]);
@@ -177,10 +228,7 @@ fn transformers_need_no_task_to_move_data_and_no_division_to_index() {
         let network = open(name, &[("batch", 2)]).unwrap();
         assert!(cores(&network).iter().filter(|core| **core == "elementwise").count() <= 2, "{name}");
         for task in &network.tasks {
-            let is_division = |e: &Expr| matches!(e, Expr::Binary(BinaryOp::Div | BinaryOp::Mod, _, by) if matches!(**by, Expr::Int(_)));
-            let divides =
-                task.dag().stages().iter().any(|stage| stage.body().is_some_and(|body| body.any(&is_division)));
-            assert!(!divides, "{name}: {:?}", task.ops());
+            assert!(!divides(task.dag().stages()), "{name}: {:?}", task.ops());
         }
     }
 }

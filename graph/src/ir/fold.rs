@@ -1,11 +1,12 @@
 //! Constant folding: the recipe for a node that reads only constants.
 
-use foresee_program::{BinaryOp, DType, Dag};
+use foresee_program::{BinaryOp, DType, Dag, ReduceOp};
 
 use super::{Compute, Formula, Graph, NodeId};
 use crate::Constant;
-use crate::constant::{Recipe, Strided};
+use crate::constant::Recipe;
 use crate::error::{Lowered, require};
+use crate::strided::Strided;
 
 /// Constants up to this much work are loaded at once. Shape arithmetic is, and so never builds long chains.
 const EAGER_WORK: i64 = 256;
@@ -25,15 +26,21 @@ pub(super) fn settle(constant: Constant) -> Lowered<Constant> {
 /// How to compute the node whose emitted form is `dag`, if all its `inputs` are constants.
 pub(super) fn recipe(graph: &Graph, shape: &[i64], compute: &Compute, dag: Dag, inputs: &[NodeId]) -> Option<Recipe> {
     let constants: Vec<Constant> = inputs.iter().map(|&id| graph[id].constant().cloned()).collect::<Option<_>>()?;
+    let summed = compute.reduction.as_ref().map_or(&[][..], |reduction| &reduction.extents);
     let strided = |formula: &Formula| match formula {
         Formula::Load(node, index) if graph[*node].dtype == DType::F32 && index.is_inside(graph[*node].elements()) => {
             let source = graph[*node].constant()?.clone();
-            Some(Strided { source, offset: index.offset, strides: index.strides(shape.len())? })
+            Some(Strided { source, offset: index.offset, strides: index.strides(shape.len() + summed.len())? })
         }
         _ => None,
     };
+    let is_sum = compute.reduction.as_ref().is_some_and(|reduction| reduction.op == ReduceOp::Sum);
     let quick = match &compute.body {
-        _ if compute.reduction.is_some() || shape.is_empty() => None,
+        _ if shape.is_empty() => None,
+        Formula::Binary(BinaryOp::Mul, a, b) if summed.len() == 1 && is_sum => {
+            strided(a).zip(strided(b)).map(|(a, b)| Recipe::Products(a, b, summed[0]))
+        }
+        _ if compute.reduction.is_some() => None,
         Formula::Literal(value) => Some(Recipe::Fill(*value)),
         Formula::Binary(BinaryOp::Mul, a, b) => strided(a).zip(strided(b)).map(|(a, b)| Recipe::Strided(a, Some(b))),
         body => strided(body).map(|walk| Recipe::Strided(walk, None)),

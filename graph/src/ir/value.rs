@@ -106,6 +106,22 @@ impl Value {
         self.view(shape, |axes| Index::flat(axes, shape).digits(&self.shape))
     }
 
+    /// This value with its last axis cut in two, if that rids its index of divisions.
+    pub fn unmerged(&self) -> Lowered<Value> {
+        let is_affine = |value: &Value| value.index.strides(value.rank()).is_some();
+        let Some((&last, outer)) = self.shape.split_last().filter(|_| !is_affine(self) && self.rank() < MAX_RANK - 1)
+        else {
+            return Ok(self.clone());
+        };
+        for factor in (2..=last.isqrt()).filter(|factor| last % factor == 0).flat_map(|n| [n, last / n]) {
+            let cut = self.reshape(&[outer, &[factor, last / factor]].concat())?;
+            if is_affine(&cut) {
+                return Ok(cut);
+            }
+        }
+        Ok(self.clone())
+    }
+
     pub fn broadcast(&self, shape: &[i64]) -> Lowered<Value> {
         require!(broadcast_shape(&[&self.shape, shape])? == shape, "cannot broadcast {:?} to {shape:?}", self.shape);
         self.view(shape, |axes| axes[shape.len() - self.rank()..].to_vec())

@@ -30,8 +30,17 @@ pub(super) fn operands(op: &Op) -> Lowered<(Value, Value, i64)> {
 }
 
 pub(super) fn conv(op: &mut Op) -> Lowered<Value> {
-    let (x, weight, _) = operands(op)?;
-    let slides = window::slides(op, &x, &weight.shape[3..], false)?;
+    let (x, mut weight, _) = operands(op)?;
+    let mut slides = window::slides(op, &x, &weight.shape[3..], false)?;
+    // With a dilation near the input's size, the outer taps meet nothing but padding.
+    for (axis, slide) in slides.iter_mut().enumerate() {
+        let first = (slide.before - (slide.output - 1) * slide.stride + slide.dilation - 1).max(0) / slide.dilation;
+        let end = ((slide.before + slide.input - 1) / slide.dilation + 1).min(slide.kernel);
+        if (1..slide.kernel).contains(&(end - first)) && first * slide.dilation <= slide.before {
+            weight = weight.slice(axis + 3, first, end - first, 1)?;
+            (slide.kernel, slide.before) = (end - first, slide.before - first * slide.dilation);
+        }
+    }
     Convolution { x, weight, bias: op.optional(2), slides, transposed: false }.finish(op)
 }
 

@@ -109,7 +109,8 @@ fn in_groups(op: &mut Op, x: &Value, groups: i64, parameters: i64) -> Lowered<Va
 
 pub(super) fn instance(op: &mut Op) -> Lowered<Value> {
     let x = op.ranked(0, 2)?;
-    in_groups(op, &x, x.shape[1], x.shape[1])
+    // Exporters spell a group norm as this operator on a view that merges a group's channels and positions.
+    in_groups(op, &x.unmerged()?, x.shape[1], x.shape[1])?.reshape(&x.shape)
 }
 
 pub(super) fn group(op: &mut Op) -> Lowered<Value> {

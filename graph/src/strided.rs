@@ -1,0 +1,62 @@
+//! Affine walks over float constants: the quick ways to fold layouts, scales and matrix products.
+
+use crate::{Constant, GraphError};
+
+/// A transposition reads this many columns of all rows at a time, so that their cache lines are used whole.
+const COLUMNS: usize = 32;
+
+/// An affine walk over a constant.
+pub(crate) struct Strided {
+    pub source: Constant,
+    pub offset: i64,
+    pub strides: Vec<i64>,
+}
+
+impl Strided {
+    /// Where each row of a result of this shape starts in the source.
+    fn row_starts(&self, shape: &[i64]) -> Vec<i64> {
+        shape[..shape.len() - 1].iter().zip(&self.strides).fold(vec![self.offset], |starts, (&extent, &stride)| {
+            starts.into_iter().flat_map(|start| (0..extent).map(move |step| start + step * stride)).collect()
+        })
+    }
+
+    /// Calls `combine` on each element of `out`, which has this shape, and the source's element for it.
+    pub fn merge_into(
+        &self,
+        shape: &[i64],
+        out: &mut [f32],
+        combine: impl Fn(&mut f32, f32),
+    ) -> Result<(), GraphError> {
+        let source = self.source.load()?;
+        let values = source.as_f32().expect("only floats take the strided path");
+        let (length, stride) = (shape[shape.len() - 1] as usize, self.strides[shape.len() - 1]);
+        let (starts, columns) = (self.row_starts(shape), if stride.abs() > 1 { COLUMNS } else { length });
+        for first in (0..length).step_by(columns) {
+            for (row, start) in out.chunks_mut(length).zip(&starts) {
+                for (out, column) in row[first..].iter_mut().take(columns).zip(first as i64..) {
+                    combine(out, values[(start + column * stride) as usize]);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For each element of this shape, the sum of `terms` products. Like the interpreter, it sums in double precision.
+pub(crate) fn products(a: &Strided, b: &Strided, shape: &[i64], terms: i64) -> Result<Vec<f32>, GraphError> {
+    let sources = [a.source.load()?, b.source.load()?];
+    let [x, y] = sources.each_ref().map(|source| source.as_f32().expect("only floats take the strided path"));
+    let (column, term) = (shape.len() - 1, shape.len());
+    let (mut result, mut sums) = (Vec::new(), vec![0.0f64; shape[column] as usize]);
+    for (i, j) in a.row_starts(shape).into_iter().zip(b.row_starts(shape)) {
+        sums.fill(0.0);
+        for k in 0..terms {
+            let (i, j) = (i + k * a.strides[term], j + k * b.strides[term]);
+            for (sum, n) in sums.iter_mut().zip(0..) {
+                *sum += f64::from(x[(i + n * a.strides[column]) as usize] * y[(j + n * b.strides[column]) as usize]);
+            }
+        }
+        result.extend(sums.iter().map(|&sum| sum as f32));
+    }
+    Ok(result)
+}
