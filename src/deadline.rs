@@ -39,7 +39,9 @@ impl Deadline {
 
     /// The end of the search, given the network's latency if it has been measured.
     pub fn for_search(&self, latency: Option<Duration>) -> Option<Instant> {
-        let closing = self.building + latency.unwrap_or(self.latency) * RUNS;
-        self.started.checked_add(self.limit?.saturating_sub(closing))
+        let limit = self.limit?;
+        // A guess must leave time to measure the latency.
+        let running = latency.map_or((self.latency * RUNS).min(limit / 4), |latency| latency * RUNS);
+        self.started.checked_add(limit.saturating_sub(self.building + running))
     }
 }
