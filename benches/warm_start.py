@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Tunes a network from a bundle and from scratch at equal trials, and times all the libraries in turns.
 
-Needs `pip install numpy`. Prints one JSON line for each seed, then their means. Tuning results are kept in the work
-folder, so running it again only repeats the timing.
+Needs `pip install numpy`. Prints one JSON line for each seed, then their means. To show how much there is to gain,
+each line also compares the untuned network, and one tuned ten times as long, with the run from scratch. Tuning results
+are kept in the work folder, so running it again only repeats the timing.
 """
 
 import argparse
@@ -28,20 +29,29 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()
 
-    libraries: dict[tuple[int, str], Tuned] = {}
-    for seed in range(arguments.seeds):
-        for start, model in (("warm", arguments.bundle), ("scratch", "scratch")):
-            folder = arguments.work / f"{start}-{seed}"
-            options = ("--cost-model", model, "--trials", arguments.trials, "--threads", arguments.threads)
-            remembered(folder.with_suffix(".json"), "tune", arguments.network, *options, "--seed", seed, "-o", folder)
-            libraries[seed, start] = Tuned(folder, arguments.threads)
+    def tuned(name: str, model: str, trials: int, seed: int) -> Tuned:
+        folder = arguments.work / name
+        options = ("--cost-model", model, "--trials", trials, "--threads", arguments.threads, "--seed", seed)
+        remembered(folder.with_suffix(".json"), "tune", arguments.network, *options, "-o", folder)
+        return Tuned(folder, arguments.threads)
 
-    turns = [{key: turn(library.run, TURN_SECONDS) for key, library in libraries.items()} for _ in range(TURNS)]
+    runs = {"untuned": ("scratch", 0, 0), "long": ("scratch", 10 * arguments.trials, 0)}
+    for seed in range(arguments.seeds):
+        runs[f"warm-{seed}"] = (arguments.bundle, arguments.trials, seed)
+        runs[f"scratch-{seed}"] = ("scratch", arguments.trials, seed)
+    libraries = {name: tuned(name, *run) for name, run in runs.items()}
+    turns = [{name: turn(library.run, TURN_SECONDS) for name, library in libraries.items()} for _ in range(TURNS)]
+
+    def over_scratch(name: str, seed: int) -> float:
+        return statistics.median(times[name] / times[f"scratch-{seed}"] for times in turns)
+
     rows = [
         {
-            "warm_ms": statistics.median(times[seed, "warm"] for times in turns),
-            "scratch_ms": statistics.median(times[seed, "scratch"] for times in turns),
-            "ratio": statistics.median(times[seed, "warm"] / times[seed, "scratch"] for times in turns),
+            "warm_ms": statistics.median(times[f"warm-{seed}"] for times in turns),
+            "scratch_ms": statistics.median(times[f"scratch-{seed}"] for times in turns),
+            "ratio": over_scratch(f"warm-{seed}", seed),
+            "untuned_ratio": over_scratch("untuned", seed),
+            "long_ratio": over_scratch("long", seed),
         }
         for seed in range(arguments.seeds)
     ]
