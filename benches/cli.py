@@ -8,7 +8,10 @@ from typing import Any
 
 
 def foresee(*arguments: str | int | Path) -> dict[str, Any]:
-    """The command's JSON result, with its peak memory in `peak_mb`: that of its largest process."""
+    """The command's JSON result, with the peak memory of its largest process in `peak_mb`.
+
+    That is an upper bound: Linux starts a child's peak from that of this script.
+    """
     command = [os.environ.get("FORESEE", "foresee"), *map(str, arguments), "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None
