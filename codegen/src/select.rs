@@ -2,20 +2,13 @@
 
 use crate::emitter::{Emitter, Linear};
 use crate::values::{Lanes, Operand, type_at};
-use foresee_program::{Affine, ValueId};
+use foresee_program::{Affine, DType, ValueId};
 
 impl Emitter<'_> {
     /// Evaluates only the side that is taken, since the other may read out of bounds.
     pub fn branch(&mut self, condition: &str, sides: [ValueId; 2], lanes: Option<Lanes>) -> Operand {
-        let (result, width) = (self.out.fresh('t'), lanes.map_or(1, |lanes| lanes.width));
-        self.out.line(format!("{} {result};", type_at(self.nest[sides[0]].dtype, width)));
-        for (head, side) in [format!("if ({condition})"), "else".into()].into_iter().zip(sides) {
-            self.scoped(head, |this| {
-                let value = this.value(side, lanes).widened(width);
-                this.out.line(format!("{result} = {value};"));
-            });
-        }
-        Operand::new(result, width)
+        let (dtype, width) = (self.nest[sides[0]].dtype, lanes.map_or(1, |lanes| lanes.width));
+        self.cases(dtype, width, [format!("if ({condition})"), "else".into()], |this, n| this.value(sides[n], lanes))
     }
 
     /// The select `id`, whose condition tests a slack that each lane moves by `stride`. Only a vector that lies across
@@ -41,19 +34,30 @@ impl Emitter<'_> {
             }
             _ => {}
         }
-        let result = self.out.fresh('t');
-        self.out.line(format!("v{} {result};", lanes.width));
         let heads = [format!("if ({least} >= 0)"), format!("else if ({most} < 0)"), "else".into()];
+        self.cases(self.nest[id].dtype, lanes.width, heads, |this, n| match sides.get(n) {
+            Some(&side) => this.value(side, Some(lanes)),
+            None => this.lane_by_lane(id, lanes),
+        })
+    }
+
+    /// A variable that is set under each of `heads` to the value of the case with that number.
+    fn cases<const N: usize>(
+        &mut self,
+        dtype: DType,
+        width: i64,
+        heads: [String; N],
+        case: impl Fn(&mut Self, usize) -> Operand,
+    ) -> Operand {
+        let result = self.out.fresh('t');
+        self.out.line(format!("{} {result};", type_at(dtype, width)));
         for (n, head) in heads.into_iter().enumerate() {
             self.scoped(head, |this| {
-                let value = match sides.get(n) {
-                    Some(&side) => whole(this, side),
-                    None => this.lane_by_lane(id, lanes),
-                };
-                this.out.line(format!("{result} = {};", value.text));
+                let value = case(this, n).widened(width);
+                this.out.line(format!("{result} = {value};"));
             });
         }
-        Operand::new(result, lanes.width)
+        Operand::new(result, width)
     }
 
     fn falls_between_vectors(&self, slack: &Affine, stride: i64, Lanes { counter, width }: Lanes) -> bool {
