@@ -10,6 +10,9 @@ const RUNNING_TIME: Duration = Duration::from_millis(3);
 const CLEARLY_SLOW: f64 = 2.5;
 /// A candidate within this of the best is timed against it.
 const CLOSE: f64 = 1.04;
+/// When collecting records, a candidate within this factor of its batch's fastest is timed in `PASSES` more passes.
+const CONTENDER: f64 = 1.35;
+const PASSES: usize = 3;
 /// The reference kernel may change by this factor over a batch before the batch is timed again.
 const MAX_DRIFT: f64 = 1.3;
 
@@ -108,11 +111,35 @@ impl<'a> Session<'a> {
             }
             self.reference = std::mem::replace(&mut after, self.worker.reference()?);
         }
-        if let Some(best) = best {
-            self.hold_duels(best)?;
+        match best {
+            Some(best) => self.hold_duels(best)?,
+            None => self.time_contenders_again()?,
         }
         let reference = Some((self.reference + after) / 2);
         Ok(self.entries.into_iter().map(|(measurement, _)| Measurement { reference, ..measurement }).collect())
+    }
+
+    /// Records that are only collected meet no best that would expose a lucky timing, and a model must learn the order of
+    /// the fastest. Those are therefore timed in further passes, which meet the machine in different moods.
+    fn time_contenders_again(&mut self) -> Result<(), MeasureError> {
+        let fastest = self.entries.iter().filter_map(|entry| entry.0.versus_default).fold(f64::INFINITY, f64::min);
+        let mut contenders: Vec<_> = (self.entries.iter_mut())
+            .filter(|entry| entry.0.versus_default.is_some_and(|own| own <= fastest * CONTENDER))
+            .filter_map(|(measurement, job)| Some((measurement, job.as_ref()?, Turns::default())))
+            .collect();
+        for _ in 0..PASSES {
+            for (measurement, job, turns) in &mut contenders {
+                let Some(each) = measurement.latency() else { continue };
+                if let Err(failure) = turns.extend(self.worker, [job, &self.default], each, self.deadline)? {
+                    **measurement = failed(failure);
+                }
+            }
+        }
+        // The first pass chose the contenders, so it would favour the lucky ones and does not count.
+        for (measurement, _, turns) in contenders.into_iter().filter(|entry| entry.0.failure.is_none()) {
+            (measurement.versus_default, measurement.timings) = (Some(turns.ratio()), turns.first);
+        }
+        Ok(())
     }
 
     /// The batch's fastest candidates meet the best in order, so the last with a ratio under 1 is the new best.

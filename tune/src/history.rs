@@ -105,6 +105,13 @@ impl History {
         }
     }
 
+    /// Takes the fastest record for the best, for when candidates are not timed against it.
+    pub fn adopt_fastest(&mut self) {
+        if let Some((cost, genome)) = self.elites.first() {
+            (self.best, self.best_cost) = (self.space.schedule(genome), Some(*cost));
+        }
+    }
+
     /// The best schedule's seconds at the machine's usual speed, once it was measured.
     pub fn latency(&self) -> Option<f64> {
         Some(self.best_cost? * self.units.get(self.units.len() / 2)?)
@@ -135,8 +142,8 @@ impl History {
 }
 
 /// Fits the model of `family` to everything known of its tasks.
-pub(crate) fn fine_tune(model: &mut dyn CostModel, family: &str, histories: &[History]) {
+pub(crate) fn fine_tune<'a>(model: &mut dyn CostModel, family: &str, histories: impl IntoIterator<Item = &'a History>) {
     let groups: Vec<_> =
-        histories.iter().filter(|history| history.family == family).flat_map(History::groups).collect();
+        histories.into_iter().filter(|history| history.family == family).flat_map(History::groups).collect();
     model.fine_tune(family, &groups);
 }

@@ -11,6 +11,8 @@ use rand_pcg::Pcg64Mcg;
 
 const RANDOM_SHARE: f64 = 0.6;
 const EFFORT: usize = 1024;
+/// The other tasks of a family that the model learns from before it proposes for one.
+const SIBLINGS: usize = 3;
 
 /// Proposes random programs, which show a model the whole space, and searched ones, which it must tell apart.
 pub struct MixedProposer {
@@ -41,7 +43,12 @@ impl Proposer for MixedProposer {
             });
         let history = &mut self.histories[position];
         known.iter().skip(history.trials).for_each(|record| history.learn(record));
-        fine_tune(&mut self.model, &self.histories[position].family, &self.histories);
+        history.adopt_fastest();
+        // An online fit takes a fixed number of samples, which a whole family of a large dataset would spread too thin.
+        let (before, from) = self.histories.split_at(position);
+        let family = &from[0].family;
+        let siblings = before.iter().rev().chain(from[1..].iter().rev()).filter(|other| other.family == *family);
+        fine_tune(&mut self.model, family, from[..1].iter().chain(siblings.take(SIBLINGS)));
         let mut rng = Pcg64Mcg::seed_from_u64(self.seed ^ task.key().bits().wrapping_add(known.len() as u64));
         Picker::new(&self.histories[position], &self.model, &mut rng).pick(count, RANDOM_SHARE, EFFORT)
     }
