@@ -1,98 +1,9 @@
 //! The convolutional networks, as they are once batch norms have been folded into the convolutions before them.
 
-use std::f32::consts::SQRT_2;
-
 use foresee_program::DType;
 
-use super::builder::{Builder, Name, int, ints};
-
-/// Makes up for the half that a rectifier drops.
-const RECTIFIED: f32 = SQRT_2;
-/// Small enough that fifty residual branches do not blow up the trunk.
-const BRANCH: f32 = 0.25;
-const CLASSES: i64 = 1000;
-
-/// A feature map.
-#[derive(Clone)]
-struct Map {
-    name: Name,
-    channels: i64,
-    /// The number of spatial axes.
-    rank: usize,
-}
-
-/// A convolution that pads by half its kernel.
-#[derive(Clone, Copy)]
-struct Conv {
-    outputs: i64,
-    kernel: i64,
-    stride: i64,
-    groups: i64,
-    gain: f32,
-    bias: bool,
-}
-
-fn conv(outputs: i64, kernel: i64, stride: i64) -> Conv {
-    Conv { outputs, kernel, stride, groups: 1, gain: RECTIFIED, bias: true }
-}
-
-impl Map {
-    fn image(b: &mut Builder, extents: &[i64]) -> Map {
-        Map { name: b.input("input", DType::F32, &[&[3], extents].concat()), channels: 3, rank: extents.len() }
-    }
-
-    fn then(&self, name: Name) -> Map {
-        Map { name, ..*self }
-    }
-
-    fn conv(&self, b: &mut Builder, conv: Conv) -> Map {
-        self.uneven_conv(b, conv, &vec![conv.kernel; self.rank], &vec![conv.stride; self.rank])
-    }
-
-    fn uneven_conv(&self, b: &mut Builder, conv: Conv, kernel: &[i64], strides: &[i64]) -> Map {
-        let shape = [&[conv.outputs, self.channels / conv.groups], kernel].concat();
-        let weights = b.weights(&shape, shape[1..].iter().product(), conv.gain);
-        let bias = if conv.bias { b.bias(conv.outputs) } else { Name::new() };
-        let pads: Vec<i64> = kernel.iter().chain(kernel).map(|extent| extent / 2).collect();
-        let attributes = vec![ints("strides", strides), ints("pads", &pads), int("group", conv.groups)];
-        Map { name: b.with("Conv", &[&self.name, &weights, &bias], attributes), channels: conv.outputs, ..*self }
-    }
-
-    fn depthwise(&self, b: &mut Builder, stride: i64) -> Map {
-        self.conv(b, Conv { groups: self.channels, ..conv(self.channels, 3, stride) })
-    }
-
-    fn relu(&self, b: &mut Builder) -> Map {
-        self.then(b.op("Relu", &[&self.name]))
-    }
-
-    fn relu6(&self, b: &mut Builder) -> Map {
-        let (low, high) = (b.scalar(0.0), b.scalar(6.0));
-        self.then(b.op("Clip", &[&self.name, &low, &high]))
-    }
-
-    fn add(&self, b: &mut Builder, other: &Map) -> Map {
-        self.then(b.op("Add", &[&self.name, &other.name]))
-    }
-
-    fn batch_norm(&self, b: &mut Builder) -> Map {
-        let [scale, bias, mean, variance] = [1.0, 0.0, 0.0, 1.0].map(|mean| b.random(&[self.channels], mean, 0.05));
-        self.then(b.op("BatchNormalization", &[&self.name, &scale, &bias, &mean, &variance]))
-    }
-
-    fn max_pool(&self, b: &mut Builder) -> Map {
-        let attributes = vec![ints("kernel_shape", &[3, 3]), ints("strides", &[2, 2]), ints("pads", &[1; 4])];
-        self.then(b.with("MaxPool", &[&self.name], attributes))
-    }
-
-    fn classify(&self, b: &mut Builder, classes: i64) {
-        let pooled = b.op("GlobalAveragePool", &[&self.name]);
-        let features = b.op("Flatten", &[&pooled]);
-        let (weights, bias) = (b.weights(&[self.channels, classes], self.channels, 1.0), b.bias(classes));
-        let logits = b.op("Gemm", &[&features, &weights, &bias]);
-        b.output(&logits);
-    }
-}
+use super::builder::{Builder, ints};
+use super::map::{BRANCH, CLASSES, Conv, Map, RECTIFIED, conv};
 
 #[derive(Clone, Copy)]
 pub(super) enum Block {
@@ -175,6 +86,100 @@ pub(super) fn mobilenet_v2(b: &mut Builder, size: i64) {
         }
     }
     x.conv(b, conv(1280, 1, 1)).relu6(b).classify(b, CLASSES);
+}
+
+pub(super) fn efficientnet_b0(b: &mut Builder, size: i64) {
+    let stages = [
+        (1, 16, 3, 1, 1),
+        (6, 24, 3, 2, 2),
+        (6, 40, 5, 2, 2),
+        (6, 80, 3, 3, 2),
+        (6, 112, 5, 3, 1),
+        (6, 192, 5, 4, 2),
+        (6, 320, 3, 1, 1),
+    ];
+    let mut x = Map::image(b, &[size, size]).conv(b, conv(32, 3, 2)).swish(b);
+    for (expansion, outputs, kernel, repeats, stride) in stages {
+        for repeat in 0..repeats {
+            let wide = if expansion > 1 { x.conv(b, conv(expansion * x.channels, 1, 1)).swish(b) } else { x.clone() };
+            let (stride, gain) = if repeat == 0 { (stride, 2.0) } else { (1, BRANCH) };
+            let y = wide.conv(b, Conv { groups: wide.channels, ..conv(wide.channels, kernel, stride) }).swish(b);
+            let squeezed = y.then(b.op("GlobalAveragePool", &[&y.name])).conv(b, conv(x.channels / 4, 1, 1)).swish(b);
+            let excited = squeezed.conv(b, conv(y.channels, 1, 1));
+            let gate = b.op("Sigmoid", &[&excited.name]);
+            let y = y.then(b.op("Mul", &[&gate, &y.name])).conv(b, Conv { gain, ..conv(outputs, 1, 1) });
+            x = if repeat == 0 { y } else { y.add(b, &x) };
+        }
+    }
+    x.conv(b, conv(1280, 1, 1)).swish(b).classify(b, CLASSES);
+}
+
+/// RegNetX-400MF, whose groups are 16 channels wide.
+pub(super) fn regnet_x(b: &mut Builder, size: i64) {
+    let mut x = Map::image(b, &[size, size]).conv(b, conv(32, 3, 2)).relu(b);
+    for (width, depth) in [(32, 1), (64, 2), (160, 7), (400, 12)] {
+        for block in 0..depth {
+            let grouped = Conv { groups: width / 16, ..conv(width, 3, if block == 0 { 2 } else { 1 }) };
+            let y = x.conv(b, conv(width, 1, 1)).relu(b).conv(b, grouped).relu(b);
+            let y = y.conv(b, Conv { gain: BRANCH, ..conv(width, 1, 1) });
+            let shortcut = if block == 0 { x.conv(b, Conv { gain: 1.0, ..conv(width, 1, 2) }) } else { x };
+            x = y.add(b, &shortcut).relu(b);
+        }
+    }
+    x.classify(b, CLASSES);
+}
+
+/// SqueezeNet 1.1, with padded windows.
+pub(super) fn squeezenet(b: &mut Builder, size: i64) {
+    let mut x = Map::image(b, &[size, size]).conv(b, conv(64, 3, 2)).relu(b);
+    for widths in [&[16, 16][..], &[32, 32], &[48, 48, 64, 64]] {
+        x = widths.iter().fold(x.max_pool(b), |x, &width| {
+            let squeezed = x.conv(b, conv(width, 1, 1)).relu(b);
+            let [narrow, wide] = [1, 3].map(|kernel| squeezed.conv(b, conv(4 * width, kernel, 1)).relu(b));
+            narrow.concat(b, &wide)
+        });
+    }
+    let votes = x.conv(b, conv(CLASSES, 1, 1)).relu(b);
+    let pooled = b.op("GlobalAveragePool", &[&votes.name]);
+    let logits = b.op("Flatten", &[&pooled]);
+    b.output(&logits);
+}
+
+/// A U-Net of 32 to 256 channels. Three halvings are undone, so the size is rounded up to a multiple of 8.
+pub(super) fn unet(b: &mut Builder, size: i64) {
+    let twice =
+        |b: &mut Builder, x: &Map, width| x.conv(b, conv(width, 3, 1)).relu(b).conv(b, conv(width, 3, 1)).relu(b);
+    let window = || vec![ints("kernel_shape", &[2, 2]), ints("strides", &[2, 2])];
+    let (mut x, mut skips) = (Map::image(b, &[(size + 7) / 8 * 8; 2]), Vec::new());
+    for width in [32, 64, 128] {
+        let skip = twice(b, &x, width);
+        x = skip.then(b.with("MaxPool", &[&skip.name], window()));
+        skips.push(skip);
+    }
+    x = twice(b, &x, 256);
+    for skip in skips.iter().rev() {
+        let weights = b.weights(&[x.channels, skip.channels, 2, 2], x.channels, 1.0);
+        let doubled = skip.then(b.with("ConvTranspose", &[&x.name, &weights], window()));
+        let joined = skip.concat(b, &doubled);
+        x = twice(b, &joined, skip.channels);
+    }
+    let classes = x.conv(b, conv(2, 1, 1));
+    b.output(&classes.name);
+}
+
+/// PointNet's classifier, without the networks that align the points.
+pub(super) fn pointnet(b: &mut Builder, points: i64) {
+    let cloud = Map::image(b, &[points]);
+    let x = [64, 64, 64, 128, 1024].into_iter().fold(cloud, |x, width| x.conv(b, conv(width, 1, 1)).relu(b));
+    let axes = b.list(&[2]);
+    let strongest = b.op("ReduceMax", &[&x.name, &axes]);
+    let mut features = b.op("Flatten", &[&strongest]);
+    for (inputs, outputs) in [(1024, 512), (512, 256)] {
+        let sums = b.linear(&features, inputs, outputs, 1.0);
+        features = b.op("Relu", &[&sums]);
+    }
+    let logits = b.linear(&features, 256, 40, 1.0);
+    b.output(&logits);
 }
 
 /// The generator. Four doublings follow its first layer, so the size is rounded up to a multiple of 16.

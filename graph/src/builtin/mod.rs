@@ -4,13 +4,17 @@
 
 mod builder;
 mod convolutional;
+mod map;
 mod transformer;
 
 use std::collections::BTreeMap;
 
 use self::builder::Builder;
-use self::convolutional::{Block, dcgan, mobilenet_v1, mobilenet_v2, resnet, resnet_v2, resnet3d};
-use self::transformer::{BASE, HUGE, LARGE, bert, erf_gelu, gpt2, vit};
+use self::convolutional::{
+    Block, dcgan, efficientnet_b0, mobilenet_v1, mobilenet_v2, pointnet, regnet_x, resnet, resnet_v2, resnet3d,
+    squeezenet, unet,
+};
+use self::transformer::{BASE, HUGE, LARGE, MINI, bert, erf_gelu, gpt2, vit};
 use crate::GraphError;
 use crate::error::{Fault, Lowered, require};
 use crate::ir::volume;
@@ -35,15 +39,21 @@ const BUILTINS: &[Builtin] = &[
     Builtin { name: "bert_base", length: TEXT, define: |b, n| bert(b, n, BASE, 30522) },
     Builtin { name: "bert_large", length: TEXT, define: |b, n| bert(b, n, LARGE, 30522) },
     Builtin { name: "dcgan", length: ("size", 64), define: dcgan },
+    Builtin { name: "efficientnet_b0", length: IMAGE, define: efficientnet_b0 },
     Builtin { name: "gpt2", length: TEXT, define: gpt2 },
+    Builtin { name: "minilm", length: TEXT, define: |b, n| bert(b, n, MINI, 30522) },
     Builtin { name: "mobilenet_v1", length: IMAGE, define: mobilenet_v1 },
     Builtin { name: "mobilenet_v2", length: IMAGE, define: mobilenet_v2 },
+    Builtin { name: "pointnet", length: ("points", 1024), define: pointnet },
+    Builtin { name: "regnet_x_400mf", length: IMAGE, define: regnet_x },
     Builtin { name: "resnet152_v2", length: IMAGE, define: |b, n| resnet_v2(b, n, [3, 8, 36, 3]) },
     Builtin { name: "resnet18", length: IMAGE, define: |b, n| resnet(b, n, Block::Basic, [2, 2, 2, 2]) },
     Builtin { name: "resnet3d_18", length: ("size", 112), define: resnet3d },
     Builtin { name: "resnet50", length: IMAGE, define: |b, n| resnet(b, n, Block::Bottleneck, [3, 4, 6, 3]) },
     Builtin { name: "resnext50", length: IMAGE, define: |b, n| resnet(b, n, Block::Grouped, [3, 4, 6, 3]) },
     Builtin { name: "roberta_large", length: TEXT, define: |b, n| bert(b, n, LARGE, 50265) },
+    Builtin { name: "squeezenet", length: IMAGE, define: squeezenet },
+    Builtin { name: "unet", length: ("size", 128), define: unet },
     Builtin { name: "vit_base", length: IMAGE, define: |b, n| vit(b, n, BASE, 16, |b, x| b.op("Gelu", &[x])) },
     Builtin { name: "vit_huge", length: IMAGE, define: |b, n| vit(b, n, HUGE, 14, erf_gelu) },
 ];

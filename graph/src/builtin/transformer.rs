@@ -19,6 +19,7 @@ pub(super) struct Scale {
     heads: i64,
 }
 
+pub(super) const MINI: Scale = Scale { layers: 6, hidden: 384, heads: 12 };
 pub(super) const BASE: Scale = Scale { layers: 12, hidden: 768, heads: 12 };
 pub(super) const LARGE: Scale = Scale { layers: 24, hidden: 1024, heads: 16 };
 pub(super) const HUGE: Scale = Scale { layers: 32, hidden: 1280, heads: 16 };
