@@ -1,10 +1,13 @@
-//! Programs lowered and featurized in a second: `cargo bench --bench featurize [NETWORK...]`.
+//! Programs lowered and featurized in a second, without and with scoring by the shipped bundle:
+//! `cargo bench --bench featurize [NETWORK...]`.
 
 use foresee::{Network, Target};
 use foresee_featurize::featurize_all;
+use foresee_program::{Schedule, Task};
 use foresee_space::Space;
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
+use serde_json::json;
 use std::time::Instant;
 
 const PER_TASK: usize = 1000;
@@ -19,6 +22,7 @@ fn main() -> Result<(), foresee::Error> {
         names = ["resnet18", "resnet50", "mobilenet_v2"].map(String::from).into();
     }
     let (machine, mut rng) = (Target::default().machine()?, Pcg64Mcg::seed_from_u64(0));
+    let bundle = foresee::pretrained()?;
     for name in names {
         let network = Network::open(&name, &Default::default())?;
         let sample = |task| {
@@ -26,18 +30,21 @@ fn main() -> Result<(), foresee::Error> {
             (task, (0..PER_TASK).map(|_| space.schedule(&space.sample(&mut rng))).collect::<Vec<_>>())
         };
         let programs: Vec<_> = network.tasks.iter().map(sample).collect();
-        let rate = |_| {
-            let started = Instant::now();
-            let lowered = programs.iter().flat_map(|(task, schedules)| featurize_all(task, schedules, &machine));
-            lowered.filter(Result::is_ok).count() as f64 / started.elapsed().as_secs_f64()
+        let rate = |scored: bool| {
+            let count = |(task, schedules): &(&Task, Vec<Schedule>)| {
+                let features: Vec<_> = featurize_all(task, schedules, &machine).into_iter().flatten().collect();
+                if scored { bundle.score(task, schedules, &features).map_or(0, |it| it.len()) } else { features.len() }
+            };
+            let once = |_| {
+                let started = Instant::now();
+                programs.iter().map(count).sum::<usize>() as f64 / started.elapsed().as_secs_f64()
+            };
+            let mut rates: Vec<f64> = (0..REPEATS).map(once).collect();
+            rates.sort_by(f64::total_cmp);
+            rates[REPEATS / 2].round()
         };
-        let mut rates: Vec<f64> = (0..REPEATS).map(rate).collect();
-        rates.sort_by(f64::total_cmp);
-        let threads = rayon::current_num_threads();
-        println!(
-            "{}",
-            serde_json::json!({"network": name, "threads": threads, "programs_per_second": rates[REPEATS / 2].round()})
-        );
+        let (threads, featurized, scored) = (rayon::current_num_threads(), rate(false), rate(true));
+        println!("{}", json!({"network": name, "threads": threads, "featurized": featurized, "scored": scored}));
     }
     Ok(())
 }

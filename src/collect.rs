@@ -1,7 +1,7 @@
 //! Building a dataset on this machine.
 
 use crate::{Error, Target};
-use foresee_dataset::{BuildProgress, BuildSummary, DatasetWriter};
+use foresee_dataset::{BuildProgress, BuildSummary, Dataset, DatasetWriter, Repeats};
 use foresee_graph::Network;
 use foresee_measure::Measurer;
 use foresee_tune::MixedProposer;
@@ -40,4 +40,18 @@ pub fn build_dataset(
     let mut writer = DatasetWriter::open(path, options.overwrite)?;
     let mut proposer = MixedProposer::new(measurer.machine(), options.seed);
     Ok(foresee_dataset::build(&mut writer, networks, options.per_task, &mut measurer, &mut proposer, stop, progress)?)
+}
+
+/// Measures some programs of the dataset at `path` again, until done or until `stop` is set.
+pub fn repeat_records(
+    path: &Path,
+    repeats: &Repeats,
+    target: Target,
+    stop: &AtomicBool,
+    progress: &mut dyn FnMut(BuildProgress),
+) -> Result<BuildSummary, Error> {
+    // A writer would make a new dataset where there is none.
+    Dataset::open(path)?;
+    let mut measurer = target.measurer(repeats.seed)?;
+    Ok(foresee_dataset::repeat(&mut DatasetWriter::open(path, false)?, repeats, &mut measurer, stop, progress)?)
 }

@@ -1,15 +1,16 @@
 //! Foresee tunes a neural network's kernels for the machine in front of it, starting from what was learnt on
 //! other networks.
 //!
-//! [`build_dataset`] measures programs, [`train`] makes a [`Bundle`] of cost models from them, [`tune`] uses it on
-//! a new [`Network`], and [`TunedNetwork`] runs the result. The `foresee-*` crates hold the parts.
+//! [`build_dataset`] measures programs, [`train`] makes a [`Bundle`] of cost models from them, [`tune`] uses it or
+//! the [`pretrained`] one on a new [`Network`], and [`TunedNetwork`] runs the result. The `foresee-*` crates hold
+//! the parts.
 //!
 //! ```no_run
 //! use foresee::{Bundle, Network, TuneOptions, TunedNetwork, read_npy, tune};
 //!
 //! let network = Network::open("resnet18.onnx", &Default::default())?;
 //! let mut options = TuneOptions::default();
-//! options.cost_model = Some(Bundle::load("bundle")?);
+//! options.cost_model = Bundle::load("bundle")?.into();
 //! let report = tune(&network, "out".as_ref(), &options, &false.into(), &mut |_event| {})?;
 //! println!("{} ms", report.latency_ms);
 //!
@@ -25,22 +26,29 @@ mod error;
 mod folder;
 mod manifest;
 mod npy;
+mod pretrained;
 mod target;
 mod tune_types;
 mod tuned;
 mod tuning;
 
-pub use collect::{DatasetOptions, build_dataset};
+pub use collect::{DatasetOptions, build_dataset, repeat_records};
 pub use doctor::{Diagnosis, diagnose};
 pub use error::Error;
-pub use foresee_dataset::{BuildProgress, BuildSummary, Dataset, export_features};
+pub use foresee_dataset::{
+    BuildProgress, BuildSummary, Dataset, Origin, Prediction, Repeats, Spread, export_features, export_predictions,
+};
 pub use foresee_graph::{FamilyRule, Network};
-pub use foresee_models::{Bundle, EvalOptions, Evaluation, Scores, TrainOptions, evaluate, train};
+pub use foresee_models::{
+    Bundle, Comparison, EvalOptions, Evaluation, Loss, Model, Scores, TrainOptions, TrainProgress, evaluate, study,
+    train,
+};
 pub use foresee_program::{DType, Data, Isa, Tensor};
 pub use foresee_tune::{Round, StopReason, Strategy};
 pub use manifest::PortInfo;
 pub use npy::{read_npy, write_npy};
+pub use pretrained::pretrained;
 pub use target::Target;
-pub use tune_types::{Event, TaskReport, TimeSplit, TuneOptions, TuneReport};
+pub use tune_types::{Event, Start, TaskReport, TimeSplit, TuneOptions, TuneReport};
 pub use tuned::TunedNetwork;
 pub use tuning::tune;

@@ -8,6 +8,25 @@ use foresee_tune::{Round, StopReason, Strategy};
 use serde::Serialize;
 use std::time::Duration;
 
+/// The cost models that tuning starts from.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Start {
+    /// The bundle [inside Foresee](crate::pretrained).
+    #[default]
+    Pretrained,
+    /// None: the analytic estimate ranks programs until some have been measured.
+    Scratch,
+    /// This one.
+    Bundle(Box<Bundle>),
+}
+
+impl From<Bundle> for Start {
+    fn from(bundle: Bundle) -> Self {
+        Self::Bundle(Box::new(bundle))
+    }
+}
+
 /// How to tune. Whichever of the three budgets is reached first ends the search.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -18,8 +37,8 @@ pub struct TuneOptions {
     pub trials: Option<usize>,
     /// The latency that is good enough.
     pub latency: Option<Duration>,
-    /// The models to start from; without them, tuning starts from scratch.
-    pub cost_model: Option<Bundle>,
+    /// The models to start from.
+    pub cost_model: Start,
     /// How rounds are shared among tasks.
     pub strategy: Strategy,
     /// Which tasks share a model; by default the bundle's rule, or one family for each core operator.

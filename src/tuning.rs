@@ -3,7 +3,7 @@
 use crate::assemble::{self, Timings};
 use crate::deadline::Deadline;
 use crate::folder::Folder;
-use crate::{Error, Event, TaskReport, TimeSplit, TuneOptions, TuneReport};
+use crate::{Error, Event, Start, TaskReport, TimeSplit, TuneOptions, TuneReport};
 use foresee_dataset::DatasetWriter;
 use foresee_graph::Network;
 use foresee_measure::{LocalMeasurer, Measurer};
@@ -15,22 +15,23 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 fn starting_model(options: &TuneOptions, machine: &Machine, report: &mut dyn FnMut(Event)) -> Result<Bundle, Error> {
-    let Some(bundle) = &options.cost_model else {
-        return Ok(Bundle::scratch(options.families.unwrap_or_default(), machine));
+    let bundle = match &options.cost_model {
+        Start::Scratch => return Ok(Bundle::scratch(options.families.unwrap_or_default(), machine)),
+        Start::Pretrained => crate::pretrained()?,
+        Start::Bundle(bundle) => Bundle::clone(bundle),
     };
-    if let Some(rule) = options.families.filter(|&rule| rule != bundle.rule()) {
-        return Err(Error::Request(format!(
-            "the bundle has families by {}, not {rule}; train one with that rule",
-            bundle.rule()
-        )));
+    let (own, rule) = (bundle.rule(), options.families.unwrap_or(bundle.rule()));
+    if rule != own {
+        let notice = format!("the bundle has families by {own}, not {rule}, so only its model of all families is used");
+        report(Event::Notice(notice));
     }
     if bundle.machine() != machine {
         report(Event::Notice(format!(
-            "the bundle is from another machine ({}); it adapts as tuning goes",
+            "the bundle was trained for another machine ({}) than this ({machine}); it adapts as tuning goes",
             bundle.machine()
         )));
     }
-    Ok(bundle.clone())
+    Ok(bundle.with_rule(rule))
 }
 
 /// One call of [`tune`].

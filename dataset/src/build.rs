@@ -4,17 +4,13 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use foresee_graph::Network;
-use foresee_measure::{Batch, FailureKind, Measurer, Toolchain};
-use foresee_program::{Machine, MachineKey, Schedule, Task, TaskKey};
+use foresee_measure::{Measurer, Toolchain};
+use foresee_program::{Machine, Schedule, Task};
 use serde::Serialize;
 
-use crate::error::{Error, Result};
+use crate::batch::{BATCH, Setup};
+use crate::error::Result;
 use crate::{Dataset, DatasetWriter, Origin, Record};
-
-/// The most candidates that are measured together, and so the most that a crash can lose.
-const BATCH: usize = 32;
-/// This many kernels in a row do not all fail to compile, crash or miscompute by chance.
-const TOO_MANY_FAILURES: usize = 8;
 
 /// A source of schedules to measure.
 pub trait Proposer {
@@ -72,35 +68,6 @@ impl Dataset {
     }
 }
 
-/// The conditions under which timings compare.
-struct Setup {
-    machine: MachineKey,
-    toolchain: Toolchain,
-}
-
-impl Setup {
-    fn made(&self, record: &Record) -> bool {
-        record.machine == self.machine && record.toolchain == self.toolchain
-    }
-
-    fn records<'a>(&self, dataset: &'a Dataset, task: TaskKey) -> Vec<&'a Record> {
-        dataset.records_of(task).filter(|record| self.made(record)).collect()
-    }
-
-    /// Fails if a batch shows that the setup is broken. Its records are then not stored, since they would use up the
-    /// budget of the run that follows the repair.
-    fn check(&self, dataset: &Dataset, batch: &[Record]) -> Result<()> {
-        let failures: Option<Vec<_>> = batch.iter().map(|record| record.measurement.failure.as_ref()).collect();
-        let Some(failures @ [first, ..]) = failures.as_deref() else { return Ok(()) };
-        let broken = failures.iter().filter(|it| !matches!(it.kind, FailureKind::Invalid | FailureKind::Timeout));
-        let has_worked = || dataset.records().iter().any(|record| self.made(record) && record.seconds().is_some());
-        if broken.count() >= TOO_MANY_FAILURES || !has_worked() {
-            return Err(Error::EverythingFailed { task: batch[0].task, count: batch.len(), first: (*first).clone() });
-        }
-        Ok(())
-    }
-}
-
 /// Measures until each task of `networks` has `per_task` records from the measurer's machine and toolchain.
 ///
 /// Tasks take turns, a batch at a time, so a run that ends early has covered them evenly. The same call resumes it.
@@ -115,7 +82,7 @@ pub fn build(
 ) -> Result<BuildSummary> {
     writer.add_machine(measurer.machine())?;
     networks.iter().try_for_each(|network| writer.add_network(network))?;
-    let setup = Setup { machine: measurer.machine().key(), toolchain: measurer.toolchain().clone() };
+    let setup = Setup::of(measurer);
 
     let mut keys = HashSet::new();
     let tasks = networks.iter().flat_map(|network| network.tasks.iter().map(move |task| (task, network)));
@@ -147,13 +114,8 @@ pub fn build(
         let proposals = without_repeats(proposals, &known, count);
         let exhausted = ran_out || proposals.is_empty();
 
-        let mut records = measure(measurer, &setup, task, network, proposals);
+        let records = setup.measure(measurer, task, network.weight_bytes(), proposals, stop)?;
         let interrupted = stop.load(Ordering::Relaxed);
-        if interrupted {
-            // What interrupted us may have reached compilers and kernels too, and then failures mean nothing.
-            records = Ok(records.into_iter().flatten().filter(|record| record.seconds().is_some()).collect());
-        }
-        let records = records?;
         setup.check(writer.dataset(), &records)?;
         let added = records.len();
         state.failed += records.iter().filter(|record| record.seconds().is_none()).count();
@@ -169,38 +131,10 @@ pub fn build(
         progress(state.clone());
     }
     writer.compact()?;
-
-    for record in keys.into_iter().flat_map(|key| setup.records(writer.dataset(), key)) {
-        summary.records += 1;
-        summary.failed += usize::from(record.seconds().is_none());
-    }
-    Ok(BuildSummary { measured: state.measured, ..summary })
+    Ok(setup.summarize(writer.dataset(), keys, BuildSummary { measured: state.measured, ..summary }))
 }
 
 fn without_repeats(proposals: Vec<(Schedule, Origin)>, known: &[&Record], count: usize) -> Vec<(Schedule, Origin)> {
     let mut seen: HashSet<&Schedule> = known.iter().map(|record| &record.schedule).collect();
     proposals.iter().filter(|(schedule, _)| seen.insert(schedule)).take(count).cloned().collect()
-}
-
-fn measure(
-    measurer: &mut dyn Measurer,
-    setup: &Setup,
-    task: &Task,
-    network: &Network,
-    proposals: Vec<(Schedule, Origin)>,
-) -> Result<Vec<Record>> {
-    if proposals.is_empty() {
-        return Ok(Vec::new());
-    }
-    let (candidates, origins): (Vec<_>, Vec<_>) = proposals.into_iter().unzip();
-    let batch = Batch { task, candidates: &candidates, best: None, weight_bytes: network.weight_bytes() };
-    let measurements = measurer.measure(&batch)?;
-    if measurements.len() != candidates.len() {
-        return Err(Error::Miscount { found: measurements.len(), expected: candidates.len() });
-    }
-    let record = |((schedule, origin), measurement)| {
-        let (machine, toolchain) = (setup.machine.clone(), setup.toolchain.clone());
-        Record { task: task.key(), schedule, machine, toolchain, origin, measurement }
-    };
-    Ok(candidates.into_iter().zip(origins).zip(measurements).map(record).collect())
 }

@@ -88,7 +88,12 @@ impl Dataset {
 
     /// One task's records on all machines, in the order of writing.
     pub fn records_of(&self, task: TaskKey) -> impl Iterator<Item = &Record> {
-        self.record_positions.get(&task).into_iter().flatten().map(|&position| &self.records[position])
+        self.positions_of(task).iter().map(|&position| &self.records[position])
+    }
+
+    /// Where those are in [`records`](Self::records).
+    pub fn positions_of(&self, task: TaskKey) -> &[usize] {
+        self.record_positions.get(&task).map_or(&[], Vec::as_slice)
     }
 
     /// Every task, with or without records.
@@ -116,6 +121,13 @@ impl Dataset {
             return Err(Error::UnknownNetwork { name: name.into(), known });
         }
         Ok(sizes)
+    }
+
+    /// Every size of the networks called any of `names`, each once; for no names, every network.
+    pub fn networks_among(&self, names: &[String]) -> Result<Vec<&StoredNetwork>> {
+        names.iter().try_for_each(|name| self.networks_called(name).map(drop))?;
+        let wanted = |network: &&StoredNetwork| names.is_empty() || names.iter().any(|name| network.is_called(name));
+        Ok(self.networks.iter().filter(wanted).collect())
     }
 
     /// Every machine.

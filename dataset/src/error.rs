@@ -39,6 +39,8 @@ pub enum DatasetError {
     UnknownMachine(MachineKey),
     #[error("the dataset has no network called `{name}`; it has: {}", known.join(", "))]
     UnknownNetwork { name: String, known: Vec<String> },
+    #[error("nothing can be measured again, since no record is from this machine and toolchain: {0}")]
+    NothingToRepeat(String),
     #[error(transparent)]
     Measure(#[from] MeasureError),
     #[error("the measurer gave {found} results for {expected} candidates")]

@@ -37,11 +37,15 @@ pub struct ExportSummary {
 ///
 /// The file appears only when it is complete.
 pub fn export_features(dataset: &Dataset, path: impl AsRef<Path>) -> Result<ExportSummary> {
-    let path = path.as_ref();
+    write_whole(path.as_ref(), |file| write(dataset, file))
+}
+
+/// Lets `write` fill a file that takes the place of `path` only if it succeeds.
+pub(crate) fn write_whole<T>(path: &Path, write: impl FnOnce(File) -> Result<T, Fault>) -> Result<T> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let pending = path.with_file_name(format!(".{name}.{}.pending", std::process::id()));
     let file = File::create(&pending).map_err(Error::io("write", path))?;
-    let written = write(dataset, file).map_err(|fault| Error::encode(path, fault));
+    let written = write(file).map_err(|fault| Error::encode(path, fault));
     let renamed =
         written.and_then(|summary| fs::rename(&pending, path).map_err(Error::io("write", path)).and(Ok(summary)));
     if renamed.is_err() {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use foresee_program::TaskKey;
 use serde::Serialize;
 
-use crate::{Dataset, Record};
+use crate::{Dataset, Noise, Record};
 
 /// How many records some part of a dataset has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -31,7 +31,8 @@ impl Counts {
 }
 
 /// A summary of a dataset.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Info {
     /// Tasks, with or without records.
     pub tasks: usize,
@@ -51,6 +52,8 @@ pub struct Info {
     pub by_origin: BTreeMap<String, Counts>,
     /// By kind of failure.
     pub by_failure: BTreeMap<String, Counts>,
+    /// For each machine that has repeated measurements, by its key.
+    pub noise: BTreeMap<String, Noise>,
 }
 
 impl Dataset {
@@ -74,6 +77,7 @@ impl Dataset {
             by_toolchain: self.count_by(|record| Some(&record.toolchain)),
             by_origin: self.count_by(|record| Some(record.origin.name())),
             by_failure: self.count_by(|record| Some(record.measurement.failure.as_ref()?.kind.name())),
+            noise: self.noise(),
         }
     }
 

@@ -1,9 +1,11 @@
 //! Measured records, stored with their tasks, networks and machines as a folder of Parquet tables.
 //!
 //! - [`Dataset`] reads a folder, and [`DatasetWriter`] adds [`Record`]s to one, a batch at a time.
-//! - [`build`] fills a dataset with what a [`Proposer`] suggests.
+//! - [`build`] fills a dataset with what a [`Proposer`] suggests, and [`repeat`] measures some of it again.
+//! - [`programs`] takes repeated measurements together, and [`Noise`] says how well they agree.
 //! - [`HoldOut`] says which tasks to keep from a model so that a network is new to it.
-//! - [`export_features`] writes feature rows, which a dataset does not store.
+//! - [`export_features`] writes feature rows, which a dataset does not store, and [`export_predictions`] a
+//!   model's scores.
 //!
 //! Underneath, `tables` defines the columns, `manifest` lists and checks the files, and `folder` holds the lock and
 //! orders the writes so that a crash loses at most one batch. `docs/datasets.md` describes the format.
@@ -37,6 +39,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod batch;
 mod build;
 mod columns;
 mod dataset;
@@ -45,7 +48,11 @@ mod export;
 mod folder;
 mod info;
 mod manifest;
+mod noise;
+mod predictions;
+mod programs;
 mod record;
+mod repeat;
 mod split;
 mod tables;
 mod writer;
@@ -55,6 +62,10 @@ pub use dataset::Dataset;
 pub use error::DatasetError;
 pub use export::{ExportSummary, export_features};
 pub use info::{Counts, Info};
+pub use noise::{Noise, Spread};
+pub use predictions::{Prediction, export_predictions};
+pub use programs::{Program, programs};
 pub use record::{Origin, Record, StoredNetwork, steady_seconds};
+pub use repeat::{Repeats, repeat};
 pub use split::HoldOut;
 pub use writer::DatasetWriter;

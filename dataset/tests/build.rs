@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use common::{machine, network, scale, schedule, timed, toolchain};
 use foresee_dataset::{
-    BuildProgress, BuildSummary, Dataset, DatasetError, DatasetWriter, Origin, Proposer, Record, build,
+    BuildProgress, BuildSummary, Dataset, DatasetError, DatasetWriter, Origin, Proposer, Record, Repeats, build,
+    programs, repeat,
 };
 use foresee_measure::{Batch, FailureKind, MeasureError, Measurement, Measurer, Toolchain};
 use foresee_program::{Machine, Schedule, Task};
@@ -145,4 +146,36 @@ fn a_broken_compiler_stops_the_build_at_once_and_uses_up_no_budget() {
             (stored + per_task, stored)
         );
     }
+}
+
+#[test]
+fn repeating_exposes_a_lucky_timing_confirms_its_successor_and_shows_the_noise() {
+    // A task's second program was lucky: it takes 900, and the third takes its place.
+    let result = |number: usize| timed([100, 50, 110, 200][number % 4]);
+    let (folder, mut measurer) = (tempdir().unwrap(), Scripted::new(result));
+    measurer.build(folder.path(), 4, 1000, usize::MAX).unwrap();
+    measurer.result = |number| timed([900, 102, 900, 100, 110, 121].get(number - 12).copied().unwrap_or(500));
+    let mut repeats = Repeats::default();
+    (repeats.networks, repeats.fastest, repeats.sample) = (vec!["first".into()], 2, 0);
+    let mut writer = DatasetWriter::open(folder.path(), false).unwrap();
+    let task = scale(8, 2.0);
+    writer.add_network(&network("first", vec![task.clone()])).unwrap();
+    let mut run = |repeats: &Repeats, measurer: &mut Scripted| {
+        repeat(&mut writer, repeats, measurer, &false.into(), &mut |_| ()).map(|summary| summary.measured)
+    };
+    assert_eq!([(); 2].map(|()| run(&repeats, &mut measurer).unwrap()), [6, 0]);
+
+    let dataset = Dataset::open(folder.path()).unwrap();
+    let merged = programs(&dataset.records_of(task.key()).collect::<Vec<_>>());
+    let merged: Vec<_> = merged.iter().map(|it| (it.records.len(), (it.seconds.unwrap() * 1e6).round())).collect();
+    assert_eq!(merged, [(3, 100.0), (3, 900.0), (3, 110.0), (1, 200.0)]);
+    let noise = dataset.info().noise[&machine().key().0];
+    let (fast, slow) = (noise.fast.unwrap(), noise.slow.unwrap());
+    assert_eq!((fast.programs, (fast.p90 * 100.0).round(), slow.programs, slow.median), (2, 10.0, 1, 0.0));
+
+    repeats.sample = 4;
+    assert_eq!(run(&repeats, &mut measurer).unwrap(), 1);
+    measurer.toolchain.compiler = "cc 2.0".into();
+    let error = run(&repeats, &mut measurer).unwrap_err().to_string();
+    assert!(error.contains("measured again") && error.contains("cc 2.0"), "{error}");
 }

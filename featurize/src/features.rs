@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::ansor::AnsorBlock;
 use crate::columns::Columns;
 use crate::hardware::{HardwareBlock, Program};
+use crate::placement::PlacementBlock;
 use crate::roofline::{CYCLES_PER_SECOND, Estimate, ideal_cycles};
 use crate::statement::Statement;
 
@@ -27,7 +28,8 @@ impl Schema {
         let mut columns = Vec::with_capacity(Features::WIDTH);
         AnsorBlock::names("", &mut columns);
         HardwareBlock::names("", &mut columns);
-        Self { name: "ansor+machine".into(), version: 1, columns }
+        PlacementBlock::names("", &mut columns);
+        Self { name: "ansor+machine".into(), version: 2, columns }
     }
 }
 
@@ -46,7 +48,10 @@ pub struct Features {
 
 impl Features {
     /// The columns of a row.
-    pub const WIDTH: usize = AnsorBlock::WIDTH + HardwareBlock::WIDTH;
+    pub const WIDTH: usize = AnsorBlock::WIDTH + HardwareBlock::WIDTH + PlacementBlock::WIDTH;
+
+    /// How many of them, from the first, are Ansor's.
+    pub const ANSOR_WIDTH: usize = AnsorBlock::WIDTH;
 
     /// The rows.
     pub fn rows(&self) -> std::slice::ChunksExact<'_, f32> {
@@ -79,6 +84,7 @@ pub fn featurize(task: &Task, nest: &Nest, machine: &Machine) -> Features {
     for (statement, estimate) in statements.iter().zip(&estimates) {
         AnsorBlock::write(&AnsorBlock::new(statement), &mut values);
         HardwareBlock::write(&HardwareBlock::new(statement, estimate, &program, machine), &mut values);
+        PlacementBlock::write(&PlacementBlock::new(statement, estimate, machine), &mut values);
     }
     Features { values, efficiency: program.ideal / program.elapsed }
 }

@@ -3,9 +3,10 @@
 //! [`featurize`] gives a program's [`Features`]: a row for each statement, under the current [`Schema`].
 //! [`featurize_all`] lowers and featurizes many schedules in parallel, and [`roofline`] estimates seconds.
 //!
-//! A row has two blocks. `ansor` holds Ansor's 164 columns. `hardware` holds what the machine makes of the statement,
-//! from the counts in `instructions`, the cache model in `traffic` and the times in `roofline`. Both rest on
-//! `statement` and `footprint`, and `columns` turns their structs into floats. `docs/features.md` lists the columns.
+//! A row has three blocks. `ansor` holds Ansor's 164 columns. `hardware` holds what the machine makes of the statement,
+//! from the counts in `instructions`, the cache model in `traffic` and the times in `roofline`. `placement`
+//! holds where its data lies. All rest on `statement` and `footprint`, and `columns` turns their structs into floats.
+//! `docs/features.md` lists the columns.
 //!
 //! ```
 //! use foresee_featurize::{Schema, featurize_schedule};
@@ -29,6 +30,7 @@ mod features;
 mod footprint;
 mod hardware;
 mod instructions;
+mod placement;
 mod roofline;
 mod statement;
 mod traffic;

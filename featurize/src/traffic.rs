@@ -103,7 +103,7 @@ fn cache_use(statement: &Statement, working_sets: &[f32], size: f32, threads: f3
 }
 
 /// The bytes that are read front to back before the walk jumps, which decides whether the hardware can fetch ahead.
-fn contiguous_run(statement: &Statement, touch: &Touch) -> f32 {
+pub(crate) fn contiguous_run(statement: &Statement, touch: &Touch) -> f32 {
     let nest = statement.nest;
     let mut run = 1.0;
     for (_, l) in statement.loops.iter().enumerate().rev().filter(|(level, _)| touch.depends >> level & 1 == 1) {

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 /// A candidate's runs add up to about this.
 const RUNNING_TIME: Duration = Duration::from_millis(3);
-/// A first run this many times slower than the pace is all that a candidate gets, unless it was very short.
+/// A run this many times slower than the pace is all that a candidate gets, unless it was very short.
 const CLEARLY_SLOW: f64 = 2.5;
+/// The system may take a core away for this long, so a first run that is late by less must be slow again to count.
+const STALL: Duration = Duration::from_millis(10);
 /// A candidate within this of the best is timed against it.
 const CLOSE: f64 = 1.04;
 /// When collecting records, a candidate within this factor of its batch's fastest is timed in `PASSES` more passes.
@@ -72,10 +74,19 @@ impl<'a> Session<'a> {
     }
 
     /// Times a candidate that has just been checked, with the time that the check's run took.
-    pub fn add(&mut self, checked: Result<(Job, Duration), Failure>) -> Result<(), MeasureError> {
+    pub fn add(&mut self, mut checked: Result<(Job, Duration), Failure>) -> Result<(), MeasureError> {
+        let slow = self.pace.mul_f64(CLEARLY_SLOW).max(RUNNING_TIME / 2);
+        if let Ok((job, first)) = &mut checked
+            && (slow..slow + STALL).contains(first)
+        {
+            match self.worker.time(&[job], 1, self.deadline)? {
+                Ok(again) => *first = again.into_iter().fold(*first, Duration::min),
+                Err(failure) => checked = Err(failure),
+            }
+        }
         let entry = match checked {
             Err(failure) => (failed(failure), None),
-            Ok((_, first)) if first > self.pace.mul_f64(CLEARLY_SLOW) && first > RUNNING_TIME / 2 => {
+            Ok((_, first)) if first > slow => {
                 let turns = Turns { first: vec![first], second: vec![self.default_time] };
                 (
                     Measurement { versus_default: Some(turns.ratio()), timings: turns.first, ..Measurement::default() },

@@ -8,7 +8,8 @@ use foresee_program::{Machine, Schedule, Task, TaskKey};
 use serde::{Deserialize, Serialize};
 
 use crate::gbdt::Gbdt;
-use crate::{CostModel, Group, Scores, objective, online};
+use crate::neural::Network;
+use crate::{CostModel, Group, Model, Scores, online};
 
 /// What a bundle has learnt from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,16 +65,27 @@ impl Family {
     }
 }
 
+/// The analytic estimate on the scale of labels. Of a change that it predicts, only a part comes true.
+///
+/// Trees only correct the estimate. With few samples they then fall back on it rather than on noise, and it orders the
+/// programs that share all their leaves.
+fn prior(features: &Features) -> f32 {
+    0.6 * features.efficiency().max(1e-6).ln()
+}
+
 /// A cost model for each family, on top of one for all families.
 ///
-/// A score is the sum of the analytic estimate, the trees of all families, the family's own trees and its online
-/// trees. A family that training never saw has no trees of its own, and so falls back on those of all.
+/// A score is the sum of a base, the trees of all families, the family's own trees and its online trees. The base is
+/// a neural network's score, the analytic estimate, or in a blend their mean. A family that training never saw has no
+/// head or trees of its own, and so falls back on the model of all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bundle {
     pub(crate) rule: FamilyRule,
     pub(crate) machine: Machine,
     pub(crate) training: TrainingData,
     pub(crate) validation: Option<Scores>,
+    pub(crate) model: Model,
+    pub(crate) network: Option<Network>,
     pub(crate) fallback: Gbdt,
     pub(crate) families: BTreeMap<String, Family>,
 }
@@ -86,9 +98,26 @@ impl Bundle {
             machine: machine.clone(),
             training: TrainingData::default(),
             validation: None,
+            model: Model::Gbdt,
+            network: None,
             fallback: Gbdt::new(Features::WIDTH),
             families: BTreeMap::new(),
         }
+    }
+
+    /// What its pretrained part is made of.
+    pub fn model(&self) -> Model {
+        self.model
+    }
+
+    /// The bundle with its tasks sorted by another rule. Unless that is its own, only the model of all families is kept.
+    pub fn with_rule(mut self, rule: FamilyRule) -> Self {
+        if rule != self.rule {
+            (self.rule, self.validation) = (rule, None);
+            self.families.clear();
+            self.network.iter_mut().for_each(Network::forget_families);
+        }
+        self
     }
 
     /// How tasks are sorted into families.
@@ -111,18 +140,28 @@ impl Bundle {
         &self.training
     }
 
-    /// How the same training did on tasks that it was not shown, if there were enough to set some aside.
+    /// How it did on the tasks that decided when training stopped, before it learnt from them too, if there were enough to set some aside.
     pub fn validation(&self) -> Option<Scores> {
         self.validation
     }
 
     /// A score for each program, higher for faster; `None` if nothing has been learnt that could serve this task.
     pub fn score(&self, task: &Task, _schedules: &[Schedule], features: &[Features]) -> Option<Vec<f32>> {
+        self.scores(task, features)
+    }
+
+    /// The same. No kind of model reads the steps.
+    pub(crate) fn scores(&self, task: &Task, features: &[Features]) -> Option<Vec<f32>> {
         let family = self.rule.family(task);
         let trained =
             self.training.records > 0 || self.families.get(&family).is_some_and(|own| !own.online_tasks.is_empty());
-        let layers = self.layers(&family);
-        (trained || !layers.is_empty()).then(|| objective::score(&layers, features.iter()))
+        let own = self.families.get(&family);
+        (trained || own.is_some_and(|own| !own.pretrained.is_empty())).then(|| {
+            let mut scores = self.frozen_scores(&family, &features.iter().collect::<Vec<_>>());
+            let programs: Vec<&[f32]> = features.iter().map(Features::values).collect();
+            own.iter().for_each(|own| own.online.add_to(&programs, &mut scores));
+            scores
+        })
     }
 
     /// Fits the family's online trees to what the frozen ones get wrong in `groups`, which hold all of this run's
@@ -131,8 +170,13 @@ impl Bundle {
     /// Online trees that were fitted to tasks outside `groups` come from another network's run, and are frozen
     /// rather than replaced.
     pub fn fine_tune(&mut self, family: &str, groups: &[Group]) {
+        self.fine_tune_on(family, groups, online::MAX_SAMPLES);
+    }
+
+    /// The same, keeping `room` samples.
+    pub(crate) fn fine_tune_on(&mut self, family: &str, groups: &[Group], room: usize) {
         let tasks: BTreeSet<TaskKey> = groups.iter().map(|group| group.task.key()).collect();
-        let groups = online::select(groups);
+        let groups = online::select(groups, room);
         if groups.is_empty() {
             return;
         }
@@ -140,15 +184,50 @@ impl Bundle {
         if !own.online_tasks.is_subset(&tasks) {
             own.freeze();
         }
-        own.online = online::fit(&[&self.fallback, &own.pretrained], &groups);
+        let trees = online::fit(|programs| self.frozen_scores(family, programs), self.training.records > 0, &groups);
+        let own = self.families.entry(family.into()).or_default();
+        own.online = trees;
         own.online_tasks = groups.iter().map(|group| group.task.key()).collect();
         groups.iter().for_each(|group| self.training.note(group.task));
     }
 
-    /// The models whose scores add up for this family.
-    pub(crate) fn layers(&self, family: &str) -> Vec<&Gbdt> {
-        let own = self.families.get(family).into_iter().flat_map(|own| [&own.pretrained, &own.online]);
-        [&self.fallback].into_iter().chain(own).filter(|layer| !layer.is_empty()).collect()
+    /// The scores of all layers but the online one.
+    pub(crate) fn frozen_scores(&self, family: &str, programs: &[&Features]) -> Vec<f32> {
+        let mut scores = match &self.network {
+            Some(network) => network.score(family, programs),
+            None => programs.iter().map(|features| prior(features)).collect(),
+        };
+        if self.model == Model::Blend {
+            scores.iter_mut().zip(programs).for_each(|(score, features)| *score = (*score + prior(features)) / 2.0);
+        }
+        self.add_frozen_trees(family, programs, &mut scores);
+        scores
+    }
+
+    /// The bundle whose scores are the mean of those of a bundle of trees and of one that is a network alone.
+    pub(crate) fn blend(mut trees: Self, network: Self) -> Self {
+        trees.scale_frozen_trees(0.5);
+        Self { model: Model::Blend, network: network.network, ..trees }
+    }
+
+    /// The two that this bundle is the [`blend`](Self::blend) of.
+    pub(crate) fn unblend(mut self) -> [Self; 2] {
+        let network =
+            Self { model: Model::Trunk, network: self.network.take(), ..Self::scratch(self.rule, &self.machine) };
+        self.scale_frozen_trees(2.0);
+        [Self { model: Model::Gbdt, ..self }, network]
+    }
+
+    fn scale_frozen_trees(&mut self, factor: f32) {
+        self.fallback.scale(factor);
+        self.families.values_mut().for_each(|family| family.pretrained.scale(factor));
+    }
+
+    /// Adds the part of the frozen scores that comes from trees.
+    pub(crate) fn add_frozen_trees(&self, family: &str, programs: &[&Features], scores: &mut [f32]) {
+        let rows: Vec<&[f32]> = programs.iter().map(|features| features.values()).collect();
+        self.fallback.add_to(&rows, scores);
+        self.families.get(family).iter().for_each(|own| own.pretrained.add_to(&rows, scores));
     }
 }
 

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use foresee_dataset::DatasetError;
 use foresee_graph::FamilyRule;
 
+use crate::Model;
+
 pub(crate) type Result<T, E = ModelError> = std::result::Result<T, E>;
 
 /// Why a bundle cannot be trained, scored, saved or loaded.
@@ -20,6 +22,8 @@ pub enum ModelError {
     NotABundle { path: PathBuf, reason: &'static str },
     #[error("{} has a newer format (version {found}) than this Foresee reads ({supported}); upgrade Foresee", path.display())]
     NewerFormat { path: PathBuf, found: u64, supported: u64 },
+    #[error("{} has a format (version {found}) from before the first release; train it again from its dataset", path.display())]
+    UnreleasedFormat { path: PathBuf, found: u64 },
     #[error("{} is truncated: it has {found} of {expected} bytes", path.display())]
     Truncated { path: PathBuf, found: usize, expected: usize },
     #[error("{} is corrupt: {cause}", path.display())]
@@ -32,6 +36,16 @@ pub enum ModelError {
     Locked { path: PathBuf },
     #[error("the initial bundle has the family rule {initial}, so it cannot be continued under {wanted}")]
     RuleMismatch { initial: FamilyRule, wanted: FamilyRule },
+    #[error("the initial bundle's model is {initial}, so it cannot be continued as {wanted}")]
+    ModelMismatch { initial: Model, wanted: Model },
+    #[error("the share of records to train on must be above 0 and at most 1, not {0}")]
+    BadShare(f64),
+    #[error("training diverged: a weight is no longer a finite number; try another seed or `--model gbdt`")]
+    Diverged,
+    #[error("this study needs networks that the bundles have not seen; name them with --hold-out")]
+    NothingHeldOut,
+    #[error("no task has enough programs to learn from some and be scored on others; measure more, or lower --samples")]
+    TooFewToStudy,
     #[error("the dataset has records from several machines; choose one with --machine:\n  {}", .0.join("\n  "))]
     SeveralMachines(Vec<String>),
     #[error("no machine with records matches `{wanted}`; the dataset has:\n  {}", known.join("\n  "))]

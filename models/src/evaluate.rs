@@ -2,31 +2,34 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use foresee_dataset::Dataset;
+use foresee_dataset::{Dataset, Origin, Prediction, Program};
 use foresee_featurize::Features;
-use foresee_program::TaskKey;
+use foresee_program::{Machine, Task, TaskKey};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 use serde::Serialize;
 
 use crate::error::{ModelError, Result};
-use crate::examples::{Examples, choose_machine, comparable};
+use crate::examples::{Examples, choose_machine, most_measured, weights};
 use crate::metrics::Ranking;
 use crate::{Bundle, Scores};
 
-/// A task with more records than this is scored on a sample, since pairs grow with the square.
-const MAX_RECORDS: usize = 8192;
+/// A task with more programs than this is scored on a sample, since pairs grow with the square.
+const MAX_PROGRAMS: usize = 8192;
 
 /// Which records to score a bundle on.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct EvalOptions {
-    /// Only this network's tasks, at every size.
-    pub network: Option<String>,
-    /// The machine whose records are used: the start of its key, or part of its description. It may be left out if
-    /// the dataset has only one, or has the bundle's own.
+    /// Only the tasks of these networks, at every size; with none, all tasks.
+    pub networks: Vec<String>,
+    /// Only the programs that came from here.
+    pub origin: Option<Origin>,
+    /// The machine whose records are used: the start of its key, or part of its description. By default the bundle's
+    /// own, or else one that has over two thirds of the records.
     pub machine: Option<String>,
-    /// Picks the records of a task that has more than 8,192.
+    /// Picks the programs of a task that has more than 8,192.
     pub seed: u64,
 }
 
@@ -39,81 +42,127 @@ pub struct Overlap {
     pub core_tasks: usize,
 }
 
-/// How well a bundle ranks a dataset's programs.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[allow(missing_docs, reason = "the first five fields are those of Scores")]
-pub struct Evaluation {
-    pub top1: f64,
-    pub top5: f64,
-    pub pairwise: f64,
-    pub tasks: usize,
-    pub records: usize,
-    /// The same for each family.
-    pub by_family: BTreeMap<String, Scores>,
+/// A bundle's scores on some tasks, beside those of two rankers that have learnt nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The bundle's.
+    #[serde(flatten)]
+    pub bundle: Scores,
     /// What the analytic estimate scores alone.
     pub roofline: Scores,
     /// What a random order is expected to score.
     pub random: Scores,
-    /// The tasks that were not new to the bundle.
-    pub overlap: Overlap,
 }
 
-/// Ranks each task's records with `bundle`, and compares the order with their timings.
+/// How well a bundle ranks a dataset's programs.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// Over all scored tasks.
+    #[serde(flatten)]
+    pub all: Comparison,
+    /// For each network, over its sizes and with its own weights.
+    pub by_network: BTreeMap<String, Comparison>,
+    /// For each family under the bundle's rule.
+    pub by_family: BTreeMap<String, Comparison>,
+    /// Among the random programs alone, and among the searched ones alone.
+    pub by_origin: BTreeMap<String, Comparison>,
+    /// The tasks that were not new to the bundle.
+    pub overlap: Overlap,
+    /// The machine whose records were used.
+    pub machine: Machine,
+    /// One for each scored record, in the dataset's order.
+    #[serde(skip)]
+    pub predictions: Vec<Prediction>,
+}
+
+/// One task under the bundle, the estimate and a random order.
+type Rankings = [Ranking; 3];
+
+fn rank(examples: &Examples, scores: &[f32], keep: impl Fn(&Program) -> bool) -> Option<Rankings> {
+    let kept: Vec<usize> = (0..examples.len()).filter(|&n| keep(&examples.programs[n])).collect();
+    let seconds: Vec<_> = kept.iter().map(|&n| examples.programs[n].seconds).collect();
+    let by = |score: &dyn Fn(usize) -> f32| Ranking::new(&kept.iter().map(|&n| score(n)).collect::<Vec<_>>(), &seconds);
+    Some([by(&|n| scores[n])?, by(&|n| Features::efficiency(&examples.features[n]))?, by(&|_| 0.0)?])
+}
+
+/// Combines the tasks that have a weight.
+fn compare(tasks: &[(&Task, Rankings)], weight: impl Fn(&Task) -> Option<f64>) -> Option<Comparison> {
+    let scores = |ranker: usize| {
+        Scores::of(&tasks.iter().filter_map(|(task, all)| Some((all[ranker], weight(task)?))).collect::<Vec<_>>())
+    };
+    Some(Comparison { bundle: scores(0)?, roofline: scores(1)?, random: scores(2)? })
+}
+
+/// Ranks each task's programs with `bundle`, and compares the order with their timings.
 ///
 /// A task counts as often as the networks hold it. Programs with equal scores count as if shuffled. A failed
 /// program is slower than every other in a pair, and costs the task's slowest time when it is ranked first.
 pub fn evaluate(bundle: &Bundle, dataset: &Dataset, options: &EvalOptions) -> Result<Evaluation> {
     let no_data = || ModelError::NoData("evaluate");
-    let networks = match &options.network {
-        Some(name) => dataset.networks_called(name)?,
-        None => dataset.networks().iter().collect(),
-    };
+    let (networks, records) = (dataset.networks_among(&options.networks)?, dataset.records());
     let machine = choose_machine(dataset, options.machine.as_deref(), Some(bundle.machine()))?.ok_or_else(no_data)?;
-    let mut weights: HashMap<TaskKey, f64> = HashMap::new();
-    for &(key, weight) in networks.iter().flat_map(|network| &network.tasks) {
-        *weights.entry(key).or_default() += f64::from(weight.max(1));
-    }
+    let all_weights = weights(networks.iter().copied());
+    let weight = |task: &Task| all_weights.get(&task.key()).copied().or(options.networks.is_empty().then_some(1.0));
+    let origin = |program: &Program| records[program.records[0]].origin;
 
     let mut rng = Pcg64Mcg::seed_from_u64(options.seed);
-    let mut families: BTreeMap<String, Vec<(Ranking, f64)>> = BTreeMap::new();
-    let (mut roofline, mut random, mut scored) = (Vec::new(), Vec::new(), BTreeSet::new());
-    for task in dataset.tasks() {
-        let Some(weight) = weights.get(&task.key()).copied().or(options.network.is_none().then_some(1.0)) else {
-            continue;
-        };
-        // A task counts once, under the toolchain that measured it most.
-        let Some(mut records) = comparable(dataset, task, machine).into_iter().max_by_key(Vec::len) else { continue };
-        if records.len() > MAX_RECORDS {
-            records = records.partial_shuffle(&mut rng, MAX_RECORDS).0.to_vec();
+    let (mut scored, mut origins, mut predictions) = (Vec::new(), HashMap::<_, Vec<_>>::new(), Vec::new());
+    for (task, weight) in dataset.tasks().iter().filter_map(|task| Some((task, weight(task)?))) {
+        let mut programs = most_measured(dataset, task, machine);
+        programs.retain(|program| options.origin.is_none_or(|wanted| origin(program) == wanted));
+        if programs.len() > MAX_PROGRAMS {
+            programs = programs.partial_shuffle(&mut rng, MAX_PROGRAMS).0.to_vec();
         }
-        let Some(Examples { schedules, features, seconds, .. }) = Examples::new(task, &records, machine) else {
-            continue;
-        };
+        let Some(examples) = Examples::new(dataset, task, programs, machine) else { continue };
         let family = bundle.rule().family(task);
-        let schedules: Vec<_> = schedules.into_iter().cloned().collect();
-        let scores = bundle.score(task, &schedules, &features).ok_or_else(|| ModelError::Untrained(family.clone()))?;
-        let rank = |scores: &[f32]| Ranking::new(scores, &seconds).map(|ranking| (ranking, weight));
-        families.entry(family).or_default().extend(rank(&scores));
-        roofline.extend(rank(&features.iter().map(Features::efficiency).collect::<Vec<_>>()));
-        random.extend(rank(&vec![0.0; features.len()]));
-        scored.insert((task.key(), task.core_key()));
+        let scores = bundle.scores(task, &examples.features).ok_or_else(|| ModelError::Untrained(family.clone()))?;
+        scored.extend(rank(&examples, &scores, |_| true).map(|rankings| (task, rankings)));
+        for wanted in [Origin::Random, Origin::Search] {
+            let rankings = rank(&examples, &scores, |program| origin(program) == wanted);
+            origins.entry(wanted).or_default().extend(rankings.map(|rankings| (task, rankings)));
+        }
+        for (program, score) in examples.programs.iter().zip(scores) {
+            predictions.extend(program.records.iter().map(|&record| Prediction {
+                record,
+                program: program.records[0],
+                task: task.key(),
+                family: family.clone(),
+                weight,
+                origin: origin(program),
+                seconds: program.seconds,
+                score,
+            }));
+        }
     }
+    predictions.sort_by_key(|prediction| prediction.record);
 
-    let all: Vec<_> = families.values().flatten().copied().collect();
-    let Scores { top1, top5, pairwise, tasks, records } = Scores::of(&all).ok_or_else(no_data)?;
+    let names: BTreeSet<&String> = networks.iter().map(|network| &network.name).collect();
+    let of_network = |name: &String| {
+        let own = weights(networks.iter().copied().filter(|network| network.name == *name));
+        Some((name.clone(), compare(&scored, |task| own.get(&task.key()).copied())?))
+    };
+    let families: BTreeSet<String> = scored.iter().map(|(task, _)| bundle.rule().family(task)).collect();
+    let of_family = |family: String| {
+        let comparison = compare(&scored, |task| weight(task).filter(|_| bundle.rule().family(task) == family))?;
+        Some((family, comparison))
+    };
+    let of_origin = |(origin, tasks): (Origin, Vec<_>)| Some((origin.name().into(), compare(&tasks, weight)?));
+    let count = |seen: &BTreeSet<TaskKey>, key: fn(&Task) -> TaskKey| {
+        scored.iter().filter(|(task, _)| seen.contains(&key(task))).count()
+    };
     let training = bundle.training();
     Ok(Evaluation {
-        top1,
-        top5,
-        pairwise,
-        tasks,
-        records,
-        by_family: families.into_iter().filter_map(|(name, rankings)| Some((name, Scores::of(&rankings)?))).collect(),
-        roofline: Scores::of(&roofline).ok_or_else(no_data)?,
-        random: Scores::of(&random).ok_or_else(no_data)?,
+        all: compare(&scored, weight).ok_or_else(no_data)?,
+        by_network: names.into_iter().filter_map(of_network).collect(),
+        by_family: families.into_iter().filter_map(of_family).collect(),
+        by_origin: origins.into_iter().filter_map(of_origin).collect(),
         overlap: Overlap {
-            tasks: scored.iter().filter(|(key, _)| training.tasks.contains(key)).count(),
-            core_tasks: scored.iter().filter(|(_, core)| training.core_keys.contains(core)).count(),
+            tasks: count(&training.tasks, Task::key),
+            core_tasks: count(&training.core_keys, Task::core_key),
         },
+        machine: machine.clone(),
+        predictions,
     })
 }

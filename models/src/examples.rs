@@ -1,74 +1,138 @@
 //! A dataset's records as groups of featurized programs.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use foresee_dataset::{Dataset, Record, steady_seconds};
+use foresee_dataset::{Dataset, Program, Record, StoredNetwork, programs};
 use foresee_featurize::{Features, featurize_schedule};
-use foresee_program::{Machine, Schedule, Task};
+use foresee_program::{Machine, MachineKey, Task, TaskKey};
 use rayon::prelude::*;
 
 use crate::error::{ModelError, Result};
-use crate::{Group, Sample};
+use crate::gbdt::Packs;
+use crate::{Group, Sample, loss};
 
-/// The machine that `wanted` names by the start of its key or by part of its description. Without a name, the only
-/// machine that has records, or else `preferred`.
+/// The machines that have records, that with the most first.
+pub(crate) fn measured_machines(dataset: &Dataset) -> Vec<&Machine> {
+    let mut counts: HashMap<&MachineKey, usize> = HashMap::new();
+    dataset.records().iter().for_each(|record| *counts.entry(&record.machine).or_default() += 1);
+    let mut machines: Vec<_> = dataset.machines().iter().filter(|it| counts.contains_key(&it.key())).collect();
+    machines.sort_by_key(|machine| std::cmp::Reverse(counts[&machine.key()]));
+    machines
+}
+
+/// The machine that `wanted` names by the start of its key or by part of its description. Without a name, `preferred`
+/// if it has records, or else one that has over two thirds of them all.
 pub(crate) fn choose_machine<'a>(
     dataset: &'a Dataset,
     wanted: Option<&str>,
     preferred: Option<&Machine>,
 ) -> Result<Option<&'a Machine>> {
-    let used: HashSet<_> = dataset.records().iter().map(|record| &record.machine).collect();
-    let machines: Vec<&Machine> = dataset.machines().iter().filter(|machine| used.contains(&machine.key())).collect();
+    let machines = measured_machines(dataset);
     let describe = |machines: &[&Machine]| machines.iter().map(|it| format!("{} ({it})", it.key())).collect();
-    let matches = |machine: &&Machine| match wanted {
-        Some(wanted) => {
-            machine.key().0.starts_with(wanted) || machine.to_string().to_lowercase().contains(&wanted.to_lowercase())
-        }
-        None => preferred.is_none_or(|preferred| *machine == preferred || !machines.contains(&preferred)),
+    let Some(wanted) = wanted.filter(|_| !machines.is_empty()) else {
+        let has_most = |machine: &&Machine| {
+            let key = machine.key();
+            3 * dataset.records().iter().filter(|record| record.machine == key).count() > 2 * dataset.records().len()
+        };
+        let preferred = machines.iter().copied().find(|&machine| Some(machine) == preferred);
+        return match preferred.or(machines.first().copied().filter(has_most)) {
+            None if !machines.is_empty() => Err(ModelError::SeveralMachines(describe(&machines))),
+            chosen => Ok(chosen),
+        };
     };
-    match (&machines.iter().copied().filter(matches).collect::<Vec<_>>()[..], wanted) {
-        ([], Some(wanted)) if !machines.is_empty() => {
-            Err(ModelError::UnknownMachine { wanted: wanted.into(), known: describe(&machines) })
-        }
-        ([], _) => Ok(None),
-        ([machine], _) => Ok(Some(machine)),
-        (several, _) => Err(ModelError::SeveralMachines(describe(several))),
+    let matches = |machine: &&Machine| {
+        machine.key().0.starts_with(wanted) || machine.to_string().to_lowercase().contains(&wanted.to_lowercase())
+    };
+    match machines.iter().copied().filter(matches).collect::<Vec<_>>()[..] {
+        [] => Err(ModelError::UnknownMachine { wanted: wanted.into(), known: describe(&machines) }),
+        [machine] => Ok(Some(machine)),
+        ref several => Err(ModelError::SeveralMachines(describe(several))),
     }
 }
 
-/// A task's records on a machine, apart for each toolchain, since their timings do not compare.
-pub(crate) fn comparable<'a>(dataset: &'a Dataset, task: &Task, machine: &Machine) -> Vec<Vec<&'a Record>> {
-    let key = machine.key();
-    let mut by_toolchain: BTreeMap<_, Vec<&Record>> = BTreeMap::new();
-    for record in dataset.records_of(task.key()).filter(|record| record.machine == key) {
-        by_toolchain.entry(&record.toolchain).or_default().push(record);
+/// How often `networks` run each of their tasks.
+pub(crate) fn weights<'a>(networks: impl IntoIterator<Item = &'a StoredNetwork>) -> HashMap<TaskKey, f64> {
+    let mut weights = HashMap::new();
+    for &(key, weight) in networks.into_iter().flat_map(|network| &network.tasks) {
+        *weights.entry(key).or_default() += f64::from(weight.max(1));
     }
-    by_toolchain.into_values().collect()
+    weights
+}
+
+/// A task's programs on a machine, apart for each toolchain, since their timings do not compare. Their records are
+/// positions in the whole dataset.
+pub(crate) fn comparable(dataset: &Dataset, task: &Task, machine: &Machine) -> Vec<Vec<Program>> {
+    let (key, records) = (machine.key(), dataset.records());
+    let mut by_toolchain: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    for &position in dataset.positions_of(task.key()).iter().filter(|&&position| records[position].machine == key) {
+        by_toolchain.entry(&records[position].toolchain).or_default().push(position);
+    }
+    let merge = |positions: Vec<usize>| {
+        let mut programs = programs(&positions.iter().map(|&position| &records[position]).collect::<Vec<&Record>>());
+        programs.iter_mut().flat_map(|program| &mut program.records).for_each(|own| *own = positions[*own]);
+        programs
+    };
+    by_toolchain.into_values().map(merge).collect()
+}
+
+/// The same under the toolchain that measured the task most, so that it counts once in a score.
+pub(crate) fn most_measured(dataset: &Dataset, task: &Task, machine: &Machine) -> Vec<Program> {
+    comparable(dataset, task, machine).into_iter().max_by_key(Vec::len).unwrap_or_default()
 }
 
 /// A [`Group`] that owns its features.
+#[derive(Clone)]
 pub(crate) struct Examples<'a> {
     pub task: &'a Task,
-    pub schedules: Vec<&'a Schedule>,
+    pub programs: Vec<Program>,
     pub features: Vec<Features>,
-    pub seconds: Vec<Option<f64>>,
+    pub labels: Vec<f32>,
 }
 
 impl<'a> Examples<'a> {
     /// Leaves out the schedules that do not lower, which a model is never asked about. Gives nothing unless two of
     /// the others differ in their result.
-    pub fn new(task: &'a Task, records: &[&'a Record], machine: &Machine) -> Option<Self> {
-        let example = |(record, seconds): (&&'a Record, Option<f64>)| {
-            let seconds = seconds.filter(|&seconds| seconds > 0.0);
-            Some((&record.schedule, (featurize_schedule(task, &record.schedule, machine).ok()?, seconds)))
+    pub fn new(dataset: &Dataset, task: &'a Task, programs: Vec<Program>, machine: &Machine) -> Option<Self> {
+        let example = |program: Program| {
+            let features = featurize_schedule(task, &dataset.records()[program.records[0]].schedule, machine).ok()?;
+            Some((program, features))
         };
-        let (schedules, (features, seconds)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            records.par_iter().zip(steady_seconds(records)).filter_map(example).unzip();
-        seconds.windows(2).any(|pair| pair[0] != pair[1]).then_some(Self { task, schedules, features, seconds })
+        let (programs, features) = programs.into_par_iter().filter_map(example).unzip();
+        Self::of(task, programs, features)
+    }
+
+    fn of(task: &'a Task, programs: Vec<Program>, features: Vec<Features>) -> Option<Self> {
+        let seconds: Vec<_> = programs.iter().map(|program| program.seconds).collect();
+        let labels = loss::labels(&seconds).filter(|_| seconds.windows(2).any(|pair| pair[0] != pair[1]))?;
+        Some(Self { task, programs, features, labels })
+    }
+
+    /// The programs at `positions`, labelled as if there were no others.
+    pub fn part(&self, positions: impl IntoIterator<Item = usize>) -> Option<Self> {
+        let example = |n: usize| (self.programs[n].clone(), self.features[n].clone());
+        let (programs, features) = positions.into_iter().map(example).unzip();
+        Self::of(self.task, programs, features)
+    }
+
+    pub fn len(&self) -> usize {
+        self.programs.len()
+    }
+
+    pub fn seconds(&self) -> Vec<Option<f64>> {
+        self.programs.iter().map(|program| program.seconds).collect()
+    }
+
+    pub fn all_features(&self) -> Vec<&Features> {
+        self.features.iter().collect()
+    }
+
+    /// What trees learn from, on top of `scores`.
+    pub fn packs(&self, scores: Vec<f32>) -> Packs<'_> {
+        Packs { programs: self.features.iter().map(Features::values).collect(), scores, labels: &self.labels }
     }
 
     pub fn group(&self) -> Group<'_> {
-        let samples = self.features.iter().zip(&self.seconds).map(|(features, &seconds)| Sample { features, seconds });
-        Group { task: self.task, samples: samples.collect() }
+        let sample = |(features, program): (_, &Program)| Sample { features, seconds: program.seconds };
+        Group { task: self.task, samples: self.features.iter().zip(&self.programs).map(sample).collect() }
     }
 }

@@ -1,11 +1,13 @@
 //! Cost models: training them, scoring them, and keeping them as bundles.
 //!
 //! - A [`CostModel`] ranks a task's programs and learns from [`Group`]s of measurements.
-//! - A [`Bundle`] is one: a model for each family, on top of a model for all. `store` saves and loads it.
+//! - A [`Bundle`] is one: a model for each family, on top of a model for all. `format` and `store` keep it.
 //! - [`train`] makes a bundle from a dataset, and [`evaluate`] gives its [`Scores`] on one.
+//! - [`study`] measures what families are worth.
 //!
-//! Underneath, `gbdt` is the histogram trainer, `objective` says what its trees predict, `online` fits them between
-//! the rounds of a search, and `metrics` defines the scores. `docs/models.md` describes the method and the format.
+//! Underneath, `gbdt` and `neural` are the two kinds of [`Model`], and `loss` says what both learn. `online` fits trees
+//! between the rounds of a search, and `metrics` defines the scores. `docs/models.md` describes the method and the
+//! format.
 //!
 //! ```
 //! use foresee_featurize::{Features, featurize_all};
@@ -39,16 +41,21 @@ mod cost_model;
 mod error;
 mod evaluate;
 mod examples;
+mod format;
 mod gbdt;
+mod kind;
+mod loss;
 mod metrics;
-mod objective;
+mod neural;
 mod online;
 mod store;
-mod train;
+pub mod study;
+mod training;
 
 pub use bundle::{Bundle, TrainingData};
 pub use cost_model::{CostModel, Group, Sample};
 pub use error::ModelError;
-pub use evaluate::{EvalOptions, Evaluation, Overlap, evaluate};
+pub use evaluate::{Comparison, EvalOptions, Evaluation, Overlap, evaluate};
+pub use kind::{Loss, Model};
 pub use metrics::Scores;
-pub use train::{TrainOptions, train};
+pub use training::{TrainOptions, TrainProgress, train};

@@ -13,7 +13,7 @@ pub struct Scores {
     pub pairwise: f64,
     /// The tasks that were scored.
     pub tasks: usize,
-    /// Their records, failed ones included.
+    /// Their programs, failed ones included. Repeated records of a program count once.
     pub records: usize,
 }
 

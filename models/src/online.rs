@@ -2,20 +2,24 @@
 
 use foresee_featurize::Features;
 
-use crate::gbdt::{BoostParams, Gbdt};
-use crate::{Group, Sample, objective};
+use crate::gbdt::{BoostParams, Gbdt, Packs};
+use crate::loss::labels;
+use crate::{Group, Sample};
 
 /// The most samples that one fit sees.
-const MAX_SAMPLES: usize = 540;
+pub(crate) const MAX_SAMPLES: usize = 540;
 
-/// The groups that have something to teach, cut down to [`MAX_SAMPLES`] between them.
-pub(crate) fn select<'a>(groups: &[Group<'a>]) -> Vec<Group<'a>> {
-    let teaches =
-        |group: &&Group| group.samples.len() > 1 && group.samples.iter().any(|it| objective::seconds(it).is_some());
+/// The sample's time, unless it failed or is no time at all.
+fn seconds(sample: &Sample) -> Option<f64> {
+    sample.seconds.filter(|seconds| seconds.is_finite() && *seconds > 0.0)
+}
+
+/// The groups that have something to teach, cut down to `room` samples between them.
+pub(crate) fn select<'a>(groups: &[Group<'a>], mut room: usize) -> Vec<Group<'a>> {
+    let teaches = |group: &&Group| group.samples.len() > 1 && group.samples.iter().any(|it| seconds(it).is_some());
     let mut groups: Vec<&Group> = groups.iter().filter(teaches).collect();
     // Small groups go first, and leave what they do not need to the large ones.
     groups.sort_by_key(|group| group.samples.len());
-    let mut room = MAX_SAMPLES;
     let cut = |(position, group): (usize, &&Group<'a>)| {
         let samples = keep(&group.samples, (room / (groups.len() - position)).max(2));
         room = room.saturating_sub(samples.len());
@@ -31,7 +35,7 @@ fn keep<'a>(samples: &[Sample<'a>], count: usize) -> Vec<Sample<'a>> {
         return samples.to_vec();
     }
     let (best, spread) = ((count * 2).div_ceil(5), count / 5);
-    let time = |index: &usize| objective::seconds(&samples[*index]).unwrap_or(f64::INFINITY);
+    let time = |index: &usize| seconds(&samples[*index]).unwrap_or(f64::INFINITY);
     let mut order: Vec<usize> = (0..samples.len()).collect();
     order.sort_by(|a, b| time(a).total_cmp(&time(b)));
     order[best..].sort_unstable_by(|a, b| b.cmp(a));
@@ -42,11 +46,12 @@ fn keep<'a>(samples: &[Sample<'a>], count: usize) -> Vec<Sample<'a>> {
 
 /// Trees for what `frozen` gets wrong. They are fitted from nothing each time, because a new best time changes
 /// every label of its task.
-pub(crate) fn fit(frozen: &[&Gbdt], groups: &[Group]) -> Gbdt {
+pub(crate) fn fit(frozen: impl Fn(&[&Features]) -> Vec<f32>, pretrained: bool, groups: &[Group]) -> Gbdt {
     let params = BoostParams {
         rounds: 32,
         depth: 5,
-        learning_rate: 0.18,
+        // What a pretrained model gets wrong is in large part noise, which smaller steps follow less.
+        learning_rate: if pretrained { 0.09 } else { 0.18 },
         l2: 3.0,
         min_leaf_weight: 1.0,
         program_share: 0.9,
@@ -54,10 +59,18 @@ pub(crate) fn fit(frozen: &[&Gbdt], groups: &[Group]) -> Gbdt {
         bins: 24,
         ..BoostParams::default()
     };
-    let packs: Vec<_> = groups.iter().map(|group| objective::residuals(frozen, group)).collect();
-    let mut trees = Gbdt::new(Features::WIDTH);
-    trees.boost(&packs, &params);
-    trees
+    let times = |group: &Group| group.samples.iter().map(|sample| sample.seconds).collect::<Vec<_>>();
+    let labelled: Vec<_> = groups.iter().filter_map(|group| Some((group, labels(&times(group))?))).collect();
+    let programs: Vec<&Features> = labelled.iter().flat_map(|it| &it.0.samples).map(|it| it.features).collect();
+    let mut scores = frozen(&programs).into_iter();
+    let packs: Vec<Packs> = (labelled.iter())
+        .map(|(group, labels)| Packs {
+            programs: group.samples.iter().map(|sample| sample.features.values()).collect(),
+            scores: scores.by_ref().take(labels.len()).collect(),
+            labels,
+        })
+        .collect();
+    Gbdt::boost(Features::WIDTH, &packs, &params, &mut |_| true)
 }
 
 #[cfg(test)]
@@ -78,7 +91,7 @@ mod tests {
         let sample = |age: u32| Sample { features: &features, seconds: Some(f64::from(age + 1)) };
         let group = |count| Group { task: &task, samples: (0..count).map(sample).collect() };
 
-        let kept = select(&[group(5000), group(40), group(1)]);
+        let kept = select(&[group(5000), group(40), group(1)], MAX_SAMPLES);
         assert_eq!(kept.iter().map(|group| group.samples.len()).collect::<Vec<_>>(), [40, MAX_SAMPLES - 40]);
         let within =
             |low, high| kept[1].samples.iter().filter(|it| (low..=high).contains(&it.seconds.unwrap())).count();

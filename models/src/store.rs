@@ -1,98 +1,36 @@
-//! A bundle as a folder: a manifest, and a file of trees for each layer.
+//! A bundle as a folder.
 //!
-//! Files of trees are named after their content. A save therefore never touches a file that the old manifest
+//! Files of models are named after their content. A save therefore never touches a file that the old manifest
 //! needs, and replacing the manifest switches from the old bundle to the new in one step.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
-use foresee_featurize::{Features, Schema};
-use foresee_graph::FamilyRule;
-use foresee_program::{Machine, TaskKey};
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
-
-use crate::bundle::Family;
+use crate::Bundle;
 use crate::error::{ModelError, Result};
-use crate::gbdt::Gbdt;
-use crate::{Bundle, Scores, TrainingData};
+use crate::format::{self, MANIFEST, is_model_file};
 
-const MANIFEST: &str = "manifest.json";
 const PENDING: &str = ".pending";
-const FORMAT: &str = "foresee-bundle";
-const VERSION: u64 = 1;
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Kind {
-    Gbdt,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Output {
-    /// Scores that order the programs of one task, and are not times.
-    Ranks,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Manifest {
-    format: String,
-    version: u64,
-    model: Kind,
-    output: Output,
-    family_rule: FamilyRule,
-    machine: Machine,
-    validation: Option<Scores>,
-    fallback: Option<TreeFile>,
-    families: BTreeMap<String, FamilyFiles>,
-    training: TrainingData,
-    features: Schema,
-}
-
-#[derive(Serialize, Deserialize)]
-struct FamilyFiles {
-    pretrained: Option<TreeFile>,
-    online: Option<TreeFile>,
-    online_tasks: BTreeSet<TaskKey>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct TreeFile {
-    /// The name, which holds the checksum.
-    file: String,
-    bytes: usize,
-}
-
-fn name_of(content: &[u8]) -> String {
-    format!("trees-{:016x}.json", xxh3_64(content))
-}
-
-fn is_tree_file(name: &str) -> bool {
-    let checksum = name.strip_prefix("trees-").and_then(|rest| rest.strip_suffix(".json"));
-    checksum.is_some_and(|checksum| checksum.len() == 16 && checksum.bytes().all(|byte| byte.is_ascii_hexdigit()))
+fn read(root: &Path, name: &str) -> io::Result<Vec<u8>> {
+    fs::read(root.join(name))
 }
 
 impl Bundle {
     /// Reads the bundle in the folder `path`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let root = path.as_ref();
-        let manifest = read_manifest(root)?;
-        let mut families = BTreeMap::new();
-        for (name, FamilyFiles { pretrained, online, online_tasks }) in manifest.families {
-            let (pretrained, online) = (read_trees(root, pretrained)?, read_trees(root, online)?);
-            families.insert(name, Family { pretrained, online, online_tasks });
+        if !root.exists() {
+            return Err(ModelError::NotABundle { path: root.into(), reason: "there is no such folder" });
         }
-        Ok(Self {
-            rule: manifest.family_rule,
-            machine: manifest.machine,
-            training: manifest.training,
-            validation: manifest.validation,
-            fallback: read_trees(root, manifest.fallback)?,
-            families,
-        })
+        Self::from_files(root, &|name| read(root, name))
+    }
+
+    /// Fails if [`save`](Self::save) would refuse what is at `path`, which is worth knowing before a long training.
+    pub fn check_folder(path: impl AsRef<Path>) -> Result<()> {
+        if path.as_ref().exists() { own_model_files(path.as_ref()).map(drop) } else { Ok(()) }
     }
 
     /// Writes the bundle, online trees included, to the folder `path`. An older bundle there is replaced in one step,
@@ -112,41 +50,15 @@ impl Bundle {
     }
 
     fn replace(&self, root: &Path, folder: &File) -> Result<()> {
-        let mut stale = own_tree_files(root)?;
-        let mut write_trees = |trees: &Gbdt| -> Result<Option<TreeFile>> {
-            if trees.is_empty() {
-                return Ok(None);
-            }
-            let content = trees.to_xgboost_json().map_err(|error| ModelError::io("write", root)(error.into()))?;
-            let file = name_of(&content);
-            put(root, &file, &content)?;
-            stale.remove(&file);
-            Ok(Some(TreeFile { file, bytes: content.len() }))
-        };
-        let mut families = BTreeMap::new();
-        for (name, family) in &self.families {
-            let (pretrained, online) = (write_trees(&family.pretrained)?, write_trees(&family.online)?);
-            families
-                .insert(name.clone(), FamilyFiles { pretrained, online, online_tasks: family.online_tasks.clone() });
+        let mut stale = own_model_files(root)?;
+        let (manifest, files) = self.to_files().map_err(ModelError::io("write", root))?;
+        for (name, content) in files {
+            put(root, &name, &content)?;
+            stale.remove(&name);
         }
-        let manifest = Manifest {
-            format: FORMAT.into(),
-            version: VERSION,
-            model: Kind::Gbdt,
-            output: Output::Ranks,
-            family_rule: self.rule,
-            machine: self.machine.clone(),
-            validation: self.validation,
-            fallback: write_trees(&self.fallback)?,
-            families,
-            training: self.training.clone(),
-            features: Schema::current(),
-        };
-        let content =
-            serde_json::to_vec_pretty(&manifest).map_err(|error| ModelError::io("write", root)(error.into()))?;
         // The new names must be on the disk before the manifest, and the manifest before the old files go.
         folder.sync_all().map_err(ModelError::io("sync", root))?;
-        put(root, MANIFEST, &content)?;
+        put(root, MANIFEST, &manifest)?;
         folder.sync_all().map_err(ModelError::io("sync", root))?;
         let remove =
             |name: &String| fs::remove_file(root.join(name)).map_err(ModelError::io("remove", &root.join(name)));
@@ -154,20 +66,20 @@ impl Bundle {
     }
 }
 
-/// The files of trees in a folder that holds nothing but a bundle, whole or damaged.
-fn own_tree_files(root: &Path) -> Result<BTreeSet<String>> {
+/// The files of models in a folder that holds nothing but a bundle, whole or damaged.
+fn own_model_files(root: &Path) -> Result<BTreeSet<String>> {
     let list = || fs::read_dir(root)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect();
     let names: io::Result<BTreeSet<String>> = list();
-    let (trees, others): (BTreeSet<_>, BTreeSet<_>) =
-        names.map_err(ModelError::io("list", root))?.into_iter().partition(|name| is_tree_file(name));
-    let manifest_is_ours = || match read_manifest(root) {
+    let (models, others): (BTreeSet<_>, BTreeSet<_>) =
+        names.map_err(ModelError::io("list", root))?.into_iter().partition(|name| is_model_file(name));
+    let manifest_is_ours = || match format::read_manifest(root, &|name| read(root, name)) {
         Err(ModelError::NotABundle { .. }) => false,
-        Err(ModelError::Corrupt { .. } | ModelError::Io { .. }) => !trees.is_empty(),
+        Err(ModelError::Corrupt { .. } | ModelError::Io { .. }) => !models.is_empty(),
         _ => true,
     };
     match others.into_iter().find(|name| name != PENDING && !(name == MANIFEST && manifest_is_ours())) {
         Some(name) => Err(ModelError::Foreign { path: root.into(), name }),
-        None => Ok(trees),
+        None => Ok(models),
     }
 }
 
@@ -183,52 +95,4 @@ fn put(root: &Path, name: &str, content: &[u8]) -> Result<()> {
         let _ = fs::remove_file(&pending);
         ModelError::io("write", &path)(error)
     })
-}
-
-fn read_manifest(root: &Path) -> Result<Manifest> {
-    let path = root.join(MANIFEST);
-    let not_a_bundle = |reason| ModelError::NotABundle { path: root.into(), reason };
-    let content = fs::read(&path).map_err(|error| match error.kind() {
-        ErrorKind::NotFound if !root.exists() => not_a_bundle("there is no such folder"),
-        ErrorKind::NotFound | ErrorKind::NotADirectory => not_a_bundle("it has no manifest.json"),
-        _ => ModelError::io("read", &path)(error),
-    })?;
-    let malformed = |error: serde_json::Error| match error.is_eof() {
-        true => ModelError::corrupt(&path, format!("it is truncated ({error})")),
-        false => ModelError::corrupt(&path, error),
-    };
-    // The version is judged first, since a newer format may differ in any other way.
-    let value: serde_json::Value = serde_json::from_slice(&content).map_err(malformed)?;
-    if value["format"] != FORMAT {
-        return Err(not_a_bundle("its manifest.json describes something else"));
-    }
-    if let Some(found) = value["version"].as_u64().filter(|&found| found > VERSION) {
-        return Err(ModelError::NewerFormat { path, found, supported: VERSION });
-    }
-    let manifest: Manifest = serde_json::from_value(value).map_err(malformed)?;
-    let current = Schema::current();
-    if manifest.features != current {
-        return Err(ModelError::FeatureMismatch {
-            path,
-            found: manifest.features.to_string(),
-            expected: current.to_string(),
-        });
-    }
-    Ok(manifest)
-}
-
-fn read_trees(root: &Path, file: Option<TreeFile>) -> Result<Gbdt> {
-    let Some(TreeFile { file, bytes }) = file else { return Ok(Gbdt::new(Features::WIDTH)) };
-    if !is_tree_file(&file) {
-        return Err(ModelError::corrupt(&root.join(MANIFEST), format!("`{file}` is not the name of a file of trees")));
-    }
-    let path = root.join(&file);
-    let content = fs::read(&path).map_err(ModelError::io("read", &path))?;
-    if content.len() < bytes {
-        return Err(ModelError::Truncated { path, found: content.len(), expected: bytes });
-    }
-    if name_of(&content) != file {
-        return Err(ModelError::corrupt(&path, "its checksum is not the one in its name"));
-    }
-    Gbdt::from_xgboost_json(&content, Features::WIDTH).map_err(|cause| ModelError::corrupt(&path, cause))
 }

@@ -3,6 +3,7 @@
 mod bad_files;
 mod embedding;
 mod faults;
+mod learning;
 #[path = "../../graph/tests/common/mod.rs"]
 mod onnx;
 mod pipeline;

@@ -33,10 +33,9 @@ fn measure_pretrain_and_warm_start() {
         place.read("bundle/manifest.json"),
         "the saved bundle is fine-tuned"
     );
-    assert_mentions(
-        place.refusal("tune conv.onnx --cost-model bundle --families single -o out"),
-        &["core-op", "single"],
-    );
+    let regrouped = place.command("tune conv.onnx --cost-model bundle --families single --trials 26 -o out").output();
+    assert_mentions(String::from_utf8_lossy(&regrouped.unwrap().stderr), &["note:", "core-op", "single"]);
+    assert_eq!(Vec::from_iter(Bundle::load(place.path("out/model")).unwrap().families()), ["all"]);
     assert_eq!(std::fs::read_dir(place.path("tmp")).unwrap().count(), 0);
 }
 

@@ -1,4 +1,4 @@
-//! Boosting under the pack-sum objective.
+//! Boosting with pack-sums: a program's score is the sum over its rows, and each row gets the program's slope.
 
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
@@ -8,21 +8,23 @@ use rayon::prelude::*;
 use super::Gbdt;
 use super::bins::{Column, bin};
 use super::grow::{Row, grow};
+use crate::loss::{Criterion, Slope};
 
-/// One program to learn from.
-#[derive(Clone, Copy, Debug)]
-pub struct Pack<'a> {
-    /// Its feature rows, laid end to end.
-    pub rows: &'a [f32],
-    /// What the scores of its rows should add up to. It may be negative, as a residual often is.
-    pub target: f32,
-    /// Its share of the loss. A program whose weight is not positive is ignored.
-    pub weight: f32,
+/// The programs of one group.
+#[derive(Clone, Debug)]
+pub(crate) struct Packs<'a> {
+    /// Each program's feature rows, laid end to end.
+    pub programs: Vec<&'a [f32]>,
+    /// What the layers underneath score them.
+    pub scores: Vec<f32>,
+    pub labels: &'a [f32],
 }
 
 /// How trees are grown. The defaults suit a few thousand noisy records, and predictions for tasks never seen.
 #[derive(Clone, Debug)]
-pub struct BoostParams {
+pub(crate) struct BoostParams {
+    /// What the trees minimize.
+    pub criterion: Criterion,
     /// Trees to add.
     pub rounds: usize,
     /// The most splits on the way to a leaf.
@@ -48,6 +50,7 @@ pub struct BoostParams {
 impl Default for BoostParams {
     fn default() -> Self {
         Self {
+            criterion: Criterion::Regression,
             rounds: 300,
             depth: 6,
             learning_rate: 0.05,
@@ -63,83 +66,74 @@ impl Default for BoostParams {
 }
 
 impl Gbdt {
-    /// Adds trees that fit what the present ones leave unexplained.
-    ///
-    /// The loss is the weighted squared difference between the sum over a program's rows and its target, up to a
-    /// free constant for each group. Scores are compared only within a group, and without the constant the trees
-    /// would spend their splits on recognizing tasks.
-    pub fn boost(&mut self, groups: &[Vec<Pack>], params: &BoostParams) {
-        let width = self.width;
-        let usable = |pack: &&Pack| pack.weight > 0.0 && (pack.weight * pack.target).is_finite();
-        let sizes: Vec<usize> = groups.iter().map(|group| group.iter().filter(usable).count()).collect();
-        let packs: Vec<&Pack> = groups.iter().flatten().filter(usable).collect();
-        let programs: Vec<&[f32]> = packs.iter().map(|pack| pack.rows).collect();
-        let weights: Vec<f32> = packs.iter().map(|pack| pack.weight).collect();
+    /// Trees that correct the scores of `groups`. `watch` sees the model after each round, and ends it with `false`.
+    pub(crate) fn boost(
+        width: usize,
+        groups: &[Packs],
+        params: &BoostParams,
+        watch: &mut dyn FnMut(&Gbdt) -> bool,
+    ) -> Gbdt {
+        let programs: Vec<&[f32]> = groups.iter().flat_map(|group| &group.programs).copied().collect();
         let rows: Vec<&[f32]> = programs.iter().flat_map(|rows| rows.chunks_exact(width)).collect();
+        let mut scores: Vec<Vec<f32>> = groups.iter().map(|group| group.scores.clone()).collect();
+        let mut slopes: Vec<Vec<Slope>> = scores.iter().map(|it| vec![Slope::default(); it.len()]).collect();
 
-        let mut errors: Vec<f32> = packs.iter().map(|pack| -pack.target).collect();
-        self.add_to(&programs, &mut errors);
-        center(&mut errors, &weights, &sizes);
-
-        let columns = bin(&rows, width, params.bins);
-        let mut columns: Vec<&Column> = columns.iter().collect();
+        let all_columns = bin(&rows, width, params.bins);
+        let mut columns: Vec<&Column> = all_columns.iter().collect();
         // Among a handful of columns, a sample would too often miss the one that matters.
         let sampled = ((columns.len() as f64 * params.column_share) as usize).max(8).min(columns.len());
-        let mut rng = Pcg64Mcg::seed_from_u64(params.seed.wrapping_add(self.len() as u64));
+        let mut rng = Pcg64Mcg::seed_from_u64(params.seed);
         let (mut chosen, mut leaves, mut moves) = (Vec::new(), vec![0.0; rows.len()], Vec::new());
+        let mut model = Gbdt::new(width);
         for _ in 0..params.rounds {
+            (groups, &scores, &mut slopes)
+                .into_par_iter()
+                .with_min_len(8)
+                .for_each(|(group, scores, slopes)| params.criterion.slopes(scores, group.labels, slopes));
             chosen.clear();
             let mut first = 0;
-            for ((program, error), &weight) in programs.iter().zip(&errors).zip(&weights) {
+            for (program, &Slope { gradient, hessian }) in programs.iter().zip(slopes.iter().flatten()) {
                 let end = first + (program.len() / width) as u32;
                 if rng.random::<f64>() < params.program_share {
-                    chosen.extend((first..end).map(|index| Row { index, gradient: weight * error, hessian: weight }));
+                    chosen.extend((first..end).map(|index| Row { index, gradient, hessian }));
                 }
                 first = end;
             }
             let mut tree = grow(columns.partial_shuffle(&mut rng, sampled).0, &mut chosen, params);
-            if tree.nodes().len() == 1 {
-                continue;
+            if tree.nodes().len() > 1 {
+                tree.leaves_of_binned(&all_columns, &mut leaves);
+                let mut leaves = leaves.iter();
+                moves.clear();
+                moves.extend(programs.iter().map(|rows| leaves.by_ref().take(rows.len() / width).sum::<f32>()));
+                let step = params.learning_rate * best_step(&slopes, &moves);
+                if step > 0.0 {
+                    scores.iter_mut().flatten().zip(&moves).for_each(|(score, moved)| *score += step * moved);
+                    tree.scale(step);
+                    model.trees.push(tree);
+                }
             }
-
-            leaves.fill(0.0);
-            rows.par_chunks(4096).zip(leaves.par_chunks_mut(4096)).for_each(|(rows, sums)| tree.add_to(rows, sums));
-            let mut leaves = leaves.iter();
-            moves.clear();
-            moves.extend(programs.iter().map(|rows| leaves.by_ref().take(rows.len() / width).sum::<f32>()));
-            center(&mut moves, &weights, &sizes);
-
-            let step = params.learning_rate * best_step(&errors, &moves, &weights);
-            if step > 0.0 {
-                errors.iter_mut().zip(&moves).for_each(|(error, moved)| *error += step * moved);
-                tree.scale(step);
-                self.trees.push(tree);
+            if !watch(&model) {
+                break;
             }
         }
+        model
     }
 }
 
-/// Subtracts from each value the weighted mean of its group.
-fn center(values: &mut [f32], weights: &[f32], sizes: &[usize]) {
-    let mut start = 0;
-    for size in sizes {
-        let (values, weights) = (&mut values[start..start + size], &weights[start..start + size]);
-        let sum: f64 = values.iter().zip(weights).map(|(value, weight)| f64::from(value * weight)).sum();
-        let mean = (sum / weights.iter().copied().map(f64::from).sum::<f64>()) as f32;
-        values.iter_mut().for_each(|value| *value -= mean);
-        start += size;
-    }
-}
-
-/// The multiple of `moves` that leaves the least error, up to 1.
+/// The multiple of `moves` that leaves the least loss, up to 1. Moving a whole group alike changes nothing.
 ///
 /// Each row is fitted to its program's whole error, so a program of n rows may move n times too far. Left
 /// uncorrected, that diverges once n times the learning rate passes 2.
-fn best_step(errors: &[f32], moves: &[f32], weights: &[f32]) -> f32 {
-    let (mut slope, mut curvature) = (0.0, 0.0);
-    for ((error, moved), weight) in errors.iter().zip(moves).zip(weights) {
-        slope += f64::from(weight * error * moved);
-        curvature += f64::from(weight * moved * moved);
+fn best_step(groups: &[Vec<Slope>], moves: &[f32]) -> f32 {
+    let (mut slope, mut curvature, mut moves) = (0.0, 0.0, moves.iter());
+    for group in groups {
+        let (mut weight, mut sum, mut squares) = (0.0, 0.0, 0.0);
+        for (own, &moved) in group.iter().zip(&mut moves) {
+            let (hessian, moved) = (f64::from(own.hessian), f64::from(moved));
+            slope += f64::from(own.gradient) * moved;
+            (weight, sum, squares) = (weight + hessian, sum + hessian * moved, squares + hessian * moved * moved);
+        }
+        curvature += if weight > 0.0 { squares - sum * sum / weight } else { 0.0 };
     }
-    if curvature > 0.0 { (-slope / curvature).clamp(0.0, 1.0) as f32 } else { 0.0 }
+    if curvature > 1e-12 { (-slope / curvature).clamp(0.0, 1.0) as f32 } else { 0.0 }
 }

@@ -6,7 +6,7 @@ mod grow;
 mod tree;
 mod xgboost;
 
-pub use boost::{BoostParams, Pack};
+pub(crate) use boost::{BoostParams, Packs};
 use rayon::prelude::*;
 use tree::Tree;
 
@@ -38,13 +38,18 @@ impl Gbdt {
 
     /// Adds the score of each program, given as its rows laid end to end, to its entry of `scores`.
     pub(crate) fn add_to(&self, programs: &[&[f32]], scores: &mut [f32]) {
-        if self.is_empty() {
+        self.add_from(0, programs, scores);
+    }
+
+    /// The same, without the trees before the `first`.
+    pub(crate) fn add_from(&self, first: usize, programs: &[&[f32]], scores: &mut [f32]) {
+        if first >= self.len() {
             return;
         }
         programs.par_chunks(BLOCK).zip(scores.par_chunks_mut(BLOCK)).for_each(|(programs, scores)| {
             let rows: Vec<&[f32]> = programs.iter().flat_map(|rows| rows.chunks_exact(self.width)).collect();
             let mut sums = vec![0.0; rows.len()];
-            for tree in &self.trees {
+            for tree in &self.trees[first..] {
                 tree.add_to(&rows, &mut sums);
             }
             let mut sums = sums.iter();
@@ -52,6 +57,16 @@ impl Gbdt {
                 *score += sums.by_ref().take(program.len() / self.width).sum::<f32>();
             }
         });
+    }
+
+    /// Multiplies every score by `factor`.
+    pub(crate) fn scale(&mut self, factor: f32) {
+        self.trees.iter_mut().for_each(|tree| tree.scale(factor));
+    }
+
+    /// Keeps the first `count` trees.
+    pub(crate) fn truncate(&mut self, count: usize) {
+        self.trees.truncate(count);
     }
 
     /// Makes this model the sum of both.

@@ -3,6 +3,7 @@ use rand_pcg::Pcg64Mcg;
 use serde_json::Value;
 
 use super::*;
+use crate::loss::Criterion;
 
 const WIDTH: usize = 24;
 
@@ -18,12 +19,19 @@ impl Problem {
         let programs: Vec<Vec<f32>> =
             (0..count).map(|n| (0..WIDTH * (1 + n % 3)).map(|_| rng.random()).collect()).collect();
         let cost = |row: &[f32]| row[3] - if row[7] > 0.5 && row[20] > 0.3 { 1.0 } else { 0.0 };
-        let targets = programs.iter().map(|rows| rows.chunks(WIDTH).map(cost).sum()).collect();
+        let targets = programs.iter().map(|rows| rows.chunks(WIDTH).map(cost).sum::<f32>() / 4.0 - 0.75).collect();
         Self { programs, targets }
     }
 
-    fn packs(&self) -> Vec<Pack<'_>> {
-        self.programs.iter().zip(&self.targets).map(|(rows, &target)| Pack { rows, target, weight: 1.0 }).collect()
+    fn packs(&self, under: &Gbdt) -> Vec<Packs<'_>> {
+        let groups = self.programs.chunks(50).zip(self.targets.chunks(50));
+        let packs = |(programs, labels): (_, _)| {
+            let programs: Vec<&[f32]> = <[Vec<f32>]>::iter(programs).map(Vec::as_slice).collect();
+            let mut scores = vec![0.0; programs.len()];
+            under.add_to(&programs, &mut scores);
+            Packs { programs, scores, labels }
+        };
+        groups.map(packs).collect()
     }
 
     fn scores(&self, model: &Gbdt) -> Vec<f32> {
@@ -43,9 +51,7 @@ impl Problem {
     }
 
     fn fit(&self, params: &BoostParams) -> Gbdt {
-        let mut model = Gbdt::new(WIDTH);
-        model.boost(&[self.packs()], params);
-        model
+        Gbdt::boost(WIDTH, &self.packs(&Gbdt::new(WIDTH)), params, &mut |_| true)
     }
 }
 
@@ -55,8 +61,11 @@ fn quick(rounds: usize) -> BoostParams {
 
 #[test]
 fn learns_row_costs_from_program_totals() {
-    let left = Problem::new(2, 500).unexplained(&Problem::new(1, 1500).fit(&quick(80)));
-    assert!(left < 0.06, "{left}");
+    for criterion in [Criterion::Regression, Criterion::Ranking] {
+        let model = Problem::new(1, 1500).fit(&BoostParams { criterion, ..quick(80) });
+        let left = Problem::new(2, 500).unexplained(&model);
+        assert!(left < 0.08, "{criterion:?}: {left}");
+    }
 }
 
 #[test]
@@ -64,8 +73,8 @@ fn training_continues_from_the_present_trees() {
     let problem = Problem::new(1, 600);
     let first = problem.fit(&quick(8));
     let mut second = first.clone();
-    second.boost(&[problem.packs()], &quick(20));
-    assert_eq!(second.trees[..8], first.trees[..]);
+    second.absorb(Gbdt::boost(WIDTH, &problem.packs(&first), &quick(90), &mut |model| model.len() < 20));
+    assert_eq!((first.len(), second.len()), (8, 28));
     assert!(problem.unexplained(&second) < problem.unexplained(&first) / 2.0);
 }
 
@@ -84,18 +93,17 @@ fn the_seed_decides_the_model_and_the_thread_count_does_not() {
 fn programs_of_many_like_rows_do_not_diverge() {
     let mut problem = Problem::new(1, 200);
     problem.programs.iter_mut().for_each(|rows| *rows = rows[..WIDTH].repeat(40));
-    problem.targets = problem.programs.iter().map(|rows| rows[3]).collect();
+    problem.targets = problem.programs.iter().map(|rows| -rows[3]).collect();
     assert!(problem.unexplained(&problem.fit(&quick(30))) < 0.05);
 }
 
 #[test]
 fn a_difference_between_groups_is_not_learnt() {
     let (low, high) = ([0.0; WIDTH], [1.0; WIDTH]);
-    let group = |rows, target| vec![Pack { rows, target, weight: 1.0 }; 50];
-    let mut model = Gbdt::new(WIDTH);
-    model.boost(&[group(&low, 0.0), group(&high, 5.0), Vec::new()], &quick(5));
-    model.boost(&[], &quick(5));
-    assert!(model.is_empty());
+    let group = |rows, labels| Packs { programs: vec![rows; 50], scores: vec![0.0; 50], labels };
+    for groups in [vec![group(&low[..], &[0.0; 50][..]), group(&high, &[-2.0; 50])], Vec::new()] {
+        assert!(Gbdt::boost(WIDTH, &groups, &quick(5), &mut |_| true).is_empty());
+    }
 }
 
 /// Walks the saved lists as XGBoost does.

@@ -1,5 +1,9 @@
 //! One regression tree, laid out to be walked without branches.
 
+use rayon::prelude::*;
+
+use super::bins::Column;
+
 /// Rows that walk a tree together. One walk is a chain of dependent loads; several chains overlap.
 const WALKERS: usize = 8;
 
@@ -58,6 +62,30 @@ impl Tree {
 
     pub fn scale(&mut self, factor: f32) {
         self.nodes.iter_mut().for_each(|node| node.value *= factor);
+    }
+
+    /// Writes the leaf value of each row that `columns` were binned from. Bins are a quarter the size of the rows and
+    /// lie in the order of reading, so this walk waits far less for memory than [`add_to`](Self::add_to).
+    pub fn leaves_of_binned(&self, columns: &[Column], leaves: &mut [f32]) {
+        const BLOCK: usize = 4096;
+        let binned = |node: &Node| match columns.binary_search_by_key(&(node.column as usize), |it| it.index) {
+            Ok(at) if !node.is_leaf() => {
+                let last_left = columns[at].cuts.partition_point(|&cut| cut < node.threshold);
+                (&columns[at].bins[..], last_left as u8, node.left)
+            }
+            _ => (&columns[0].bins[..], u8::MAX, node.left),
+        };
+        let nodes: Vec<(&[u8], u8, u32)> = self.nodes.iter().map(binned).collect();
+        leaves.par_chunks_mut(BLOCK).enumerate().for_each(|(block, leaves)| {
+            let mut at = vec![0; leaves.len()];
+            for _ in 0..self.depth {
+                for (at, row) in at.iter_mut().zip(block * BLOCK..) {
+                    let (bins, last_left, left) = nodes[*at as usize];
+                    *at = left + u32::from(bins[row] > last_left);
+                }
+            }
+            leaves.iter_mut().zip(at).for_each(|(leaf, at)| *leaf = self.nodes[at as usize].value);
+        });
     }
 
     /// Adds each row's leaf value to its entry of `sums`.

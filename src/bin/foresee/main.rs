@@ -2,9 +2,11 @@
 
 mod arguments;
 mod data;
+mod learning;
 mod networks;
 mod output;
 mod running;
+mod studies;
 
 use arguments::{Arguments, Command, DatasetCommand};
 use clap::Parser;
@@ -35,10 +37,12 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
     match command {
         Command::Tasks { network, dims, families } => networks::tasks(network, dims, *families),
         Command::Dataset(DatasetCommand::Build(build)) => data::build(build, &stop_flag()),
+        Command::Dataset(DatasetCommand::Repeat(repeat)) => data::repeat(repeat, &stop_flag()),
         Command::Dataset(DatasetCommand::Info { dataset }) => data::info(dataset),
         Command::Featurize { dataset, output } => data::featurize(dataset, output),
-        Command::Train(train) => data::train(train),
-        Command::Eval(eval) => data::eval(eval),
+        Command::Train(train) => learning::train(train),
+        Command::Eval(eval) => learning::eval(eval),
+        Command::Study(study) => studies::run(study),
         Command::Tune(tune) => networks::tune(tune, &stop_flag()),
         Command::Run(run) => running::run(run),
         Command::Bench { tuned, runs } => running::bench(tuned, *runs),

@@ -1,9 +1,10 @@
 //! `tasks` and `tune`.
 
 use crate::arguments::{Dims, StrategyKind, Tune};
-use crate::data::load_bundle;
 use crate::output::{Outcome, Progress, say, table};
-use foresee::{Error, Event, FamilyRule, Network, StopReason, Strategy, TaskReport, TuneOptions, TuneReport};
+use foresee::{
+    Bundle, Error, Event, FamilyRule, Network, Start, StopReason, Strategy, TaskReport, TuneOptions, TuneReport,
+};
 use serde_json::json;
 use std::sync::atomic::AtomicBool;
 
@@ -38,9 +39,11 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     let measuring = &arguments.measuring;
     let network = open(&arguments.network, &measuring.dims)?;
     let mut options = TuneOptions::default();
-    if arguments.cost_model.as_os_str() != "scratch" {
-        options.cost_model = Some(load_bundle(&arguments.cost_model)?);
-    }
+    options.cost_model = match arguments.cost_model.to_str() {
+        Some("pretrained") => Start::Pretrained,
+        Some("scratch") => Start::Scratch,
+        _ => Bundle::load(&arguments.cost_model)?.into(),
+    };
     options.strategy = match arguments.strategy {
         StrategyKind::Foresee => Strategy::Foresee { p: arguments.foresee_p },
         StrategyKind::Ansor => Strategy::Ansor,

@@ -1,7 +1,11 @@
 //! The command line.
 
+mod learning;
+
+pub use learning::{Eval, Recipe, Selection, Study, StudyCommand, Train, Transfer};
+
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use foresee::{FamilyRule, Isa, Target};
+use foresee::{FamilyRule, Isa, Repeats, Target};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -43,6 +47,9 @@ pub enum Command {
     Train(Train),
     /// Score how well a bundle ranks a dataset's programs
     Eval(Eval),
+    /// Measure what families are worth on a dataset
+    #[command(subcommand)]
+    Study(StudyCommand),
     /// Tune a network and build its library
     Tune(Tune),
     /// Run a tuned network on .npy files
@@ -63,7 +70,9 @@ pub enum Command {
 pub enum DatasetCommand {
     /// Measure programs for every task of some networks; the same command resumes
     Build(Build),
-    /// Count a dataset's tasks and records
+    /// Measure stored programs again, to confirm the fastest and to show the noise; the same command resumes
+    Repeat(Repeat),
+    /// Count a dataset's tasks and records, and give their noise
     Info {
         /// A dataset folder
         dataset: PathBuf,
@@ -147,57 +156,24 @@ pub struct Build {
     pub measuring: Measuring,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum ModelKind {
-    /// Gradient-boosted trees
-    Gbdt,
-}
-
-/// Which of a dataset's records to use.
 #[derive(Args)]
-pub struct Selection {
-    /// The machine's key or part of its name, if the dataset has several
+pub struct Repeat {
+    /// A dataset folder
+    pub dataset: PathBuf,
+    /// Only this network's tasks; repeatable
     #[arg(long)]
-    pub machine: Option<String>,
-    /// Seeds every random choice
+    pub network: Vec<String>,
+    /// So many of each task's fastest programs end up with three records
+    #[arg(long, value_name = "N", default_value_t = Repeats::default().fastest)]
+    pub fastest: usize,
+    /// So many of each task's programs, drawn at random, end up with two
+    #[arg(long, value_name = "N", default_value_t = Repeats::default().sample)]
+    pub sample: usize,
+    #[command(flatten)]
+    pub machine: Machine,
+    /// Seeds the sample and the programs' inputs
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
-}
-
-#[derive(Args)]
-pub struct Train {
-    /// A dataset folder
-    pub dataset: PathBuf,
-    /// The bundle folder to write
-    #[arg(short, long, value_name = "BUNDLE")]
-    pub output: PathBuf,
-    /// The kind of model
-    #[arg(long, default_value = "gbdt")]
-    pub model: ModelKind,
-    /// core-op, op-sequence, op-count, single or per-task [default: that of --init, or core-op]
-    #[arg(long, value_name = "RULE")]
-    pub families: Option<FamilyRule>,
-    /// Leave out this network, and every task with the core operator and shapes of one of its own; repeatable
-    #[arg(long, value_name = "NETWORK")]
-    pub hold_out: Vec<String>,
-    /// Continue training this bundle
-    #[arg(long, value_name = "BUNDLE")]
-    pub init: Option<PathBuf>,
-    #[command(flatten)]
-    pub selection: Selection,
-}
-
-#[derive(Args)]
-pub struct Eval {
-    /// A bundle folder
-    pub bundle: PathBuf,
-    /// A dataset folder
-    pub dataset: PathBuf,
-    /// Score only this network's tasks
-    #[arg(long)]
-    pub network: Option<String>,
-    #[command(flatten)]
-    pub selection: Selection,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -221,8 +197,8 @@ pub struct Tune {
     /// Stop once the network is this fast, such as 20ms
     #[arg(long, value_parser = duration)]
     pub latency: Option<Duration>,
-    /// A bundle folder to start from, or `scratch`
-    #[arg(long, value_name = "BUNDLE", default_value = "scratch")]
+    /// What to start from: `pretrained`, `scratch` or a bundle folder
+    #[arg(long, value_name = "BUNDLE", default_value = "pretrained")]
     pub cost_model: PathBuf,
     /// How rounds are shared among tasks
     #[arg(long, default_value = "foresee")]

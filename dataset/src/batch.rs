@@ -1,0 +1,88 @@
+//! Turning a batch of schedules into records.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use foresee_measure::{Batch, FailureKind, Measurer, Toolchain};
+use foresee_program::{MachineKey, Schedule, Task, TaskKey};
+
+use crate::error::{Error, Result};
+use crate::{BuildSummary, Dataset, Origin, Record};
+
+/// The most candidates that are measured together, and so the most that a crash can lose.
+pub(crate) const BATCH: usize = 32;
+/// This many kernels in a row do not all fail to compile, crash or miscompute by chance.
+const TOO_MANY_FAILURES: usize = 8;
+
+/// The conditions under which timings compare.
+pub(crate) struct Setup {
+    machine: MachineKey,
+    toolchain: Toolchain,
+}
+
+impl Setup {
+    pub fn of(measurer: &dyn Measurer) -> Self {
+        Self { machine: measurer.machine().key(), toolchain: measurer.toolchain().clone() }
+    }
+
+    fn made(&self, record: &Record) -> bool {
+        record.machine == self.machine && record.toolchain == self.toolchain
+    }
+
+    pub fn records<'a>(&self, dataset: &'a Dataset, task: TaskKey) -> Vec<&'a Record> {
+        dataset.records_of(task).filter(|record| self.made(record)).collect()
+    }
+
+    /// Fails if a batch shows that the setup is broken. Its records are then not stored, since they would use up the
+    /// budget of the run that follows the repair.
+    pub fn check(&self, dataset: &Dataset, batch: &[Record]) -> Result<()> {
+        let failures: Option<Vec<_>> = batch.iter().map(|record| record.measurement.failure.as_ref()).collect();
+        let Some(failures @ [first, ..]) = failures.as_deref() else { return Ok(()) };
+        let broken = failures.iter().filter(|it| !matches!(it.kind, FailureKind::Invalid | FailureKind::Timeout));
+        let has_worked = || dataset.records().iter().any(|record| self.made(record) && record.seconds().is_some());
+        if broken.count() >= TOO_MANY_FAILURES || !has_worked() {
+            return Err(Error::EverythingFailed { task: batch[0].task, count: batch.len(), first: (*first).clone() });
+        }
+        Ok(())
+    }
+
+    /// The records of one batch.
+    pub fn measure(
+        &self,
+        measurer: &mut dyn Measurer,
+        task: &Task,
+        weight_bytes: u64,
+        proposals: Vec<(Schedule, Origin)>,
+        stop: &AtomicBool,
+    ) -> Result<Vec<Record>> {
+        if proposals.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (candidates, origins): (Vec<_>, Vec<_>) = proposals.into_iter().unzip();
+        let measured = measurer.measure(&Batch { task, candidates: &candidates, best: None, weight_bytes });
+        // What interrupted us may have reached compilers and kernels too, and then failures mean nothing.
+        let interrupted = stop.load(Ordering::Relaxed);
+        let measurements = match measured {
+            Err(_) if interrupted => return Ok(Vec::new()),
+            measured => measured?,
+        };
+        if measurements.len() != candidates.len() {
+            return Err(Error::Miscount { found: measurements.len(), expected: candidates.len() });
+        }
+        let record = |((schedule, origin), measurement)| {
+            let (machine, toolchain) = (self.machine.clone(), self.toolchain.clone());
+            Record { task: task.key(), schedule, machine, toolchain, origin, measurement }
+        };
+        let records = candidates.into_iter().zip(origins).zip(measurements).map(record);
+        Ok(records.filter(|record| !interrupted || record.seconds().is_some()).collect())
+    }
+
+    /// Completes `summary` with the counts of these tasks' records.
+    pub fn summarize(&self, dataset: &Dataset, tasks: HashSet<TaskKey>, mut summary: BuildSummary) -> BuildSummary {
+        for record in tasks.into_iter().flat_map(|key| self.records(dataset, key)) {
+            summary.records += 1;
+            summary.failed += usize::from(record.seconds().is_none());
+        }
+        summary
+    }
+}

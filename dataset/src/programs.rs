@@ -1,0 +1,34 @@
+//! The records of one task, with repeated measurements of a program taken together.
+
+use std::collections::HashMap;
+
+use crate::{Record, steady_seconds};
+
+/// One schedule, and what all its records say.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Program {
+    /// The positions of its records among those given, oldest first.
+    pub records: Vec<usize>,
+    /// The median of their [`steady_seconds`] (of two, the lower), or `None` if most of them failed.
+    pub seconds: Option<f64>,
+}
+
+/// The distinct programs among one task's records under one machine and toolchain, oldest first.
+pub fn programs(records: &[&Record]) -> Vec<Program> {
+    let (mut known, mut all) = (HashMap::new(), Vec::new());
+    for (position, record) in records.iter().enumerate() {
+        let program = *known.entry(&record.schedule).or_insert(all.len());
+        if program == all.len() {
+            all.push(Program { records: Vec::new(), seconds: None });
+        }
+        all[program].records.push(position);
+    }
+    let steady = steady_seconds(records);
+    for program in &mut all {
+        let mut times: Vec<f64> = program.records.iter().map(|&n| steady[n].unwrap_or(f64::INFINITY)).collect();
+        times.sort_by(f64::total_cmp);
+        program.seconds = Some(times[(times.len() - 1) / 2]).filter(|time| time.is_finite() && *time > 0.0);
+    }
+    all
+}

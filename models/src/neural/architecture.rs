@@ -1,0 +1,98 @@
+//! What each kind of network computes.
+
+use burn::tensor::Tensor;
+use burn::tensor::activation::relu;
+use foresee_featurize::Features;
+
+use super::batch::Batch;
+use crate::Model;
+use crate::loss::SHARPNESS;
+
+const MLP_WIDTH: usize = 256;
+/// Twice these rank no better, and score at half the speed.
+const TRUNK_WIDTHS: [usize; 2] = [96, 48];
+/// A family's head learns at this share of the pace of the shared one, since it sees few tasks.
+const HEAD_PACE: f32 = 0.3;
+/// The most that the trunk may change the logarithm of a statement's time.
+const MAX_CORRECTION: f32 = 8.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Architecture {
+    /// TenSet's: two layers for each row, the sum over the rows, and two residual layers. Flags tell it the family.
+    Mlp,
+    /// Two layers for each row, and a third that also sees the whole program. A shared head plus the family's own then
+    /// say by what factor the statement's estimated time is off, and the program takes the sum of the corrected times.
+    Trunk,
+}
+
+/// One matrix of a network.
+pub(super) struct Parameter {
+    pub name: String,
+    pub shape: [usize; 2],
+    /// It starts with values up to this far from zero.
+    pub reach: f32,
+}
+
+impl Architecture {
+    pub fn of(model: Model) -> Option<Self> {
+        match model {
+            Model::Gbdt => None,
+            Model::Mlp => Some(Self::Mlp),
+            Model::Trunk | Model::Blend => Some(Self::Trunk),
+        }
+    }
+
+    /// How many of a row's columns it reads, from the first.
+    pub(super) fn inputs(self) -> usize {
+        match self {
+            Self::Mlp => Features::ANSOR_WIDTH,
+            Self::Trunk => Features::WIDTH,
+        }
+    }
+
+    /// Each layer's weights and bias, then the output's weights, and last a row for each of `families`.
+    pub(super) fn parameters(self, families: usize) -> Vec<Parameter> {
+        let [wide, narrow] = TRUNK_WIDTHS;
+        let (layers, width) = match self {
+            Self::Mlp => ([vec![[self.inputs(), MLP_WIDTH]], vec![[MLP_WIDTH; 2]; 3]].concat(), MLP_WIDTH),
+            Self::Trunk => (vec![[self.inputs(), wide], [wide, narrow], [narrow; 2], [narrow; 2]], narrow),
+        };
+        let parameter = |name: String, shape, reach| Parameter { name, shape, reach };
+        let layer = |(n, shape @ [inputs, outputs]): (usize, [usize; 2])| {
+            let reach = 1.0 / (inputs as f32).sqrt();
+            [
+                parameter(format!("layer{n}.weight"), shape, reach),
+                parameter(format!("layer{n}.bias"), [1, outputs], 0.0),
+            ]
+        };
+        // The trunk starts out as the analytic estimate.
+        let reach = if self == Self::Mlp { 1.0 / (width as f32).sqrt() } else { 0.0 };
+        let ends =
+            [parameter("output".into(), [width, 1], reach), parameter("families".into(), [families, width], 0.0)];
+        layers.into_iter().enumerate().flat_map(layer).chain(ends).collect()
+    }
+
+    /// A column with the score of each program of `batch`.
+    pub(super) fn forward(self, parameters: &[Tensor<2>], batch: Batch) -> Tensor<2> {
+        let layer = |n: usize, x: Tensor<2>| x.matmul(parameters[2 * n].clone()) + parameters[2 * n + 1].clone();
+        let [.., output, families] = parameters else { unreachable!("every architecture ends in these two") };
+        let (output, families) = (output.clone(), families.clone().select(0, batch.families.clone()));
+        match self {
+            Self::Mlp => {
+                let rows = relu(layer(1, relu(layer(0, batch.rows.clone()) + families)));
+                let x = batch.sum_by_program(rows);
+                let x = relu(layer(2, x.clone())) + x;
+                let x = relu(layer(3, x.clone())) + x;
+                x.matmul(output) / SHARPNESS
+            }
+            Self::Trunk => {
+                let rows = relu(layer(1, relu(layer(0, batch.rows.clone()))));
+                let program = layer(2, batch.sum_by_program(rows.clone() * batch.shares.clone()));
+                let rows = relu(layer(3, rows.clone()) + batch.spread_over_rows(program)) + rows;
+                let correction = rows.clone().matmul(output) + (rows * families).sum_dim(1) * HEAD_PACE;
+                let times = correction.clamp(-MAX_CORRECTION, MAX_CORRECTION).exp() * batch.shares.clone();
+                batch.log_efficiencies.clone() - batch.sum_by_program(times).log()
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Programs as tensors.
+
+use std::sync::LazyLock;
+
+use burn::tensor::{Device, IndexingUpdateOp, Int, Tensor, TensorData};
+use foresee_featurize::{Features, Schema};
+
+use super::{Architecture, Matrix, Network};
+
+/// An input is kept within this many spreads of the mean, so that a task unlike any seen does not blow up a score.
+const MAX_INPUT: f32 = 6.0;
+/// Added to a column's deviation, or one that hardly varied in training would be magnified without bound.
+const LEAST_SPREAD: f64 = 0.1;
+
+/// The column with a statement's share of its program's estimated time.
+static SHARE: LazyLock<usize> = LazyLock::new(|| {
+    Schema::current().columns.iter().position(|name| name == "roofline.share").expect("the schema has this column")
+});
+
+/// An input is its column less `shift`, times `scale`.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Scaling {
+    pub shift: Matrix,
+    pub scale: Matrix,
+}
+
+impl Scaling {
+    /// TenSet divides by the largest value; the trunk standardizes.
+    pub fn new<'a>(architecture: Architecture, programs: impl Iterator<Item = &'a Features>) -> Self {
+        let width = architecture.inputs();
+        let (mut count, mut totals) = (0.0, vec![[0.0_f64; 3]; width]);
+        for row in programs.flat_map(Features::rows) {
+            count += 1.0;
+            for ([sum, squares, largest], &value) in totals.iter_mut().zip(row).filter(|it| it.1.is_finite()) {
+                let value = f64::from(value);
+                (*sum, *squares, *largest) = (*sum + value, *squares + value * value, largest.max(value.abs()));
+            }
+        }
+        let column = |[sum, squares, largest]: [f64; 3]| {
+            let mean = sum / f64::max(count, 1.0);
+            let deviation = (squares / f64::max(count, 1.0) - mean * mean).max(0.0).sqrt();
+            let (shift, spread) = match architecture {
+                Architecture::Mlp => (0.0, if largest > 0.0 { largest } else { 1.0 }),
+                Architecture::Trunk => (mean, deviation + LEAST_SPREAD),
+            };
+            (shift as f32, (1.0 / spread) as f32)
+        };
+        let (shift, scale) = totals.into_iter().map(column).unzip();
+        Self { shift: Matrix { shape: [1, width], values: shift }, scale: Matrix { shape: [1, width], values: scale } }
+    }
+}
+
+/// Some programs, with their rows stacked.
+pub(super) struct Batch {
+    /// The scaled inputs.
+    pub rows: Tensor<2>,
+    /// For each row, its share of its program's estimated time.
+    pub shares: Tensor<2>,
+    /// For each row, the position of its family.
+    pub families: Tensor<1, Int>,
+    /// For each program, the logarithm of its estimated efficiency.
+    pub log_efficiencies: Tensor<2>,
+    /// For each row, the position of its program.
+    owners: Tensor<1, Int>,
+}
+
+impl Batch {
+    /// Each program comes with the position of its family, if that has one.
+    pub fn new<'a>(
+        network: &Network,
+        programs: impl Iterator<Item = (&'a Features, Option<usize>)>,
+        device: &Device,
+    ) -> Self {
+        let (Scaling { shift, scale }, share) = (&network.scaling, *SHARE);
+        let (mut rows, mut shares, mut efficiencies) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut families, mut owners) = (Vec::new(), Vec::new());
+        for (owner, (features, family)) in programs.enumerate() {
+            efficiencies.push(features.efficiency().max(1e-6).ln());
+            for row in features.rows() {
+                let scaled = row.iter().zip(&shift.values).zip(&scale.values).map(|((x, by), times)| (x - by) * times);
+                rows.extend(scaled.map(|x| if x.is_nan() { 0.0 } else { x.clamp(-MAX_INPUT, MAX_INPUT) }));
+                shares.push(row[share].max(1e-6));
+                families.push(family.unwrap_or(network.families.len()) as i64);
+                owners.push(owner as i64);
+            }
+        }
+        let matrix =
+            |values: Vec<f32>, width| Matrix { shape: [values.len() / width, width], values }.into_tensor(device);
+        let positions = |values: Vec<i64>| {
+            let count = values.len();
+            Tensor::from_data(TensorData::new(values, [count]), device)
+        };
+        Self {
+            rows: matrix(rows, shift.values.len()),
+            shares: matrix(shares, 1),
+            families: positions(families),
+            log_efficiencies: matrix(efficiencies, 1),
+            owners: positions(owners),
+        }
+    }
+
+    /// A row for each program: the sum of its rows of `x`.
+    pub fn sum_by_program(&self, x: Tensor<2>) -> Tensor<2> {
+        let sums = Tensor::zeros([self.log_efficiencies.dims()[0], x.dims()[1]], &x.device());
+        sums.select_assign(0, self.owners.clone(), x, IndexingUpdateOp::Add)
+    }
+
+    /// For each row, its program's row of `x`.
+    pub fn spread_over_rows(&self, x: Tensor<2>) -> Tensor<2> {
+        x.select(0, self.owners.clone())
+    }
+}

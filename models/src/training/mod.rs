@@ -1,0 +1,194 @@
+//! Pretraining a bundle on a dataset.
+//!
+//! Some tasks are set aside, and training goes on until it stops gaining on them. A short last stretch then learns from
+//! those tasks too. `trees` and `network` do this for the two kinds of model, and `stopping` decides when to stop.
+
+mod network;
+mod stopping;
+mod trees;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foresee_dataset::{Dataset, HoldOut};
+use foresee_graph::FamilyRule;
+use foresee_program::{Machine, TaskKey};
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_pcg::Pcg64Mcg;
+
+use crate::error::{ModelError, Result};
+use crate::examples::{Examples, choose_machine, comparable, measured_machines};
+use crate::metrics::Ranking;
+use crate::neural::Architecture;
+use crate::{Bundle, Loss, Model, Scores};
+
+/// Of each core operator's shapes, one in this many is set aside, and at least one if there are `MIN_TO_VALIDATE`.
+const VALIDATION_STEP: usize = 8;
+const MIN_TO_VALIDATE: usize = 5;
+
+/// What to train, on what, and from where.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct TrainOptions {
+    /// By default that of `init`, or else [`Model::default`].
+    pub model: Option<Model>,
+    /// What training minimizes: by default regression, or for [`Model::Mlp`] ranking, as in TenSet.
+    pub loss: Option<Loss>,
+    /// How tasks are sorted into families; by default as in `init`, or else by core operator.
+    pub rule: Option<FamilyRule>,
+    /// Networks that the bundle must not see, as [`HoldOut`] defines it.
+    pub hold_out: Vec<String>,
+    /// A bundle to continue from, as when adapting it to another machine.
+    pub init: Option<Bundle>,
+    /// The machine whose records are used: the start of its key, part of its description, or `all`. It may be left out
+    /// if one has over two thirds of the records.
+    pub machine: Option<String>,
+    /// Trains on this share of each task's programs.
+    pub sample: Option<f64>,
+    /// The most epochs of a network, or trees of a layer.
+    pub rounds: Option<usize>,
+    /// The same data, options and seed give the same bundle.
+    pub seed: u64,
+}
+
+/// How far [`train`] has come.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TrainProgress<'a> {
+    /// What is being trained.
+    pub stage: &'a str,
+    /// Its epochs or trees so far.
+    pub done: usize,
+    /// The most that it will get.
+    pub most: usize,
+    /// What early stopping watches, from 0 to 1, if there are tasks to watch.
+    pub merit: Option<f64>,
+}
+
+/// The state of one call of [`train`].
+struct Trainer<'a> {
+    bundle: Bundle,
+    options: &'a TrainOptions,
+    rng: Pcg64Mcg,
+    progress: &'a mut dyn FnMut(TrainProgress),
+}
+
+/// The groups to learn from, and those to watch.
+#[derive(Default)]
+struct Split<'a> {
+    learnt: Vec<&'a Examples<'a>>,
+    watched: Vec<&'a Examples<'a>>,
+}
+
+impl<'a> Split<'a> {
+    /// Sets whole shapes aside. Splitting records within a task would say nothing about a new network.
+    fn new(examples: &'a [Examples<'a>], rng: &mut Pcg64Mcg) -> Self {
+        let mut cores: BTreeMap<&str, BTreeSet<TaskKey>> = BTreeMap::new();
+        for Examples { task, .. } in examples {
+            cores.entry(task.core()).or_default().insert(task.core_key());
+        }
+        let mut aside = BTreeSet::new();
+        for mut keys in cores.into_values().map(Vec::from_iter).filter(|keys| keys.len() >= MIN_TO_VALIDATE) {
+            let count = (keys.len() / VALIDATION_STEP).max(1);
+            aside.extend(keys.partial_shuffle(rng, count).0.iter().copied());
+        }
+        let (watched, learnt) = examples.iter().partition(|it| aside.contains(&it.task.core_key()));
+        Self { learnt, watched }
+    }
+
+    /// Everything to learn from, and nothing to watch.
+    fn joined(&self) -> Self {
+        Self { learnt: [&self.learnt[..], &self.watched].concat(), watched: Vec::new() }
+    }
+}
+
+impl Trainer<'_> {
+    fn frozen_scores(&self, examples: &Examples) -> Vec<f32> {
+        self.bundle.frozen_scores(&self.bundle.rule.family(examples.task), &examples.all_features())
+    }
+
+    /// Trains `bundle`, which is trees or a network. Gives it as it was before it learnt from the watched tasks, and after.
+    fn fit(&mut self, bundle: Bundle, split: &Split) -> Result<[Bundle; 2]> {
+        self.bundle = bundle;
+        let before = match Architecture::of(self.bundle.model) {
+            Some(architecture) => self.train_network(architecture, split)?,
+            None => self.train_trees(split),
+        };
+        Ok([before, self.bundle.clone()])
+    }
+
+    /// Trains the bundle, and notes in it how it did on the watched tasks while they were new to it.
+    fn run(mut self, split: &Split) -> Result<Bundle> {
+        let [before, after] = if self.bundle.model == Model::Blend {
+            let [trees, network] = self.bundle.clone().unblend();
+            let ([trees_before, trees], [network_before, network]) =
+                (self.fit(trees, split)?, self.fit(network, split)?);
+            [Bundle::blend(trees_before, network_before), Bundle::blend(trees, network)]
+        } else {
+            self.fit(self.bundle.clone(), split)?
+        };
+        self.bundle = before;
+        let rank = |it: &&Examples| Some((Ranking::new(&self.frozen_scores(it), &it.seconds())?, 1.0));
+        Ok(Bundle { validation: Scores::of(&split.watched.iter().filter_map(rank).collect::<Vec<_>>()), ..after })
+    }
+}
+
+/// The bundle that training starts from.
+fn initial(options: &TrainOptions, machine: &Machine) -> Result<Bundle> {
+    let Some(init) = &options.init else {
+        let scratch = Bundle::scratch(options.rule.unwrap_or_default(), machine);
+        return Ok(Bundle { model: options.model.unwrap_or_default(), ..scratch });
+    };
+    if let Some(wanted) = options.rule.filter(|&wanted| wanted != init.rule) {
+        return Err(ModelError::RuleMismatch { initial: init.rule, wanted });
+    }
+    if let Some(wanted) = options.model.filter(|&wanted| wanted != init.model()) {
+        return Err(ModelError::ModelMismatch { initial: init.model(), wanted });
+    }
+    let mut bundle = Bundle { machine: machine.clone(), ..init.clone() };
+    bundle.families.values_mut().for_each(|family| family.freeze());
+    Ok(bundle)
+}
+
+/// Trains a model of all families, and each family's corrections to it.
+pub fn train(dataset: &Dataset, options: &TrainOptions, progress: &mut dyn FnMut(TrainProgress)) -> Result<Bundle> {
+    let no_data = || ModelError::NoData("train on");
+    if let Some(share) = options.sample.filter(|&share| !(share > 0.0 && share <= 1.0)) {
+        return Err(ModelError::BadShare(share));
+    }
+    let hold_out = HoldOut::new(dataset, &options.hold_out)?;
+    let machines = match options.machine.as_deref() {
+        Some("all") => measured_machines(dataset),
+        wanted => choose_machine(dataset, wanted, None)?.into_iter().collect(),
+    };
+    let bundle = initial(options, machines.first().ok_or_else(no_data)?)?;
+
+    let (mut rng, mut examples) = (Pcg64Mcg::seed_from_u64(options.seed), Vec::new());
+    for (done, task) in dataset.tasks().iter().enumerate().filter(|(_, task)| !hold_out.contains(task)) {
+        progress(TrainProgress { stage: "featurizing tasks", done, most: dataset.tasks().len(), merit: None });
+        for machine in &machines {
+            for mut programs in comparable(dataset, task, machine) {
+                if let Some(share) = options.sample {
+                    programs.shuffle(&mut rng);
+                    programs.truncate(((programs.len() as f64 * share).round() as usize).max(2));
+                }
+                examples.extend(Examples::new(dataset, task, programs, machine));
+            }
+        }
+    }
+    if examples.is_empty() {
+        return Err(no_data());
+    }
+    let split = Split::new(&examples, &mut rng);
+    let mut bundle = Trainer { bundle, options, rng, progress }.run(&split)?;
+    for Examples { task, programs, .. } in &examples {
+        bundle.families.entry(bundle.rule.family(task)).or_default();
+        bundle.training.note(task);
+        bundle.training.records += programs.iter().map(|program| program.records.len()).sum::<usize>();
+    }
+    let used: BTreeSet<TaskKey> = examples.iter().map(|examples| examples.task.key()).collect();
+    let networks = dataset.networks().iter().filter(|network| network.tasks.iter().any(|(key, _)| used.contains(key)));
+    bundle.training.networks.extend(networks.map(|network| network.name.clone()));
+    (bundle.training.held_out, bundle.training.seed) = (options.hold_out.clone(), options.seed);
+    Ok(bundle)
+}

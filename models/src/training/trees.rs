@@ -1,0 +1,110 @@
+//! Training the trees of all families, and then each family's own on what those get wrong.
+
+use std::collections::BTreeMap;
+
+use foresee_featurize::Features;
+use rand::Rng;
+
+use super::stopping::{Stopping, mean_merit};
+use super::{Split, TrainProgress, Trainer};
+use crate::Bundle;
+use crate::examples::Examples;
+use crate::gbdt::{BoostParams, Gbdt, Packs};
+
+/// The watched tasks are scored after every so many trees.
+const CHECK: usize = 10;
+/// The last stretch adds one tree for every so many.
+const LAST_STRETCH: usize = 8;
+
+/// How one layer is trained.
+#[derive(Clone, Copy)]
+struct Layer {
+    /// The most trees, with tasks to watch and without.
+    watched: usize,
+    blind: usize,
+    depth: usize,
+    tolerance: f64,
+    patience: usize,
+}
+
+const SHARED: Layer = Layer { watched: 600, blind: 200, depth: 6, tolerance: 0.001, patience: 150 };
+/// A family keeps trees of its own only as far as they measurably help.
+const OWN: Layer = Layer { watched: 150, blind: 30, depth: 5, tolerance: 0.0, patience: 50 };
+
+impl Trainer<'_> {
+    /// Gives the bundle as it was before the last stretch.
+    pub(super) fn train_trees(&mut self, split: &Split) -> Bundle {
+        let shared = self.boost("trees of all families", split, SHARED);
+        let mut last_stretches = BTreeMap::from([(None, shared.len() / LAST_STRETCH)]);
+        self.bundle.fallback.absorb(shared);
+
+        let mut families: BTreeMap<String, Split> = BTreeMap::new();
+        for (groups, watched) in [(&split.learnt, false), (&split.watched, true)] {
+            for &examples in groups {
+                let own = families.entry(self.bundle.rule.family(examples.task)).or_default();
+                if watched { &mut own.watched } else { &mut own.learnt }.push(examples);
+            }
+        }
+        for (family, own) in &families {
+            let trees = self.boost(&format!("trees of {family}"), own, OWN);
+            last_stretches
+                .insert(Some(family), if own.learnt.is_empty() { OWN.blind } else { trees.len() / LAST_STRETCH });
+            self.bundle.families.entry(family.clone()).or_default().pretrained.absorb(trees);
+        }
+        let before = self.bundle.clone();
+
+        for (family, blind) in last_stretches {
+            let (part, layer) = family.map_or((split, SHARED), |family| (&families[family], OWN));
+            if !part.watched.is_empty() {
+                let trees = self.boost("trees with the validation tasks", &part.joined(), Layer { blind, ..layer });
+                match family {
+                    Some(family) => self.bundle.families.entry(family.clone()).or_default().pretrained.absorb(trees),
+                    None => self.bundle.fallback.absorb(trees),
+                }
+            }
+        }
+        before
+    }
+
+    /// Trees for what the bundle now gets wrong.
+    fn boost<'a>(&mut self, stage: &str, split: &Split<'a>, layer: Layer) -> Gbdt {
+        let most = if split.watched.is_empty() { layer.blind } else { layer.watched };
+        let most =
+            self.options.rounds.map_or(most, |rounds| if split.watched.is_empty() { most.min(rounds) } else { rounds });
+        if most == 0 || split.learnt.is_empty() {
+            return Gbdt::new(Features::WIDTH);
+        }
+        let packs = |groups: &[&'a Examples]| -> Vec<Packs<'a>> {
+            groups.iter().map(|examples| examples.packs(self.frozen_scores(examples))).collect()
+        };
+        let (learnt, mut watched) = (packs(&split.learnt), packs(&split.watched));
+        let programs: usize = learnt.iter().map(|packs| packs.labels.len()).sum();
+        let params = BoostParams {
+            criterion: self.options.loss.unwrap_or_default().into(),
+            rounds: most,
+            depth: layer.depth,
+            learning_rate: 0.08,
+            l2: 10.0,
+            min_leaf_weight: (programs as f64 / 1000.0).clamp(1.0, 10.0),
+            seed: self.rng.random(),
+            ..BoostParams::default()
+        };
+        let merit = |watched: &[Packs]| mean_merit(watched.iter().map(|packs| (&packs.scores, packs.labels)));
+        let mut stopping = Stopping::new(layer.tolerance, layer.patience);
+        stopping.goes_on(0, merit(&watched));
+        let (mut done, mut scored) = (0, 0);
+        let mut trees = Gbdt::boost(Features::WIDTH, &learnt, &params, &mut |trees| {
+            done += 1;
+            if done % CHECK != 0 && done < most {
+                return true;
+            }
+            watched.iter_mut().for_each(|packs| trees.add_from(scored, &packs.programs, &mut packs.scores));
+            scored = trees.len();
+            let merit = merit(&watched);
+            (self.progress)(TrainProgress { stage, done, most, merit });
+            stopping.goes_on(scored, merit)
+        });
+        trees.truncate(stopping.kept);
+        trees
+    }
+}

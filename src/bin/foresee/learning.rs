@@ -1,0 +1,96 @@
+//! `train` and `eval`.
+
+use crate::arguments::{Eval, Recipe, Selection, Train};
+use crate::output::{Outcome, Progress, say, table};
+use foresee::{Bundle, Comparison, Dataset, Error, EvalOptions, Scores, TrainOptions};
+use serde_json::json;
+use std::path::Path;
+use std::time::Instant;
+
+/// A folder that is called `pretrained` is reached as `./pretrained`.
+pub fn load_bundle(path: &Path) -> Result<Bundle, Error> {
+    if path.as_os_str() == "pretrained" { foresee::pretrained() } else { Ok(Bundle::load(path)?) }
+}
+
+pub fn train_options(recipe: &Recipe, selection: &Selection) -> TrainOptions {
+    let mut options = TrainOptions::default();
+    (options.model, options.loss, options.rule) =
+        (recipe.model.map(Into::into), recipe.loss.map(Into::into), recipe.families);
+    (options.hold_out, options.rounds) = (recipe.hold_out.clone(), recipe.rounds.map(|rounds| rounds as usize));
+    (options.machine, options.seed) = (selection.machine.clone(), selection.seed);
+    options
+}
+
+pub fn train_with_progress(dataset: &Dataset, options: &TrainOptions) -> Result<Bundle, Error> {
+    let mut progress = Progress::new();
+    let (mut stage, mut since) = (String::new(), Instant::now());
+    let mut last = since;
+    let bundle = foresee::train(dataset, options, &mut |now| {
+        if now.stage != stage {
+            (stage, since) = (now.stage.into(), last);
+        }
+        last = Instant::now();
+        let left = (now.done > 0).then(|| since.elapsed().mul_f64((now.most - now.done) as f64 / now.done as f64));
+        let merit = now.merit.map_or(String::new(), |merit| format!(", validation merit {merit:.3}"));
+        progress.update(&format!("{stage}: {} of at most {}{merit}", now.done, now.most), left);
+    })?;
+    Ok(bundle)
+}
+
+pub fn train(Train { dataset, output, recipe, init, sample, selection }: &Train) -> Result<Outcome, Error> {
+    let started = Instant::now();
+    let mut options = train_options(recipe, selection);
+    (options.init, options.sample) = (init.as_deref().map(load_bundle).transpose()?, *sample);
+    let dataset = Dataset::open(dataset)?;
+    Bundle::check_folder(output)?;
+    let bundle = train_with_progress(&dataset, &options)?;
+    bundle.save(output)?;
+    if selection.machine.is_none() && dataset.machines().len() > 1 {
+        say(&format!("note: used the records of {} alone; --machine picks another, or all", bundle.machine()));
+    }
+    let (model, families, records, seconds) = (
+        bundle.model(),
+        bundle.families().collect::<Vec<_>>(),
+        bundle.training().records,
+        started.elapsed().as_secs_f64(),
+    );
+    let mut text = format!("trained {model} on {records} records in {seconds:.1} s; families: {}", families.join(", "));
+    if let Some(Scores { tasks, top1, top5, pairwise, .. }) = bundle.validation() {
+        text += &format!("\non {tasks} validation tasks: top-1 {top1:.3}, top-5 {top5:.3}, pairwise {pairwise:.3}");
+    }
+    let json = json!({
+        "model": model, "families": families, "records": records, "validation": bundle.validation(), "seconds": seconds,
+    });
+    Ok(Outcome { json, text })
+}
+
+pub fn eval(Eval { bundle, dataset, network, origin, predictions, selection }: &Eval) -> Result<Outcome, Error> {
+    let mut options = EvalOptions::default();
+    (options.networks, options.origin) = (network.clone(), origin.map(Into::into));
+    (options.machine, options.seed) = (selection.machine.clone(), selection.seed);
+    let (bundle, dataset) = (load_bundle(bundle)?, Dataset::open(dataset)?);
+    let result = foresee::evaluate(&bundle, &dataset, &options)?;
+    if let Some(path) = predictions {
+        foresee::export_predictions(&result.predictions, path)?;
+    }
+    if dataset.machines().len() > 1 {
+        say(&format!("note: scored the records of {}", result.machine));
+    }
+    if result.overlap.core_tasks > 0 {
+        let (tasks, same, alike) = (result.all.bundle.tasks, result.overlap.tasks, result.overlap.core_tasks);
+        say(&format!(
+            "note: not held out: of {tasks} tasks the bundle was trained on {same}, and on the core operator and shapes of {alike}"
+        ));
+    }
+    let row = |(name, Comparison { bundle, roofline, random, .. }): (String, &Comparison)| {
+        let [top1, top5, pairwise, roofline, random] =
+            [bundle.top1, bundle.top5, bundle.pairwise, roofline.top1, random.top1].map(|score| format!("{score:.3}"));
+        [name, bundle.tasks.to_string(), bundle.records.to_string(), top1, top5, pairwise, roofline, random]
+    };
+    let parts = [("network", &result.by_network), ("family", &result.by_family), ("origin", &result.by_origin)];
+    let parts =
+        parts.into_iter().flat_map(|(kind, all)| all.iter().map(move |(name, it)| (format!("{kind} {name}"), it)));
+    let head = ["", "tasks", "programs", "top-1", "top-5", "pairwise", "roofline top-1", "random top-1"];
+    let text = table(head, [("all".into(), &result.all)].into_iter().chain(parts).map(row));
+    Ok(Outcome { text, json: json!(result) })
+}

@@ -1,0 +1,78 @@
+//! The shipped bundle and its dataset, and the commands that train, score and study.
+
+use crate::onnx::assert_mentions;
+use crate::support::{Place, json_of};
+use foresee::{Bundle, Dataset, Network};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+fn bytes(path: &Path) -> u64 {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| bytes(&entry.unwrap().path())).sum(),
+        Err(_) => path.metadata().unwrap().len(),
+    }
+}
+
+#[test]
+fn the_shipped_bundle_is_that_of_the_shipped_dataset_and_ranks_it() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("pretrained");
+    assert!(bytes(&folder.join("bundle")) < 10_000_000 && bytes(&folder) < 25_000_000);
+    let (bundle, dataset) = (foresee::pretrained().unwrap(), Dataset::open(folder.join("data")).unwrap());
+    assert!(bundle == Bundle::load(folder.join("bundle")).unwrap());
+    assert!(bundle.training().records >= 100_000 && bundle.training().records <= dataset.records().len());
+
+    let networks = foresee_graph::builtin_names().into_iter().map(|name| Network::open(name, &Default::default()));
+    let cores: BTreeSet<String> = networks.flat_map(|it| it.unwrap().tasks).map(|task| task.core().into()).collect();
+    assert_eq!(Vec::from_iter(cores), Vec::from_iter(bundle.families()));
+
+    // This fails if a change to features or models has outdated the bundle without saying so.
+    let mut options = foresee::EvalOptions::default();
+    options.networks = vec!["minilm".into()];
+    let all = foresee::evaluate(&bundle, &dataset, &options).unwrap().all;
+    assert!(all.bundle.pairwise > 0.85 && all.bundle.top1 > all.roofline.top1 + 0.05, "{all:?}");
+}
+
+#[test]
+fn tuning_starts_from_the_shipped_bundle_and_says_when_the_machine_differs() {
+    let place = Place::new();
+    let output = place.command("tune mlp.onnx --trials 8 --threads 3 -o out").output().unwrap();
+    assert_mentions(String::from_utf8_lossy(&output.stderr), &["another machine", "2 threads", "3 threads", "adapts"]);
+    assert_eq!(json_of(output)["trials"], 8);
+    let (tuned, shipped) = (Bundle::load(place.path("out/model")).unwrap(), foresee::pretrained().unwrap());
+    assert!(tuned.training().records == shipped.training().records && tuned != shipped);
+
+    place.json("tune mlp.onnx --trials 8 --cost-model scratch -o cold");
+    assert_eq!(Bundle::load(place.path("cold/model")).unwrap().training().records, 0);
+}
+
+#[test]
+fn a_user_repeats_adapts_scores_and_studies_their_own_records() {
+    let place = Place::new();
+    place.json("dataset build conv.onnx mlp.onnx --per-task 15 -o data");
+    let repeated = place.json("dataset repeat data --network mlp --fastest 0 --sample 3");
+    assert_eq!([&repeated["tasks"], &repeated["measured"]], [2, 6]);
+    assert_eq!(place.json("dataset info data")["noise"].as_object().unwrap().len(), 1);
+    assert_mentions(place.refusal("dataset repeat data --threads 3"), &["measured again", "3 threads"]);
+    assert_mentions(place.refusal("dataset repeat absent"), &["absent", "no such folder"]);
+
+    let shipped = foresee::pretrained().unwrap();
+    let adapted = place.json("train data --init pretrained --hold-out mlp --sample 0.4 --rounds 3 -o adapted");
+    assert_eq!(adapted["records"], shipped.training().records + 18);
+    assert_eq!(place.json("train data --model mlp --loss regression --rounds 2 -o mlp")["model"], "mlp");
+    assert_mentions(place.refusal("train data --init mlp --model gbdt -o other"), &["mlp", "gbdt"]);
+    assert_mentions(place.refusal("train data -o data"), &["no part of a bundle"]);
+
+    let scores = place.json("eval adapted data -o predictions.parquet");
+    assert_eq!([&scores["by_network"]["mlp"]["records"], &scores["by_family"]["conv"]["records"]], [30, 15]);
+    assert!(place.read("predictions.parquet").starts_with(b"PAR1"));
+    assert_mentions(place.refusal("eval pretrained data --network none"), &["`none`", "conv, mlp"]);
+
+    assert_eq!(place.json("study rules data")["rules"][4]["models"], 5);
+    assert_eq!(place.json("study matrix data --network mlp")["pairwise"].as_array().unwrap().len(), 2);
+    let studied = place.json("study transfer data --hold-out mlp --samples 5 --rounds 2");
+    assert_eq!([&studied["bundles"][0]["rule"], &studied["bundles"][1]["rule"]], ["core-op", "single"]);
+    let studied = place.json("study transfer data --bundle adapted --samples 5");
+    assert_eq!(studied["bundles"][0]["networks"][0]["fine_tuned"]["records"], 20);
+    assert_mentions(place.refusal("study transfer data --bundle mlp"), &["--hold-out"]);
+    assert_mentions(place.refusal("study transfer data --bundle adapted"), &["--samples"]);
+}
