@@ -26,12 +26,7 @@ def main() -> None:
             command = ("eval", bundle, arguments.dataset, *each("--network", arguments.hold_out))
             every, searched = foresee(*command), foresee(*command, "--origin", "search")
             families = {family: round(scores["top1"], 4) for family, scores in every["by_family"].items()}
-            row = {
-                "ranker": ranker,
-                "seed": seed,
-                "seconds": round(training["seconds"]),
-                "records": training["records"],
-            }
+            row = {"ranker": ranker, "seed": seed, "records": training["records"]}
             print(json.dumps({**row, "all": summary(every), "search": summary(searched), "families": families}))
     for ranker in ("roofline", "random"):
         print(json.dumps({"ranker": ranker, "all": summary(every, ranker), "search": summary(searched, ranker)}))
