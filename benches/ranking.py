@@ -23,7 +23,7 @@ def main() -> None:
         for ranker in arguments.rankers:
             model, loss = ranker.split("-")
             bundle, training = trained(arguments, f"{ranker}-{seed}", "--model", model, "--loss", loss, "--seed", seed)
-            command = ("eval", bundle, arguments.dataset, *each("--network", arguments.hold_out))
+            command = ["eval", str(bundle), str(arguments.dataset), *each("--network", arguments.hold_out)]
             every, searched = foresee(*command), foresee(*command, "--origin", "search")
             families = {family: round(scores["top1"], 4) for family, scores in every["by_family"].items()}
             row = {"ranker": ranker, "seed": seed, "records": training["records"]}

@@ -126,7 +126,7 @@ def main() -> None:
     arguments = options.parse_args()
     work, dataset = arguments.work, arguments.dataset
     bundle, features = work / "versus-xgboost", work / "features.parquet"
-    flags = ("--rounds", "20", "--sample", "0.1") if arguments.check_only else ("--families", "single")
+    flags = ["--rounds", "20", "--sample", "0.1"] if arguments.check_only else ["--families", "single"]
     flags += ("--model", "gbdt", "--loss", "regression", *each("--hold-out", arguments.hold_out))
     ours = foresee("train", dataset, *flags, "-o", bundle)
     foresee("featurize", dataset, "-o", features)
