@@ -1,5 +1,4 @@
 //! Block 1 against what TVM computed for the dense programs of the TenSet sample.
-#![cfg(feature = "shared-tests")]
 
 mod common;
 
@@ -24,6 +23,7 @@ fn sample(name: &str) -> PathBuf {
 }
 
 #[test]
+#[ignore = "reads ../shared"]
 fn the_first_block_has_ansors_names_in_ansors_order() {
     let names = fs::read_to_string(sample("feature_names.txt")).unwrap();
     assert_eq!(Schema::current().columns[..164], names.lines().collect::<Vec<_>>());
@@ -57,6 +57,7 @@ fn step(fields: &Value) -> Step {
 }
 
 #[test]
+#[ignore = "reads ../shared"]
 fn dense_programs_agree_with_tvm() {
     let unzipped = Command::new("gzip").arg("-dc").arg(sample("expected.jsonl.gz")).output().unwrap().stdout;
     let (mut programs, mut wrong) = (0, Vec::new());

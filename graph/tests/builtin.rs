@@ -74,8 +74,8 @@ fn each_rule_sorts_tasks_and_round_trips_through_its_name() {
 }
 
 /// Each exported file against the built-in network of its name.
-#[cfg(feature = "shared-tests")]
 #[test]
+#[ignore = "reads ../shared"]
 fn files_have_the_tasks_of_their_namesakes() {
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/networks");
     let exported = |name: &&str| folder.join(format!("{name}.onnx")).exists();

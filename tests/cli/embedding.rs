@@ -33,8 +33,8 @@ fn two_networks_link_into_one_program_and_run_on_several_threads() {
     build_and_run(&place, "cc", "-Iconv -Imlp main.c -Lconv -Lmlp -lconv -lmlp -o main -lpthread -lm", "");
 }
 
-#[cfg(feature = "toolchain-tests")]
 #[test]
+#[ignore = "needs Clang, an Arm cross-compiler and qemu-user"]
 fn other_compilers_and_the_sanitizers_agree() {
     let place = tuned("");
     build_and_run(&place, "clang", &format!("-O1 -Wall -Wextra -Werror -fsanitize=address {SOURCES}"), "");
@@ -44,8 +44,9 @@ fn other_compilers_and_the_sanitizers_agree() {
     build_and_run(&tuned("--isa baseline"), "aarch64-linux-gnu-gcc", &format!("-O1 -static {SOURCES}"), "qemu-aarch64");
 }
 
-#[cfg(all(feature = "toolchain-tests", target_arch = "x86_64"))]
+#[cfg(target_arch = "x86_64")]
 #[test]
+#[ignore = "needs qemu-user"]
 fn an_older_cpu_gets_an_error_code() {
     let place = tuned("--isa avx2");
     let program = "#include \"mlp.h\"\nint main(void) { mlp_weights *w; mlp_context *c; \

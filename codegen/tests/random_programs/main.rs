@@ -98,15 +98,15 @@ fn narrow_vectors_keep_the_result() {
     check(&Platform { machine: Machine::generic(Isa::Baseline, 4), compiler: &["gcc"], emulator: None }, 100..108);
 }
 
-#[cfg(feature = "toolchain-tests")]
 #[test]
+#[ignore = "needs Clang"]
 fn clang_agrees_and_no_access_is_out_of_bounds() {
     check(&host(&["clang", "-O0", "-fsanitize=address"]), 200..216);
     check(&host(&["clang"]), 216..224);
 }
 
-#[cfg(feature = "toolchain-tests")]
 #[test]
+#[ignore = "needs an Arm cross-compiler and qemu-user"]
 fn neon_agrees_under_emulation() {
     let compiler = &["aarch64-linux-gnu-gcc", "-static"];
     check(&Platform { machine: Machine::generic(Isa::Neon, 2), compiler, emulator: Some("qemu-aarch64") }, 300..316);
