@@ -47,17 +47,22 @@ def main() -> None:
         description=__doc__, epilog="Other options go to `foresee tune`.", allow_abbrev=False
     )
     parser.add_argument("models", nargs="+", type=Path, help="ONNX files with their weights")
-    parser.add_argument("--work", type=Path, required=True, help="folder for the tuned networks")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--work", type=Path, help="folder for the tuned networks")
+    source.add_argument("--tuned", type=Path, help="a library of the one model, to compare in place of tuning")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--turns", type=int, default=TURNS, help="0 checks the output only")
     parser.add_argument("--max-error", type=float, default=1e-4, help="fail above this relative L2 error")
     arguments, tuning = parser.parse_known_args()
+    if arguments.tuned and (tuning or len(arguments.models) > 1):
+        parser.error("--tuned takes one model, and no options of `foresee tune`")
     for model in arguments.models:
-        folder = arguments.work / model.stem
-        command = ("tune", model, *tuning, "--threads", arguments.threads, "-o", folder)
-        report = remembered(arguments.work / f"{model.stem}.json", *command)
+        folder, report = arguments.tuned or arguments.work / model.stem, {}
+        if not arguments.tuned:
+            command = ("tune", model, *tuning, "--threads", arguments.threads, "-o", folder)
+            report = remembered(arguments.work / f"{model.stem}.json", *command)
+            del report["tasks"]
         compared = compare(model, folder, arguments.threads, arguments.turns)
-        del report["tasks"]
         print(
             json.dumps({"network": model.stem, "onnxruntime": onnxruntime.__version__, **compared, **report}),
             flush=True,

@@ -10,7 +10,7 @@ use foresee_measure::{
     Library, LocalMeasurer, MeasureError, Measurer, check_network_outputs, compile_library, library_file, median,
 };
 use foresee_program::{Schedule, Task, Tensor};
-use foresee_tune::TaskResult;
+use foresee_space::Space;
 use std::path::Path;
 use std::time::Duration;
 
@@ -18,59 +18,69 @@ use std::time::Duration;
 pub(crate) const TIMING: Duration = Duration::from_millis(800);
 pub(crate) const TURNS: usize = 5;
 
-/// What the final timing found.
-pub(crate) struct Timings {
+/// What was built, and what the final timing found.
+pub(crate) struct Built {
+    /// One for each task.
+    pub schedules: Vec<Schedule>,
     /// The library in use.
     pub latency: Duration,
     /// Each task's kernel alone.
     pub kernels: Vec<Duration>,
     /// The kernels added up by their weights.
     pub estimate: Duration,
+    /// The machine's peak rate in turns with those.
+    peak_flops: Option<f64>,
 }
 
 /// The schedule to ship for each task: its best, unless that fails its check now.
-pub(crate) fn verify(
+fn verify(
     network: &Network,
-    results: &[TaskResult],
+    best: Vec<Schedule>,
     measurer: &mut LocalMeasurer,
     report: &mut dyn FnMut(Event),
 ) -> Result<Vec<Schedule>, Error> {
-    let shipped = |(task, TaskResult { best, default, .. }): (&Task, &TaskResult)| {
-        let Err(failure) = measurer.verify(task, best)? else { return Ok(best.clone()) };
+    measurer.compile_ahead(&network.tasks.iter().zip(&best).collect::<Vec<_>>())?;
+    let shipped = |(task, best): (&Task, Schedule)| {
+        let Err(failure) = measurer.verify(task, &best)? else { return Ok(best) };
         report(Event::Notice(format!(
             "task {} falls back on its default schedule; its best failed: {failure}",
             task.key()
         )));
-        measurer.verify(task, default)?.map_err(|failure| MeasureError::DefaultKernel { task: task.key(), failure })?;
-        Ok(default.clone())
+        let default = Space::new(task, measurer.machine()).default_schedule().clone();
+        measurer.verify(task, &default)?.map_err(|failure| MeasureError::DefaultKernel { task: task.key(), failure })?;
+        Ok(default)
     };
-    network.tasks.iter().zip(results).map(shipped).collect()
+    network.tasks.iter().zip(best).map(shipped).collect()
 }
 
-/// Builds the library, and puts it in use unless the one in use is faster.
+/// Builds the library from the `best` schedule of each task, and puts it in use unless the one in use is faster.
 pub(crate) fn assemble(
     network: &Network,
     name: &str,
-    schedules: &[Schedule],
+    best: Vec<Schedule>,
     folder: &Folder,
     measurer: &mut LocalMeasurer,
     report: &mut dyn FnMut(Event),
-) -> Result<Timings, Error> {
+) -> Result<Built, Error> {
+    let schedules = verify(network, best, measurer, report)?;
     let build = folder.new_build()?;
-    let result = build_in(&build, network, name, schedules, measurer).and_then(|(mut new, inputs)| {
+    let result = build_in(&build, network, name, &schedules, measurer).and_then(|(mut new, inputs)| {
         let old = TunedNetwork::open(folder.root(), Some(measurer.machine().threads)).ok();
         let mut old = old.filter(|old| old.manifest.function == new.manifest.function);
         let old = old.as_mut().map(|old| &mut old.library);
-        let (timings, old_latency) = race(network, measurer, &mut new.library, old, &inputs)?;
+        let (timings, old_latency) = race(network, schedules, measurer, &mut new.library, old, &inputs)?;
         if let Some(latency) = old_latency.filter(|&old_latency| old_latency < timings.latency) {
             report(Event::Notice(format!(
                 "keeping the earlier build, which takes {latency:.2?} against {:.2?}",
                 timings.latency
             )));
-            return Ok(Timings { latency, ..timings });
+            return Ok(Built { latency, ..timings });
         }
         new.manifest.latency_ms = timings.latency.as_secs_f64() * 1e3;
         new.manifest.estimated_ms = timings.estimate.as_secs_f64() * 1e3;
+        let kernels = network.tasks.iter().zip(&timings.kernels);
+        new.manifest.kernels_ms = kernels.map(|(task, time)| (task.key(), time.as_secs_f64() * 1e3)).collect();
+        new.manifest.peak_gflops = timings.peak_flops.map(|rate| rate / 1e9);
         manifest::write(&build.join(MANIFEST), &new.manifest)?;
         folder.publish(&build)?;
         Ok(timings)
@@ -107,6 +117,8 @@ fn build_in(
         toolchain: compiler.toolchain().clone(),
         latency_ms: 0.0,
         estimated_ms: 0.0,
+        kernels_ms: Default::default(),
+        peak_gflops: None,
         schedules: network.tasks.iter().map(|task| task.key()).zip(schedules.iter().cloned()).collect(),
     };
     Ok((TunedNetwork { manifest, library }, inputs))
@@ -116,17 +128,20 @@ fn build_in(
 /// all alike. The times that chose the best kernels would make a poor estimate: they were the lucky ones among many.
 fn race(
     network: &Network,
+    schedules: Vec<Schedule>,
     measurer: &mut LocalMeasurer,
     new: &mut Library,
     mut old: Option<&mut Library>,
     inputs: &[Tensor],
-) -> Result<(Timings, Option<Duration>), Error> {
+) -> Result<(Built, Option<Duration>), Error> {
     let once = new.time(inputs, 1)?[0];
     // A turn's first run only warms the caches, which a network that runs for long does not need.
     let runs = (TIMING.div_duration_f64(once) as usize / TURNS).clamp(1, 400);
     let warm_up = usize::from(runs > 1);
     let (mut new_times, mut old_times, mut passes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut peak_flops = None;
     for _ in 0..TURNS {
+        peak_flops = measurer.peak_flops()?.into_iter().chain(peak_flops).reduce(f64::max);
         passes.push(measurer.time_best(network)?);
         new_times.extend(&new.time(inputs, warm_up + runs)?[warm_up..]);
         if let Some(old) = &mut old {
@@ -136,5 +151,6 @@ fn race(
     let of_task = |task: usize| median(&passes.iter().map(|pass| pass[task]).collect::<Vec<_>>()).unwrap_or_default();
     let kernels: Vec<Duration> = (0..network.tasks.len()).map(of_task).collect();
     let estimate = network.calls.iter().map(|call| kernels[call.task]).sum();
-    Ok((Timings { latency: median(&new_times).unwrap_or(once), kernels, estimate }, median(&old_times)))
+    let latency = median(&new_times).unwrap_or(once);
+    Ok((Built { schedules, latency, kernels, estimate, peak_flops }, median(&old_times)))
 }

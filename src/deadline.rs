@@ -14,34 +14,43 @@ const RUNS: u32 = 4 * TURNS as u32;
 pub(crate) struct Deadline {
     started: Instant,
     limit: Option<Duration>,
-    /// The part of the final build that does not depend on the network's latency.
-    building: Duration,
+    build: Option<Build>,
+}
+
+struct Build {
+    /// The part that does not depend on the networks' latency.
+    fixed: Duration,
     /// A cautious guess at that latency.
     latency: Duration,
 }
 
 impl Deadline {
+    /// One that leaves the whole of `limit` to the search.
+    pub fn new(started: Instant, limit: Option<Duration>) -> Self {
+        Self { started, limit, build: None }
+    }
+
     /// `compiling` is how long the default kernels took to compile.
-    pub fn new(
-        started: Instant,
-        limit: Option<Duration>,
-        network: &Network,
-        machine: &Machine,
-        compiling: Duration,
-    ) -> Self {
-        let seconds = |seconds: f64| Duration::from_secs_f64(seconds.min(1e6));
-        let flops: f64 = network.calls.iter().map(|call| network.tasks[call.task].flops()).sum();
-        let latency = seconds(flops / (3e9 * machine.isa.lanes() as f64 * machine.threads as f64));
-        let weights = network.weight_bytes() as f64 * SECONDS_PER_WEIGHT_BYTE;
-        let building = TIMING + compiling * 2 + seconds(weights + network.tasks.len() as f64 * SECONDS_PER_TASK);
-        Self { started, limit, building, latency }
+    pub fn leave_time_to_build(&mut self, networks: &[Network], machine: &Machine, compiling: Duration) {
+        let total = |each: &dyn Fn(&Network) -> f64| {
+            Duration::from_secs_f64(networks.iter().map(each).sum::<f64>().min(1e6))
+        };
+        let rate = 3e9 * machine.isa.lanes() as f64 * machine.threads as f64;
+        let latency = total(&|network| network.calls.iter().map(|call| network.tasks[call.task].flops() / rate).sum());
+        let fixed = total(&|network| {
+            let weights = network.weight_bytes() as f64 * SECONDS_PER_WEIGHT_BYTE;
+            TIMING.as_secs_f64() + weights + network.tasks.len() as f64 * SECONDS_PER_TASK
+        });
+        self.build = Some(Build { fixed: fixed + compiling * 2, latency });
     }
 
     /// The end of the search, given the network's latency if it has been measured.
     pub fn for_search(&self, latency: Option<Duration>) -> Option<Instant> {
         let limit = self.limit?;
-        // A guess must leave time to measure the latency.
-        let running = latency.map_or((self.latency * RUNS).min(limit / 4), |latency| latency * RUNS);
-        self.started.checked_add(limit.saturating_sub(self.building + running))
+        let reserved = self.build.as_ref().map_or(Duration::ZERO, |build| {
+            // A guess must leave time to measure the latency.
+            build.fixed + latency.map_or((build.latency * RUNS).min(limit / 4), |latency| latency * RUNS)
+        });
+        self.started.checked_add(limit.saturating_sub(reserved))
     }
 }

@@ -3,16 +3,15 @@
 //! Each build has a folder of its own, and the link `current` names the one in use. The files at the top are links
 //! through it, so one rename replaces them all at once.
 
+use crate::claim::{CLAIM, CURRENT, Claim, MODEL, RECORDS};
 use crate::error::{At, Error};
-use crate::manifest::{self, Claim};
+use crate::manifest;
 use foresee_graph::Network;
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-const CLAIM: &str = "tuning.json";
 pub(crate) const MANIFEST: &str = "manifest.json";
-const CURRENT: &str = "current";
 const BUILD: &str = "foresee-build-";
 /// Where a file or link is made before it gets its name.
 const PENDING: &str = ".pending";
@@ -25,17 +24,19 @@ pub(crate) struct Folder {
 
 /// The folder of the build in use. A copy of an output folder may have lost its links, and then is that folder.
 pub(crate) fn current_build(root: &Path) -> Result<PathBuf, Error> {
-    match fs::canonicalize(root.join(MANIFEST)).ok().as_deref().and_then(Path::parent) {
-        Some(build) => Ok(build.into()),
-        None if root.join(CLAIM).exists() => {
-            Err(Error::file(root, "holds no library yet; run `foresee tune` again to build one"))
-        }
-        None => Err(Error::file(root, format!("not an output folder of `foresee tune`: it has no {MANIFEST}"))),
+    if let Some(build) = fs::canonicalize(root.join(MANIFEST)).ok().as_deref().and_then(Path::parent) {
+        return Ok(build.into());
     }
+    let cause = match Claim::read(root)? {
+        Some(claim) if claim.members.is_empty() => "holds no library yet; run `foresee tune` again to build one".into(),
+        Some(claim) => format!("holds several networks; name one of its folders: {}", claim.members.join(", ")),
+        None => format!("not an output folder of `foresee tune`: it has no {MANIFEST}"),
+    };
+    Err(Error::file(root, cause))
 }
 
 impl Folder {
-    pub fn open(root: &Path, network: &Network, overwrite: bool) -> Result<Self, Error> {
+    pub fn open(root: &Path, networks: &[Network], overwrite: bool) -> Result<Self, Error> {
         fs::create_dir_all(root).at(root)?;
         let lock = File::open(root).at(root)?;
         match lock.try_lock() {
@@ -45,12 +46,11 @@ impl Folder {
             other => other.at(root)?,
         }
         let folder = Self { root: root.into(), _lock: lock };
-        let (claim, fingerprint) = (root.join(CLAIM), network.fingerprint());
+        let claim = Claim::new(networks);
         if overwrite {
             folder.remove(CURRENT)?;
-        } else if claim.exists() {
-            let held: Claim = manifest::read(&claim)?;
-            if held.fingerprint != fingerprint {
+        } else if let Some(held) = Claim::read(root)? {
+            if held.fingerprint != claim.fingerprint {
                 let cause = format!(
                     "holds another network, or other sizes ({:?}); pass --overwrite to replace it",
                     held.network
@@ -65,9 +65,15 @@ impl Folder {
                 ),
             ));
         }
-        folder.put(CLAIM, |pending| manifest::write(pending, &Claim { network: network.name.clone(), fingerprint }))?;
+        folder.put(CLAIM, |pending| manifest::write(pending, &claim))?;
         folder.sweep()?;
         Ok(folder)
+    }
+
+    /// The folder for each one's library if this is the folder of several `networks`, and else none.
+    pub fn open_members(&self, networks: &[Network], overwrite: bool) -> Result<Vec<Self>, Error> {
+        let members = Claim::new(networks).members.into_iter().zip(networks.chunks(1));
+        members.map(|(member, network)| Self::open(&self.root.join(member), network, overwrite)).collect()
     }
 
     pub fn root(&self) -> &Path {
@@ -75,11 +81,11 @@ impl Folder {
     }
 
     pub fn records(&self) -> PathBuf {
-        self.root.join("records")
+        self.root.join(RECORDS)
     }
 
     pub fn model(&self) -> PathBuf {
-        self.root.join("model")
+        self.root.join(MODEL)
     }
 
     fn names(&self) -> Result<Vec<String>, Error> {

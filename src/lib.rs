@@ -2,8 +2,8 @@
 //! other networks.
 //!
 //! [`build_dataset`] measures programs, [`train`] makes a [`Bundle`] of cost models from them, [`tune`] uses it or
-//! the [`pretrained`] one on a new [`Network`], and [`TunedNetwork`] runs the result. The `foresee-*` crates hold
-//! the parts.
+//! the [`pretrained`] one on a new [`Network`], and [`TunedNetwork`] runs the result. [`report`] shows any of these
+//! as a page, and [`tuning_study`] measures the time that a bundle saves. The `foresee-*` crates hold the parts.
 //!
 //! ```no_run
 //! use foresee::{Bundle, Network, TuneOptions, TunedNetwork, read_npy, tune};
@@ -19,18 +19,24 @@
 //! ```
 
 mod assemble;
+mod claim;
 mod collect;
 mod deadline;
 mod doctor;
 mod error;
 mod folder;
+mod journal;
 mod manifest;
 mod npy;
 mod pretrained;
+mod reporting;
+mod search;
+mod start;
 mod target;
 mod tune_types;
 mod tuned;
 mod tuning;
+pub mod tuning_study;
 
 pub use collect::{DatasetOptions, build_dataset, repeat_records};
 pub use doctor::{Diagnosis, diagnose};
@@ -48,7 +54,8 @@ pub use foresee_tune::{Round, StopReason, Strategy};
 pub use manifest::PortInfo;
 pub use npy::{read_npy, write_npy};
 pub use pretrained::pretrained;
+pub use reporting::{ReportOptions, report};
 pub use target::Target;
-pub use tune_types::{Event, Start, TaskReport, TimeSplit, TuneOptions, TuneReport};
+pub use tune_types::{Event, NetworkReport, Start, TaskReport, TimeSplit, TuneOptions, TuneReport, WarmStart};
 pub use tuned::TunedNetwork;
-pub use tuning::tune;
+pub use tuning::{tune, tune_all};

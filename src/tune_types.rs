@@ -6,6 +6,7 @@ use foresee_models::Bundle;
 use foresee_program::TaskKey;
 use foresee_tune::{Round, StopReason, Strategy};
 use serde::Serialize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// The cost models that tuning starts from.
@@ -27,7 +28,20 @@ impl From<Bundle> for Start {
     }
 }
 
-/// How to tune. Whichever of the three budgets is reached first ends the search.
+/// Which parts of a bundle, and of further experience, tuning uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WarmStart {
+    /// Its models and its stored schedules.
+    #[default]
+    Both,
+    /// Its models alone.
+    Model,
+    /// Its stored schedules alone.
+    Schedules,
+}
+
+/// How to tune. Whichever of the three budgets is reached first ends the search; with none, it ends when gains dry up.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct TuneOptions {
@@ -35,10 +49,14 @@ pub struct TuneOptions {
     pub time: Option<Duration>,
     /// Trials, counting those that the folder already holds.
     pub trials: Option<usize>,
-    /// The latency that is good enough.
+    /// The latency that is good enough, for each network.
     pub latency: Option<Duration>,
     /// The models to start from.
     pub cost_model: Start,
+    /// Earlier output folders or datasets, whose best schedules and records add to what `cost_model` knows.
+    pub experience: Vec<PathBuf>,
+    /// Which parts of those two are used.
+    pub warm_start: WarmStart,
     /// How rounds are shared among tasks.
     pub strategy: Strategy,
     /// Which tasks share a model; by default the bundle's rule, or one family for each core operator.
@@ -54,10 +72,9 @@ pub struct TuneOptions {
 }
 
 impl TuneOptions {
-    /// `time`; or without `time` and `trials`, a minute, or ten to reach a `latency`.
+    /// `time`; or ten minutes if a `latency` is the only budget.
     pub fn time_limit(&self) -> Option<Duration> {
-        let minutes = if self.latency.is_some() { 10 } else { 1 };
-        self.time.or(self.trials.is_none().then_some(Duration::from_secs(60 * minutes)))
+        self.time.or((self.trials.is_none() && self.latency.is_some()).then_some(Duration::from_secs(600)))
     }
 }
 
@@ -71,6 +88,8 @@ pub enum Event {
     Round(Round),
     /// The search has ended, and the library is being built.
     Building,
+    /// A study has come to the step that this describes.
+    Stage(String),
 }
 
 /// One task after tuning.
@@ -83,7 +102,7 @@ pub struct TaskReport {
     pub family: String,
     /// The variant of its best schedule.
     pub variant: String,
-    /// How often the network calls it.
+    /// How often the networks call it.
     pub weight: u32,
     /// Float operations in one call of its plain form.
     pub flops: f64,
@@ -91,6 +110,20 @@ pub struct TaskReport {
     pub trials: usize,
     /// One call of its best kernel.
     pub latency_ms: f64,
+}
+
+/// One network after tuning.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct NetworkReport {
+    /// Its name.
+    pub name: String,
+    /// The folder that has its library.
+    pub folder: String,
+    /// The median time of that library.
+    pub latency_ms: f64,
+    /// The sum of its kernels, each timed alone.
+    pub estimated_ms: f64,
 }
 
 /// Where the seconds of a call went.
@@ -115,7 +148,7 @@ pub struct TimeSplit {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct TuneReport {
-    /// The median time of the whole library.
+    /// The median time of the whole library; for several networks, the sum.
     pub latency_ms: f64,
     /// The sum of its kernels, each timed alone.
     pub estimated_ms: f64,
@@ -129,6 +162,8 @@ pub struct TuneReport {
     pub stop_reason: StopReason,
     /// Where the time went.
     pub time: TimeSplit,
-    /// Each task, in the network's order.
+    /// Each network.
+    pub networks: Vec<NetworkReport>,
+    /// Each task, in the networks' order.
     pub tasks: Vec<TaskReport>,
 }

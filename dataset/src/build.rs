@@ -1,16 +1,16 @@
 //! Fills a dataset by measuring what a proposer suggests.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use foresee_graph::Network;
-use foresee_measure::{Measurer, Toolchain};
-use foresee_program::{Machine, Schedule, Task};
+use foresee_measure::Measurer;
+use foresee_program::{Schedule, Task};
 use serde::Serialize;
 
 use crate::batch::{BATCH, Setup};
 use crate::error::Result;
-use crate::{Dataset, DatasetWriter, Origin, Record};
+use crate::{DatasetWriter, Origin, Record};
 
 /// A source of schedules to measure.
 pub trait Proposer {
@@ -51,23 +51,6 @@ pub struct BuildSummary {
     pub interrupted: bool,
 }
 
-impl Dataset {
-    /// Says which records come from another machine or toolchain than these, if any do.
-    pub fn notice_of_change(&self, machine: &Machine, toolchain: &Toolchain) -> Option<String> {
-        let key = machine.key();
-        let others = || self.records().iter().filter(|record| record.machine != key || record.toolchain != *toolchain);
-        let machines: BTreeSet<_> = others().map(|record| &record.machine).filter(|other| **other != key).collect();
-        let toolchains: BTreeSet<_> = others().map(|record| &record.toolchain).filter(|it| *it != toolchain).collect();
-        let machines = machines.into_iter().filter_map(|other| self.machine(other));
-        let changes: Vec<String> = machines
-            .map(|other| format!("the machine was {} ({other}) and is {key} ({machine})", other.key()))
-            .chain(toolchains.into_iter().map(|other| format!("the toolchain was ({other}) and is ({toolchain})")))
-            .collect();
-        let count = others().count();
-        (count > 0).then(|| format!("{count} stored records do not count towards the budget: {}", changes.join("; ")))
-    }
-}
-
 /// Measures until each task of `networks` has `per_task` records from the measurer's machine and toolchain.
 ///
 /// Tasks take turns, a batch at a time, so a run that ends early has covered them evenly. The same call resumes it.
@@ -93,7 +76,7 @@ pub fn build(
         total: tasks.len().saturating_mul(per_task),
         ..BuildProgress::default()
     };
-    let notice = writer.dataset().notice_of_change(measurer.machine(), measurer.toolchain());
+    let notice = writer.notice_of_change(measurer.machine(), measurer.toolchain())?;
     progress(BuildProgress { notice, ..state.clone() });
 
     tasks.retain(|(task, _)| held(task) < per_task);

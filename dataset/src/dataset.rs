@@ -47,14 +47,34 @@ impl Dataset {
         }
     }
 
-    pub(crate) fn read(root: &Path, manifest: &Manifest) -> Result<Self> {
-        let (networks, machines) = (read_table(root, manifest)?, read_table(root, manifest)?);
+    /// A dataset that has no folder. It must hold the tasks and machines of its records.
+    pub fn new(
+        tasks: Vec<Task>,
+        networks: Vec<StoredNetwork>,
+        machines: Vec<Machine>,
+        records: Vec<Record>,
+    ) -> Result<Self> {
         let mut dataset = Self { networks, machines, ..Self::default() };
-        dataset.set_tasks(read_table(root, manifest)?);
-        let records = read_table(root, manifest)?;
-        dataset.check(&records).map_err(|error| Error::corrupt(&Table::Records.folder(root), error))?;
+        dataset.set_tasks(tasks);
+        dataset.check(&records)?;
         dataset.extend(records);
         Ok(dataset)
+    }
+
+    pub(crate) fn read(root: &Path, manifest: &Manifest) -> Result<Self> {
+        let mut dataset = Self::read_without_records(root, manifest)?;
+        dataset.extend(dataset.read_records(root, &manifest.parts_of(Table::Records).collect::<Vec<_>>())?);
+        Ok(dataset)
+    }
+
+    pub(crate) fn read_without_records(root: &Path, manifest: &Manifest) -> Result<Self> {
+        Self::new(read_table(root, manifest)?, read_table(root, manifest)?, read_table(root, manifest)?, Vec::new())
+    }
+
+    pub(crate) fn read_records(&self, root: &Path, parts: &[&Part]) -> Result<Vec<Record>> {
+        let records = read_parts(root, parts)?;
+        self.check(&records).map_err(|error| Error::corrupt(&Table::Records.folder(root), error))?;
+        Ok(records)
     }
 
     pub(crate) fn set_tasks(&mut self, tasks: Vec<Task>) {
@@ -142,6 +162,10 @@ impl Dataset {
 }
 
 fn read_table<T: Row>(root: &Path, manifest: &Manifest) -> Result<Vec<T>> {
+    read_parts(root, &manifest.parts_of(T::TABLE).collect::<Vec<_>>())
+}
+
+fn read_parts<T: Row>(root: &Path, parts: &[&Part]) -> Result<Vec<T>> {
     let read_part = |part: &&Part| {
         let corrupt = |fault| Error::corrupt(&part.path(root), fault);
         let rows = columns::decode(part.read(root)?, T::from_columns).map_err(corrupt)?;
@@ -150,7 +174,6 @@ fn read_table<T: Row>(root: &Path, manifest: &Manifest) -> Result<Vec<T>> {
         }
         Ok(rows)
     };
-    let parts: Vec<&Part> = manifest.parts_of(T::TABLE).collect();
     let parts: Vec<Vec<T>> = parts.par_iter().map(read_part).collect::<Result<_>>()?;
     Ok(parts.into_iter().flatten().collect())
 }

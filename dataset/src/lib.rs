@@ -41,6 +41,7 @@
 
 mod batch;
 mod build;
+mod change;
 mod columns;
 mod dataset;
 mod error;

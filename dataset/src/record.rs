@@ -54,6 +54,11 @@ impl Record {
     pub fn seconds(&self) -> Option<f64> {
         self.measurement.latency().map(|latency| latency.as_secs_f64())
     }
+
+    /// Whether it beat its task's best when the two were timed in turns, and so became the best.
+    pub fn won(&self) -> bool {
+        self.measurement.versus_best.is_some_and(|ratio| ratio < 1.0)
+    }
 }
 
 /// The times of one task's records under one machine and toolchain, with the changes in the machine's speed taken

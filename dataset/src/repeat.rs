@@ -83,7 +83,7 @@ pub fn repeat(
         turns.extend(tasks.filter_map(|key| Some((dataset.task(key)?.clone(), weight_bytes(dataset, network)))));
     }
     if turns.is_empty() {
-        let changes = dataset.notice_of_change(measurer.machine(), measurer.toolchain());
+        let changes = writer.notice_of_change(measurer.machine(), measurer.toolchain())?;
         return Err(Error::NothingToRepeat(changes.unwrap_or("those networks have no records".into())));
     }
 

@@ -21,6 +21,8 @@ const MAX_SMALL_PARTS: usize = 128;
 pub struct DatasetWriter {
     folder: Folder,
     dataset: Dataset,
+    /// Whether `dataset` holds the records too.
+    keeps_records: bool,
 }
 
 impl DatasetWriter {
@@ -32,12 +34,38 @@ impl DatasetWriter {
         let folder = Folder::open(path.as_ref(), overwrite)?;
         let dataset = Dataset::read(folder.root(), folder.manifest())?;
         folder.sweep()?;
-        Ok(Self { folder, dataset })
+        Ok(Self { folder, dataset, keeps_records: true })
+    }
+
+    /// The same, for a writer whose memory must not grow: its [`dataset`](Self::dataset) has no records, and
+    /// [`replay`](Self::replay) reads them from the disk.
+    pub fn open_to_append(path: impl AsRef<Path>, overwrite: bool) -> Result<Self> {
+        let folder = Folder::open(path.as_ref(), overwrite)?;
+        let dataset = Dataset::read_without_records(folder.root(), folder.manifest())?;
+        folder.sweep()?;
+        Ok(Self { folder, dataset, keeps_records: false })
     }
 
     /// Everything written so far.
     pub fn dataset(&self) -> &Dataset {
         &self.dataset
+    }
+
+    /// How many records are stored.
+    pub fn stored(&self) -> usize {
+        self.folder.manifest().parts_of(Table::Records).map(|part| part.rows).sum()
+    }
+
+    /// Hands every stored record to `visit` in the order of writing, one file's worth at a time.
+    pub fn replay(&self, visit: &mut dyn FnMut(&[Record])) -> Result<()> {
+        if self.keeps_records {
+            self.dataset.records().chunks(FULL_PART).for_each(visit);
+            return Ok(());
+        }
+        for part in self.folder.manifest().parts_of(Table::Records) {
+            visit(&self.dataset.read_records(self.folder.root(), &[part])?);
+        }
+        Ok(())
     }
 
     /// Stores a network and its tasks, unless they are there already.
@@ -89,7 +117,9 @@ impl DatasetWriter {
             self.compact()?;
         }
         self.folder.commit(vec![self.encode(&records)?], &[])?;
-        self.dataset.extend(records);
+        if self.keeps_records {
+            self.dataset.extend(records);
+        }
         Ok(())
     }
 
@@ -97,8 +127,7 @@ impl DatasetWriter {
     pub fn compact(&mut self) -> Result<()> {
         let small = self.small_parts();
         if small.len() > 1 {
-            let records = self.dataset.records();
-            let merged = &records[records.len() - small.iter().map(|part| part.rows).sum::<usize>()..];
+            let merged = self.dataset.read_records(self.folder.root(), &small.iter().rev().collect::<Vec<_>>())?;
             let parts = merged.chunks(FULL_PART).map(|records| self.encode(records)).collect::<Result<_>>()?;
             self.replace(parts, &small)?;
         }

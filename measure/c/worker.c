@@ -3,6 +3,7 @@
      m INPUT_BYTES OUTPUT_BYTES   map the two shared files at these sizes
      w BYTES                      make the ring of stand-in weights this large, and touch all of it
      r                            time the reference kernel
+     p                            time PEAK_STEPS multiply-adds of vectors on each thread
      c JOB                        run once on the shared memory, so that the parent can check the output
      t ROUNDS COUNT JOB...        time the jobs in turns, on private memory
 
@@ -91,6 +92,20 @@ static void arithmetic(void *const *args, char *s, char *l, fs_int begin, fs_int
     a = a * x + y, b = b * x + y, c = c * x + y, d = d * x + y, e = e * x + z, f = f * x + z, g = g * x + z, h = h * x + z;
   }
   seed = (a + b + c + d + e + f + g + h)[0];
+}
+
+/* Multiplies and adds alone, in enough independent chains to keep any core's units busy. */
+static void peak(void *const *args, char *s, char *l, fs_int begin, fs_int end) {
+  typedef float vector __attribute__((vector_size(4 * FS_LANES)));
+  volatile float seed = 0.5f;
+  vector x = seed - (vector){0}, y = x + x;
+#define CHAINS(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7) DO(8) DO(9) DO(10) DO(11)
+#define START(n) vector sum##n = x + n;
+#define STEP(n) sum##n = sum##n * x + y;
+#define TOTAL(n) +sum##n
+  CHAINS(START)
+  for (int n = 0; n < PEAK_STEPS; n += 12) { CHAINS(STEP) }
+  volatile vector total = CHAINS(TOTAL);
 }
 
 static long long now(void) {
@@ -203,9 +218,9 @@ int main(int argc, char **argv) {
     fs_pool_enter(pool);
     if (command == 'c') check();
     if (command == 't') time_in_turns();
-    for (int n = 0; command == 'r' && n < 7; n++) {
+    for (int n = 0; (command == 'r' || command == 'p') && n < 7; n++) {
       long long start = now();
-      run_phase(arithmetic, pool->threads, NULL);
+      run_phase(command == 'r' ? arithmetic : peak, pool->threads, NULL);
       printf("%lld ", now() - start);
     }
     fs_pool_leave(pool);

@@ -4,7 +4,7 @@ use crate::fixture::Fixture;
 use crate::system::physical_memory;
 use crate::timing::Session;
 use crate::worker::{Job, Worker};
-use crate::workshop::{Built, Workshop};
+use crate::workshop::{Built, PEAK_STEPS, Workshop};
 use crate::{Batch, Compiler, Failure, FailureKind, MeasureError, Measurement, Measurer, Spent, Toolchain, median};
 use foresee_codegen::Scheduled;
 use foresee_graph::Network;
@@ -133,6 +133,17 @@ impl LocalMeasurer {
         Ok(programs)
     }
 
+    /// Compiles kernels of several tasks together, which is faster than leaving each to [`verify`](Self::verify).
+    pub fn compile_ahead(&mut self, kernels: &[(&Task, &Schedule)]) -> Result<(), MeasureError> {
+        let started = Instant::now();
+        let kept = |task: &Task, schedule| self.kernels.get(&task.key()).is_some_and(|own| own.kept(schedule).is_some());
+        let missing = kernels.iter().filter(|(task, schedule)| !kept(task, schedule));
+        let programs: Vec<_> = missing.filter_map(|(task, schedule)| lowered(task, schedule).ok()).collect();
+        self.workshop.build(&programs.iter().collect::<Vec<_>>(), "candidates")?;
+        self.spent.compiling += started.elapsed();
+        Ok(())
+    }
+
     /// Makes sure that `schedule` passes its check, and keeps its kernel as the task's best.
     pub fn verify(&mut self, task: &Task, schedule: &Schedule) -> Result<Result<(), Failure>, MeasureError> {
         self.prepare(std::slice::from_ref(task))?;
@@ -207,6 +218,11 @@ impl Measurer for LocalMeasurer {
 
     fn toolchain(&self) -> &Toolchain {
         self.workshop.compiler.toolchain()
+    }
+
+    fn peak_flops(&mut self) -> Result<Option<f64>, MeasureError> {
+        let flops = (2 * PEAK_STEPS * self.machine().isa.lanes()) as f64 * self.machine().threads as f64;
+        Ok(Some(flops / self.worker.peak()?.as_secs_f64()).filter(|rate| rate.is_finite()))
     }
 
     fn spent(&self) -> Spent {

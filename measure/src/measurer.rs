@@ -132,6 +132,11 @@ pub trait Measurer {
     /// means that nothing can be measured.
     fn measure(&mut self, batch: &Batch<'_>) -> Result<Vec<Measurement>, MeasureError>;
 
+    /// The most float operations that the machine does in a second just now, if that can be measured.
+    fn peak_flops(&mut self) -> Result<Option<f64>, MeasureError> {
+        Ok(None)
+    }
+
     /// The time spent so far.
     fn spent(&self) -> Spent {
         Spent::default()

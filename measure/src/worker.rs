@@ -141,6 +141,12 @@ impl Worker {
         Ok(median(&times).unwrap_or_default())
     }
 
+    /// The shortest time that the peak kernel takes in a few runs.
+    pub fn peak(&mut self) -> Result<Duration, MeasureError> {
+        let times = self.ask("p", 7, HOUSEKEEPING_LIMIT)?.map_err(MeasureError::Worker)?;
+        Ok(times.into_iter().min().unwrap_or_default())
+    }
+
     fn start(&self) -> std::io::Result<Running> {
         let (ours, theirs) = UnixStream::pair()?;
         let mut command = Command::new(self.folder.join("foresee-worker"));

@@ -13,6 +13,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 const WORKER_SOURCE: &str = include_str!("../c/worker.c");
+/// The multiply-adds of vectors that each thread does when the peak rate is timed: about half a millisecond.
+pub(crate) const PEAK_STEPS: i64 = 2_400_000;
 const COMPILE_LIMIT: Duration = Duration::from_secs(60);
 
 /// When more compiled phases than this are remembered, those of earlier batches are forgotten.
@@ -56,7 +58,7 @@ impl Workshop {
         let workshop =
             Self { compiler, machine, scratch: Scratch::new()?, files: AtomicUsize::new(0), compiled: HashMap::new() };
         let (isa, cache) = (workshop.machine.isa, workshop.machine.l3_bytes);
-        let sizes = format!("#define FS_LANES {}\n#define FS_CACHE_BYTES {cache}\n", isa.lanes());
+        let sizes = format!("#define FS_LANES {}\n#define FS_CACHE_BYTES {cache}\n#define PEAK_STEPS {PEAK_STEPS}\n", isa.lanes());
         workshop.write("worker.c", &(runtime_source(isa) + &sizes + WORKER_SOURCE))?;
         let arguments = [&["worker.c", "-o", "foresee-worker"], WORKER_LINK_FLAGS].concat();
         let built = workshop.compiler.compile(workshop.folder(), Some(isa), &arguments, COMPILE_LIMIT);

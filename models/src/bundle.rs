@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::gbdt::Gbdt;
 use crate::neural::Network;
-use crate::{CostModel, Group, Model, Scores, online};
+use crate::precedents::{Precedent, Precedents};
+use crate::{CostModel, Group, Model, Scores, Suggestion, online};
 
 /// What a bundle has learnt from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +89,9 @@ pub struct Bundle {
     pub(crate) network: Option<Network>,
     pub(crate) fallback: Gbdt,
     pub(crate) families: BTreeMap<String, Family>,
+    pub(crate) precedents: Precedents,
+    /// Still packed, since only a report reads it.
+    pub(crate) specimen: Option<Vec<u8>>,
 }
 
 impl Bundle {
@@ -102,6 +106,8 @@ impl Bundle {
             network: None,
             fallback: Gbdt::new(Features::WIDTH),
             families: BTreeMap::new(),
+            precedents: Precedents::default(),
+            specimen: None,
         }
     }
 
@@ -118,6 +124,31 @@ impl Bundle {
             self.network.iter_mut().for_each(Network::forget_families);
         }
         self
+    }
+
+    /// The bundle with its models, and none of its stored schedules.
+    pub fn without_schedules(self) -> Self {
+        Self { precedents: Precedents::default(), ..self }
+    }
+
+    /// The bundle with its stored schedules, and models that have learnt nothing yet.
+    pub fn without_models(self) -> Self {
+        let training = TrainingData { records: 0, ..self.training };
+        Self { training, precedents: self.precedents, ..Self::scratch(self.rule, &self.machine) }
+    }
+
+    /// The tasks that it has stored schedules for, each with the machine that those were best on.
+    pub fn stored_tasks(&self) -> impl Iterator<Item = (&Task, &Machine)> {
+        self.precedents.tasks()
+    }
+
+    /// Stores a schedule that took `versus_default` times as long as the task's default kernel on `machine`, unless
+    /// enough faster ones are stored.
+    pub fn store(&mut self, task: &Task, machine: &Machine, schedule: &Schedule, versus_default: f64) {
+        if versus_default.is_normal() {
+            self.precedents.extend(vec![Precedent::single(task, machine, schedule, versus_default)]);
+            self.training.note(task);
+        }
     }
 
     /// How tasks are sorted into families.
@@ -184,7 +215,16 @@ impl Bundle {
         if !own.online_tasks.is_subset(&tasks) {
             own.freeze();
         }
-        let trees = online::fit(|programs| self.frozen_scores(family, programs), self.training.records > 0, &groups);
+        let mut anchor = own.online.clone();
+        anchor.truncate(if crate::idea("anchor") { 64 } else { 0 });
+        anchor.scale(0.5);
+        let base = |programs: &[&Features]| {
+            let mut scores = self.frozen_scores(family, programs);
+            anchor.add_to(&programs.iter().map(|it| it.values()).collect::<Vec<_>>(), &mut scores);
+            scores
+        };
+        let mut trees = online::fit(base, self.training.records > 0, &groups);
+        trees.absorb(anchor);
         let own = self.families.entry(family.into()).or_default();
         own.online = trees;
         own.online_tasks = groups.iter().map(|group| group.task.key()).collect();
@@ -238,5 +278,9 @@ impl CostModel for Bundle {
 
     fn fine_tune(&mut self, family: &str, groups: &[Group]) {
         Bundle::fine_tune(self, family, groups);
+    }
+
+    fn suggest(&self, task: &Task, machine: &Machine) -> Vec<Suggestion> {
+        self.precedents.suggest(task, machine)
     }
 }

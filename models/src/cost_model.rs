@@ -1,7 +1,7 @@
 //! What a search asks of a model.
 
 use foresee_featurize::Features;
-use foresee_program::{Schedule, Task};
+use foresee_program::{Machine, Schedule, Task};
 
 /// One measured program.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +21,15 @@ pub struct Group<'a> {
     pub samples: Vec<Sample<'a>>,
 }
 
+/// A schedule that is worth trying before any search.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Suggestion {
+    /// The schedule.
+    pub schedule: Schedule,
+    /// Whether it is the best that was measured for this very task on this machine.
+    pub proven: bool,
+}
+
 /// Ranks the programs of a task, and learns from measurements as they arrive.
 pub trait CostModel: Send + Sync {
     /// A score for each program, higher for faster. Scores compare only within a task. `None` means that nothing has
@@ -29,4 +38,9 @@ pub trait CostModel: Send + Sync {
 
     /// Learns from everything that this run has measured in one family.
     fn fine_tune(&mut self, family: &str, groups: &[Group]);
+
+    /// Schedules that served tasks like this one, the most promising first.
+    fn suggest(&self, _task: &Task, _machine: &Machine) -> Vec<Suggestion> {
+        Vec::new()
+    }
 }

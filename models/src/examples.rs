@@ -80,10 +80,20 @@ pub(crate) fn most_measured(dataset: &Dataset, task: &Task, machine: &Machine) -
     comparable(dataset, task, machine).into_iter().max_by_key(Vec::len).unwrap_or_default()
 }
 
+/// Up to `count` of `items`, taken in turns from each core operator, the first of each first.
+pub(crate) fn spread<T>(items: Vec<T>, count: usize, task: impl Fn(&T) -> &Task) -> Vec<T> {
+    let mut taken: HashMap<String, usize> = HashMap::new();
+    let turn = |item: T| (*taken.entry(task(&item).core().into()).and_modify(|turn| *turn += 1).or_default(), item);
+    let mut turns: Vec<(usize, T)> = items.into_iter().map(turn).collect();
+    turns.sort_by_key(|(turn, _)| *turn);
+    turns.into_iter().take(count).map(|(_, item)| item).collect()
+}
+
 /// A [`Group`] that owns its features.
 #[derive(Clone)]
 pub(crate) struct Examples<'a> {
     pub task: &'a Task,
+    pub machine: &'a Machine,
     pub programs: Vec<Program>,
     pub features: Vec<Features>,
     pub labels: Vec<f32>,
@@ -92,26 +102,26 @@ pub(crate) struct Examples<'a> {
 impl<'a> Examples<'a> {
     /// Leaves out the schedules that do not lower, which a model is never asked about. Gives nothing unless two of
     /// the others differ in their result.
-    pub fn new(dataset: &Dataset, task: &'a Task, programs: Vec<Program>, machine: &Machine) -> Option<Self> {
+    pub fn new(dataset: &Dataset, task: &'a Task, programs: Vec<Program>, machine: &'a Machine) -> Option<Self> {
         let example = |program: Program| {
             let features = featurize_schedule(task, &dataset.records()[program.records[0]].schedule, machine).ok()?;
             Some((program, features))
         };
         let (programs, features) = programs.into_par_iter().filter_map(example).unzip();
-        Self::of(task, programs, features)
+        Self::of(task, machine, programs, features)
     }
 
-    fn of(task: &'a Task, programs: Vec<Program>, features: Vec<Features>) -> Option<Self> {
+    fn of(task: &'a Task, machine: &'a Machine, programs: Vec<Program>, features: Vec<Features>) -> Option<Self> {
         let seconds: Vec<_> = programs.iter().map(|program| program.seconds).collect();
         let labels = loss::labels(&seconds).filter(|_| seconds.windows(2).any(|pair| pair[0] != pair[1]))?;
-        Some(Self { task, programs, features, labels })
+        Some(Self { task, machine, programs, features, labels })
     }
 
     /// The programs at `positions`, labelled as if there were no others.
     pub fn part(&self, positions: impl IntoIterator<Item = usize>) -> Option<Self> {
         let example = |n: usize| (self.programs[n].clone(), self.features[n].clone());
         let (programs, features) = positions.into_iter().map(example).unzip();
-        Self::of(self.task, programs, features)
+        Self::of(self.task, self.machine, programs, features)
     }
 
     pub fn len(&self) -> usize {

@@ -1,4 +1,5 @@
-//! A bundle as files: a manifest, a file for each layer of trees, and one for a neural network.
+//! A bundle as files: a manifest, a file for each layer of trees, and one each for a neural network, the stored
+//! schedules and the specimen.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
@@ -14,7 +15,7 @@ use crate::bundle::Family;
 use crate::error::{ModelError, Result};
 use crate::gbdt::Gbdt;
 use crate::neural::Network;
-use crate::{Bundle, Model, Scores, TrainingData};
+use crate::{Bundle, Model, Scores, TrainingData, packed};
 
 pub(crate) const MANIFEST: &str = "manifest.json";
 const FORMAT: &str = "foresee-bundle";
@@ -24,6 +25,8 @@ const VERSION: u64 = 2;
 type Affixes = (&'static str, &'static str);
 const TREES: Affixes = ("trees-", ".json");
 const NETWORK: Affixes = ("network-", ".safetensors");
+const SCHEDULES: Affixes = ("schedules-", ".json.zst");
+const SPECIMEN: Affixes = ("specimen-", ".json.zst");
 
 /// Gives the content of the bundle's file of this name.
 type Reader<'a> = &'a dyn Fn(&str) -> io::Result<Vec<u8>>;
@@ -48,6 +51,8 @@ pub(crate) struct Manifest {
     network: Option<NetworkFile>,
     fallback: Option<ModelFile>,
     families: BTreeMap<String, FamilyFiles>,
+    schedules: Option<ModelFile>,
+    specimen: Option<ModelFile>,
     training: TrainingData,
     features: Schema,
 }
@@ -84,7 +89,7 @@ fn is_named((prefix, suffix): Affixes, name: &str) -> bool {
 }
 
 pub(crate) fn is_model_file(name: &str) -> bool {
-    is_named(TREES, name) || is_named(NETWORK, name)
+    [TREES, NETWORK, SCHEDULES, SPECIMEN].into_iter().any(|affixes| is_named(affixes, name))
 }
 
 impl ModelFile {
@@ -132,7 +137,11 @@ impl Bundle {
         let network = |NetworkFile { file, families }| {
             file.read((root, read), NETWORK, |content| Network::from_safetensors(content, manifest.model, families))
         };
+        let precedents = manifest.schedules.map(|file| file.read((root, read), SCHEDULES, packed::unpack));
+        let specimen = manifest.specimen.map(|file| file.read((root, read), SPECIMEN, |content| Ok(content.to_vec())));
         let bundle = Self {
+            precedents: precedents.transpose()?.unwrap_or_default(),
+            specimen: specimen.transpose()?,
             rule: manifest.family_rule,
             machine: manifest.machine,
             training: manifest.training,
@@ -156,6 +165,9 @@ impl Bundle {
             let file = ModelFile::add(&mut files, NETWORK, own.to_safetensors().map_err(io::Error::other)?);
             network = Some(NetworkFile { file, families: own.families().to_vec() });
         }
+        let schedules = (!self.precedents.is_empty()).then(|| packed::pack(&self.precedents)).transpose()?;
+        let schedules = schedules.map(|content| ModelFile::add(&mut files, SCHEDULES, content));
+        let specimen = self.specimen.clone().map(|content| ModelFile::add(&mut files, SPECIMEN, content));
         let mut trees = |trees: &Gbdt| match trees.is_empty() {
             true => Ok(None),
             false => trees.to_xgboost_json().map(|content| Some(ModelFile::add(&mut files, TREES, content))),
@@ -177,6 +189,8 @@ impl Bundle {
             network,
             fallback: trees(&self.fallback)?,
             families,
+            schedules,
+            specimen,
             training: self.training.clone(),
             features: Schema::current(),
         };

@@ -2,6 +2,7 @@
 //!
 //! - A [`CostModel`] ranks a task's programs and learns from [`Group`]s of measurements.
 //! - A [`Bundle`] is one: a model for each family, on top of a model for all. `format` and `store` keep it.
+//!   It also has the best schedules seen (`precedents`), and a [`Specimen`] of its training data.
 //! - [`train`] makes a bundle from a dataset, and [`evaluate`] gives its [`Scores`] on one.
 //! - [`study`] measures what families are worth.
 //!
@@ -41,6 +42,7 @@ mod cost_model;
 mod error;
 mod evaluate;
 mod examples;
+mod experience;
 mod format;
 mod gbdt;
 mod kind;
@@ -48,14 +50,25 @@ mod loss;
 mod metrics;
 mod neural;
 mod online;
+mod packed;
+mod precedents;
+mod specimen;
 mod store;
 pub mod study;
 mod training;
 
 pub use bundle::{Bundle, TrainingData};
-pub use cost_model::{CostModel, Group, Sample};
+pub use cost_model::{CostModel, Group, Sample, Suggestion};
 pub use error::ModelError;
 pub use evaluate::{Comparison, EvalOptions, Evaluation, Overlap, evaluate};
 pub use kind::{Loss, Model};
 pub use metrics::Scores;
+pub use specimen::Specimen;
 pub use training::{TrainOptions, TrainProgress, train};
+
+/// TEMPORARY
+pub static IDEAS: std::sync::Mutex<String> = std::sync::Mutex::new(String::new());
+/// TEMPORARY
+pub fn idea(name: &str) -> bool {
+    IDEAS.lock().unwrap().split('+').any(|it| it == name)
+}

@@ -21,27 +21,31 @@ pub(crate) fn select<'a>(groups: &[Group<'a>], mut room: usize) -> Vec<Group<'a>
     // Small groups go first, and leave what they do not need to the large ones.
     groups.sort_by_key(|group| group.samples.len());
     let cut = |(position, group): (usize, &&Group<'a>)| {
-        let samples = keep(&group.samples, (room / (groups.len() - position)).max(2));
+        let kept = Group::most_telling(&group.samples, (room / (groups.len() - position)).max(2));
+        let samples: Vec<Sample> = kept.into_iter().map(|position| group.samples[position]).collect();
         room = room.saturating_sub(samples.len());
         Group { task: group.task, samples }
     };
     groups.iter().enumerate().map(cut).collect()
 }
 
-/// The best samples are what the search must tell apart, and the newest show where the model is wrong now. An even
-/// spread of the rest keeps the search from returning to what was already found slow.
-fn keep<'a>(samples: &[Sample<'a>], count: usize) -> Vec<Sample<'a>> {
-    if samples.len() <= count {
-        return samples.to_vec();
+impl Group<'_> {
+    /// The positions of the `count` samples that teach a search most, given the oldest first.
+    ///
+    /// The best samples are what it must tell apart, and the newest show where the model is wrong now. An even spread
+    /// of the rest keeps it from returning to what was already found slow.
+    pub fn most_telling(samples: &[Sample], count: usize) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..samples.len()).collect();
+        if samples.len() <= count {
+            return order;
+        }
+        let (best, spread) = ((count * 2).div_ceil(5), count / 5);
+        let time = |index: &usize| seconds(&samples[*index]).unwrap_or(f64::INFINITY);
+        order.sort_by(|a, b| time(a).total_cmp(&time(b)));
+        order[best..].sort_unstable_by(|a, b| b.cmp(a));
+        let (kept, rest) = order.split_at(count - spread);
+        kept.iter().copied().chain((0..spread).map(|step| rest[step * rest.len() / spread])).collect()
     }
-    let (best, spread) = ((count * 2).div_ceil(5), count / 5);
-    let time = |index: &usize| seconds(&samples[*index]).unwrap_or(f64::INFINITY);
-    let mut order: Vec<usize> = (0..samples.len()).collect();
-    order.sort_by(|a, b| time(a).total_cmp(&time(b)));
-    order[best..].sort_unstable_by(|a, b| b.cmp(a));
-    let (kept, rest) = order.split_at(count - spread);
-    let spread = (0..spread).map(|step| &rest[step * rest.len() / spread]);
-    kept.iter().chain(spread).map(|&index| samples[index]).collect()
 }
 
 /// Trees for what `frozen` gets wrong. They are fitted from nothing each time, because a new best time changes

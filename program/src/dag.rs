@@ -258,12 +258,22 @@ impl Dag {
 
     /// Float operations in one evaluation, with a multiply-add counted as two.
     pub fn flops(&self) -> f64 {
+        Self::flops_of(self.stages.iter())
+    }
+
+    /// The same without the stages that read a table, most of whose operations fold away. Any kernel does this many.
+    pub fn least_flops(&self) -> f64 {
+        let tables = || self.ids().filter(|&id| matches!(self[id].source, Source::Table(_)));
+        Self::flops_of(self.stages.iter().filter(|stage| !tables().any(|table| stage.reads(table))))
+    }
+
+    fn flops_of<'a>(stages: impl Iterator<Item = &'a Stage>) -> f64 {
         let of_stage = |stage: &Stage| {
             let Some(body) = stage.body().filter(|_| stage.dtype == DType::F32) else { return 0.0 };
             let operations = value_operations(body) + usize::from(stage.reduction().is_some());
             stage.elements() as f64 * stage.reduce_extents().iter().product::<i64>() as f64 * operations as f64
         };
-        self.stages.iter().map(of_stage).sum()
+        stages.map(of_stage).sum()
     }
 }
 

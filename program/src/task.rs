@@ -167,12 +167,16 @@ impl Task {
 
     /// A hash of the core operator and its shapes, shared by tasks that differ only in what is fused to it.
     pub fn core_key(&self) -> TaskKey {
+        TaskKey::of(&(&self.core, self.core_stage().map(|stage| (&stage.shape, stage.reduce_extents()))))
+    }
+
+    /// The stage of the plain form that does most work, among the reductions if there are any.
+    pub fn core_stage(&self) -> Option<&Stage> {
         let work = |stage: &&Stage| {
             let terms = stage.reduce_extents().iter().product::<i64>();
             (stage.reduction().is_some(), i128::from(stage.elements()) * i128::from(terms))
         };
-        let heaviest = self.dag().stages().iter().filter(|stage| stage.body().is_some()).max_by_key(work);
-        TaskKey::of(&(&self.core, heaviest.map(|stage| (&stage.shape, stage.reduce_extents()))))
+        self.dag().stages().iter().filter(|stage| stage.body().is_some()).max_by_key(work)
     }
 
     /// The core operator, such as `conv` or `softmax`.

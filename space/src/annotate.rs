@@ -37,7 +37,7 @@ fn draw_register_tile(node: &Node, tiles: &mut [Vec<i64>], machine: &Machine, rn
 }
 
 /// Shortens an axis's outer tiles until they fit its extent.
-fn trim(extent: i64, tiles: &mut [i64]) {
+pub(crate) fn trim(extent: i64, tiles: &mut [i64]) {
     let mut rest = extent;
     for length in tiles.iter_mut().rev() {
         *length = (*length).min(rest);
@@ -117,7 +117,7 @@ impl Skeleton {
         genes[stage].location = self.enclosing(genes, stage).iter().rfind(outside).copied().unwrap_or_default();
     }
 
-    fn repair_all(&self, genes: &mut [Gene]) {
+    pub fn repair_all(&self, genes: &mut [Gene]) {
         (0..genes.len()).rev().filter(|&stage| self.is_movable(stage)).for_each(|stage| self.repair(genes, stage));
     }
 

@@ -196,7 +196,7 @@ impl Skeleton {
     }
 
     /// The fewest outer loops that give each thread many chunks; more would only add index arithmetic.
-    fn enough_parallel(&self, genes: &[Gene], stage: usize, machine: &Machine) -> usize {
+    pub fn enough_parallel(&self, genes: &[Gene], stage: usize, machine: &Machine) -> usize {
         let node = &self.nodes[stage];
         let work = |node: &Node| node.axes().fold(1i64, |work, axis| work.saturating_mul(node.extent(axis)));
         let hosts =

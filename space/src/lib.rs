@@ -1,7 +1,8 @@
 //! The search space of schedules.
 //!
 //! [`SketchRule`]s give each stage a [`Form`], from the output backwards. A [`Genome`] completes one such sketch
-//! with tile sizes, locations and unrolling, and a [`Space`] draws, mutates and crosses genomes.
+//! with tile sizes, locations and unrolling, and a [`Space`] draws, mutates and crosses genomes, and
+//! adapts those of other tasks.
 //!
 //! ```
 //! use foresee_program::{DType, DagBuilder, Isa, Machine, StageId, Step, Task, lower};
@@ -25,10 +26,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod adapt;
 mod annotate;
 mod default;
 mod genome;
 mod lengths;
+mod neighbours;
 mod rules;
 mod skeleton;
 mod sketch;

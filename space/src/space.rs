@@ -1,11 +1,13 @@
 //! The schedules of one task on one machine.
 
-use crate::genome::Genome;
+use crate::adapt::Model;
+use crate::genome::{Genome, Location};
 use crate::rules::BUILT_IN;
 use crate::skeleton::Skeleton;
 use crate::sketch::{SketchRule, derive};
 use foresee_program::{Machine, Schedule, Task, lower};
 use rand::Rng;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// The search space of one task. Its points are [`Genome`]s; a few of them make schedules that do not lower.
 #[derive(Clone, Debug)]
@@ -73,6 +75,37 @@ impl Space {
         let mut child = genome.clone();
         self.skeletons[child.sketch].mutate(&mut child.genes, &self.machine, rng);
         child
+    }
+
+    /// Every point that differs from `genome` by one step of one choice.
+    pub fn neighbours(&self, genome: &Genome) -> Vec<Genome> {
+        let all = self.skeletons[genome.sketch].neighbours(&genome.genes, &self.machine);
+        all.into_iter().map(|genes| Genome { sketch: genome.sketch, genes }).collect()
+    }
+
+    /// The point most like `genome` of the space `from`, which belongs to another task or machine. There is none if the
+    /// two have no such variant or no kind of stage in common.
+    pub fn adapt(&self, from: &Space, genome: &Genome) -> Option<Genome> {
+        let model = Model { skeleton: &from.skeletons[genome.sketch], genes: &genome.genes, machine: &from.machine };
+        let adapted = self.skeletons.iter().zip(&self.starters).filter_map(|(skeleton, starter)| {
+            let (genes, unpaired) = skeleton.adapt(&starter.genes, &self.machine, &model)?;
+            Some((Genome { sketch: starter.sketch, genes }, unpaired))
+        });
+        adapted.min_by_key(|(_, unpaired)| *unpaired).map(|(genome, _)| genome)
+    }
+
+    /// A hash of the choices that matter most: the sketch, the register tiles, and which stages run inside others.
+    /// Points that share it tend to be about as fast, and a model tends to misjudge them alike.
+    pub fn outline(&self, genome: &Genome) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        genome.sketch.hash(&mut hasher);
+        for (node, gene) in self.skeletons[genome.sketch].nodes.iter().zip(&genome.genes) {
+            matches!(gene.location, Location::Root).hash(&mut hasher);
+            if node.is_tiled() {
+                gene.tiles[..node.shape.len()].iter().for_each(|tiles| tiles.last().hash(&mut hasher));
+            }
+        }
+        hasher.finish()
     }
 
     /// A mix of two points, or `None` if their sketches differ.

@@ -2,9 +2,11 @@
 
 mod bad_files;
 mod embedding;
+mod experience;
 mod faults;
 mod learning;
 #[path = "../../graph/tests/common/mod.rs"]
 mod onnx;
 mod pipeline;
+mod reports;
 mod support;

@@ -64,6 +64,16 @@ fn time_and_latency_end_the_search() {
 }
 
 #[test]
+fn without_a_budget_the_search_ends_by_itself() {
+    let place = Place::new();
+    let tuned = place.json("tune mlp.onnx -o out");
+    assert!(["converged", "exhausted"].contains(&tuned["stop_reason"].as_str().unwrap()), "{tuned}");
+    assert!(tuned["trials"].as_u64() >= Some(32));
+    assert_eq!(place.json("tune mlp.onnx --trials 0 -o out")["trials"], tuned["trials"]);
+    place.assert_computes("out", "mlp.onnx");
+}
+
+#[test]
 fn records_of_another_machine_do_not_count() {
     let place = Place::new();
     place.json("tune mlp.onnx --trials 4 --threads 2 -o out");

@@ -1,15 +1,18 @@
 //! What is known of one task: its space, what was measured, and the best so far.
 
+use crate::samples::Samples;
 use foresee_dataset::Record;
 use foresee_featurize::{Features, featurize_schedule};
-use foresee_models::{CostModel, Group, Sample};
+use foresee_models::{CostModel, Group};
 use foresee_program::{Machine, MachineKey, Schedule, Task};
 use foresee_space::{Genome, Space};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// Measured schedules that seed the next evolution.
 const ELITES: usize = 24;
+/// The records that the machine's usual speed is taken from.
+const RECENT: usize = 256;
 
 /// Schedules that differ only in loops of one iteration make the same program, and the same features.
 pub(crate) fn program_hash(features: &Features) -> u64 {
@@ -33,9 +36,6 @@ fn usable(ratio: Option<f64>) -> Option<f64> {
     ratio.filter(|ratio| ratio.is_normal() && *ratio > 0.0)
 }
 
-/// Programs with their costs.
-type Samples = Vec<(Features, Option<f64>)>;
-
 pub(crate) struct History {
     pub task: Task,
     pub family: String,
@@ -46,9 +46,21 @@ pub(crate) struct History {
     pub best: Schedule,
     /// The best schedule's cost, once it was measured.
     best_cost: Option<f64>,
-    /// The seconds of one unit of cost according to each record, in rising order.
-    units: Vec<f64>,
+    /// The seconds of one unit of cost according to each recent record, and their median.
+    units: VecDeque<f64>,
+    unit: Option<f64>,
+    /// Whether costs are ratios to the default kernel.
+    relative: bool,
     pub programs: HashSet<u64>,
+    /// The trials of each outline.
+    pub outlines: HashMap<u64, u32>,
+    pub stalled: usize,
+    /// Whether the model knew tasks like this one before tuning began.
+    pub warm: bool,
+    /// The best schedule of an earlier run on this machine.
+    pub proven: Option<Schedule>,
+    /// The best schedules of similar tasks, fitted to this one, the most promising first.
+    pub precedents: Vec<Genome>,
     /// The variants that have been tried.
     pub variants: HashSet<String>,
     /// The fastest first.
@@ -57,10 +69,12 @@ pub(crate) struct History {
     suggestions: BTreeMap<(MachineKey, String), (f64, Schedule)>,
     samples: Samples,
     other_samples: BTreeMap<(MachineKey, String), Samples>,
+    siblings: usize,
 }
 
 impl History {
-    pub fn new(task: &Task, family: String, machine: &Machine) -> Self {
+    /// For one of the `siblings` tasks that share the model of `family`.
+    pub fn new(task: &Task, family: String, siblings: usize, machine: &Machine) -> Self {
         let space = Space::new(task, machine);
         Self {
             task: task.clone(),
@@ -70,39 +84,69 @@ impl History {
             machine: machine.clone(),
             trials: 0,
             best_cost: None,
-            units: Vec::new(),
+            units: VecDeque::new(),
+            unit: None,
+            relative: false,
+            outlines: HashMap::new(),
+            stalled: 0,
+            warm: false,
+            proven: None,
+            precedents: Vec::new(),
+            siblings,
             programs: HashSet::new(),
             variants: HashSet::new(),
             elites: Vec::new(),
             suggestions: BTreeMap::new(),
-            samples: Vec::new(),
+            samples: Samples::new(siblings),
             other_samples: BTreeMap::new(),
         }
     }
 
-    /// Takes in a record of this machine and toolchain. Records must come in the order in which they were made.
-    pub fn learn(&mut self, record: &Record) {
+    /// Takes in what `model` knows before anything is measured.
+    pub fn consult(&mut self, model: &dyn CostModel) {
+        let suggestions = model.suggest(&self.task, &self.machine);
+        self.precedents = suggestions.iter().filter_map(|it| self.space.genome(&it.schedule)).collect();
+        self.proven = suggestions.into_iter().find(|it| it.proven).map(|it| it.schedule);
+        self.warm = model.score(&self.task, &[], &[]).is_some();
+    }
+
+    /// Takes in a record of this machine and toolchain, and gives the seconds by which it lowered the best. Records must
+    /// come in the order in which they were made.
+    pub fn learn(&mut self, record: &Record) -> f64 {
         self.trials += 1;
         self.variants.insert(record.schedule.variant.clone());
-        let Ok(features) = featurize_schedule(&self.task, &record.schedule, &self.machine) else { return };
+        let genome = self.space.genome(&record.schedule);
+        genome.iter().for_each(|genome| *self.outlines.entry(self.space.outline(genome)).or_default() += 1);
+        let Ok(features) = featurize_schedule(&self.task, &record.schedule, &self.machine) else { return 0.0 };
         self.programs.insert(program_hash(&features));
-        self.samples.push((features, cost(record)));
-        let (Some(seconds), Some(mut cost)) = (seconds(record), cost(record)) else { return };
-        self.units.insert(self.units.partition_point(|&unit| unit < seconds / cost), seconds / cost);
+        self.samples.push(features, cost(record));
+        let (Some(seconds), Some(mut cost)) = (seconds(record), cost(record)) else { return 0.0 };
+        let unit = self.note_unit(seconds / cost);
+        self.relative = usable(record.measurement.versus_default).is_some();
+        // Until something beats it, the best is the default kernel.
+        self.best_cost = self.best_cost.or(self.relative.then_some(1.0));
+        let before = self.best_cost;
         // A direct comparison with the best says more than two costs do. It also measures the best again, which corrects a
         // first timing that was disturbed.
         if let (Some(ratio), Some(best)) = (usable(record.measurement.versus_best), &mut self.best_cost) {
             *best = (0.75 * *best + 0.25 * cost / ratio).min(1.1 * cost / ratio);
             cost = *best * ratio;
         }
-        let won = record.measurement.versus_best.is_some_and(|ratio| ratio < 1.0);
-        if won || (record.schedule == self.best && self.best_cost.is_none()) {
+        if record.won() || (record.schedule == self.best && self.best_cost.is_none()) {
             (self.best, self.best_cost) = (record.schedule.clone(), Some(cost));
         }
-        if let Some(genome) = self.space.genome(&record.schedule) {
+        if let Some(genome) = genome {
             self.elites.insert(self.elites.partition_point(|elite| elite.0 <= cost), (cost, genome));
             self.elites.truncate(ELITES);
         }
+        before.zip(self.best_cost).map_or(0.0, |(before, after)| (before - after) * unit)
+    }
+
+    fn note_unit(&mut self, unit: f64) -> f64 {
+        self.units.truncate(RECENT - 1);
+        self.units.push_front(unit);
+        let mut units = Vec::from(self.units.clone());
+        *self.unit.insert(*units.select_nth_unstable_by(self.units.len() / 2, f64::total_cmp).1)
     }
 
     /// Takes the fastest record for the best, for when candidates are not timed against it.
@@ -114,7 +158,12 @@ impl History {
 
     /// The best schedule's seconds at the machine's usual speed, once it was measured.
     pub fn latency(&self) -> Option<f64> {
-        Some(self.best_cost? * self.units.get(self.units.len() / 2)?)
+        Some(self.best_cost? * self.unit?)
+    }
+
+    /// The best schedule's time over the default kernel's, if the measurer gives such ratios.
+    pub fn versus_default(&self) -> Option<f64> {
+        self.best_cost.filter(|_| self.relative)
     }
 
     /// Takes in a record of another machine or toolchain, which trains models and suggests a candidate.
@@ -124,20 +173,16 @@ impl History {
         if let Some(cost) = cost(record).filter(|&own| self.suggestions.get(&source).is_none_or(|best| own < best.0)) {
             self.suggestions.insert(source.clone(), (cost, record.schedule.clone()));
         }
-        self.other_samples.entry(source).or_default().push((features, cost(record)));
+        self.other_samples.entry(source).or_insert_with(|| Samples::new(self.siblings)).push(features, cost(record));
     }
 
-    /// What is worth measuring before any search: the default, and what was best elsewhere.
-    pub fn openings(&self) -> impl Iterator<Item = Schedule> {
-        std::iter::once(self.space.default_schedule().clone())
-            .chain(self.suggestions.values().map(|best| best.1.clone()))
+    /// The schedules that were best for this very task in other runs, and under other machines and toolchains.
+    pub fn best_elsewhere(&self) -> impl Iterator<Item = &Schedule> {
+        self.proven.iter().chain(self.suggestions.values().map(|best| &best.1))
     }
 
     fn groups(&self) -> impl Iterator<Item = Group<'_>> {
-        std::iter::once(&self.samples).chain(self.other_samples.values()).map(|samples| Group {
-            task: &self.task,
-            samples: samples.iter().map(|(features, seconds)| Sample { features, seconds: *seconds }).collect(),
-        })
+        std::iter::once(&self.samples).chain(self.other_samples.values()).map(|samples| samples.group(&self.task))
     }
 }
 

@@ -1,7 +1,8 @@
 //! Evolutionary search, task scheduling and foresee tuning.
 //!
 //! A [`Tuner`] runs [`Round`]s until its [`Budget`] is spent, and says why it stopped. In each, `scheduler` chooses
-//! a task, `evolve` finds the candidates that the cost model likes, and `history` takes in what was measured.
+//! a task, `pace` sizes the round, `pick` fills it with stored schedules and with what `evolve` finds that the cost
+//! model likes, and `history` takes in what was measured.
 //! [`MixedProposer`] uses the same search to fill a dataset.
 //!
 //! ```no_run
@@ -25,7 +26,10 @@
 
 mod evolve;
 mod history;
+mod pace;
+mod pick;
 mod proposer;
+mod samples;
 mod scheduler;
 mod settings;
 mod tuner;

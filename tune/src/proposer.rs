@@ -1,7 +1,7 @@
 //! Candidates for a dataset.
 
-use crate::evolve::Picker;
 use crate::history::{History, fine_tune};
+use crate::pick::Picker;
 use foresee_dataset::{Origin, Proposer, Record};
 use foresee_graph::FamilyRule;
 use foresee_models::Bundle;
@@ -38,11 +38,13 @@ impl Proposer for MixedProposer {
     fn propose(&mut self, task: &Task, known: &[&Record], count: usize) -> Vec<(Schedule, Origin)> {
         let position =
             self.histories.iter().position(|history| history.task.key() == task.key()).unwrap_or_else(|| {
-                self.histories.push(History::new(task, self.model.rule().family(task), &self.machine));
+                self.histories.push(History::new(task, self.model.rule().family(task), 1 + SIBLINGS, &self.machine));
                 self.histories.len() - 1
             });
         let history = &mut self.histories[position];
-        known.iter().skip(history.trials).for_each(|record| history.learn(record));
+        for record in &known[history.trials.min(known.len())..] {
+            history.learn(record);
+        }
         history.adopt_fastest();
         // An online fit takes a fixed number of samples, which a whole family of a large dataset would spread too thin.
         let (before, from) = self.histories.split_at(position);

@@ -23,13 +23,19 @@ impl Default for Strategy {
     }
 }
 
-/// When to stop, whichever comes first.
+/// When to stop, whichever comes first. With neither, tuning stops when its gains dry up.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Budget {
     /// The time by which the last round should have ended.
     pub deadline: Option<Instant>,
     /// The most records of this machine and toolchain, counting those that the dataset already holds.
     pub trials: Option<usize>,
+}
+
+impl Budget {
+    pub(crate) fn is_open(self) -> bool {
+        self.deadline.is_none() && self.trials.is_none()
+    }
 }
 
 /// Why tuning ended.
@@ -43,6 +49,8 @@ pub enum StopReason {
     Trials,
     /// Every target latency was met.
     Latency,
+    /// There was no budget, and gains dried up.
+    Converged,
     /// No task has a program left to try.
     Exhausted,
     /// The caller asked.
@@ -63,6 +71,14 @@ pub struct Round {
     pub trials: usize,
     /// The sum of the best kernels over all networks, once every task has been timed.
     pub estimate: Option<Duration>,
+    /// The task's best kernel at the machine's usual speed.
+    pub latency: Option<Duration>,
+    /// That kernel's time over the default one's.
+    pub versus_default: Option<f64>,
+    /// The records that the dataset holds now.
+    pub records: usize,
+    /// The part of the round that went into searching, storing and training.
+    pub overhead: Duration,
 }
 
 /// Where one task stands.
@@ -73,10 +89,10 @@ pub struct TaskResult {
     pub family: String,
     /// Its records of this machine and toolchain.
     pub trials: usize,
-    /// The best schedule; the default if nothing has beaten it.
+    /// The best schedule, which is the default if nothing has beaten it. For a task with no trials it is a guess.
     pub best: Schedule,
-    /// The default schedule.
-    pub default: Schedule,
+    /// Its time over the default kernel's, if that was measured.
+    pub versus_default: Option<f64>,
 }
 
 /// The tuner's own time, beside what the measurer accounts for.

@@ -1,25 +1,22 @@
 //! The tuning loop: choose a task, search, measure, record, learn.
 
-use crate::evolve::Picker;
 use crate::history::{History, fine_tune};
+use crate::pace::{Pace, SMALLEST_ROUND};
+use crate::pick::Picker;
 use crate::scheduler::{Objective, Scheduler, Standing};
 use crate::{Budget, Overhead, Round, StopReason, Strategy, TaskResult, TuneError};
 use foresee_dataset::{DatasetWriter, Record};
 use foresee_graph::{FamilyRule, Network};
 use foresee_measure::{Batch, Measurer};
 use foresee_models::CostModel;
-use foresee_program::TaskKey;
+use foresee_program::{Task, TaskKey};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
-use std::collections::BTreeSet;
+use rayon::prelude::*;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-/// The most trials in a task's first round, and the fewest in a later one.
-const SMALLEST_ROUND: usize = 4;
-const LARGEST_ROUND: usize = 64;
-/// Rounds are sized so that the budget would give each task this many.
-const ROUNDS_PER_TASK: usize = 8;
 const RANDOM_SHARE: f64 = 0.05;
 /// Programs scored for each that is measured, while searching and training stay under `MAX_OVERHEAD` of the time.
 const EFFORT: usize = 192;
@@ -27,6 +24,8 @@ const MAX_OVERHEAD: f64 = 0.22;
 /// So many failures, if they are also three quarters of all trials, are not the candidates' fault. Even then a few
 /// candidates work: those that come to the same code as a default schedule.
 const MAX_FAILURES: usize = 32;
+/// The machine's peak rate is timed again after so many trials, since its speed changes.
+const PEAK_INTERVAL: usize = 64;
 
 /// Tunes one or more networks. Every measurement goes into a dataset, from which a later tuner resumes.
 pub struct Tuner<'a> {
@@ -39,10 +38,9 @@ pub struct Tuner<'a> {
     weight_bytes: u64,
     rng: Pcg64Mcg,
     overhead: Overhead,
-    /// This tuner's own trials, their failures, and the time that their rounds took.
-    measured: usize,
+    pace: Pace,
+    /// The failures among this tuner's own trials.
     failures: usize,
-    busy: Duration,
     /// What a trial of each task took in its last round.
     trial_times: Vec<Option<Duration>>,
 }
@@ -58,55 +56,58 @@ impl<'a> Tuner<'a> {
         seed: u64,
     ) -> Result<Self, TuneError> {
         writer.add_machine(measurer.machine())?;
-        let (mut histories, mut tasks): (Vec<History>, Vec<Standing>) = (Vec::new(), Vec::new());
+        let (mut distinct, mut tasks): (Vec<&Task>, Vec<Standing>) = (Vec::new(), Vec::new());
         for (number, network) in networks.iter().enumerate() {
             writer.add_network(network)?;
             for (index, task) in network.tasks.iter().enumerate() {
-                let position = histories.iter().position(|known| known.task.key() == task.key()).unwrap_or_else(|| {
-                    histories.push(History::new(task, rule.family(task), measurer.machine()));
-                    let (weights, kind) = (vec![0; networks.len()], (task.core().to_owned(), task.variants().len()));
-                    tasks.push(Standing {
-                        weights,
-                        flops: task.flops(),
-                        kind,
-                        latencies: Vec::new(),
-                        exhausted: false,
-                    });
+                let position = distinct.iter().position(|known| known.key() == task.key()).unwrap_or_else(|| {
+                    distinct.push(task);
+                    tasks.push(Standing::new(task, networks.len()));
                     tasks.len() - 1
                 });
                 tasks[position].weights[number] = network.weight(index);
             }
         }
+        let (started, machine, known) = (Instant::now(), measurer.machine(), &*model);
+        let families: Vec<String> = distinct.iter().map(|task| rule.family(task)).collect();
+        let history = |(task, family): (&&Task, &String)| {
+            let siblings = families.iter().filter(|other| *other == family).count();
+            let mut history = History::new(task, family.clone(), siblings, machine);
+            history.consult(known);
+            history
+        };
+        let histories: Vec<History> = distinct.par_iter().zip(&families).map(history).collect();
         let mut tuner = Self {
-            rng: Pcg64Mcg::seed_from_u64(seed ^ (writer.dataset().records().len() as u64) << 32),
+            rng: Pcg64Mcg::seed_from_u64(seed ^ (writer.stored() as u64) << 32),
             trial_times: vec![None; histories.len()],
+            pace: Pace::new(histories.len()),
             measurer,
             model,
             writer,
             histories,
-            scheduler: Scheduler { objective: Objective::default(), tasks },
+            scheduler: Scheduler { objective: Objective::default(), tasks, peak: None },
             networks: networks.len(),
             weight_bytes: networks.iter().map(|network| network.weight_bytes()).max().unwrap_or(0),
-            overhead: Overhead::default(),
-            measured: 0,
+            overhead: Overhead { searching: started.elapsed(), training: Duration::ZERO },
             failures: 0,
-            busy: Duration::ZERO,
         };
-        tuner.resume();
+        tuner.resume()?;
         Ok(tuner)
     }
 
-    fn resume(&mut self) {
+    fn resume(&mut self) -> Result<(), TuneError> {
         let (started, dataset, machine) = (Instant::now(), self.writer.dataset(), self.measurer.machine().key());
-        let mut families = BTreeSet::new();
-        for (history, standing) in self.histories.iter_mut().zip(&mut self.scheduler.tasks) {
-            let mut batch = None;
-            for record in dataset.records_of(history.task.key()) {
+        let positions: HashMap<_, _> = self.histories.iter().enumerate().map(|(n, it)| (it.task.key(), n)).collect();
+        let (mut families, mut batch) = (BTreeSet::new(), None);
+        self.writer.replay(&mut |records| {
+            for (record, &task) in records.iter().filter_map(|record| Some((record, positions.get(&record.task)?))) {
+                let (history, standing) = (&mut self.histories[task], &mut self.scheduler.tasks[task]);
                 families.insert(history.family.clone());
                 if record.machine == machine && record.toolchain == *self.measurer.toolchain() {
-                    history.learn(record);
+                    self.pace.count(history.learn(record) * standing.weight());
                     // The records of one round share their reference time.
-                    if batch.replace(record.measurement.reference) == Some(record.measurement.reference) {
+                    let round = (task, record.measurement.reference);
+                    if batch.replace(round) == Some(round) {
                         standing.latencies.pop();
                     }
                     standing.latencies.extend(history.latency());
@@ -114,9 +115,10 @@ impl<'a> Tuner<'a> {
                     history.learn_from_elsewhere(record, other);
                 }
             }
-        }
+        })?;
         families.iter().for_each(|family| fine_tune(self.model, family, &self.histories));
         self.overhead.training += started.elapsed();
+        Ok(())
     }
 
     /// Tunes until the budget is spent, the objective is met, or `stop` is set. It may be called again.
@@ -142,68 +144,66 @@ impl<'a> Tuner<'a> {
             let (task, size) = if let Some(opening) = sibling.or_else(|| self.opening_round(budget)) {
                 opening
             } else if let Some(task) = self.scheduler.choose(|_| true) {
-                let size = self.round_size(budget);
+                let size = self.pace.round_size(budget);
                 if let Strategy::Foresee { p } = strategy {
-                    earned = Some((task, ((size as f64 * p).round() as usize).max(1)));
+                    earned = Some((task, ((size as f64 * p).round() as usize).max(if foresee_models::idea("lone") { 1 } else { 2 })));
                 }
                 (task, size)
             } else {
                 return Ok(StopReason::Exhausted);
             };
-            let size = size.min(self.trials_left(budget, self.trial_times[task]));
+            let size = size.min(self.pace.trials_left(budget, self.trial_times[task]));
             if size == 0 {
                 return Ok(StopReason::Time);
             }
-            let measured = self.round(task, size)?;
-            let (task, foreseen) = (self.histories[task].task.key(), sibling.is_some());
-            report(&Round { task, measured, foreseen, trials: self.trials(), estimate: self.estimate() });
+            let (measured, overhead) = self.round(task, size)?;
+            let history = &self.histories[task];
+            report(&Round {
+                task: history.task.key(),
+                measured,
+                foreseen: sibling.is_some(),
+                trials: self.trials(),
+                estimate: self.estimate(),
+                latency: history.latency().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+                versus_default: history.versus_default(),
+                records: self.writer.stored(),
+                overhead,
+            });
         }
     }
 
     fn reason_to_stop(&self, budget: Budget, stop: &AtomicBool) -> Option<StopReason> {
+        let open = budget.is_open() && self.scheduler.objective == Objective::TotalLatency;
         let reasons = [
             (stop.load(Ordering::Relaxed), StopReason::Interrupted),
             ((0..self.networks).all(|network| self.scheduler.meets_target(network)), StopReason::Latency),
             (budget.trials.is_some_and(|most| self.trials() >= most), StopReason::Trials),
             (budget.deadline.is_some_and(|deadline| Instant::now() >= deadline), StopReason::Time),
+            (open && self.estimate().is_some_and(|latency| self.pace.has_dried_up(latency)), StopReason::Converged),
         ];
         reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
-    }
-
-    /// How many more trials the budget allows if each takes `each`, or else the average so far.
-    fn trials_left(&self, budget: Budget, each: Option<Duration>) -> usize {
-        let average = (self.busy + Duration::from_millis(400)) / (self.measured + 4) as u32;
-        let by_time = |deadline: Instant| {
-            deadline.saturating_duration_since(Instant::now()).div_duration_f64(each.unwrap_or(average))
-        };
-        let by_trials = budget.trials.map_or(usize::MAX, |most| most.saturating_sub(self.trials()));
-        budget.deadline.map_or(usize::MAX, |deadline| by_time(deadline) as usize).min(by_trials)
     }
 
     /// Every task is tuned once, the heaviest first, before the scheduler has anything to go by.
     fn opening_round(&self, budget: Budget) -> Option<(usize, usize)> {
         let waiting =
             || self.scheduler.tasks.iter().enumerate().filter(|(_, task)| task.latencies.is_empty() && !task.exhausted);
-        let work = |task: &Standing| task.flops * f64::from(task.weights.iter().sum::<u32>());
+        let work = |task: &Standing| task.flops * task.weight();
         let (task, _) = waiting().max_by(|a, b| work(a.1).total_cmp(&work(b.1)))?;
-        Some((task, self.trials_left(budget, None).div_ceil(waiting().count()).clamp(1, SMALLEST_ROUND)))
+        Some((task, self.pace.trials_left(budget, None).div_ceil(waiting().count()).clamp(1, SMALLEST_ROUND)))
     }
 
-    fn round_size(&self, budget: Budget) -> usize {
-        let all = self.trials_left(budget, None).saturating_add(self.measured);
-        (all / (self.histories.len() * ROUNDS_PER_TASK)).clamp(SMALLEST_ROUND, LARGEST_ROUND)
-    }
-
-    fn round(&mut self, task: usize, size: usize) -> Result<usize, TuneError> {
+    /// Gives the trials, and the time that did not go into measuring them.
+    fn round(&mut self, task: usize, size: usize) -> Result<(usize, Duration), TuneError> {
         let (started, history) = (Instant::now(), &self.histories[task]);
         let over =
-            self.overhead.searching + self.overhead.training > self.busy.mul_f64(MAX_OVERHEAD) && self.measured > 0;
+            self.overhead.searching + self.overhead.training > self.pace.busy.mul_f64(MAX_OVERHEAD) && self.pace.measured > 0;
         let effort = (size * EFFORT).clamp(512, 8192) / if over { 4 } else { 1 };
         let picked = Picker::new(history, self.model, &mut self.rng).pick(size, RANDOM_SHARE, effort);
         self.overhead.searching += started.elapsed();
         self.scheduler.tasks[task].exhausted = picked.len() < size;
         if picked.is_empty() {
-            return Ok(0);
+            return Ok((0, started.elapsed()));
         }
 
         let (candidates, origins): (Vec<_>, Vec<_>) = picked.into_iter().unzip();
@@ -213,7 +213,12 @@ impl<'a> Tuner<'a> {
             best: Some(&history.best),
             weight_bytes: self.weight_bytes,
         };
+        let measuring = Instant::now();
         let measurements = self.measurer.measure(&batch)?;
+        if self.pace.measured % PEAK_INTERVAL < candidates.len() {
+            self.scheduler.peak = self.measurer.peak_flops()?.into_iter().chain(self.scheduler.peak).reduce(f64::max);
+        }
+        let measuring = measuring.elapsed();
         let (key, machine, toolchain) = (history.task.key(), self.measurer.machine().key(), self.measurer.toolchain());
         let record = |((schedule, origin), measurement)| Record {
             task: key,
@@ -224,45 +229,53 @@ impl<'a> Tuner<'a> {
             measurement,
         };
         let records: Vec<Record> = candidates.into_iter().zip(origins).zip(measurements).map(record).collect();
-        self.measured += records.len();
+        self.pace.measured += records.len();
         self.failures += records.iter().filter(|record| record.seconds().is_none()).count();
         if let Some(failure) = records.iter().find_map(|record| record.measurement.failure.clone())
-            && self.failures >= MAX_FAILURES.max(self.measured * 3 / 4)
+            && self.failures >= MAX_FAILURES.max(self.pace.measured * 3 / 4)
         {
-            return Err(TuneError::EverythingFails { failures: self.failures, trials: self.measured, failure });
+            return Err(TuneError::EverythingFails { failures: self.failures, trials: self.pace.measured, failure });
         }
         self.writer.append(records.clone())?;
 
         let learning = Instant::now();
-        records.iter().for_each(|record| self.histories[task].learn(record));
+        let weight = self.scheduler.tasks[task].weight();
+        records.iter().for_each(|record| self.pace.count(self.histories[task].learn(record) * weight));
+        let won = records.iter().any(|it| it.measurement.versus_best.is_some_and(|ratio| ratio < 0.99));
+        self.histories[task].stalled = if won { 0 } else { self.histories[task].stalled + 1 };
         self.scheduler.tasks[task].latencies.extend(self.histories[task].latency());
         fine_tune(self.model, &self.histories[task].family, &self.histories);
         self.overhead.training += learning.elapsed();
         self.trial_times[task] = Some(started.elapsed() / records.len() as u32);
-        self.busy += started.elapsed();
-        Ok(records.len())
+        self.pace.busy += started.elapsed();
+        Ok((records.len(), started.elapsed().saturating_sub(measuring)))
     }
 
     /// Records of this machine and toolchain for these networks.
     pub fn trials(&self) -> usize {
-        self.histories.iter().map(|history| history.trials).sum()
+        self.pace.trials
     }
 
     /// The sum of the best kernels over all networks, once every task has been timed.
     pub fn estimate(&self) -> Option<Duration> {
-        (0..self.networks).map(|network| Duration::try_from_secs_f64(self.scheduler.latency(network)?).ok()).sum()
+        (0..self.networks).map(|network| self.estimate_of(network)).sum()
     }
 
-    /// Where `task` stands, if it is one of the networks'.
-    pub fn result(&self, task: TaskKey) -> Option<TaskResult> {
-        let History { family, trials, best, space, .. } =
-            self.histories.iter().find(|history| history.task.key() == task)?;
-        Some(TaskResult {
-            family: family.clone(),
-            trials: *trials,
-            best: best.clone(),
-            default: space.default_schedule().clone(),
-        })
+    /// The same for the network at this position.
+    pub fn estimate_of(&self, network: usize) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.scheduler.latency(Some(network).filter(|&n| n < self.networks)?)?).ok()
+    }
+
+    /// Where each task stands.
+    pub fn results(&self) -> HashMap<TaskKey, TaskResult> {
+        let model = &*self.model;
+        let result = |history: &History| {
+            let (key, trials, family) = (history.task.key(), history.trials, history.family.clone());
+            let guess = || Picker::new(history, model, &mut Pcg64Mcg::seed_from_u64(key.bits())).guess();
+            let best = if trials == 0 { guess() } else { history.best.clone() };
+            (key, TaskResult { family, trials, best, versus_default: history.versus_default() })
+        };
+        self.histories.par_iter().map(result).collect()
     }
 
     /// The time spent on searching and training.

@@ -6,7 +6,10 @@ use foresee_graph::{FamilyRule, Network};
 use foresee_measure::{Batch, MeasureError, Measurement, Measurer, Toolchain};
 use foresee_models::{Bundle, CostModel, Group};
 use foresee_program::{Isa, Machine, Schedule, Task, lower};
+use foresee_space::Space;
 use foresee_tune::{Budget, Objective, Round, StopReason, Strategy, Tuner};
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -67,13 +70,13 @@ fn run(
     mut model: impl CostModel,
     strategy: Strategy,
     objective: Objective,
-    trials: usize,
+    trials: impl Into<Option<usize>>,
 ) -> (StopReason, Vec<Round>) {
     let (machine, folder) = (Machine::generic(Isa::Avx2, 2), tempfile::tempdir().unwrap());
     let mut measurer = Simulated(machine, Toolchain { compiler: "simulated".into(), codegen: 0 });
     let mut writer = DatasetWriter::open(folder.path(), false).unwrap();
     let mut tuner = Tuner::new(networks, FamilyRule::CoreOp, &mut measurer, &mut model, &mut writer, 1).unwrap();
-    let (budget, mut rounds) = (Budget { trials: Some(trials), deadline: None }, Vec::new());
+    let (budget, mut rounds) = (Budget { trials: trials.into(), deadline: None }, Vec::new());
     let reason =
         tuner.run(strategy, objective, budget, &false.into(), &mut |round| rounds.push(round.clone())).unwrap();
     (reason, rounds)
@@ -107,4 +110,34 @@ fn ansor_spends_nothing_more_on_a_network_that_meets_its_target() {
     assert!(
         rounds[opening..].iter().all(|round| !round.foreseen && hard.tasks.iter().any(|task| task.key() == round.task))
     );
+}
+
+#[test]
+fn without_a_budget_tuning_goes_on_while_it_gains_and_then_stops() {
+    let network = network("dcgan");
+    let (reason, rounds) = run(&[&network], learner(), Strategy::default(), Objective::TotalLatency, None);
+    let last = rounds.last().unwrap();
+    let halfway = rounds.iter().find(|round| round.trials >= last.trials / 2).unwrap();
+    assert_eq!(reason, StopReason::Converged);
+    assert!(last.estimate.unwrap() > halfway.estimate.unwrap().mul_f64(0.98));
+    assert!(last.estimate < rounds.iter().find_map(|round| round.estimate));
+}
+
+#[test]
+fn schedules_stored_for_other_sizes_are_among_the_first_candidates() {
+    let (machine, network) = (Machine::generic(Isa::Avx2, 2), network("resnet18"));
+    let simulated = Simulated(machine.clone(), Toolchain { compiler: "simulated".into(), codegen: 0 });
+    let (mut bundle, mut rng) = (learner(), Pcg64Mcg::seed_from_u64(0));
+    for task in &Network::open("resnet18", &[("size".to_owned(), 96)].into()).unwrap().tasks {
+        let space = Space::new(task, &machine);
+        let drawn = (0..200).map(|_| space.schedule(&space.sample(&mut rng))).filter(|it| lower(task, it).is_ok());
+        let best = drawn.min_by(|a, b| simulated.seconds(task, a).total_cmp(&simulated.seconds(task, b))).unwrap();
+        bundle.store(task, &machine, &best, 0.5);
+    }
+    let opened = |bundle| {
+        let (_, rounds) = run(&[&network], bundle, Strategy::Ansor, Objective::TotalLatency, 4 * network.tasks.len());
+        rounds.last().unwrap().estimate.unwrap()
+    };
+    let (warm, cold) = (opened(bundle), opened(learner()));
+    assert!(warm < cold.mul_f64(0.8), "{warm:?} with stored schedules, {cold:?} without");
 }

@@ -6,7 +6,7 @@ mod tasks;
 
 use foresee_codegen::Scheduled;
 use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Stage, Task, Tensor, UnaryOp, interpret, lower};
-use foresee_space::Space;
+use foresee_space::{Genome, Space};
 use harness::Platform;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -40,6 +40,14 @@ fn same(expected: &Tensor, actual: &Tensor) -> bool {
     }
 }
 
+/// A schedule of a task of the same kind with other sizes, on another machine, fitted to `space`.
+fn adapted(seed: u64, space: &Space) -> Option<Genome> {
+    let rng = &mut Pcg64Mcg::seed_from_u64(!seed);
+    let machine = Machine::generic([Isa::Baseline, Isa::Avx2, Isa::Avx512][rng.random_range(0..3)], 3);
+    let from = Space::new(&tasks::random_task(seed, rng), &machine);
+    space.adapt(&from, &from.sample(rng))
+}
+
 fn check(platform: &Platform, seeds: Range<u64>) -> [usize; schedules::STEP_KINDS] {
     let chosen = std::env::var("FORESEE_SEEDS").ok().map(|text| {
         let (first, end) = text.split_once("..").unwrap();
@@ -54,6 +62,7 @@ fn check(platform: &Platform, seeds: Range<u64>) -> [usize; schedules::STEP_KIND
         let mixed = space.crossover(&one, &other, rng).unwrap_or(other);
         let mutant = (0..6).fold(mixed, |genome, _| space.mutate(&genome, rng));
         let mut schedules = vec![space.default_schedule().clone(), space.schedule(&one), space.schedule(&mutant)];
+        schedules.extend(adapted(seed, &space).map(|genome| space.schedule(&genome)));
         for schedule in &schedules {
             assert_eq!(
                 space.genome(schedule).map(|genome| space.schedule(&genome)).as_ref(),

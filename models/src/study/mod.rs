@@ -10,14 +10,14 @@ mod transfer;
 use foresee_dataset::Dataset;
 use foresee_featurize::Features;
 use foresee_graph::FamilyRule;
-use foresee_program::Machine;
+use foresee_program::{Machine, Task};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 
 use crate::Bundle;
 use crate::error::{ModelError, Result};
-use crate::examples::{Examples, choose_machine, most_measured, weights};
+use crate::examples::{Examples, choose_machine, most_measured, spread, weights};
 use crate::gbdt::{BoostParams, Gbdt};
 use crate::metrics::Ranking;
 pub use matrix::{Matrix, MatrixTask, matrix};
@@ -35,6 +35,8 @@ pub struct StudyOptions {
     pub networks: Vec<String>,
     /// The programs of a task to learn from: by default 256, or 64 in [`transfer`].
     pub samples: Option<usize>,
+    /// At most this many tasks, spread over the core operators.
+    pub tasks: Option<usize>,
     /// The machine whose records are used, as in [`EvalOptions`](crate::EvalOptions).
     pub machine: Option<String>,
     /// Seeds the split and the trees.
@@ -57,12 +59,18 @@ impl Subject<'_> {
 /// The tasks of `networks` that `divide` can make a pool and a test of, given their programs' positions.
 fn subjects<'a>(
     dataset: &'a Dataset,
-    networks: &[String],
-    machine: &Machine,
+    (networks, most): (&[String], Option<usize>),
+    machine: &'a Machine,
     mut divide: impl FnMut(Vec<usize>) -> [Vec<usize>; 2],
 ) -> Result<Vec<Subject<'a>>> {
     let weights = weights(dataset.networks_among(networks)?);
-    let subjects = dataset.tasks().iter().filter_map(|task| {
+    let key = machine.key();
+    let measured = |task: &&Task| dataset.records_of(task.key()).any(|record| record.machine == key);
+    let mut tasks: Vec<&Task> = dataset.tasks().iter().filter(|task| weights.contains_key(&task.key())).collect();
+    if let Some(most) = most {
+        tasks = spread(tasks.into_iter().filter(measured).collect(), most, |task| task);
+    }
+    let subjects = tasks.into_iter().filter_map(|task| {
         let weight = *weights.get(&task.key())?;
         let all = Examples::new(dataset, task, most_measured(dataset, task, machine), machine)?;
         let [pool, test] = divide((0..all.len()).collect());
@@ -82,7 +90,7 @@ impl<'a> Trial<'a> {
     fn new(dataset: &'a Dataset, options: &StudyOptions) -> Result<Self> {
         let machine = choose_machine(dataset, options.machine.as_deref(), None)?.ok_or(ModelError::TooFewToStudy)?;
         let mut rng = Pcg64Mcg::seed_from_u64(options.seed);
-        let subjects = subjects(dataset, &options.networks, machine, |mut positions| {
+        let subjects = subjects(dataset, (&options.networks, options.tasks), machine, |mut positions| {
             positions.shuffle(&mut rng);
             let (test, rest) = positions.split_at(positions.len() / TEST_STEP);
             [rest.iter().copied().take(options.samples.unwrap_or(256)).collect(), test.to_vec()]

@@ -36,7 +36,7 @@ pub fn transfer(bundle: &Bundle, dataset: &Dataset, options: &StudyOptions) -> R
     let machine = choose_machine(dataset, options.machine.as_deref(), Some(&bundle.machine))?;
     let machine = machine.ok_or(ModelError::TooFewToStudy)?;
     let study = |network: &String| {
-        let subjects = subjects(dataset, std::slice::from_ref(network), machine, |mut positions| {
+        let subjects = subjects(dataset, (std::slice::from_ref(network), options.tasks), machine, |mut positions| {
             let test = positions.split_off(options.samples.unwrap_or(64).min(positions.len()));
             [positions, test]
         })?;

@@ -15,11 +15,13 @@ use foresee_program::{Machine, TaskKey};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
+use rayon::prelude::*;
 
 use crate::error::{ModelError, Result};
 use crate::examples::{Examples, choose_machine, comparable, measured_machines};
 use crate::metrics::Ranking;
 use crate::neural::Architecture;
+use crate::precedents::Precedent;
 use crate::{Bundle, Loss, Model, Scores};
 
 /// Of each core operator's shapes, one in this many is set aside, and at least one if there are `MIN_TO_VALIDATE`.
@@ -118,7 +120,7 @@ impl Trainer<'_> {
     }
 
     /// Trains the bundle, and notes in it how it did on the watched tasks while they were new to it.
-    fn run(mut self, split: &Split) -> Result<Bundle> {
+    fn run(mut self, dataset: &Dataset, split: &Split) -> Result<Bundle> {
         let [before, after] = if self.bundle.model == Model::Blend {
             let [trees, network] = self.bundle.clone().unblend();
             let ([trees_before, trees], [network_before, network]) =
@@ -129,7 +131,10 @@ impl Trainer<'_> {
         };
         self.bundle = before;
         let rank = |it: &&Examples| Some((Ranking::new(&self.frozen_scores(it), &it.seconds())?, 1.0));
-        Ok(Bundle { validation: Scores::of(&split.watched.iter().filter_map(rank).collect::<Vec<_>>()), ..after })
+        let validation = Scores::of(&split.watched.iter().filter_map(rank).collect::<Vec<_>>());
+        let specimen = self.bundle.draw_specimen(dataset, &split.watched, true);
+        let specimen = specimen.or_else(|| after.draw_specimen(dataset, &split.learnt, false));
+        Ok(Bundle { validation, specimen, ..after })
     }
 }
 
@@ -180,7 +185,9 @@ pub fn train(dataset: &Dataset, options: &TrainOptions, progress: &mut dyn FnMut
         return Err(no_data());
     }
     let split = Split::new(&examples, &mut rng);
-    let mut bundle = Trainer { bundle, options, rng, progress }.run(&split)?;
+    let mut bundle = Trainer { bundle, options, rng, progress }.run(dataset, &split)?;
+    let precedent = |it: &Examples| Precedent::of(dataset, it.task, it.machine, &it.programs);
+    bundle.precedents.extend(examples.par_iter().filter_map(precedent).collect());
     for Examples { task, programs, .. } in &examples {
         bundle.families.entry(bundle.rule.family(task)).or_default();
         bundle.training.note(task);

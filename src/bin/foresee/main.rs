@@ -5,8 +5,10 @@ mod data;
 mod learning;
 mod networks;
 mod output;
+mod reports;
 mod running;
 mod studies;
+mod tuning_study;
 
 use arguments::{Arguments, Command, DatasetCommand};
 use clap::Parser;
@@ -44,6 +46,7 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
         Command::Eval(eval) => learning::eval(eval),
         Command::Study(study) => studies::run(study),
         Command::Tune(tune) => networks::tune(tune, &stop_flag()),
+        Command::Report(report) => reports::report(report),
         Command::Run(run) => running::run(run),
         Command::Bench { tuned, runs } => running::bench(tuned, *runs),
         Command::Doctor(machine) => running::doctor(machine),

@@ -1,11 +1,12 @@
 //! `tasks` and `tune`.
 
-use crate::arguments::{Dims, StrategyKind, Tune};
+use crate::arguments::{Dims, StrategyKind, Tune, WarmStartKind};
 use crate::output::{Outcome, Progress, say, table};
 use foresee::{
-    Bundle, Error, Event, FamilyRule, Network, Start, StopReason, Strategy, TaskReport, TuneOptions, TuneReport,
+    Bundle, Error, Event, FamilyRule, Network, NetworkReport, Start, StopReason, Strategy, TaskReport, TuneOptions, TuneReport, WarmStart,
 };
 use serde_json::json;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
 pub fn open_all(names: &[String], dims: &Dims) -> Result<Vec<Network>, Error> {
@@ -16,7 +17,7 @@ pub fn open_all(names: &[String], dims: &Dims) -> Result<Vec<Network>, Error> {
     Ok(networks)
 }
 
-fn open(name: &str, dims: &Dims) -> Result<Network, Error> {
+pub fn open(name: &str, dims: &Dims) -> Result<Network, Error> {
     Ok(open_all(&[name.into()], dims)?.swap_remove(0))
 }
 
@@ -34,15 +35,24 @@ pub fn tasks(name: &str, dims: &Dims, rule: FamilyRule) -> Result<Outcome, Error
     Ok(Outcome { json: json!({"network": network.name, "tasks": entries}), text })
 }
 
+pub fn start(cost_model: &Path) -> Result<Start, Error> {
+    Ok(match cost_model.to_str() {
+        Some("pretrained") => Start::Pretrained,
+        Some("scratch") => Start::Scratch,
+        _ => Bundle::load(cost_model)?.into(),
+    })
+}
+
 pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     let mut progress = Progress::new();
     let measuring = &arguments.measuring;
-    let network = open(&arguments.network, &measuring.dims)?;
+    let networks = open_all(&arguments.networks, &measuring.dims)?;
     let mut options = TuneOptions::default();
-    options.cost_model = match arguments.cost_model.to_str() {
-        Some("pretrained") => Start::Pretrained,
-        Some("scratch") => Start::Scratch,
-        _ => Bundle::load(&arguments.cost_model)?.into(),
+    (options.cost_model, options.experience) = (start(&arguments.cost_model)?, arguments.experience.clone());
+    options.warm_start = match arguments.warm_start {
+        WarmStartKind::Both => WarmStart::Both,
+        WarmStartKind::Model => WarmStart::Model,
+        WarmStartKind::Schedules => WarmStart::Schedules,
     };
     options.strategy = match arguments.strategy {
         StrategyKind::Foresee => Strategy::Foresee { p: arguments.foresee_p },
@@ -56,7 +66,7 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     options.time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
 
     let mut measured = 0;
-    let report = foresee::tune(&network, &measuring.output, &options, stop, &mut |event| match event {
+    let report = foresee::tune_all(&networks, &measuring.output, &options, stop, &mut |event| match event {
         Event::Round(round) => {
             measured += round.measured;
             let by_time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
@@ -70,11 +80,11 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
         Event::Building => progress.say("building and checking the library"),
         _ => {}
     })?;
-    Ok(Outcome { text: format!("{}\nwrote {}", describe(&report), measuring.output.display()), json: json!(report) })
+    Ok(Outcome { text: describe(&report), json: json!(report) })
 }
 
 fn describe(report: &TuneReport) -> String {
-    let TuneReport { latency_ms, estimated_ms, trials, new_trials, seconds, stop_reason, time, tasks, .. } = report;
+    let TuneReport { estimated_ms, trials, new_trials, seconds, stop_reason, time, networks, tasks, .. } = report;
     let row = |task: &TaskReport| {
         [
             task.key.to_string(),
@@ -97,12 +107,16 @@ fn describe(report: &TuneReport) -> String {
         StopReason::Time => "the time was up",
         StopReason::Trials => "the trials were used",
         StopReason::Latency => "the target latency was met",
+        StopReason::Converged => "gains had dried up",
         StopReason::Exhausted => "no program was left to try",
         _ => "it was interrupted",
     };
+    let network = |NetworkReport { folder, latency_ms, estimated_ms, .. }: &NetworkReport| {
+        format!("\nlatency {latency_ms:.3} ms (its kernels alone add up to {estimated_ms:.3} ms)\nwrote {folder}")
+    };
     format!(
-        "{tasks}\n\n{seconds:.1} s: {}\n{new_trials} new trials, {trials} in all; stopped because {reason}\n\
-         latency {latency_ms:.3} ms (its kernels alone add up to {estimated_ms:.3} ms)",
-        parts.join(", ")
+        "{tasks}\n\n{seconds:.1} s: {}\n{new_trials} new trials, {trials} in all; stopped because {reason}{}",
+        parts.join(", "),
+        networks.iter().map(network).collect::<String>()
     )
 }

@@ -11,18 +11,18 @@ use serde_json::json;
 const MAX_PRINTED: usize = 40;
 
 pub fn run(command: &StudyCommand) -> Result<Outcome, Error> {
-    let (StudyCommand::Rules(common)
-    | StudyCommand::Matrix(common)
-    | StudyCommand::Transfer(Transfer { study: common, .. })) = command;
-    let Study { dataset, network, samples, selection } = common;
-    let mut options = StudyOptions::default();
-    (options.networks, options.samples) = (network.clone(), samples.map(|samples| samples as usize));
-    (options.machine, options.seed) = (selection.machine.clone(), selection.seed);
-    let dataset = Dataset::open(dataset)?;
+    let on = |Study { dataset, network, samples, selection }: &Study,
+              study: &dyn Fn(&Dataset, &StudyOptions) -> Result<Outcome, Error>| {
+        let mut options = StudyOptions::default();
+        (options.networks, options.samples) = (network.clone(), samples.map(|samples| samples as usize));
+        (options.machine, options.seed) = (selection.machine.clone(), selection.seed);
+        study(&Dataset::open(dataset)?, &options)
+    };
     match command {
-        StudyCommand::Rules(_) => rules(&dataset, &options),
-        StudyCommand::Matrix(_) => matrix(&dataset, &options),
-        StudyCommand::Transfer(arguments) => transfer(&dataset, arguments, &options),
+        StudyCommand::Rules(study) => on(study, &rules),
+        StudyCommand::Matrix(study) => on(study, &matrix),
+        StudyCommand::Transfer(all) => on(&all.study, &|dataset, options| transfer(dataset, all, options)),
+        StudyCommand::Tuning(arguments) => crate::tuning_study::run(arguments, &crate::stop_flag()),
     }
 }
 

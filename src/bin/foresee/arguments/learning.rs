@@ -1,5 +1,6 @@
 //! The arguments of `train`, `eval` and `study`.
 
+use super::TuningStudy;
 use clap::{Args, Subcommand, ValueEnum};
 use foresee::{FamilyRule, Loss, Model, Origin};
 use std::path::PathBuf;
@@ -136,6 +137,8 @@ pub enum StudyCommand {
     Matrix(Study),
     /// Pretrained families against one pretrained model on held-out networks, frozen and fine-tuned
     Transfer(Transfer),
+    /// The tuning time that a bundle, families and foresee tuning save on a network; the same command resumes
+    Tuning(TuningStudy),
 }
 
 #[derive(Args)]

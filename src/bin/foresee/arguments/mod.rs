@@ -1,13 +1,14 @@
 //! The command line.
 
 mod learning;
+mod tuning;
 
 pub use learning::{Eval, Recipe, Selection, Study, StudyCommand, Train, Transfer};
+pub use tuning::{Report, StrategyKind, Tune, TuningStudy, WarmStartKind};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use foresee::{FamilyRule, Isa, Repeats, Target};
 use std::path::PathBuf;
-use std::time::Duration;
 
 /// Tunes a neural network's kernels, starting from what was learnt on other networks.
 #[derive(Parser)]
@@ -47,11 +48,13 @@ pub enum Command {
     Train(Train),
     /// Score how well a bundle ranks a dataset's programs
     Eval(Eval),
-    /// Measure what families are worth on a dataset
+    /// Measure what families and pretraining are worth
     #[command(subcommand)]
     Study(StudyCommand),
-    /// Tune a network and build its library
+    /// Tune networks and build their libraries
     Tune(Tune),
+    /// Write an HTML page about a tuning, a bundle or a dataset
+    Report(Report),
     /// Run a tuned network on .npy files
     Run(Run),
     /// Time a tuned network
@@ -176,46 +179,6 @@ pub struct Repeat {
     pub seed: u64,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum StrategyKind {
-    /// After each round, a smaller one for a sibling in the same family
-    Foresee,
-    /// Ansor's task scheduler alone
-    Ansor,
-}
-
-#[derive(Args)]
-pub struct Tune {
-    /// An ONNX file or a built-in name
-    pub network: String,
-    /// Time for this call with the final build, such as 90s or 3m [default without --trials: 1m, or 10m with --latency]
-    #[arg(long, value_parser = duration)]
-    pub time: Option<Duration>,
-    /// Trials, counting those that the folder holds; 0 builds from the best schedules known
-    #[arg(long, value_name = "N")]
-    pub trials: Option<usize>,
-    /// Stop once the network is this fast, such as 20ms
-    #[arg(long, value_parser = duration)]
-    pub latency: Option<Duration>,
-    /// What to start from: `pretrained`, `scratch` or a bundle folder
-    #[arg(long, value_name = "BUNDLE", default_value = "pretrained")]
-    pub cost_model: PathBuf,
-    /// How rounds are shared among tasks
-    #[arg(long, default_value = "foresee")]
-    pub strategy: StrategyKind,
-    /// The size of a sibling's round in foresee tuning, as a share of the round before it
-    #[arg(long, visible_alias = "p", value_name = "P", default_value_t = 0.25, value_parser = share)]
-    pub foresee_p: f64,
-    /// core-op, op-sequence, op-count, single or per-task [default: the bundle's, or core-op]
-    #[arg(long, value_name = "RULE")]
-    pub families: Option<FamilyRule>,
-    /// The prefix of the library's files and symbols [default: the network's name]
-    #[arg(long)]
-    pub name: Option<String>,
-    #[command(flatten)]
-    pub measuring: Measuring,
-}
-
 #[derive(Args)]
 pub struct Tuned {
     /// An output folder of `foresee tune`
@@ -244,15 +207,6 @@ fn dimension(text: &str) -> Result<(String, i64), String> {
     Ok((name.into(), size))
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
-    humantime::parse_duration(text)
-        .map_err(|error| format!("{error}; write a number and a unit, such as 20ms, 90s or 3m"))
-}
-
 fn threads(text: &str) -> Result<usize, String> {
     text.parse().ok().filter(|count| (1..=1024).contains(count)).ok_or("expected a number from 1 to 1024".into())
-}
-
-fn share(text: &str) -> Result<f64, String> {
-    text.parse().ok().filter(|&p| p > 0.0 && p < 1.0).ok_or("expected a number between 0 and 1".into())
 }

@@ -1,0 +1,30 @@
+//! Telling the user which stored records come from another machine or toolchain.
+
+use std::collections::BTreeSet;
+
+use foresee_measure::Toolchain;
+use foresee_program::{Machine, MachineKey};
+
+use crate::error::Result;
+use crate::{DatasetWriter, Record};
+
+impl DatasetWriter {
+    /// Says which records come from another machine or toolchain than these, if any do.
+    pub fn notice_of_change(&self, machine: &Machine, toolchain: &Toolchain) -> Result<Option<String>> {
+        let (key, mut count) = (machine.key(), 0);
+        let (mut machines, mut toolchains) = (BTreeSet::<MachineKey>::new(), BTreeSet::new());
+        self.replay(&mut |records| {
+            for Record { machine: other, toolchain: by, .. } in records {
+                machines.extend((*other != key).then(|| other.clone()));
+                toolchains.extend((by != toolchain).then(|| by.clone()));
+                count += usize::from(*other != key || by != toolchain);
+            }
+        })?;
+        let changes: Vec<String> = (machines.iter().filter_map(|other| self.dataset().machine(other)))
+            .map(|other| format!("the machine was {} ({other}) and is {key} ({machine})", other.key()))
+            .chain(toolchains.into_iter().map(|other| format!("the toolchain was ({other}) and is ({toolchain})")))
+            .collect();
+        let notice = || format!("{count} stored records do not count towards the budget: {}", changes.join("; "));
+        Ok((count > 0).then(notice))
+    }
+}

@@ -1,0 +1,52 @@
+//! Adding an earlier run or a dataset to a bundle in a few seconds, where training would take minutes.
+
+use std::collections::BTreeSet;
+
+use foresee_dataset::Dataset;
+use foresee_program::{Machine, Task};
+use rayon::prelude::*;
+
+use crate::Bundle;
+use crate::examples::{Examples, measured_machines, most_measured, spread};
+use crate::precedents::{MAX_TASKS, Precedent};
+
+/// A family learns from at most so many tasks of one dataset, and so many of their programs.
+const TASKS: usize = 48;
+const SAMPLES: usize = 3000;
+
+impl Bundle {
+    /// Takes in what `dataset` can teach about tasks like `wanted` on `machine`: its best schedules, and frozen trees
+    /// for what the bundle gets wrong in it. Gives the number of its tasks that were of use.
+    pub fn learn_from(&mut self, dataset: &Dataset, wanted: &[&Task], machine: &Machine) -> usize {
+        let mut machines = measured_machines(dataset);
+        machines.sort_by_key(|other| (*other != machine, other.isa != machine.isa));
+        let cores: BTreeSet<&str> = wanted.iter().map(|task| task.core()).collect();
+        let keys: BTreeSet<_> = wanted.iter().map(|task| task.core_key()).collect();
+        let mut tasks: Vec<&Task> = dataset.tasks().iter().filter(|task| cores.contains(task.core())).collect();
+        tasks.sort_by_cached_key(|task| !keys.contains(&task.core_key()));
+        tasks.truncate(MAX_TASKS);
+        // Each task comes from the machine most like this one that has measured it.
+        let measured = |&task| {
+            let programs = machines.iter().map(|&machine| (task, machine, most_measured(dataset, task, machine)));
+            programs.into_iter().find(|(_, _, programs)| !programs.is_empty())
+        };
+        let measured: Vec<_> = tasks.par_iter().filter_map(measured).collect();
+        let precedents = measured.par_iter().filter_map(|(task, on, all)| Precedent::of(dataset, task, on, all));
+        self.precedents.extend(precedents.collect());
+
+        for family in wanted.iter().map(|task| self.rule.family(task)).collect::<BTreeSet<_>>() {
+            let own = spread(measured.iter().filter(|it| self.rule.family(it.0) == family).collect(), TASKS, |it| it.0);
+            let examples = own.iter().filter_map(|(task, machine, programs)| {
+                // Twice a task's share leaves the fit a choice of the best, without featurizing a large dataset whole.
+                let step = (programs.len() * own.len()).div_ceil(2 * SAMPLES);
+                Examples::new(dataset, task, programs.iter().step_by(step).cloned().collect(), machine)
+            });
+            let examples: Vec<Examples> = examples.collect();
+            self.families.get_mut(&family).into_iter().for_each(|own| own.freeze());
+            self.fine_tune_on(&family, &examples.iter().map(Examples::group).collect::<Vec<_>>(), SAMPLES);
+            self.families.get_mut(&family).into_iter().for_each(|own| own.freeze());
+        }
+        measured.iter().for_each(|(task, ..)| self.training.note(task));
+        measured.len()
+    }
+}

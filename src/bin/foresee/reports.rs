@@ -1,0 +1,17 @@
+//! `report`.
+
+use crate::arguments::Report;
+use crate::learning::load_bundle;
+use crate::output::Outcome;
+use foresee::{Error, ReportOptions};
+use serde_json::json;
+
+pub fn report(Report { subject, output, bundle, dataset, machine }: &Report) -> Result<Outcome, Error> {
+    let mut options = ReportOptions::default();
+    options.bundle = bundle.as_deref().map(load_bundle).transpose()?;
+    (options.dataset, options.machine) = (dataset.clone(), machine.clone());
+    let page = foresee::report(subject, &options)?;
+    std::fs::write(output, &page).map_err(|error| Error::File { path: output.clone(), cause: error.to_string() })?;
+    let file = output.display().to_string();
+    Ok(Outcome { text: format!("wrote {file}"), json: json!({"file": file, "bytes": page.len()}) })
+}

@@ -1,0 +1,66 @@
+//! `tuning.json`: which networks an output folder is for. It is written before anything is measured.
+
+use crate::{Error, manifest};
+use foresee_codegen::symbol_prefix;
+use foresee_graph::Network;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+pub(crate) const CLAIM: &str = "tuning.json";
+pub(crate) const RECORDS: &str = "records";
+pub(crate) const MODEL: &str = "model";
+pub(crate) const CURRENT: &str = "current";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub network: String,
+    pub fingerprint: String,
+    /// If it is for several networks, the folder inside it that has each one's library.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<String>,
+}
+
+impl Claim {
+    pub fn new(networks: &[Network]) -> Self {
+        let mut members: Vec<String> = Vec::new();
+        for network in networks.iter().filter(|_| networks.len() > 1) {
+            // Some file systems ignore case.
+            let taken = [&members[..], &[RECORDS, MODEL, CURRENT].map(String::from)].concat();
+            let stem = symbol_prefix(&network.name);
+            let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}_{number}")));
+            members.extend(names.find(|name| !taken.iter().any(|other| other.eq_ignore_ascii_case(name))));
+        }
+        // The order in which networks are named is no reason to refuse a folder, unless it changes whose library is where.
+        let place = |n: usize| members.get(n).map_or(String::new(), |member| format!("{member}="));
+        let mut prints: Vec<_> = networks.iter().enumerate().map(|(n, it)| place(n) + &it.fingerprint()).collect();
+        prints.sort();
+        let names: Vec<&str> = networks.iter().map(|network| network.name.as_str()).collect();
+        Self { network: names.join(", "), fingerprint: prints.join(" "), members }
+    }
+
+    /// That of the folder `root`, if it is an output folder.
+    pub fn read(root: &Path) -> Result<Option<Self>, Error> {
+        let path = root.join(CLAIM);
+        let claim: Option<Self> = path.exists().then(|| manifest::read(&path)).transpose()?;
+        match claim.iter().flat_map(|claim| &claim.members).find(|member| symbol_prefix(member) != **member) {
+            Some(member) => Err(Error::file(&path, format!("damaged: {member:?} cannot be a network's folder"))),
+            None => Ok(claim),
+        }
+    }
+}
+
+/// The output folder that has the records of `path`: the one around it if that is for several networks, or else itself.
+pub(crate) fn owner_of(path: &Path) -> Result<PathBuf, Error> {
+    let real = path.canonicalize().ok().filter(|_| !path.join(RECORDS).exists() && path.join(CLAIM).exists());
+    if let Some((parent, name)) = real.as_deref().and_then(|real| real.parent().zip(real.file_name()))
+        && Claim::read(parent)?.is_some_and(|claim| claim.members.iter().any(|member| name == member.as_str()))
+    {
+        return Ok(parent.into());
+    }
+    Ok(path.into())
+}
+
+/// The dataset that `path` is, or holds if it is an output folder.
+pub(crate) fn records_in(path: &Path) -> Result<PathBuf, Error> {
+    Ok(if path.join(CLAIM).exists() { owner_of(path)?.join(RECORDS) } else { path.into() })
+}

@@ -1,0 +1,112 @@
+//! The search of one call of `tune`: everything but building libraries.
+
+use crate::deadline::Deadline;
+use crate::folder::Folder;
+use crate::journal::Journal;
+use crate::start::starting_model;
+use crate::{Error, Event, TimeSplit, TuneOptions};
+use foresee_dataset::DatasetWriter;
+use foresee_graph::Network;
+use foresee_measure::{LocalMeasurer, Measurer};
+use foresee_models::Bundle;
+use foresee_program::TaskKey;
+use foresee_tune::{Budget, Objective, StopReason, Strategy, TaskResult, Tuner};
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+pub(crate) struct Search<'a> {
+    networks: &'a [Network],
+    options: &'a TuneOptions,
+    pub folder: Folder,
+    pub measurer: LocalMeasurer,
+    model: Bundle,
+    writer: DatasetWriter,
+    journal: Journal,
+    pub time: TimeSplit,
+    pub new_trials: usize,
+}
+
+/// Where a search ended.
+pub(crate) struct Found {
+    pub reason: StopReason,
+    pub tasks: HashMap<TaskKey, TaskResult>,
+    /// What the kernels of each network added up to when they were chosen.
+    pub believed: Vec<Option<Duration>>,
+}
+
+impl<'a> Search<'a> {
+    /// Locks the folder `out`, and compiles the default kernels.
+    pub fn open(
+        networks: &'a [Network],
+        out: &Path,
+        options: &'a TuneOptions,
+        started: Instant,
+        report: &mut dyn FnMut(Event),
+    ) -> Result<Self, Error> {
+        if matches!(options.strategy, Strategy::Foresee { p } if !(p > 0.0 && p < 1.0)) {
+            return Err(Error::Request("foresee tuning's p must lie between 0 and 1".into()));
+        }
+        let mut measurer = options.target.measurer(options.seed)?;
+        let learning = Instant::now();
+        let model = starting_model(networks, options, measurer.machine(), report)?;
+        let train = learning.elapsed().as_secs_f64();
+        let folder = Folder::open(out, networks, options.overwrite)?;
+        let writer = DatasetWriter::open_to_append(folder.records(), options.overwrite)?;
+        let journal = Journal::open(out, measurer.machine().key(), started, writer.stored() == 0)?;
+        if let Some(notice) = writer.notice_of_change(measurer.machine(), measurer.toolchain())? {
+            report(Event::Notice(notice));
+        }
+        networks.iter().try_for_each(|network| measurer.prepare(&network.tasks))?;
+        let time = TimeSplit { compile: measurer.spent().compiling.as_secs_f64(), train, ..TimeSplit::default() };
+        Ok(Self { networks, options, folder, measurer, model, writer, journal, time, new_trials: 0 })
+    }
+
+    /// Tunes, and saves the models with the best schedules in them.
+    pub fn run(
+        &mut self,
+        objective: Objective,
+        deadline: &Deadline,
+        stop: &AtomicBool,
+        report: &mut dyn FnMut(Event),
+    ) -> Result<Found, Error> {
+        let (before, rule, options) = (self.measurer.spent(), self.model.rule(), self.options);
+        let networks: Vec<&Network> = self.networks.iter().collect();
+        let mut tuner =
+            Tuner::new(&networks, rule, &mut self.measurer, &mut self.model, &mut self.writer, options.seed)?;
+        let (held, mut noted) = (tuner.trials(), Ok(()));
+        let mut run = |tuner: &mut Tuner<'_>| {
+            let budget = Budget { deadline: deadline.for_search(tuner.estimate()), trials: options.trials };
+            tuner.run(options.strategy, objective.clone(), budget, stop, &mut |round| {
+                if noted.is_ok() {
+                    noted = self.journal.add(round);
+                }
+                report(Event::Round(round.clone()));
+            })
+        };
+        let mut reason = run(&mut tuner)?;
+        // Now that the network's latency is known, the final build may need less time than was set aside.
+        if reason == StopReason::Time {
+            reason = run(&mut tuner)?;
+        }
+        if let Err(error) = noted {
+            report(Event::Notice(format!("a report will lack the end of this run's curve: {error}")));
+        }
+        let (tasks, believed) = (tuner.results(), (0..networks.len()).map(|n| tuner.estimate_of(n)).collect());
+        self.new_trials += tuner.trials() - held;
+        self.time.search += tuner.overhead().searching.as_secs_f64();
+        self.time.train += tuner.overhead().training.as_secs_f64();
+        self.time.compile += (self.measurer.spent().compiling - before.compiling).as_secs_f64();
+        self.time.run += (self.measurer.spent().running - before.running).as_secs_f64();
+        for task in self.networks.iter().flat_map(|network| &network.tasks) {
+            if let TaskResult { best, versus_default: Some(ratio), .. } = &tasks[&task.key()] {
+                self.model.store(task, self.measurer.machine(), best, *ratio);
+            }
+        }
+        let (compacted, saved) = rayon::join(|| self.writer.compact(), || self.model.save(self.folder.model()));
+        compacted?;
+        saved?;
+        Ok(Found { reason, tasks, believed })
+    }
+}

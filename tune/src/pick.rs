@@ -1,0 +1,169 @@
+//! Choosing what a round measures, and what to ship for a task that had no round.
+
+use crate::evolve::{Breeder, Individual};
+use crate::history::{History, program_hash};
+use foresee_dataset::Origin;
+use foresee_featurize::featurize_schedule;
+use foresee_models::{CostModel, idea};
+use foresee_program::Schedule;
+use rand::Rng;
+use rand_pcg::Pcg64Mcg;
+use std::collections::{HashMap, HashSet};
+
+/// The share of a round kept for close neighbours of the best, which a coarse model cannot tell from it.
+const NEIGHBOURS: f64 = 0.25;
+/// Random draws for one new program before the space counts as exhausted.
+const DRAWS: usize = 200;
+/// Half of each round goes to stored schedules until a task has had this many trials.
+const STORED_TRIALS: usize = 12;
+/// What each place in the order of the stored schedules takes off the score.
+const STORED_RANK: f32 = 0.004;
+/// What an outline that was never tried adds to the score. It shrinks with the root of the trials of that outline.
+const NOVELTY: f32 = 0.1;
+/// The programs that are scored for a task that is built without measuring.
+const GUESS_EFFORT: usize = 512;
+
+pub(crate) struct Picker<'a> {
+    breeder: Breeder<'a>,
+    picked: Vec<(Schedule, Origin)>,
+    programs: HashSet<u64>,
+    outlines: HashMap<u64, u32>,
+}
+
+impl<'a> Picker<'a> {
+    pub fn new(history: &'a History, model: &'a dyn CostModel, rng: &'a mut Pcg64Mcg) -> Self {
+        let breeder = Breeder { history, model, rng };
+        Self { breeder, picked: Vec::new(), programs: HashSet::new(), outlines: HashMap::new() }
+    }
+
+    fn is_trained(&self) -> bool {
+        self.breeder.model.score(&self.breeder.history.task, &[], &[]).is_some()
+    }
+
+    /// The stored schedules, scored by the model if it has learnt anything, and by how like this task theirs were.
+    fn stored(&mut self) -> Vec<Individual> {
+        let (mut stored, trained) = (self.breeder.score(&self.breeder.history.precedents), self.is_trained());
+        for (rank, individual) in stored.iter_mut().enumerate() {
+            individual.score = if trained { individual.score } else { 0.0 } - STORED_RANK * rank as f32;
+        }
+        stored
+    }
+
+    /// The schedule that is most likely the fastest, when none has been measured.
+    pub fn guess(mut self) -> Schedule {
+        let History { space, proven, warm, .. } = self.breeder.history;
+        if let Some(proven) = proven {
+            return proven.clone();
+        }
+        let mut pool = self.stored();
+        if *warm {
+            let elsewhere: Vec<_> = self.breeder.history.best_elsewhere().filter_map(|it| space.genome(it)).collect();
+            pool.extend(self.breeder.score(&elsewhere));
+        }
+        if *warm && pool.is_empty() {
+            pool = self.breeder.evolve(GUESS_EFFORT);
+        } else if *warm {
+            pool.extend(self.breeder.score(&space.starters()[..1]));
+        }
+        let best = pool.into_iter().rev().max_by(|a, b| a.score.total_cmp(&b.score));
+        best.map_or_else(|| space.default_schedule().clone(), |best| space.schedule(&best.genome))
+    }
+
+    /// Up to `count` programs that were never measured, of which about the share `random` are drawn blindly.
+    /// The search scores about `effort` programs. Fewer than `count` means that the space is exhausted.
+    pub fn pick(mut self, count: usize, random: f64, effort: usize) -> Vec<(Schedule, Origin)> {
+        let history = self.breeder.history;
+        let space = &history.space;
+        // Every candidate meets the default kernel anyway, so a task's only trial is better spent on a good guess.
+        if count > 1 || history.trials > 0 || (!history.warm && history.precedents.is_empty()) {
+            self.offer(space.default_schedule().clone(), Origin::Default, count);
+        }
+        history.best_elsewhere().for_each(|schedule| self.offer(schedule.clone(), Origin::Search, count));
+        if history.trials < STORED_TRIALS {
+            let stored = self.stored();
+            self.take_best(&stored, count.min(self.picked.len() + count.div_ceil(2)));
+        }
+        if idea("descent") && history.stalled >= 2 && history.stalled % 2 == 0
+            && let Some(best) = space.genome(&history.best)
+        {
+            let neighbours = self.breeder.score(&space.neighbours(&best));
+            self.take_best(&neighbours, count);
+        }
+        let searched = (self.picked.len()..count).filter(|_| !self.breeder.rng.random_bool(random)).count();
+        if searched > 0 {
+            let until = self.picked.len() + searched;
+            let evolved = self.breeder.evolve(effort);
+            self.try_each_variant(&evolved, count);
+            if let Some(best) = history.latency().and(space.genome(&history.best)) {
+                let neighbours = self.breeder.breed(effort / 16, |_, rng| space.mutate(&best, rng));
+                let share = (searched as f64 * NEIGHBOURS).round() as usize;
+                self.take_best(&neighbours, until.min(self.picked.len() + share));
+            }
+            self.take_best(&evolved, until);
+        }
+        for _ in 0..DRAWS * count {
+            if self.picked.len() >= count {
+                break;
+            }
+            let mut genome = space.sample(self.breeder.rng);
+            // Some choices are only ever reached by mutation.
+            while self.breeder.rng.random_bool(0.3) {
+                genome = space.mutate(&genome, self.breeder.rng);
+            }
+            self.offer(space.schedule(&genome), Origin::Random, count);
+        }
+        self.picked
+    }
+
+    /// A model may misjudge a whole variant, so each gets a trial. Until a model has learnt anything, the space's own
+    /// guess is better than what the analytic estimate likes most.
+    fn try_each_variant(&mut self, ranked: &[Individual], limit: usize) {
+        let (History { task, space, variants, .. }, trained) = (self.breeder.history, self.is_trained());
+        for name in task.variants().iter().map(|variant| &variant.name).filter(|&name| !variants.contains(name)) {
+            let mut genomes =
+                ranked.iter().map(|individual| &individual.genome).filter(|_| trained).chain(space.starters());
+            if let Some(genome) = genomes.find(|genome| space.variant(genome) == name)
+                && self.picked.iter().all(|picked| picked.0.variant != *name)
+            {
+                self.offer(space.schedule(genome), Origin::Search, limit);
+            }
+        }
+    }
+
+    fn offer(&mut self, schedule: Schedule, origin: Origin, limit: usize) {
+        let History { task, machine, space, .. } = self.breeder.history;
+        if self.picked.len() < limit
+            && let Ok(features) = featurize_schedule(task, &schedule, machine)
+            && self.is_new(program_hash(&features))
+        {
+            self.programs.insert(program_hash(&features));
+            if let Some(genome) = space.genome(&schedule) {
+                *self.outlines.entry(space.outline(&genome)).or_default() += 1;
+            }
+            self.picked.push((schedule, origin));
+        }
+    }
+
+    fn is_new(&self, program: u64) -> bool {
+        !self.breeder.history.programs.contains(&program) && !self.programs.contains(&program)
+    }
+
+    /// A model's favourites are near copies that it misjudges alike, so an outline with few trials gets a bonus.
+    /// Programs that it scores exactly alike differ in nothing that it knows of, and one stands for all.
+    fn take_best(&mut self, individuals: &[Individual], limit: usize) {
+        let (history, mut taken) = (self.breeder.history, Vec::new());
+        let novelty = if idea("plain") { 0.0 } else { NOVELTY };
+        while self.picked.len() < limit {
+            let worth = |it: &Individual| {
+                let trials: u32 = [&history.outlines, &self.outlines].iter().filter_map(|all| all.get(&it.outline)).sum();
+                it.score + novelty / (1.0 + trials as f32).sqrt()
+            };
+            let open = individuals.iter().filter(|it| self.is_new(it.program) && !taken.contains(&it.score));
+            let Some((_, best)) = open.map(|it| (worth(it), it)).max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
+            taken.push(best.score);
+            self.programs.insert(best.program);
+            *self.outlines.entry(best.outline).or_default() += 1;
+            self.picked.push((history.space.schedule(&best.genome), Origin::Search));
+        }
+    }
+}
