@@ -47,7 +47,9 @@ fn verify(
             task.key()
         )));
         let default = Space::new(task, measurer.machine()).default_schedule().clone();
-        measurer.verify(task, &default)?.map_err(|failure| MeasureError::DefaultKernel { task: task.key(), failure })?;
+        measurer
+            .verify(task, &default)?
+            .map_err(|failure| MeasureError::DefaultKernel { task: task.key(), failure })?;
         Ok(default)
     };
     network.tasks.iter().zip(best).map(shipped).collect()

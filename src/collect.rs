@@ -1,11 +1,13 @@
-//! Building a dataset on this machine.
+//! Building a dataset, on this machine or from others.
 
-use crate::{Error, Target};
+use crate::claim::records_in;
+use crate::start::bundle_of;
+use crate::{Error, Start, Target};
 use foresee_dataset::{BuildProgress, BuildSummary, Dataset, DatasetWriter, Repeats};
 use foresee_graph::Network;
 use foresee_measure::Measurer;
 use foresee_tune::MixedProposer;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 /// How to build a dataset.
@@ -14,6 +16,8 @@ use std::sync::atomic::AtomicBool;
 pub struct DatasetOptions {
     /// Records for each task, counting those that the dataset already holds.
     pub per_task: usize,
+    /// What guides the searched programs; by default nothing but the new records.
+    pub cost_model: Start,
     /// Where to measure.
     pub target: Target,
     /// Seeds the candidates and their inputs.
@@ -24,7 +28,7 @@ pub struct DatasetOptions {
 
 impl Default for DatasetOptions {
     fn default() -> Self {
-        Self { per_task: 100, target: Target::default(), seed: 0, overwrite: false }
+        Self { per_task: 100, cost_model: Start::Scratch, target: Target::default(), seed: 0, overwrite: false }
     }
 }
 
@@ -37,8 +41,11 @@ pub fn build_dataset(
     progress: &mut dyn FnMut(BuildProgress),
 ) -> Result<BuildSummary, Error> {
     let mut measurer = options.target.measurer(options.seed)?;
+    let mut proposer = match bundle_of(&options.cost_model)? {
+        Some(bundle) => MixedProposer::guided(bundle, measurer.machine(), options.seed),
+        None => MixedProposer::new(measurer.machine(), options.seed),
+    };
     let mut writer = DatasetWriter::open(path, options.overwrite)?;
-    let mut proposer = MixedProposer::new(measurer.machine(), options.seed);
     Ok(foresee_dataset::build(&mut writer, networks, options.per_task, &mut measurer, &mut proposer, stop, progress)?)
 }
 
@@ -54,4 +61,21 @@ pub fn repeat_records(
     Dataset::open(path)?;
     let mut measurer = target.measurer(repeats.seed)?;
     Ok(foresee_dataset::repeat(&mut DatasetWriter::open(path, false)?, repeats, &mut measurer, stop, progress)?)
+}
+
+/// Adds to the dataset at `path` what it lacks of `sources`, which are datasets or output folders of tuning. Gives the
+/// number of records that it added.
+pub fn merge_datasets(sources: &[PathBuf], path: &Path) -> Result<usize, Error> {
+    let sources: Vec<PathBuf> = sources.iter().map(|source| records_in(source)).collect::<Result<_, _>>()?;
+    // The first is read before anything is written, so that a wrong name leaves no empty dataset behind.
+    let (mut writer, mut added) = (None, 0);
+    for source in sources {
+        let source = Dataset::open(source)?;
+        let writer = match &mut writer {
+            Some(writer) => writer,
+            None => writer.insert(DatasetWriter::open_to_append(path, false)?),
+        };
+        added += writer.merge(&source)?;
+    }
+    Ok(added)
 }

@@ -32,9 +32,8 @@ impl Deadline {
 
     /// `compiling` is how long the default kernels took to compile.
     pub fn leave_time_to_build(&mut self, networks: &[Network], machine: &Machine, compiling: Duration) {
-        let total = |each: &dyn Fn(&Network) -> f64| {
-            Duration::from_secs_f64(networks.iter().map(each).sum::<f64>().min(1e6))
-        };
+        let total =
+            |each: &dyn Fn(&Network) -> f64| Duration::from_secs_f64(networks.iter().map(each).sum::<f64>().min(1e6));
         let rate = 3e9 * machine.isa.lanes() as f64 * machine.threads as f64;
         let latency = total(&|network| network.calls.iter().map(|call| network.tasks[call.task].flops() / rate).sum());
         let fixed = total(&|network| {

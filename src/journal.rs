@@ -37,8 +37,10 @@ fn parse(root: &Path) -> Result<(Vec<Entry>, usize), Error> {
         other => other.at(&path)?,
     };
     let whole = content.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-    let lines = content[..whole].split(|&byte| byte == b'\n').zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty());
-    let entry = |(line, number): (&[u8], usize)| manifest::parse(line).map_err(|cause| format!("line {number}: {cause}"));
+    let lines =
+        content[..whole].split(|&byte| byte == b'\n').zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty());
+    let entry =
+        |(line, number): (&[u8], usize)| manifest::parse(line).map_err(|cause| format!("line {number}: {cause}"));
     let advice = |cause| format!("{cause}; without this file only the report's curve is lost");
     Ok((lines.map(entry).collect::<Result<_, _>>().map_err(advice).at(&path)?, whole))
 }

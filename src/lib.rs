@@ -38,7 +38,7 @@ mod tuned;
 mod tuning;
 pub mod tuning_study;
 
-pub use collect::{DatasetOptions, build_dataset, repeat_records};
+pub use collect::{DatasetOptions, build_dataset, merge_datasets, repeat_records};
 pub use doctor::{Diagnosis, diagnose};
 pub use error::Error;
 pub use foresee_dataset::{

@@ -38,7 +38,9 @@ pub fn tune_all(
         return Err(Error::Request("there is no network to tune".into()));
     }
     if networks.len() > 1 && options.name.is_some() {
-        return Err(Error::Request("one name cannot serve several networks; each library is named after its own".into()));
+        return Err(Error::Request(
+            "one name cannot serve several networks; each library is named after its own".into(),
+        ));
     }
     let mut search = Search::open(networks, out, options, started, report)?;
     let members = search.folder.open_members(networks, options.overwrite)?;

@@ -49,6 +49,7 @@ mod export;
 mod folder;
 mod info;
 mod manifest;
+mod merge;
 mod noise;
 mod predictions;
 mod programs;

@@ -12,7 +12,7 @@ use crate::tables::Row;
 use crate::{Dataset, Record, StoredNetwork, columns};
 
 /// A part with this many records is never rewritten, so a dataset under version control grows by whole files.
-const FULL_PART: usize = 4096;
+pub(crate) const FULL_PART: usize = 4096;
 /// Every commit rewrites the list of parts, so appending merges the small ones once there are this many.
 const MAX_SMALL_PARTS: usize = 128;
 

@@ -136,7 +136,8 @@ impl LocalMeasurer {
     /// Compiles kernels of several tasks together, which is faster than leaving each to [`verify`](Self::verify).
     pub fn compile_ahead(&mut self, kernels: &[(&Task, &Schedule)]) -> Result<(), MeasureError> {
         let started = Instant::now();
-        let kept = |task: &Task, schedule| self.kernels.get(&task.key()).is_some_and(|own| own.kept(schedule).is_some());
+        let kept =
+            |task: &Task, schedule| self.kernels.get(&task.key()).is_some_and(|own| own.kept(schedule).is_some());
         let missing = kernels.iter().filter(|(task, schedule)| !kept(task, schedule));
         let programs: Vec<_> = missing.filter_map(|(task, schedule)| lowered(task, schedule).ok()).collect();
         self.workshop.build(&programs.iter().collect::<Vec<_>>(), "candidates")?;

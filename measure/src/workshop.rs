@@ -58,7 +58,10 @@ impl Workshop {
         let workshop =
             Self { compiler, machine, scratch: Scratch::new()?, files: AtomicUsize::new(0), compiled: HashMap::new() };
         let (isa, cache) = (workshop.machine.isa, workshop.machine.l3_bytes);
-        let sizes = format!("#define FS_LANES {}\n#define FS_CACHE_BYTES {cache}\n#define PEAK_STEPS {PEAK_STEPS}\n", isa.lanes());
+        let sizes = format!(
+            "#define FS_LANES {}\n#define FS_CACHE_BYTES {cache}\n#define PEAK_STEPS {PEAK_STEPS}\n",
+            isa.lanes()
+        );
         workshop.write("worker.c", &(runtime_source(isa) + &sizes + WORKER_SOURCE))?;
         let arguments = [&["worker.c", "-o", "foresee-worker"], WORKER_LINK_FLAGS].concat();
         let built = workshop.compiler.compile(workshop.folder(), Some(isa), &arguments, COMPILE_LIMIT);

@@ -215,16 +215,7 @@ impl Bundle {
         if !own.online_tasks.is_subset(&tasks) {
             own.freeze();
         }
-        let mut anchor = own.online.clone();
-        anchor.truncate(if crate::idea("anchor") { 64 } else { 0 });
-        anchor.scale(0.5);
-        let base = |programs: &[&Features]| {
-            let mut scores = self.frozen_scores(family, programs);
-            anchor.add_to(&programs.iter().map(|it| it.values()).collect::<Vec<_>>(), &mut scores);
-            scores
-        };
-        let mut trees = online::fit(base, self.training.records > 0, &groups);
-        trees.absorb(anchor);
+        let trees = online::fit(|programs| self.frozen_scores(family, programs), self.training.records > 0, &groups);
         let own = self.families.entry(family.into()).or_default();
         own.online = trees;
         own.online_tasks = groups.iter().map(|group| group.task.key()).collect();

@@ -65,10 +65,3 @@ pub use kind::{Loss, Model};
 pub use metrics::Scores;
 pub use specimen::Specimen;
 pub use training::{TrainOptions, TrainProgress, train};
-
-/// TEMPORARY
-pub static IDEAS: std::sync::Mutex<String> = std::sync::Mutex::new(String::new());
-/// TEMPORARY
-pub fn idea(name: &str) -> bool {
-    IDEAS.lock().unwrap().split('+').any(|it| it == name)
-}

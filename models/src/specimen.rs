@@ -60,7 +60,8 @@ impl Bundle {
                 tasks.push((examples.task.clone(), (0..count).map(|n| scored(n * examples.len() / count)).collect()));
             }
         }
-        let stored = Some(Stored { machine: self.machine.clone(), held_aside, tasks }).filter(|it| !it.tasks.is_empty());
+        let stored =
+            Some(Stored { machine: self.machine.clone(), held_aside, tasks }).filter(|it| !it.tasks.is_empty());
         packed::pack(&stored?).ok()
     }
 

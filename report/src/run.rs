@@ -96,7 +96,9 @@ impl Ranked<'_> {
                 number(row.weight),
                 number(row.latency_ms.map_or("–".into(), |ms| format!("{ms:.3}"))),
                 number(rate.map_or("–".into(), |rate| format!("{rate:.1}"))),
-                share.map_or(text("–"), |share| bar(share, self.colour(&row.family), format!("{:.0}%", 100.0 * share))),
+                share.map_or(text("–"), |share| {
+                    bar(share, self.colour(&row.family), format!("{:.0}%", 100.0 * share))
+                }),
             ]
         };
         html! {
@@ -122,7 +124,8 @@ impl Ranked<'_> {
 pub fn run_page(run: &Run<'_>) -> String {
     let mut tasks: Vec<&TaskRow> = run.tasks.iter().collect();
     tasks.sort_by(|a, b| b.total_ms().total_cmp(&a.total_ms()));
-    let (families, total_ms) = (distinct(tasks.iter().map(|row| &*row.family)), tasks.iter().map(|row| row.total_ms()).sum());
+    let (families, total_ms) =
+        (distinct(tasks.iter().map(|row| &*row.family)), tasks.iter().map(|row| row.total_ms()).sum());
     let ranked = Ranked { tasks, families, total_ms };
     let curve = html! {
         @if run.curves.iter().all(|curve| curve.points.is_empty()) {

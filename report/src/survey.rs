@@ -53,7 +53,8 @@ fn speeds(predictions: &[Prediction]) -> Vec<(&str, f64, f64)> {
     let mut points = Vec::new();
     for programs in tasks.into_values() {
         let best = programs.iter().map(|program| program.1).fold(f64::INFINITY, f64::min);
-        let mut errors: Vec<f64> = programs.iter().map(|(it, seconds)| f64::from(it.score) - (best / seconds).ln()).collect();
+        let mut errors: Vec<f64> =
+            programs.iter().map(|(it, seconds)| f64::from(it.score) - (best / seconds).ln()).collect();
         let offset = *errors.select_nth_unstable_by(programs.len() / 2, f64::total_cmp).1;
         let predicted = |it: &Prediction| (f64::from(it.score) - offset).exp();
         points.extend(programs.into_iter().map(|(it, seconds)| (&*it.family, best / seconds, predicted(it))));
@@ -77,7 +78,8 @@ fn matrix(matrix: &Matrix) -> Markup {
         ("a task of another family", matrix.other_family),
         ("nothing (the roofline estimate)", matrix.roofline),
     ];
-    let rows = means.into_iter().filter_map(|(name, mean)| Some([text(name), number(format!("{:.1}%", 100.0 * mean?))]));
+    let rows =
+        means.into_iter().filter_map(|(name, mean)| Some([text(name), number(format!("{:.1}%", 100.0 * mean?))]));
     html! {
         p { "Each row is a model that was trained on one task alone. A cell is the percentage of pairs of other programs that "
             "it orders rightly in the column's task. Columns are in the order of the rows, and 50 is chance." }

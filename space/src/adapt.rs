@@ -39,7 +39,12 @@ fn rescale(old: &[i64], old_extent: i64, extent: i64, innermost: i64) -> Vec<i64
     tiles
 }
 
-fn adapt_tiles(node: &Node, machine: &Machine, (old_node, old): (&Node, &Gene), old_machine: &Machine) -> Vec<Vec<i64>> {
+fn adapt_tiles(
+    node: &Node,
+    machine: &Machine,
+    (old_node, old): (&Node, &Gene),
+    old_machine: &Machine,
+) -> Vec<Vec<i64>> {
     if node.shape == old_node.shape && node.reduce == old_node.reduce && machine.isa == old_machine.isa {
         return old.tiles.clone();
     }

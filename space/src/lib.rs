@@ -31,7 +31,6 @@ mod annotate;
 mod default;
 mod genome;
 mod lengths;
-mod neighbours;
 mod rules;
 mod skeleton;
 mod sketch;

@@ -77,12 +77,6 @@ impl Space {
         child
     }
 
-    /// Every point that differs from `genome` by one step of one choice.
-    pub fn neighbours(&self, genome: &Genome) -> Vec<Genome> {
-        let all = self.skeletons[genome.sketch].neighbours(&genome.genes, &self.machine);
-        all.into_iter().map(|genes| Genome { sketch: genome.sketch, genes }).collect()
-    }
-
     /// The point most like `genome` of the space `from`, which belongs to another task or machine. There is none if the
     /// two have no such variant or no kind of stage in common.
     pub fn adapt(&self, from: &Space, genome: &Genome) -> Option<Genome> {

@@ -1,10 +1,10 @@
 //! What a report shows of an output folder. It loads no library, so it runs none of the folder's code.
 
+use crate::Error;
 use crate::claim::{Claim, MODEL, RECORDS, owner_of};
 use crate::folder::MANIFEST;
 use crate::journal::{self, Entry};
 use crate::manifest::{self, Manifest};
-use crate::Error;
 use foresee_dataset::{Dataset, Record, StoredNetwork};
 use foresee_models::Bundle;
 use foresee_program::{Machine, TaskKey};
@@ -17,14 +17,18 @@ use std::path::Path;
 ///
 /// Times follow the machine's moods and ratios do not, so every point takes the default kernels' latest times.
 fn curve(network: &StoredNetwork, rounds: &[Entry], kernel_ms: impl Fn(TaskKey) -> Option<f64>) -> Curve {
-    let defaults: HashMap<_, _> = rounds.iter().filter_map(|it| Some((it.task, it.latency_ms? / it.versus_default?))).collect();
+    let defaults: HashMap<_, _> =
+        rounds.iter().filter_map(|it| Some((it.task, it.latency_ms? / it.versus_default?))).collect();
     let weights: HashMap<_, _> = network.tasks.iter().map(|&(key, weight)| (key, f64::from(weight))).collect();
-    let start = |(&key, weight): (&TaskKey, &f64)| Some((key, weight * defaults.get(&key).copied().or(kernel_ms(key))?));
+    let start =
+        |(&key, weight): (&TaskKey, &f64)| Some((key, weight * defaults.get(&key).copied().or(kernel_ms(key))?));
     let mut points = Vec::new();
-    if let Some(mut held) = weights.iter().map(start).collect::<Option<BTreeMap<_, _>>>().filter(|_| !rounds.is_empty()) {
+    if let Some(mut held) = weights.iter().map(start).collect::<Option<BTreeMap<_, _>>>().filter(|_| !rounds.is_empty())
+    {
         points.push((0.0, held.values().sum()));
         for Entry { task, seconds, versus_default, .. } in rounds {
-            if let (Some(weight), Some(default), Some(ratio)) = (weights.get(task), defaults.get(task), versus_default) {
+            if let (Some(weight), Some(default), Some(ratio)) = (weights.get(task), defaults.get(task), versus_default)
+            {
                 held.insert(*task, weight * default * ratio);
             }
             points.push((*seconds, held.values().sum()));
@@ -45,12 +49,14 @@ pub(super) fn page(path: &Path) -> Result<String, Error> {
     let root = owner_of(path)?;
     let (dataset, mut builds) = (Dataset::open(root.join(RECORDS))?, builds(&root)?);
     let latest = dataset.records().last().and_then(|record| dataset.machine(&record.machine));
-    let machine: Option<&Machine> = builds.first().map(|it| &it.function.machine).or(latest).or(dataset.machines().last());
+    let machine: Option<&Machine> =
+        builds.first().map(|it| &it.function.machine).or(latest).or(dataset.machines().last());
     let machine = machine.ok_or_else(|| Error::file(&root, "nothing has been tuned in it yet"))?.clone();
     builds.retain(|build| build.function.machine == machine);
     let (key, rounds) = (machine.key(), journal::read(&root, &machine.key())?);
     let own = |record: &&Record| record.machine == key;
-    let toolchain = builds.first().map(|it| &it.toolchain).or(dataset.records().iter().rfind(own).map(|it| &it.toolchain));
+    let toolchain =
+        builds.first().map(|it| &it.toolchain).or(dataset.records().iter().rfind(own).map(|it| &it.toolchain));
     // A run that is still searching, or was killed, has saved no models.
     let rule = Bundle::load(root.join(MODEL)).map(|bundle| bundle.rule()).unwrap_or_default();
 
@@ -60,7 +66,8 @@ pub(super) fn page(path: &Path) -> Result<String, Error> {
     };
     let row = |task| {
         let key = foresee_program::Task::key(task);
-        let records: Vec<_> = dataset.records_of(key).filter(own).filter(|it| Some(&it.toolchain) == toolchain).collect();
+        let records: Vec<_> =
+            dataset.records_of(key).filter(own).filter(|it| Some(&it.toolchain) == toolchain).collect();
         let built = builds.iter().find_map(|build| build.schedules.get(&key));
         let best = built.or_else(|| Some(&records.iter().rfind(|record| record.won())?.schedule));
         let calls = dataset.networks().iter().flat_map(|network| &network.tasks).filter(|call| call.0 == key);
@@ -82,7 +89,8 @@ pub(super) fn page(path: &Path) -> Result<String, Error> {
     };
     let latencies = builds.iter().map(latency).reduce(|all, one| all + "; " + &one);
     let peak_gflops = builds.iter().filter_map(|build| build.peak_gflops).reduce(f64::max);
-    let (trials, seconds) = (tasks.iter().map(|row| row.trials).sum::<usize>(), rounds.last().map_or(0.0, |it| it.seconds));
+    let (trials, seconds) =
+        (tasks.iter().map(|row| row.trials).sum::<usize>(), rounds.last().map_or(0.0, |it| it.seconds));
     let mut facts = vec![
         ("latency", latencies.unwrap_or("no library has been built".into())),
         ("search", format!("{trials} trials in {} rounds and {seconds:.1} s", rounds.len())),

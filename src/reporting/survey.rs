@@ -16,7 +16,9 @@ const MATRIX_TASKS: usize = 24;
 /// Too little data for one part is no reason to give no page.
 fn optional<T>(result: Result<T, ModelError>) -> Result<Result<T, String>, Error> {
     match result {
-        Err(ModelError::TooFewToStudy) => Ok(Err("no task has enough programs to learn from some and score others".into())),
+        Err(ModelError::TooFewToStudy) => {
+            Ok(Err("no task has enough programs to learn from some and score others".into()))
+        }
         Err(error @ (ModelError::NoData(_) | ModelError::Untrained(_))) => Ok(Err(error.to_string())),
         other => Ok(Ok(other?)),
     }
@@ -37,7 +39,12 @@ fn machine_of(dataset: &Dataset, options: &ReportOptions) -> Option<String> {
     options.machine.clone().or(most.map(|key| key.0))
 }
 
-fn scored(whose: &str, bundle: &Bundle, dataset: &Dataset, machine: Option<String>) -> Result<Result<Accuracy, String>, Error> {
+fn scored(
+    whose: &str,
+    bundle: &Bundle,
+    dataset: &Dataset,
+    machine: Option<String>,
+) -> Result<Result<Accuracy, String>, Error> {
     let mut options = EvalOptions::default();
     options.machine = machine;
     Ok(optional(evaluate(bundle, dataset, &options))?.map(|result| {
@@ -68,7 +75,8 @@ pub(super) fn of_dataset(name: &str, dataset: &Dataset, options: &ReportOptions)
         ("machines", listed(dataset.machines())),
         ("toolchains", listed(info.by_toolchain.keys())),
     ];
-    let (title, matrix, tasks) = (format!("Dataset {name}"), task_by_task(dataset, machine)?, dataset.tasks().iter().collect());
+    let (title, matrix, tasks) =
+        (format!("Dataset {name}"), task_by_task(dataset, machine)?, dataset.tasks().iter().collect());
     Ok(survey_page(&Survey { title, facts, accuracy, matrix, tasks, info: Some(info) }))
 }
 

@@ -24,8 +24,6 @@ pub enum Arm {
     Model,
     /// That, with both, as `tune` does by default.
     Both,
-    /// TEMPORARY
-    Idea(u8),
 }
 
 impl Arm {
@@ -43,7 +41,6 @@ impl Arm {
             Self::Schedules => "schedules",
             Self::Model => "model",
             Self::Both => "both",
-            Self::Idea(n) => std::env::var("IDEAS").unwrap().split(',').nth(n as usize).unwrap().to_owned().leak(),
         }
     }
 
@@ -52,7 +49,6 @@ impl Arm {
     }
 
     pub(super) fn options(self, study: &Options, seed: u64) -> TuneOptions {
-        *foresee_models::IDEAS.lock().unwrap() = if let Self::Idea(_) = self { self.name().into() } else { String::new() };
         TuneOptions {
             time: Some(study.time),
             cost_model: if self.is_warm() { study.cost_model.clone() } else { Start::Scratch },
@@ -61,7 +57,7 @@ impl Arm {
                 Self::Model => WarmStart::Model,
                 _ => WarmStart::Both,
             },
-            strategy: if self <= Self::Families || foresee_models::idea("ansor") { Strategy::Ansor } else { Strategy::default() },
+            strategy: if self <= Self::Families { Strategy::Ansor } else { Strategy::default() },
             families: matches!(self, Self::Baseline | Self::Foresee).then_some(FamilyRule::Single),
             target: study.target,
             seed,
@@ -75,9 +71,6 @@ impl std::str::FromStr for Arm {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        if let Ok(n) = name.parse() {
-            return Ok(Self::Idea(n));
-        }
         let known = Self::ALL.into_iter().find(|arm| arm.name() == name);
         known.ok_or_else(|| format!("the arms are {}", Self::ALL.map(Self::name).join(", ")))
     }

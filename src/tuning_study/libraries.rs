@@ -40,7 +40,8 @@ pub(super) fn time(
     measurer: &mut LocalMeasurer,
     report: &mut dyn FnMut(Event),
 ) -> Result<Libraries, Error> {
-    let [best, untuned, early, no_trials] = ["best-known", "untuned", "early", "no-trials"].map(|name| folder.join(name));
+    let [best, untuned, early, no_trials] =
+        ["best-known", "untuned", "early", "no-trials"].map(|name| folder.join(name));
     let time = options.time.unwrap_or_default();
     let guessed = tune(network, &no_trials, &TuneOptions { trials: Some(0), ..options }, &false.into(), report)?;
     let early_seconds = time.as_secs_f64() / 3.0;

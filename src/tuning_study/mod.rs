@@ -119,7 +119,8 @@ pub fn run(
     if options.seeds.is_empty() || (bundle.is_none() && arms.iter().any(|arm| arm.is_warm())) {
         return Err(Error::Request("a study needs a seed, and its warm arms need a bundle".into()));
     }
-    let seen = |task: &&foresee_program::Task| bundle.iter().any(|it| it.training().core_keys.contains(&task.core_key()));
+    let seen =
+        |task: &&foresee_program::Task| bundle.iter().any(|it| it.training().core_keys.contains(&task.core_key()));
     let overlap = network.tasks.iter().filter(seen).count();
     if overlap > 0 {
         let tasks = network.tasks.len();

@@ -47,15 +47,12 @@ impl Breeder<'_> {
             let features = featurize_schedule(task, &schedule, machine).ok()?;
             Some(((genome, program_hash(&features)), (schedule, features)))
         };
-        let mut children: Vec<_> = (0..count).into_par_iter().filter_map(child).collect();
-        if count >= 100 && foresee_models::idea("draft") {
-            children.sort_by(|a, b| b.1.1.efficiency().total_cmp(&a.1.1.efficiency()));
-            children.truncate(count / 3);
-        }
-        let (genomes, (schedules, features)): (Vec<_>, (Vec<_>, Vec<_>)) = children.into_iter().unzip();
+        let (genomes, (schedules, features)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            (0..count).into_par_iter().filter_map(child).unzip();
         let analytic = || features.iter().map(|it: &Features| it.efficiency().max(1e-6).ln()).collect();
         let scores = self.model.score(task, &schedules, &features).unwrap_or_else(analytic);
-        let individual = |((genome, program), score)| Individual { outline: space.outline(&genome), genome, program, score };
+        let individual =
+            |((genome, program), score)| Individual { outline: space.outline(&genome), genome, program, score };
         genomes.into_iter().zip(scores).map(individual).collect()
     }
 
@@ -68,8 +65,9 @@ impl Breeder<'_> {
         let (mut all, mut seen): (Vec<Individual>, _) = (Vec::new(), HashSet::new());
         for _ in 0..GENERATIONS {
             let (most, mut niches) = (population.div_ceil(2), HashMap::<u64, usize>::new());
-            let room = if foresee_models::idea("plain") { most } else { most.div_ceil(NICHES) };
-            let has_room = |it: &&Individual| *niches.entry(it.outline).and_modify(|held| *held += 1).or_default() < room;
+            let room = most.div_ceil(NICHES);
+            let has_room =
+                |it: &&Individual| *niches.entry(it.outline).and_modify(|held| *held += 1).or_default() < room;
             let parents: Vec<&Genome> = all.iter().filter(has_room).take(most).map(|it| &it.genome).collect();
             let children = self.breed(population, |n, rng| {
                 if parents.is_empty() {

@@ -54,7 +54,6 @@ pub(crate) struct History {
     pub programs: HashSet<u64>,
     /// The trials of each outline.
     pub outlines: HashMap<u64, u32>,
-    pub stalled: usize,
     /// Whether the model knew tasks like this one before tuning began.
     pub warm: bool,
     /// The best schedule of an earlier run on this machine.
@@ -88,7 +87,6 @@ impl History {
             unit: None,
             relative: false,
             outlines: HashMap::new(),
-            stalled: 0,
             warm: false,
             proven: None,
             precedents: Vec::new(),

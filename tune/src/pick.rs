@@ -4,7 +4,7 @@ use crate::evolve::{Breeder, Individual};
 use crate::history::{History, program_hash};
 use foresee_dataset::Origin;
 use foresee_featurize::featurize_schedule;
-use foresee_models::{CostModel, idea};
+use foresee_models::CostModel;
 use foresee_program::Schedule;
 use rand::Rng;
 use rand_pcg::Pcg64Mcg;
@@ -83,12 +83,6 @@ impl<'a> Picker<'a> {
             let stored = self.stored();
             self.take_best(&stored, count.min(self.picked.len() + count.div_ceil(2)));
         }
-        if idea("descent") && history.stalled >= 2 && history.stalled % 2 == 0
-            && let Some(best) = space.genome(&history.best)
-        {
-            let neighbours = self.breeder.score(&space.neighbours(&best));
-            self.take_best(&neighbours, count);
-        }
         let searched = (self.picked.len()..count).filter(|_| !self.breeder.rng.random_bool(random)).count();
         if searched > 0 {
             let until = self.picked.len() + searched;
@@ -152,11 +146,11 @@ impl<'a> Picker<'a> {
     /// Programs that it scores exactly alike differ in nothing that it knows of, and one stands for all.
     fn take_best(&mut self, individuals: &[Individual], limit: usize) {
         let (history, mut taken) = (self.breeder.history, Vec::new());
-        let novelty = if idea("plain") { 0.0 } else { NOVELTY };
         while self.picked.len() < limit {
             let worth = |it: &Individual| {
-                let trials: u32 = [&history.outlines, &self.outlines].iter().filter_map(|all| all.get(&it.outline)).sum();
-                it.score + novelty / (1.0 + trials as f32).sqrt()
+                let trials: u32 =
+                    [&history.outlines, &self.outlines].iter().filter_map(|all| all.get(&it.outline)).sum();
+                it.score + NOVELTY / (1.0 + trials as f32).sqrt()
             };
             let open = individuals.iter().filter(|it| self.is_new(it.program) && !taken.contains(&it.score));
             let Some((_, best)) = open.map(|it| (worth(it), it)).max_by(|a, b| a.0.total_cmp(&b.0)) else { return };

@@ -9,10 +9,6 @@ const ALPHA: f64 = 0.2;
 const BETA: f64 = 2.0;
 /// Rounds that recent progress is averaged over.
 const WINDOW: usize = 3;
-/// No kernel keeps up more than this share of the machine's peak rate.
-const REACHABLE: f64 = 0.95;
-/// The share of its time that a task at that rate is still hoped to gain, so that a budget can always be spent.
-const LEAST_HEADROOM: f64 = 0.01;
 
 /// What tuning minimizes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,8 +27,6 @@ pub(crate) struct Standing {
     /// How often each network calls the task.
     pub weights: Vec<u32>,
     pub flops: f64,
-    /// The flops of the variant that needs fewest.
-    pub least_flops: f64,
     /// The core operator and the number of variants; Winograd forms reach flop rates that others cannot hope for.
     pub kind: (String, usize),
     /// The best seconds after each round.
@@ -46,7 +40,6 @@ impl Standing {
         Self {
             weights: vec![0; networks],
             flops: task.flops(),
-            least_flops: task.variants().iter().map(|variant| variant.dag.least_flops()).fold(task.flops(), f64::min),
             kind: (task.core().into(), task.variants().len()),
             latencies: Vec::new(),
             exhausted: false,
@@ -62,8 +55,6 @@ impl Standing {
 pub(crate) struct Scheduler {
     pub objective: Objective,
     pub tasks: Vec<Standing>,
-    /// The highest flop rate that the machine has shown.
-    pub peak: Option<f64>,
 }
 
 impl Scheduler {
@@ -91,9 +82,7 @@ impl Scheduler {
         let best_rate = similar.filter_map(|other| Some(other.flops / other.latencies.last()?)).fold(0.0, f64::max);
         let like_similar = if best_rate > 0.0 { BETA * task.flops / best_rate - latency } else { 0.0 };
         // A task that memory holds back never reaches its siblings' rate, so that hope fades too, only more slowly.
-        let roofline = self.peak.filter(|_| foresee_models::idea("roofline")).map_or(0.0, |peak| task.least_flops / (REACHABLE * peak));
-        let headroom = (latency - roofline).max(LEAST_HEADROOM * latency);
-        let hope = like_similar.clamp(-headroom / (rounds as f64).powf(0.75), -headroom / rounds as f64);
+        let hope = like_similar.clamp(-latency / (rounds as f64).powf(0.75), -latency / rounds as f64);
         weight * (ALPHA * recent + (1.0 - ALPHA) * hope)
     }
 
@@ -113,7 +102,6 @@ mod tests {
         Standing {
             weights: weights.to_vec(),
             flops,
-            least_flops: flops,
             kind: ("conv".into(), 1),
             latencies: latencies.to_vec(),
             exhausted: false,
@@ -121,7 +109,7 @@ mod tests {
     }
 
     fn choice(objective: Objective, tasks: Vec<Standing>) -> Option<usize> {
-        Scheduler { objective, tasks, peak: None }.choose(|_| true)
+        Scheduler { objective, tasks }.choose(|_| true)
     }
 
     #[test]
@@ -137,14 +125,6 @@ mod tests {
             let exhausted = Standing { exhausted: true, ..rival };
             assert_eq!(choice(Objective::TotalLatency, vec![plain.clone(), exhausted]), Some(0));
         }
-    }
-
-    #[test]
-    fn a_task_near_its_roofline_yields_to_a_lighter_one_that_is_not() {
-        let light = Standing { kind: ("pool".into(), 1), ..standing(&[1], 1.0, &[0.1; 3]) };
-        let tasks = vec![standing(&[1], 94.0, &[1.0; 3]), light];
-        let choice = |peak| Scheduler { objective: Objective::TotalLatency, tasks: tasks.clone(), peak }.choose(|_| true);
-        assert_eq!([None, Some(200.0), Some(100.0)].map(choice), [Some(0), Some(0), Some(1)]);
     }
 
     #[test]

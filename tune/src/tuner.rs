@@ -24,8 +24,6 @@ const MAX_OVERHEAD: f64 = 0.22;
 /// So many failures, if they are also three quarters of all trials, are not the candidates' fault. Even then a few
 /// candidates work: those that come to the same code as a default schedule.
 const MAX_FAILURES: usize = 32;
-/// The machine's peak rate is timed again after so many trials, since its speed changes.
-const PEAK_INTERVAL: usize = 64;
 
 /// Tunes one or more networks. Every measurement goes into a dataset, from which a later tuner resumes.
 pub struct Tuner<'a> {
@@ -85,7 +83,7 @@ impl<'a> Tuner<'a> {
             model,
             writer,
             histories,
-            scheduler: Scheduler { objective: Objective::default(), tasks, peak: None },
+            scheduler: Scheduler { objective: Objective::default(), tasks },
             networks: networks.len(),
             weight_bytes: networks.iter().map(|network| network.weight_bytes()).max().unwrap_or(0),
             overhead: Overhead { searching: started.elapsed(), training: Duration::ZERO },
@@ -146,7 +144,7 @@ impl<'a> Tuner<'a> {
             } else if let Some(task) = self.scheduler.choose(|_| true) {
                 let size = self.pace.round_size(budget);
                 if let Strategy::Foresee { p } = strategy {
-                    earned = Some((task, ((size as f64 * p).round() as usize).max(if foresee_models::idea("lone") { 1 } else { 2 })));
+                    earned = Some((task, ((size as f64 * p).round() as usize).max(2)));
                 }
                 (task, size)
             } else {
@@ -196,8 +194,8 @@ impl<'a> Tuner<'a> {
     /// Gives the trials, and the time that did not go into measuring them.
     fn round(&mut self, task: usize, size: usize) -> Result<(usize, Duration), TuneError> {
         let (started, history) = (Instant::now(), &self.histories[task]);
-        let over =
-            self.overhead.searching + self.overhead.training > self.pace.busy.mul_f64(MAX_OVERHEAD) && self.pace.measured > 0;
+        let over = self.overhead.searching + self.overhead.training > self.pace.busy.mul_f64(MAX_OVERHEAD)
+            && self.pace.measured > 0;
         let effort = (size * EFFORT).clamp(512, 8192) / if over { 4 } else { 1 };
         let picked = Picker::new(history, self.model, &mut self.rng).pick(size, RANDOM_SHARE, effort);
         self.overhead.searching += started.elapsed();
@@ -215,9 +213,6 @@ impl<'a> Tuner<'a> {
         };
         let measuring = Instant::now();
         let measurements = self.measurer.measure(&batch)?;
-        if self.pace.measured % PEAK_INTERVAL < candidates.len() {
-            self.scheduler.peak = self.measurer.peak_flops()?.into_iter().chain(self.scheduler.peak).reduce(f64::max);
-        }
         let measuring = measuring.elapsed();
         let (key, machine, toolchain) = (history.task.key(), self.measurer.machine().key(), self.measurer.toolchain());
         let record = |((schedule, origin), measurement)| Record {
@@ -241,8 +236,6 @@ impl<'a> Tuner<'a> {
         let learning = Instant::now();
         let weight = self.scheduler.tasks[task].weight();
         records.iter().for_each(|record| self.pace.count(self.histories[task].learn(record) * weight));
-        let won = records.iter().any(|it| it.measurement.versus_best.is_some_and(|ratio| ratio < 0.99));
-        self.histories[task].stalled = if won { 0 } else { self.histories[task].stalled + 1 };
         self.scheduler.tasks[task].latencies.extend(self.histories[task].latency());
         fine_tune(self.model, &self.histories[task].family, &self.histories);
         self.overhead.training += learning.elapsed();

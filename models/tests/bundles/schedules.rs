@@ -17,7 +17,8 @@ fn training_stores_each_tasks_best_and_nothing_of_a_held_out_network() {
     let first = bundle.suggest(&seen, &machine()).remove(0);
     assert_eq!((first.schedule, first.proven), (schedule(DENSE_FAVOURITE), true));
 
-    let held_out: HashSet<_> = DATASET.networks().iter().filter(|it| it.name == "new").flat_map(|it| &it.tasks).map(|it| it.0).collect();
+    let held_out: HashSet<_> =
+        DATASET.networks().iter().filter(|it| it.name == "new").flat_map(|it| &it.tasks).map(|it| it.0).collect();
     assert_eq!((held_out.len(), bundle.stored_tasks().count()), (4, 10));
     assert!(bundle.stored_tasks().all(|(task, _)| !held_out.contains(&task.key())));
     assert!(bundle.specimen().unwrap().unwrap().dataset.tasks().iter().all(|task| !held_out.contains(&task.key())));

@@ -1,11 +1,11 @@
 //! `dataset` and `featurize`.
 
 use crate::arguments::{Build, Repeat};
-use crate::networks::open_all;
+use crate::networks::{open_all, start};
 use crate::output::{Outcome, Progress, table};
 use foresee::{BuildProgress, BuildSummary, Dataset, DatasetOptions, Error, Repeats, Spread};
 use serde_json::json;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
@@ -15,6 +15,7 @@ pub fn build(arguments: &Build, stop: &AtomicBool) -> Result<Outcome, Error> {
     let mut options = DatasetOptions::default();
     (options.per_task, options.target) = (arguments.per_task as usize, (&measuring.machine).into());
     (options.seed, options.overwrite) = (measuring.seed, measuring.overwrite);
+    options.cost_model = start(&arguments.cost_model)?;
     let summary =
         foresee::build_dataset(&networks, &measuring.output, &options, stop, &mut |now| show(&mut progress, now))?;
     Ok(measured(&summary, &progress))
@@ -27,6 +28,11 @@ pub fn repeat(arguments: &Repeat, stop: &AtomicBool) -> Result<Outcome, Error> {
     let (path, target) = (&arguments.dataset, (&arguments.machine).into());
     let summary = foresee::repeat_records(path, &repeats, target, stop, &mut |now| show(&mut progress, now))?;
     Ok(measured(&summary, &progress))
+}
+
+pub fn merge(sources: &[PathBuf], output: &Path) -> Result<Outcome, Error> {
+    let added = foresee::merge_datasets(sources, output)?;
+    Ok(Outcome { json: json!({"added": added}), text: format!("added {added} records to {}", output.display()) })
 }
 
 fn show(progress: &mut Progress, now: BuildProgress) {

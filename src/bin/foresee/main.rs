@@ -40,6 +40,7 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
         Command::Tasks { network, dims, families } => networks::tasks(network, dims, *families),
         Command::Dataset(DatasetCommand::Build(build)) => data::build(build, &stop_flag()),
         Command::Dataset(DatasetCommand::Repeat(repeat)) => data::repeat(repeat, &stop_flag()),
+        Command::Dataset(DatasetCommand::Merge { sources, output }) => data::merge(sources, output),
         Command::Dataset(DatasetCommand::Info { dataset }) => data::info(dataset),
         Command::Featurize { dataset, output } => data::featurize(dataset, output),
         Command::Train(train) => learning::train(train),

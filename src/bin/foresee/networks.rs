@@ -3,7 +3,8 @@
 use crate::arguments::{Dims, StrategyKind, Tune, WarmStartKind};
 use crate::output::{Outcome, Progress, say, table};
 use foresee::{
-    Bundle, Error, Event, FamilyRule, Network, NetworkReport, Start, StopReason, Strategy, TaskReport, TuneOptions, TuneReport, WarmStart,
+    Bundle, Error, Event, FamilyRule, Network, NetworkReport, Start, StopReason, Strategy, TaskReport, TuneOptions,
+    TuneReport, WarmStart,
 };
 use serde_json::json;
 use std::path::Path;

@@ -75,6 +75,15 @@ pub enum DatasetCommand {
     Build(Build),
     /// Measure stored programs again, to confirm the fastest and to show the noise; the same command resumes
     Repeat(Repeat),
+    /// Add datasets, or the records of tunings, to one dataset; records that it has already are skipped
+    Merge {
+        /// Dataset folders, or output folders of `foresee tune`
+        #[arg(required = true, value_name = "DATASET|OUT")]
+        sources: Vec<PathBuf>,
+        /// The dataset to write, or to add to
+        #[arg(short, long, value_name = "DATASET")]
+        output: PathBuf,
+    },
     /// Count a dataset's tasks and records, and give their noise
     Info {
         /// A dataset folder
@@ -155,6 +164,9 @@ pub struct Build {
     /// Records for each task, counting those that the folder holds
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
     pub per_task: u32,
+    /// What guides the searched programs: `scratch`, `pretrained` or a bundle folder
+    #[arg(long, value_name = "BUNDLE", default_value = "scratch")]
+    pub cost_model: PathBuf,
     #[command(flatten)]
     pub measuring: Measuring,
 }
