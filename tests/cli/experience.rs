@@ -49,3 +49,28 @@ fn several_networks_share_a_budget_and_their_common_tasks() {
     place.assert_computes("out", "conv.onnx");
     assert!(!place.path("out/mlp").exists());
 }
+
+#[test]
+fn a_bundle_guides_a_dataset_to_its_stored_schedules() {
+    let place = Place::new();
+    place.json("tune mlp.onnx --trials 40 --cost-model scratch -o out");
+    place.json("dataset build mlp.onnx --per-task 3 --cost-model out/model -o data");
+    let (dataset, best) = (foresee::Dataset::open(place.path("data")).unwrap(), schedules(&place, "out"));
+    for task in dataset.tasks() {
+        let mut measured = dataset.records_of(task.key()).map(|record| serde_json::json!(record.schedule));
+        assert!(measured.any(|schedule| schedule == best[task.key().to_string()]));
+    }
+}
+
+#[test]
+fn merging_adds_each_record_once() {
+    let place = Place::new();
+    place.json("tune mlp.onnx --trials 6 -o out");
+    let built = place.json("dataset build conv.onnx mlp.onnx --per-task 2 --threads 1 -o data");
+    assert_eq!(place.json("dataset merge data -o all")["added"], built["records"]);
+    assert_eq!(place.json("dataset merge data out all out -o all")["added"], 6);
+    assert_eq!(place.json("dataset merge out/records data -o all")["added"], 0);
+    let all = place.json("dataset info all");
+    assert_eq!((all["records"].as_u64(), &all["tasks"]), (built["records"].as_u64().map(|n| n + 6), &built["tasks"]));
+    assert!(place.refusal("dataset merge absent -o other").contains("absent") && !place.path("other").exists());
+}

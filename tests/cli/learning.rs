@@ -14,12 +14,13 @@ fn bytes(path: &Path) -> u64 {
 }
 
 #[test]
-fn the_shipped_bundle_is_that_of_the_shipped_dataset_and_ranks_it() {
+fn the_shipped_bundle_is_that_of_the_shipped_datasets_and_ranks_them() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("pretrained");
     assert!(bytes(&folder.join("bundle")) < 10_000_000 && bytes(&folder) < 25_000_000);
     let (bundle, dataset) = (foresee::pretrained().unwrap(), Dataset::open(folder.join("data")).unwrap());
     assert!(bundle == Bundle::load(folder.join("bundle")).unwrap());
-    assert!(bundle.training().records >= 100_000 && bundle.training().records <= dataset.records().len());
+    let records = dataset.records().len() + Dataset::open(folder.join("data-epyc")).unwrap().records().len();
+    assert!(bundle.training().records > dataset.records().len() && bundle.training().records <= records);
 
     let networks = foresee_graph::builtin_names().into_iter().map(|name| Network::open(name, &Default::default()));
     let cores: BTreeSet<String> = networks.flat_map(|it| it.unwrap().tasks).map(|task| task.core().into()).collect();
