@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Tunes one network for ten times the usual minute, and prints its memory and the cost of a round in each tenth.
 
-Linux only. Memory is the most that was resident in the tuner, and in the child that runs kernels; compilers are left out.
+Linux only. Memory is the most that was resident in the tuner, and in the child that runs kernels, without compilers.
 """
 
 import argparse
