@@ -36,19 +36,32 @@ pub(crate) fn current_build(root: &Path) -> Result<PathBuf, Error> {
 }
 
 impl Folder {
-    pub fn open(root: &Path, networks: &[Network], overwrite: bool) -> Result<Self, Error> {
+    fn lock(root: &Path) -> Result<Self, Error> {
         fs::create_dir_all(root).at(root)?;
         let lock = File::open(root).at(root)?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
-                return Err(Error::file(root, "in use: another process is writing to this folder"));
+                Err(Error::file(root, "in use: another process is writing to this folder"))
             }
-            other => other.at(root)?,
+            other => other.at(root).map(|()| Self { root: root.into(), _lock: lock }),
         }
-        let folder = Self { root: root.into(), _lock: lock };
-        let claim = Claim::new(networks);
+    }
+
+    /// Removes the library of a network that is no longer tuned here, and its folder unless that holds other files.
+    fn vacate(root: &Path) -> Result<(), Error> {
+        let folder = Self::lock(root)?;
+        folder.remove(CURRENT)?;
+        folder.sweep()?;
+        folder.remove(CLAIM)?;
+        if folder.names()?.is_empty() { fs::remove_dir(root).at(root) } else { Ok(()) }
+    }
+
+    pub fn open(root: &Path, networks: &[Network], overwrite: bool) -> Result<Self, Error> {
+        let (folder, claim) = (Self::lock(root)?, Claim::new(networks));
         if overwrite {
             folder.remove(CURRENT)?;
+            let held = Claim::read(root).ok().flatten().into_iter().flat_map(|held| held.members);
+            held.filter(|member| !claim.members.contains(member)).try_for_each(|it| Self::vacate(&root.join(it)))?;
         } else if let Some(held) = Claim::read(root)? {
             if held.fingerprint != claim.fingerprint {
                 let cause = format!(

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use foresee_dataset::{Dataset, Program};
+use foresee_dataset::{Dataset, Origin, Program, Record};
 use foresee_program::{Machine, MachineKey, Schedule, Stage, Task, TaskKey, lower};
 use foresee_space::Space;
 use rayon::prelude::*;
@@ -46,14 +46,17 @@ impl Precedent {
     }
 
     /// The fastest of `programs`, no two of them with one outline. Of a tuner's records, the last to beat the best
-    /// comes first, since it was timed against its rivals, where the shortest timing is partly luck.
+    /// comes first, or else the default, since it was timed against its rivals, where the shortest timing is partly luck.
     pub fn of(dataset: &Dataset, task: &Task, machine: &Machine, programs: &[Program]) -> Option<Self> {
         let records = dataset.records();
         let mut ranked: Vec<(f64, &Program)> = programs.iter().filter_map(|it| Some((it.seconds?, it))).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         let won = |&n: &usize| records[n].won();
         let last_win = |n: usize| Some((ranked[n].1.records.iter().copied().rfind(won)?, n));
-        let champion = (0..ranked.len()).filter_map(last_win).max().map_or(0, |(_, n)| n);
+        let any = |n: usize, test: fn(&Record) -> bool| ranked[n].1.records.iter().any(|&at| test(&records[at]));
+        let challenged = (0..ranked.len()).any(|n| any(n, |record| record.measurement.versus_best.is_some()));
+        let unbeaten = (0..ranked.len()).find(|&n| challenged && any(n, |record| record.origin == Origin::Default));
+        let champion = (0..ranked.len()).filter_map(last_win).max().map(|(_, n)| n).or(unbeaten).unwrap_or(0);
         ranked.get_mut(..=champion)?.rotate_right(1);
 
         let (space, mut outlines, (least, first)) = (Space::new(task, machine), HashSet::new(), ranked[0]);

@@ -12,13 +12,12 @@ fn schedules(place: &Place, out: &str) -> Value {
 fn an_earlier_runs_best_schedules_are_built_without_a_trial() {
     let place = Place::new();
     place.json("tune conv.onnx --trials 40 -o first");
-    let mut sources = ["--experience first", "--experience first/records", "--cost-model first/model"].into_iter();
     let best = schedules(&place, "first");
     assert_eq!(best.as_object().unwrap().len(), 3);
-    assert!(sources.all(|source| {
+    for source in ["--experience first", "--experience first/records", "--cost-model first/model"] {
         assert_eq!(place.json(&format!("tune conv.onnx {source} --trials 0 -o second --overwrite"))["trials"], 0);
-        schedules(&place, "second") == best
-    }));
+        assert!(schedules(&place, "second") == best, "{source}");
+    }
     place.assert_computes("second", "conv.onnx");
 
     place.json("tune wide.onnx --cost-model scratch --experience first --experience second --trials 6 -o wide");

@@ -57,7 +57,9 @@ fn stored_schedules_fit_other_sizes_and_other_vectors() {
             let (space, suggestions) = (Space::new(task, &narrow), bundle.suggest(task, &narrow));
             assert!(!suggestions.is_empty(), "{name}: {:?}", task.ops());
             for it in suggestions {
-                assert!(!it.proven && lower(task, &it.schedule).is_ok() && space.genome(&it.schedule).is_some());
+                assert!(!it.proven && lower(task, &it.schedule).is_ok());
+                // A schedule of the very same task is worth a trial even if this machine's space lacks it.
+                assert!(space.genome(&it.schedule).is_some() || old.tasks.contains(task), "{:?}", it.schedule);
             }
         }
     }
