@@ -23,7 +23,8 @@ class Tuned:
         library = ctypes.CDLL(str(next(folder.glob(f"lib{prefix}.*")).resolve()))
         weights, self.context = ctypes.c_void_p(), ctypes.c_void_p()
         code = library[f"{prefix}_weights_load"](bytes(folder / f"{prefix}.weights"), ctypes.byref(weights))
-        if code or library[f"{prefix}_context_create"](weights, threads, ctypes.byref(self.context)):
+        placement = -1 if "gpu" in manifest["machine"] else threads
+        if code or library[f"{prefix}_context_create"](weights, placement, ctypes.byref(self.context)):
             raise SystemExit(f"cannot load {folder}")
         rng = np.random.default_rng(0)
         self.inputs = {port["name"]: sample(port, rng) for port in manifest["inputs"]}

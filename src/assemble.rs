@@ -2,8 +2,8 @@
 
 use crate::folder::{Folder, MANIFEST};
 use crate::manifest::{self, Function, Manifest};
-use crate::tuned::seeded_inputs;
-use crate::{Error, Event, TunedNetwork};
+use crate::tuned::{api_of, seeded_inputs};
+use crate::{Error, Event, Target, TunedNetwork};
 use foresee_codegen::{symbol_prefix, write_library};
 use foresee_graph::Network;
 use foresee_measure::{
@@ -67,7 +67,11 @@ pub(crate) fn assemble(
     let schedules = verify(network, best, measurer, report)?;
     let build = folder.new_build()?;
     let result = build_in(&build, network, name, &schedules, measurer).and_then(|(mut new, inputs)| {
-        let old = TunedNetwork::open(folder.root(), Some(measurer.machine().threads)).ok();
+        let target = match (api_of(measurer.machine()), measurer.placement()?) {
+            (None, threads) => Target { threads: Some(threads), ..Target::default() },
+            (api, number) => Target { api, gpus: 1 << (number % 64), ..Target::default() },
+        };
+        let old = TunedNetwork::open_on(folder.root(), target).ok();
         let mut old = old.filter(|old| old.manifest.function == new.manifest.function);
         let old = old.as_mut().map(|old| &mut old.library);
         let (timings, old_latency) = race(network, schedules, measurer, &mut new.library, old, &inputs)?;
@@ -87,6 +91,7 @@ pub(crate) fn assemble(
         folder.publish(&build)?;
         Ok(timings)
     });
+    measurer.take_losses().into_iter().for_each(|loss| report(Event::Notice(loss)));
     let swept = folder.sweep();
     result.and_then(|timings| swept.map(|()| timings))
 }
@@ -108,15 +113,17 @@ fn build_in(
 
     // Nothing is timed here, so the compiler may have one core while the reference is computed.
     let compiler = measurer.compiler().clone();
-    let (compiled, expected) =
-        rayon::join(|| compile_library(&compiler, build, &function.prefix), || measurer.evaluate(network, &inputs));
+    let (compiled, expected) = rayon::join(
+        || compile_library(&compiler, build, &function.prefix, &function.machine),
+        || measurer.evaluate(network, &inputs),
+    );
     compiled?;
-    let mut library = Library::load(build, &function.prefix, function.signature(), function.machine.threads)?;
+    let mut library = Library::load(build, &function.prefix, function.signature(), measurer.placement()? as i32)?;
     check_network_outputs(expected?, &library.run(&inputs)?).map_err(Error::WrongLibrary)?;
     let manifest = Manifest {
         library_hash: manifest::hash_file(&build.join(library_file(&function.prefix)))?,
         function,
-        toolchain: compiler.toolchain().clone(),
+        toolchain: measurer.toolchain().clone(),
         latency_ms: 0.0,
         estimated_ms: 0.0,
         kernels_ms: Default::default(),

@@ -1,7 +1,7 @@
 //! Building a dataset, on this machine or from others.
 
 use crate::claim::records_in;
-use crate::start::bundle_of;
+use crate::start::{bundle_of, other_kind};
 use crate::{Error, Start, Target};
 use foresee_dataset::{BuildProgress, BuildSummary, Dataset, DatasetWriter, Repeats};
 use foresee_graph::Network;
@@ -42,6 +42,9 @@ pub fn build_dataset(
 ) -> Result<BuildSummary, Error> {
     let mut measurer = options.target.measurer(options.seed)?;
     let mut proposer = match bundle_of(&options.cost_model)? {
+        Some(bundle) if !bundle.machine().is_same_kind(measurer.machine()) => {
+            return Err(other_kind(&bundle, measurer.machine()));
+        }
         Some(bundle) => MixedProposer::guided(bundle, measurer.machine(), options.seed),
         None => MixedProposer::new(measurer.machine(), options.seed),
     };

@@ -34,7 +34,10 @@ impl Deadline {
     pub fn leave_time_to_build(&mut self, networks: &[Network], machine: &Machine, compiling: Duration) {
         let total =
             |each: &dyn Fn(&Network) -> f64| Duration::from_secs_f64(networks.iter().map(each).sum::<f64>().min(1e6));
-        let rate = 3e9 * machine.isa.lanes() as f64 * machine.threads as f64;
+        let rate = match &machine.gpu {
+            Some(gpu) => f64::from(gpu.units.max(1)) * if gpu.on_host { 2e9 } else { 3e10 },
+            None => 3e9 * machine.isa.lanes() as f64 * machine.threads as f64,
+        };
         let latency = total(&|network| network.calls.iter().map(|call| network.tasks[call.task].flops() / rate).sum());
         let fixed = total(&|network| {
             let weights = network.weight_bytes() as f64 * SECONDS_PER_WEIGHT_BYTE;

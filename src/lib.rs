@@ -46,10 +46,10 @@ pub use foresee_dataset::{
 };
 pub use foresee_graph::{FamilyRule, Network};
 pub use foresee_models::{
-    Bundle, Comparison, EvalOptions, Evaluation, Loss, Model, Scores, TrainOptions, TrainProgress, evaluate, study,
-    train,
+    Bundle, Comparison, Device, EvalOptions, Evaluation, Loss, Model, Scores, TrainOptions, TrainProgress, evaluate,
+    study, train,
 };
-pub use foresee_program::{DType, Data, Isa, Tensor};
+pub use foresee_program::{Api, DType, Data, Isa, Tensor};
 pub use foresee_tune::{Round, StopReason, Strategy};
 pub use manifest::PortInfo;
 pub use npy::{read_npy, write_npy};

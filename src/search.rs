@@ -8,7 +8,7 @@ use crate::{Error, Event, TimeSplit, TuneOptions};
 use foresee_dataset::DatasetWriter;
 use foresee_graph::Network;
 use foresee_measure::{LocalMeasurer, Measurer};
-use foresee_models::Bundle;
+use foresee_models::{Bundle, TreeTrainer};
 use foresee_program::TaskKey;
 use foresee_tune::{Budget, Objective, StopReason, Strategy, TaskResult, Tuner};
 use std::collections::HashMap;
@@ -22,6 +22,7 @@ pub(crate) struct Search<'a> {
     pub folder: Folder,
     pub measurer: LocalMeasurer,
     model: Bundle,
+    trainer: TreeTrainer,
     writer: DatasetWriter,
     journal: Journal,
     pub time: TimeSplit,
@@ -48,6 +49,7 @@ impl<'a> Search<'a> {
         if matches!(options.strategy, Strategy::Foresee { p } if !(p > 0.0 && p < 1.0)) {
             return Err(Error::Request("foresee tuning's p must lie between 0 and 1".into()));
         }
+        let trainer = options.device.tree_trainer()?;
         let mut measurer = options.target.measurer(options.seed)?;
         let learning = Instant::now();
         let model = starting_model(networks, options, measurer.machine(), report)?;
@@ -60,7 +62,7 @@ impl<'a> Search<'a> {
         }
         networks.iter().try_for_each(|network| measurer.prepare(&network.tasks))?;
         let time = TimeSplit { compile: measurer.spent().compiling.as_secs_f64(), train, ..TimeSplit::default() };
-        Ok(Self { networks, options, folder, measurer, model, writer, journal, time, new_trials: 0 })
+        Ok(Self { networks, options, folder, measurer, model, trainer, writer, journal, time, new_trials: 0 })
     }
 
     /// Tunes, and saves the models with the best schedules in them.
@@ -73,8 +75,8 @@ impl<'a> Search<'a> {
     ) -> Result<Found, Error> {
         let (before, rule, options) = (self.measurer.spent(), self.model.rule(), self.options);
         let networks: Vec<&Network> = self.networks.iter().collect();
-        let mut tuner =
-            Tuner::new(&networks, rule, &mut self.measurer, &mut self.model, &mut self.writer, options.seed)?;
+        let mut model = self.trainer.tuning(&mut self.model);
+        let mut tuner = Tuner::new(&networks, rule, &mut self.measurer, &mut model, &mut self.writer, options.seed)?;
         let (held, mut noted) = (tuner.trials(), Ok(()));
         let mut run = |tuner: &mut Tuner<'_>| {
             let budget = Budget { deadline: deadline.for_search(tuner.estimate()), trials: options.trials };
@@ -97,6 +99,8 @@ impl<'a> Search<'a> {
         self.new_trials += tuner.trials() - held;
         self.time.search += tuner.overhead().searching.as_secs_f64();
         self.time.train += tuner.overhead().training.as_secs_f64();
+        drop(model);
+        self.measurer.take_losses().into_iter().for_each(|loss| report(Event::Notice(loss)));
         self.time.compile += (self.measurer.spent().compiling - before.compiling).as_secs_f64();
         self.time.run += (self.measurer.spent().running - before.running).as_secs_f64();
         for task in self.networks.iter().flat_map(|network| &network.tasks) {

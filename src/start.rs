@@ -16,13 +16,18 @@ pub(crate) fn bundle_of(start: &Start) -> Result<Option<Bundle>, Error> {
     })
 }
 
+/// A CPU's bundle says nothing of a GPU's programs, nor the other way round.
+pub(crate) fn other_kind(bundle: &Bundle, machine: &Machine) -> Error {
+    Error::Request(format!("the bundle is for another kind of machine ({}) than this ({machine})", bundle.machine()))
+}
+
 fn fitted(bundle: Bundle, options: &TuneOptions, machine: &Machine, report: &mut dyn FnMut(Event)) -> Bundle {
     let (own, rule) = (bundle.rule(), options.families.unwrap_or(bundle.rule()));
     if rule != own {
         let notice = format!("the bundle has families by {own}, not {rule}, so only its model of all families is used");
         report(Event::Notice(notice));
     }
-    if bundle.machine() != machine {
+    if bundle.machine() != machine && bundle.stored_tasks().all(|(_, measured_on)| measured_on != machine) {
         report(Event::Notice(format!(
             "the bundle was trained for another machine ({}) than this ({machine}); it adapts as tuning goes",
             bundle.machine()
@@ -38,7 +43,12 @@ pub(crate) fn starting_model(
     report: &mut dyn FnMut(Event),
 ) -> Result<Bundle, Error> {
     let mut bundle = match bundle_of(&options.cost_model)? {
-        Some(bundle) => fitted(bundle, options, machine, report),
+        Some(bundle) if bundle.machine().is_same_kind(machine) => fitted(bundle, options, machine, report),
+        Some(bundle) if !matches!(options.cost_model, Start::Pretrained) => return Err(other_kind(&bundle, machine)),
+        Some(_) => {
+            report(Event::Notice("the shipped bundle knows only CPUs, so tuning starts from scratch".into()));
+            Bundle::scratch(options.families.unwrap_or_default(), machine)
+        }
         None => Bundle::scratch(options.families.unwrap_or_default(), machine),
     };
     let tasks: Vec<&Task> = networks.iter().flat_map(|network| &network.tasks).collect();

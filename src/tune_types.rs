@@ -2,7 +2,7 @@
 
 use crate::Target;
 use foresee_graph::FamilyRule;
-use foresee_models::Bundle;
+use foresee_models::{Bundle, Device};
 use foresee_program::TaskKey;
 use foresee_tune::{Round, StopReason, Strategy};
 use serde::Serialize;
@@ -63,6 +63,8 @@ pub struct TuneOptions {
     pub families: Option<FamilyRule>,
     /// Where to measure.
     pub target: Target,
+    /// What fits the trees of online updates. They are fitted between rounds, when nothing is being timed.
+    pub device: Device,
     /// Seeds the search and the inputs of candidates.
     pub seed: u64,
     /// Starts afresh, even in a folder that holds another network or other files.

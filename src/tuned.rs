@@ -1,10 +1,10 @@
 //! Running a tuned network from its output folder.
 
-use crate::Error;
 use crate::folder::{MANIFEST, current_build};
 use crate::manifest::{self, Manifest, PortInfo};
+use crate::{Error, Target};
 use foresee_measure::{Library, library_file, random_tensor};
-use foresee_program::{Tensor, checked_elements};
+use foresee_program::{Api, Machine, Tensor, checked_elements};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use std::path::Path;
@@ -16,6 +16,10 @@ pub struct TunedNetwork {
     pub(crate) library: Library,
 }
 
+pub(crate) fn api_of(machine: &Machine) -> Option<Api> {
+    machine.gpu.as_ref().map(|gpu| gpu.api)
+}
+
 /// The same inputs for the same ports.
 pub(crate) fn seeded_inputs(ports: &[PortInfo]) -> Vec<Tensor> {
     let mut rng = Pcg64Mcg::seed_from_u64(0);
@@ -25,6 +29,11 @@ pub(crate) fn seeded_inputs(ports: &[PortInfo]) -> Vec<Tensor> {
 impl TunedNetwork {
     /// Opens the output folder `path`. Without `threads`, it runs on as many as it was tuned for.
     pub fn open(path: &Path, threads: Option<usize>) -> Result<Self, Error> {
+        Self::open_on(path, Target { threads, ..Target::default() })
+    }
+
+    /// The same on the first GPU of `target`, if the folder is for GPUs. If `target` names an API, it must be the folder's.
+    pub fn open_on(path: &Path, target: Target) -> Result<Self, Error> {
         let build = current_build(path)?;
         let manifest: Manifest = manifest::read(&build.join(MANIFEST))?;
         let function = &manifest.function;
@@ -41,8 +50,22 @@ impl TunedNetwork {
                 "truncated or altered: it does not match the manifest; run `foresee tune` again",
             ));
         }
-        let library = Library::load(&build, &function.prefix, function.signature(), threads.unwrap_or(0))?;
+        let api = api_of(&function.machine);
+        if (target.api.is_some() && target.api != api) || (target.gpus != 0 && api.is_none()) {
+            return Err(Error::file(path, format!("was tuned for another target: {}", function.machine)));
+        }
+        let placement = match api {
+            Some(_) if target.gpus == 0 => -1,
+            Some(_) => target.gpus.trailing_zeros() as i32,
+            None => target.threads.unwrap_or(0).try_into().unwrap_or(-1),
+        };
+        let library = Library::load(&build, &function.prefix, function.signature(), placement)?;
         Ok(Self { manifest, library })
+    }
+
+    /// How its GPU is programmed, unless it runs on the CPU.
+    pub fn api(&self) -> Option<Api> {
+        api_of(&self.manifest.function.machine)
     }
 
     /// The inputs, in the order in which [`run`](Self::run) takes them.

@@ -1,47 +1,10 @@
-/* The public functions. */
-
-struct @p@_weights {
-  char *bytes;
-};
+/* The public functions of contexts. */
 
 struct @p@_context {
   fs_pool *pool;
   char *arena, *local;
   const @p@_weights *weights;
 };
-
-static int fs_read_weights(FILE *file, char *bytes) {
-  uint64_t header[8], sum = 0, checksum = 0;
-  if (fread(header, sizeof header, 1, file) != 1 || memcmp(header, fs_weights_header, sizeof header) != 0 ||
-      fread(bytes, 1, FS_WEIGHT_BYTES, file) != FS_WEIGHT_BYTES || fgetc(file) != EOF)
-    return ferror(file) ? @P@_ERROR_READ : @P@_ERROR_WEIGHTS;
-  for (const char *at = bytes; at < bytes + FS_WEIGHT_BYTES; at += 8) {
-    uint64_t word;
-    memcpy(&word, at, 8);
-    sum += word ^ (word >> 32);
-    checksum += sum;
-  }
-  return (checksum ^ sum << 1) == header[3] ? @P@_OK : @P@_ERROR_WEIGHTS;
-}
-
-int @p@_weights_load(const char *path, @p@_weights **weights) {
-  if (!path || !weights) return @P@_ERROR_ARGUMENT;
-  *weights = NULL;
-  FILE *file = fopen(path, "rb");
-  if (!file) return @P@_ERROR_READ;
-  @p@_weights *loaded = calloc(1, sizeof *loaded);
-  if (loaded) loaded->bytes = fs_allocate(FS_WEIGHT_BYTES);
-  int code = loaded && loaded->bytes ? fs_read_weights(file, loaded->bytes) : @P@_ERROR_RESOURCES;
-  fclose(file);
-  if (code == @P@_OK) *weights = loaded;
-  else @p@_weights_free(loaded);
-  return code;
-}
-
-void @p@_weights_free(@p@_weights *weights) {
-  if (weights) free(weights->bytes);
-  free(weights);
-}
 
 int @p@_context_create(const @p@_weights *weights, int threads, @p@_context **context) {
   if (!weights || !context || threads < 0 || threads > 1024) return @P@_ERROR_ARGUMENT;
@@ -72,11 +35,7 @@ void @p@_context_destroy(@p@_context *context) {
 }
 
 int @p@_run(@p@_context *context, const void *const *inputs, void *const *outputs) {
-  if (!context || !outputs || (@P@_INPUT_COUNT > 0 && !inputs)) return @P@_ERROR_ARGUMENT;
-  for (int n = 0; n < @P@_INPUT_COUNT; n++)
-    if (!inputs[n]) return @P@_ERROR_ARGUMENT;
-  for (int n = 0; n < @P@_OUTPUT_COUNT; n++)
-    if (!outputs[n]) return @P@_ERROR_ARGUMENT;
+  if (!context || !fs_all_given(inputs, outputs)) return @P@_ERROR_ARGUMENT;
   const fs_slot *slot = fs_slots;
   fs_pool_enter(context->pool);
   for (const fs_call *call = fs_calls; call->kernel; call++) {
@@ -97,12 +56,9 @@ int @p@_run(@p@_context *context, const void *const *inputs, void *const *output
 
 const char *@p@_error_text(int code) {
   switch (code) {
-    case @P@_OK: return "no error";
     case @P@_ERROR_ARGUMENT: return "a pointer is null, or the thread count is outside 0 to 1024";
     case @P@_ERROR_CPU: return "this CPU lacks the instructions that the network was tuned for (" FS_ISA ")";
-    case @P@_ERROR_READ: return "the weights file cannot be read";
-    case @P@_ERROR_WEIGHTS: return "the weights file is truncated or damaged, or belongs to another build";
     case @P@_ERROR_RESOURCES: return "out of memory or threads";
-    default: return "unknown error code";
+    default: return fs_common_error_text(code);
   }
 }

@@ -1,5 +1,6 @@
 //! The state of emitting one kernel, and its index arithmetic.
 
+use crate::gpu::Device;
 use crate::unit::Helper;
 use crate::values::Operand;
 use crate::writer::Writer;
@@ -20,6 +21,15 @@ impl Linear {
 
     pub fn as_constant(&self) -> Option<i64> {
         self.variable.is_empty().then_some(self.constant)
+    }
+
+    pub fn add_scaled(&mut self, Self { variable, constant }: &Self, factor: i64) {
+        self.constant += constant * factor;
+        if !variable.is_empty() {
+            let plus = if self.variable.is_empty() { "" } else { " + " };
+            let scale = if factor == 1 { String::new() } else { format!("{factor} * ") };
+            self.variable += &format!("{plus}{scale}{variable}");
+        }
     }
 }
 
@@ -50,10 +60,11 @@ pub(crate) fn c_type(dtype: DType) -> &'static str {
 pub(crate) struct Emitter<'a> {
     pub nest: &'a Nest,
     pub machine: &'a Machine,
+    pub device: Option<Device>,
     pub out: Writer,
     pub helpers: BTreeSet<Helper>,
     /// What the counter at each depth stands for: a C variable, or in unrolled code a number.
-    counters: Vec<Linear>,
+    pub counters: Vec<Linear>,
     /// Values computed since a counter last changed, by their width.
     pub computed: HashMap<(ValueId, i64), Operand>,
 }
@@ -61,7 +72,16 @@ pub(crate) struct Emitter<'a> {
 impl<'a> Emitter<'a> {
     pub fn new(nest: &'a Nest, machine: &'a Machine) -> Self {
         let counters = vec![Linear::default(); 64];
-        Self { nest, machine, out: Writer::default(), helpers: BTreeSet::new(), counters, computed: HashMap::new() }
+        let (out, helpers, computed) = (Writer::default(), BTreeSet::new(), HashMap::new());
+        Self { nest, machine, device: None, out, helpers, counters, computed }
+    }
+
+    fn is_narrow(&self) -> bool {
+        self.device.as_ref().is_some_and(|device| device.narrow)
+    }
+
+    pub fn index_type(&self) -> &'static str {
+        if self.is_narrow() { "int" } else { "fs_int" }
     }
 
     pub fn depth(&self, counter: AtomId) -> usize {
@@ -87,13 +107,7 @@ impl<'a> Emitter<'a> {
     pub fn linear(&mut self, sum: &Affine) -> Linear {
         let mut result = Linear::from(sum.constant);
         for &(atom, factor) in sum.terms() {
-            let Linear { variable, constant } = self.atom(atom);
-            result.constant += constant * factor;
-            if !variable.is_empty() {
-                let plus = if result.variable.is_empty() { "" } else { " + " };
-                let scale = if factor == 1 { String::new() } else { format!("{factor} * ") };
-                result.variable += &format!("{plus}{scale}{variable}");
-            }
+            result.add_scaled(&self.atom(atom), factor);
         }
         result
     }
@@ -109,7 +123,8 @@ impl<'a> Emitter<'a> {
                     return if is_quotient { value.div_euclid(*divisor) } else { value.rem_euclid(*divisor) }.into();
                 }
                 if nest.atoms.range(inner).0 >= 0 {
-                    format!("(__UINT64_TYPE__){value} {} {divisor}", if is_quotient { '/' } else { '%' })
+                    let unsigned = if self.is_narrow() { "unsigned" } else { "fs_unsigned" };
+                    format!("({unsigned}){value} {} {divisor}", if is_quotient { '/' } else { '%' })
                 } else {
                     self.helpers.insert(Helper::Integers);
                     format!("{}({value}, {divisor})", if is_quotient { "fs_div" } else { "fs_mod" })
@@ -120,7 +135,7 @@ impl<'a> Emitter<'a> {
                 format!("{index} < 0 ? 0 : {index} > {last} ? {last} : {index}")
             }
         };
-        Linear::named(self.out.temporary("fs_int", expression))
+        Linear::named(self.out.temporary(self.index_type(), expression))
     }
 
     /// A pointer, and the element's constant distance from it.

@@ -1,9 +1,9 @@
-//! One loop nest as a C kernel: a function for each top-level block, which the thread pool runs one after another.
+//! One loop nest as a C kernel: a function for each top-level block, which run one after another.
 
 use crate::emitter::{Emitter, Linear, c_type};
 use crate::unit::Helper;
 use crate::values::Operand;
-use foresee_program::{BlockId, BufferId, Machine, Nest, Scalar, Storage};
+use foresee_program::{BlockId, BufferId, Float, Machine, Nest, Scalar, Storage};
 use std::collections::BTreeSet;
 
 /// Buffers start on cache lines, and two threads' buffers on different pairs of them.
@@ -11,17 +11,48 @@ pub(crate) const ALIGNMENT: usize = 128;
 /// A local buffer up to this size is an array on the stack, which the compiler may keep in registers.
 const MAX_STACK_BYTES: usize = 4096;
 
-/// One top-level block as an `fs_phase_fn`.
+/// What a GPU's phase takes for one of its buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    /// The kernel's n-th argument.
+    Given(usize),
+    /// The working memory from this byte on.
+    Working(usize),
+}
+
+impl Argument {
+    /// The two fields of its `fs_parameter`.
+    pub fn fields(self) -> (i64, usize) {
+        match self {
+            Self::Given(position) => (position as i64, 0),
+            Self::Working(offset) => (-1, offset),
+        }
+    }
+}
+
+/// One top-level block as an `fs_phase_fn`, or as a GPU's kernel.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Phase {
     /// The function's name, a hash of its body, so that kernels with a phase in common can share its code.
     pub name: String,
-    /// The function's body.
+    /// The function's body; on a GPU with its parameters.
     pub body: String,
-    /// The iterations that the thread pool shares out.
+    /// The iterations that the thread pool shares out, or the blocks of a GPU.
     pub chunks: i64,
+    /// The threads of each such block.
+    pub threads: i64,
+    /// What it takes on a GPU.
+    pub arguments: Vec<Argument>,
     pub(crate) helpers: BTreeSet<Helper>,
+}
+
+impl Phase {
+    pub(crate) fn new(emitter: Emitter<'_>, chunks: i64) -> Self {
+        let body = emitter.out.finish();
+        let name = format!("fs_phase_{:032x}", xxhash_rust::xxh3::xxh3_128(body.as_bytes()));
+        Self { name, body, chunks, threads: 1, arguments: Vec::new(), helpers: emitter.helpers }
+    }
 }
 
 /// The C text of one kernel.
@@ -34,6 +65,7 @@ pub struct Kernel {
     pub shared_bytes: usize,
     /// Working memory of each thread.
     pub local_bytes: usize,
+    on_gpu: bool,
 }
 
 /// Takes `bytes` from an area of which `used` are taken, and returns where they start.
@@ -42,13 +74,17 @@ fn reserve(used: &mut usize, bytes: usize) -> usize {
 }
 
 impl Kernel {
-    /// Emits `nest` for `machine`.
+    /// Emits `nest` for `machine`, whose [check](Nest::check) it must have passed.
     pub fn emit(nest: &Nest, machine: &Machine) -> Self {
-        let mut kernel = Self { phases: Vec::new(), shared_bytes: 0, local_bytes: 0 };
+        let mut kernel = Self { phases: Vec::new(), shared_bytes: 0, local_bytes: 0, on_gpu: machine.gpu.is_some() };
         let shared =
             nest.buffers.iter().map(|buffer| if buffer.storage == Storage::Shared { buffer.bytes() } else { 0 });
         let shared_offsets: Vec<usize> = shared.map(|bytes| reserve(&mut kernel.shared_bytes, bytes)).collect();
         for root in nest.blocks_at(None) {
+            if kernel.on_gpu {
+                kernel.phases.push(crate::gpu::phase(nest, root, machine, &shared_offsets));
+                continue;
+            }
             let (mut emitter, mut chunks, mut local_bytes) = (Emitter::new(nest, machine), 1, 0);
             emitter.scoped("", |this| {
                 this.out.line("(void)args, (void)shared, (void)local;");
@@ -57,9 +93,7 @@ impl Kernel {
                 }
                 chunks = this.share_of_phase(root);
             });
-            let body = emitter.out.finish();
-            let name = format!("fs_phase_{:032x}", xxhash_rust::xxh3::xxh3_128(body.as_bytes()));
-            kernel.phases.push(Phase { name, body, chunks, helpers: emitter.helpers });
+            kernel.phases.push(Phase::new(emitter, chunks));
             kernel.local_bytes = kernel.local_bytes.max(local_bytes);
         }
         kernel
@@ -67,11 +101,21 @@ impl Kernel {
 
     /// Defines the `fs_kernel` called `name`. It goes after the functions of its phases.
     pub fn definition(&self, name: &str) -> String {
-        let Self { phases, shared_bytes, local_bytes } = self;
-        let listed: String = phases.iter().map(|phase| format!(" {{{}, {}}},\n", phase.name, phase.chunks)).collect();
+        let Self { phases, shared_bytes, local_bytes, on_gpu } = self;
+        let (mut text, mut listed) = (String::new(), String::new());
+        for (n, Phase { name: function, chunks, threads, arguments, .. }) in phases.iter().enumerate() {
+            if *on_gpu {
+                let parameters = arguments.iter().map(|it| format!("{{{}, {}}}, ", it.fields().0, it.fields().1));
+                text += &format!("static const fs_parameter {name}_{n}[] = {{{}}};\n", parameters.collect::<String>());
+                listed += &format!(" {{\"{function}\", {chunks}, {threads}, {}, {name}_{n}}},\n", arguments.len());
+            } else {
+                listed += &format!(" {{{function}, {chunks}}},\n");
+            }
+        }
+        let local = if *on_gpu { String::new() } else { format!(", {local_bytes}") };
         format!(
-            "static const fs_phase {name}_phases[] = {{\n{listed}}};\n\
-             static const fs_kernel {name} = {{{name}_phases, {}, {shared_bytes}, {local_bytes}}};\n",
+            "{text}static const fs_phase {name}_phases[] = {{\n{listed}}};\n\
+             static const fs_kernel {name} = {{{name}_phases, {}, {shared_bytes}{local}}};\n",
             phases.len()
         )
     }
@@ -84,21 +128,24 @@ fn declaration(nest: &Nest, id: BufferId, shared_offset: usize, local_bytes: &mu
     match &buffer.storage {
         Storage::Argument(position) => pointer(format!("args[{position}]")),
         Storage::Shared => pointer(format!("shared + {shared_offset}")),
-        Storage::Local if buffer.bytes() <= MAX_STACK_BYTES => {
+        Storage::Local | Storage::Cooperative if buffer.bytes() <= MAX_STACK_BYTES => {
             format!("{element} b{id}[{}] __attribute__((aligned(64)));", buffer.elements)
         }
-        Storage::Local => pointer(format!("local + {}", reserve(local_bytes, buffer.bytes()))),
+        Storage::Local | Storage::Cooperative => pointer(format!("local + {}", reserve(local_bytes, buffer.bytes()))),
         Storage::Table(values) => {
-            let values: Vec<_> = values.iter().map(|value| Operand::literal(Scalar::F32(value.get())).text).collect();
-            format!("static float b{id}[] __attribute__((unused)) = {{{}}};", values.join(", "))
+            format!("static float b{id}[] __attribute__((unused)) = {{{}}};", table_entries(values))
         }
         Storage::Unused => String::new(),
     }
 }
 
+pub(crate) fn table_entries(values: &[Float]) -> String {
+    values.iter().map(|value| Operand::literal(Scalar::F32(value.get())).text).collect::<Vec<_>>().join(", ")
+}
+
 /// The buffers that a top-level block, or one inside it, touches.
-fn buffers_of(nest: &Nest, root: BlockId) -> BTreeSet<BufferId> {
-    let blocks = (0..nest.blocks.len()).map(BlockId).filter(|&id| nest.root_of(id) == root).map(|id| &nest[id]);
+pub(crate) fn buffers_of(nest: &Nest, root: BlockId) -> BTreeSet<BufferId> {
+    let blocks = nest.blocks_under(root).map(|id| &nest[id]);
     let accesses = blocks.flat_map(|block| nest.loads[block.loads.clone()].iter().chain([&block.store]));
     accesses.map(|access| access.buffer).collect()
 }

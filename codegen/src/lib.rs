@@ -1,7 +1,7 @@
-//! Loop nests as explicit vector C, and networks as C libraries.
+//! Loop nests as explicit vector C, CUDA C or OpenCL C, and networks as C libraries.
 //!
 //! [`Kernel::emit`] follows the second-level plan of each block: `loops` writes bounds and vectors, `tile` the
-//! register tiles, `values` the statements. [`write_library`] adds the thread pool and the public functions
+//! register tiles, `values` the statements, and `gpu` the loops of a GPU. [`write_library`] adds the thread pool and the public functions
 //! from the `c` folder, one planned arena, and the weights.
 //!
 //! ```
@@ -20,6 +20,7 @@
 
 mod arena;
 mod emitter;
+mod gpu;
 mod kernel;
 mod library;
 mod loops;
@@ -31,8 +32,9 @@ mod values;
 mod weights;
 mod writer;
 
-pub use kernel::{Kernel, Phase};
-pub use library::{symbol_prefix, write_library};
+pub use gpu::{gpu_prelude, gpu_runtime_source, gpu_source};
+pub use kernel::{Argument, Kernel, Phase};
+pub use library::{gpu_files, symbol_prefix, write_library};
 pub use scheduled::Scheduled;
 pub use unit::{COMPILER_FLAGS, GCC_FLAGS, isa_flags, phases_source, runtime_source};
 

@@ -3,7 +3,7 @@
 use crate::emitter::{Emitter, Linear};
 use crate::tile::Accumulator;
 use crate::unit::Helper;
-use crate::values::{Known, Lanes, Operand, type_at};
+use crate::values::{Lanes, Operand, type_at};
 use foresee_program::{Affine, AtomId, Block, BlockId, DType, Place, Plan, ReduceOp, Scalar, vector_pieces};
 
 /// A block being emitted.
@@ -58,7 +58,7 @@ impl<'a> Emitter<'a> {
         applies.map(|guard| &guard.slack).filter(|slack| needs(slack) == loops).collect()
     }
 
-    fn guarded(&mut self, slacks: &[&Affine], body: impl FnOnce(&mut Self)) {
+    pub fn guarded(&mut self, slacks: &[&Affine], body: impl FnOnce(&mut Self)) {
         let slacks: Vec<Linear> = slacks.iter().map(|slack| self.linear(slack)).collect();
         if slacks.iter().any(|slack| slack.as_constant().is_some_and(|slack| slack < 0)) {
             return;
@@ -190,14 +190,10 @@ impl<'a> Emitter<'a> {
     /// Combines the block's value with the variable `total`.
     pub fn add_term(&mut self, at: &Current<'a>, total: &Operand, lanes: Option<Lanes>) {
         let term = self.value(at.block.value, lanes);
-        if term.known != Known::Absent || at.block.reduce != Some(ReduceOp::Sum) {
-            self.combine(at, total, &term);
-        }
+        self.combine(at, total, &term);
     }
 
     pub fn combine(&mut self, at: &Current<'a>, total: &Operand, term: &Operand) {
-        let combiner = at.block.reduce.unwrap_or(ReduceOp::Sum).combiner();
-        let combined = self.binary(combiner, total, term, at.dtype);
-        self.out.line(format!("{} = {combined};", total.text));
+        self.fold(at.block.reduce.unwrap_or(ReduceOp::Sum), at.dtype, total, term);
     }
 }

@@ -5,6 +5,7 @@ use foresee_program::Isa;
 use std::collections::BTreeSet;
 
 const PRELUDE: &str = include_str!("../c/prelude.h");
+pub(crate) const INTEGERS: &str = include_str!("../c/integers.h");
 const VECTORS: &str = include_str!("../c/vectors.h");
 const SYSTEM: &str = include_str!("../c/system.c");
 const POOL: &str = include_str!("../c/pool.c");
@@ -52,7 +53,7 @@ fn prelude(isa: Isa) -> String {
 }
 
 pub(crate) fn phases_text(phases: &[&Phase], isa: Isa, linkage: &str) -> String {
-    let mut text = format!("{VECTORS}\n");
+    let mut text = format!("{INTEGERS}\n{VECTORS}\n");
     for width in [4, 8, 16].into_iter().filter(|&width| width <= isa.lanes()) {
         text += &format!("FS_VECTOR({width})\n");
     }

@@ -2,7 +2,7 @@
 
 use crate::emitter::{Emitter, Linear, c_type};
 use crate::unit::Helper;
-use foresee_program::{Access, AtomId, BinaryOp, DType, Op, Scalar, Storage, UnaryOp, ValueId};
+use foresee_program::{Access, AtomId, BinaryOp, DType, Op, ReduceOp, Scalar, Storage, UnaryOp, ValueId};
 
 /// Consecutive iterations of one loop, done at once.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +46,7 @@ impl Operand {
             Scalar::F32(value) if value.is_infinite() => if value > 0.0 { "FS_INF" } else { "(-FS_INF)" }.into(),
             Scalar::F32(value) if value.is_sign_negative() => format!("({value:?}f)"),
             Scalar::F32(value) => format!("{value:?}f"),
-            Scalar::I64(i64::MIN) => "(-__INT64_MAX__ - 1)".into(),
+            Scalar::I64(i64::MIN) => "(-FS_INT_MAX - 1)".into(),
             Scalar::I64(value) => format!("((fs_int){value})"),
             Scalar::Bool(value) => u8::from(value).to_string(),
         };
@@ -183,6 +183,15 @@ impl Emitter<'_> {
         call
     }
 
+    /// A call of the C library's function on floats.
+    fn math(&self, name: &str, arguments: &str) -> String {
+        if self.device.is_some() {
+            format!("FS_MATH({name})({arguments})")
+        } else {
+            format!("__builtin_{name}f({arguments})")
+        }
+    }
+
     fn unary(&mut self, op: UnaryOp, a: &str, dtype: DType, width: i64) -> String {
         let name = format!("{op:?}").to_lowercase();
         match (op, dtype) {
@@ -191,9 +200,9 @@ impl Emitter<'_> {
             (UnaryOp::Abs, DType::I64) => format!("{a} < 0 ? FS_WRAP(0, -, {a}) : {a}"),
             (UnaryOp::Neg, _) => format!("-{a}"),
             (UnaryOp::Abs, _) if width > 1 => format!("(v{width})((m{width}){a} & 0x7fffffff)"),
-            (UnaryOp::Abs, _) => format!("__builtin_fabsf({a})"),
-            (UnaryOp::Round, _) => format!("__builtin_nearbyintf({a})"),
-            _ if width == 1 => format!("__builtin_{name}f({a})"),
+            (UnaryOp::Abs, _) => self.math("fabs", a),
+            (UnaryOp::Round, _) => self.math("rint", a),
+            _ if width == 1 => self.math(&name, a),
             _ => {
                 self.helpers.insert(Helper::Function(name.to_uppercase(), width));
                 format!("fs_{name}{width}({a})")
@@ -224,12 +233,20 @@ impl Emitter<'_> {
             }
             (BinaryOp::And, _) => format!("{x} & {y}"),
             (BinaryOp::Or, _) => format!("{x} | {y}"),
-            (BinaryOp::Pow, _) => format!("__builtin_powf({x}, {y})"),
-            (BinaryOp::Mod, DType::F32) => format!("__builtin_fmodf({x}, {y})"),
+            (BinaryOp::Pow, _) => self.math("pow", &format!("{x}, {y}")),
+            (BinaryOp::Mod, DType::F32) => self.math("fmod", &format!("{x}, {y}")),
             (BinaryOp::Mod, _) => self.integer_helper(format!("fs_mod({x}, {y})")),
             (BinaryOp::Div, DType::I64) => self.integer_helper(format!("fs_div({x}, {y})")),
             (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul, DType::I64) => format!("FS_WRAP({x}, {symbol}, {y})"),
             _ => format!("{x} {symbol} {y}"),
+        }
+    }
+
+    /// Combines `term` with the variable or element `total`.
+    pub fn fold(&mut self, op: ReduceOp, dtype: DType, total: &Operand, term: &Operand) {
+        if term.known != Known::Absent || op != ReduceOp::Sum {
+            let combined = self.binary(op.combiner(), total, term, dtype);
+            self.out.line(format!("{} = {combined};", total.text));
         }
     }
 
@@ -257,6 +274,7 @@ impl Emitter<'_> {
             Some(lanes) if self.lane_stride(access, lanes) != Some(1) => {
                 format!("(v{}){{{}}}", lanes.width, self.elements(access, lanes).join(", "))
             }
+            _ if self.device.is_some() => format!("b{}[{}]", access.buffer.0, self.position(access)),
             _ => match (self.address(access), lanes) {
                 ((pointer, at), Some(Lanes { width, .. })) => format!("*(v{width} *)({pointer} + {at})"),
                 ((pointer, at), None) => format!("{pointer}[{at}]"),

@@ -30,7 +30,7 @@ pub struct BuildProgress {
     pub measured: usize,
     /// The failures among them.
     pub failed: usize,
-    /// In the first report only: which stored records do not count, and why.
+    /// In the first report, which stored records do not count and why; later, that a device has stopped working.
     pub notice: Option<String>,
 }
 
@@ -111,7 +111,8 @@ pub fn build(
         } else if added < missing {
             turns.push_back((task, network));
         }
-        progress(state.clone());
+        let notice = Some(measurer.take_losses().join("; ")).filter(|losses| !losses.is_empty());
+        progress(BuildProgress { notice, ..state.clone() });
     }
     writer.compact()?;
     Ok(setup.summarize(writer.dataset(), keys, BuildSummary { measured: state.measured, ..summary }))

@@ -112,23 +112,21 @@ columns! {
 }
 
 impl AnsorBlock {
-    pub fn new(statement: &Statement) -> Self {
+    pub fn new(statement: &Statement, on_gpu: bool) -> Self {
         let Statement { nest, block, loops, .. } = statement;
         // Ansor sees fused loops as one.
         let fused: SmallVec<[&[Loop]; 24]> = loops.chunk_by(|outer, _| outer.fused_with_next).collect();
-        let bound = |annotation| loops.iter().filter(|l| l.annotation == annotation).map(|l| l.extent as f32).product();
-        let on_cpu = |l: &Loop| {
-            matches!(
-                l.annotation,
-                Annotation::Serial | Annotation::Unroll | Annotation::Vectorize | Annotation::Parallel
-            )
+        // A copy into shared memory binds the threads around it again.
+        let bound = |annotation| {
+            let innermost = fused.iter().rfind(|parts| parts[0].annotation == annotation);
+            innermost.map_or(1.0, |parts| parts.iter().map(|l| l.extent as f32).product())
         };
         let (stored, allocations) = (&nest[block.store.buffer], statement.entries[block.depth]);
         let mut row = Self {
             vectorized: Annotated::new(&fused, Annotation::Vectorize),
             unrolled: Annotated::new(&fused, Annotation::Unroll),
             parallel: Annotated::new(&fused, Annotation::Parallel),
-            is_gpu: f32::from(!loops.iter().all(on_cpu)),
+            is_gpu: f32::from(on_gpu),
             block_x: bound(Annotation::BlockX),
             block_y: bound(Annotation::BlockY),
             block_z: bound(Annotation::BlockZ),
@@ -158,14 +156,14 @@ impl AnsorBlock {
 
     fn count_operations(&mut self, statement: &Statement) {
         let Statement { nest, block, .. } = statement;
-        let times = statement.iterations();
-        for value in &nest.values[block.values.clone()] {
+        for (value, uses) in nest.values[block.values.clone()].iter().zip(uses(statement)) {
+            let times = statement.iterations() * uses;
             match value.op {
                 Op::Literal(_) => {}
-                Op::Index(ref index) => self.count_index(statement, index),
-                Op::Load(load) => self.count_index(statement, &nest[load].offset),
+                Op::Index(ref index) => self.count_index(statement, index, times),
+                Op::Load(load) => self.count_index(statement, &nest[load].offset, times),
                 Op::NonNegative(ref index) => {
-                    self.count_index(statement, index);
+                    self.count_index(statement, index, times);
                     self.int.cmp += times;
                 }
                 Op::Unary(UnaryOp::Not, _) => self.bool_op += times,
@@ -186,9 +184,10 @@ impl AnsorBlock {
             }
         }
         if let Some(op) = block.reduce {
+            let times = statement.iterations();
             *self.counter(op.combiner(), nest[block.value].dtype) += times;
             self.float.mad += times * f32::from(statement.accumulates_product());
-            self.count_index(statement, &block.store.offset);
+            self.count_index(statement, &block.store.offset, times);
         }
     }
 
@@ -207,8 +206,8 @@ impl AnsorBlock {
         }
     }
 
-    fn count_index(&mut self, statement: &Statement, index: &Affine) {
-        let (terms, times) = (index.terms(), statement.iterations());
+    fn count_index(&mut self, statement: &Statement, index: &Affine, times: f32) {
+        let terms = index.terms();
         let additions = (terms.len() + usize::from(index.constant != 0)).saturating_sub(1);
         let products = terms.iter().filter(|(_, factor)| factor.unsigned_abs() != 1).count();
         self.int.addsub += times * additions as f32;
@@ -217,10 +216,27 @@ impl AnsorBlock {
         for &(atom, _) in terms {
             if let AtomKind::Div(inner, _) | AtomKind::Mod(inner, _) = &statement.nest.atoms[atom].kind {
                 self.int.divmod += times;
-                self.count_index(statement, inner);
+                self.count_index(statement, inner, times);
             }
         }
     }
+}
+
+/// How often each of a statement's operations appears when its expression is written out, which is how Ansor counts. One
+/// that only makes an index appears once.
+fn uses(Statement { nest, block, .. }: &Statement) -> SmallVec<[f32; 32]> {
+    let mut uses: SmallVec<[f32; 32]> = SmallVec::from_elem(0.0, block.values.len());
+    for (at, value) in nest.values[block.values.clone()].iter().enumerate().rev() {
+        uses[at] = uses[at].clamp(1.0, 1e6);
+        let operands = match value.op {
+            Op::Unary(_, a) | Op::Cast(a) => [Some(a), None, None],
+            Op::Binary(_, a, b) => [Some(a), Some(b), None],
+            Op::Select(condition, a, b) => [Some(condition), Some(a), Some(b)],
+            _ => [None; 3],
+        };
+        operands.into_iter().flatten().for_each(|operand| uses[operand.0 - block.values.start] += uses[at]);
+    }
+    uses
 }
 
 impl Annotated {

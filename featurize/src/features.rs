@@ -1,11 +1,12 @@
 //! A program's rows, and the schema that names their columns.
 
-use foresee_program::{LowerError, Machine, Nest, Schedule, Task, lower};
+use foresee_program::{LowerError, Machine, Nest, Schedule, Task, lower_for};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::ansor::AnsorBlock;
 use crate::columns::Columns;
+use crate::gpu::{self, GpuBlock, GpuEstimate};
 use crate::hardware::{HardwareBlock, Program};
 use crate::placement::PlacementBlock;
 use crate::roofline::{CYCLES_PER_SECOND, Estimate, ideal_cycles};
@@ -29,7 +30,8 @@ impl Schema {
         AnsorBlock::names("", &mut columns);
         HardwareBlock::names("", &mut columns);
         PlacementBlock::names("", &mut columns);
-        Self { name: "ansor+machine".into(), version: 2, columns }
+        GpuBlock::names("gpu.", &mut columns);
+        Self { name: "ansor+machine".into(), version: 3, columns }
     }
 }
 
@@ -48,7 +50,7 @@ pub struct Features {
 
 impl Features {
     /// The columns of a row.
-    pub const WIDTH: usize = AnsorBlock::WIDTH + HardwareBlock::WIDTH + PlacementBlock::WIDTH;
+    pub const WIDTH: usize = AnsorBlock::WIDTH + HardwareBlock::WIDTH + PlacementBlock::WIDTH + GpuBlock::WIDTH;
 
     /// How many of them, from the first, are Ansor's.
     pub const ANSOR_WIDTH: usize = AnsorBlock::WIDTH;
@@ -72,26 +74,40 @@ impl Features {
 /// The rows of `nest`, which was lowered from `task`.
 pub fn featurize(task: &Task, nest: &Nest, machine: &Machine) -> Features {
     let statements = Statement::all(nest, machine);
-    let estimates: Vec<Estimate> = statements.iter().map(|it| Estimate::new(it, &statements, machine)).collect();
-    let longest = estimates.iter().enumerate().max_by(|a, b| a.1.elapsed.total_cmp(&b.1.elapsed));
-    let program = Program {
-        ideal: ideal_cycles(task, machine),
-        elapsed: estimates.iter().map(|estimate| estimate.elapsed).sum(),
-        statements: statements.len(),
-        dominant: longest.map_or(0, |(position, _)| position),
-    };
     let mut values = Vec::with_capacity(statements.len() * Features::WIDTH);
-    for (statement, estimate) in statements.iter().zip(&estimates) {
-        AnsorBlock::write(&AnsorBlock::new(statement), &mut values);
-        HardwareBlock::write(&HardwareBlock::new(statement, estimate, &program, machine), &mut values);
-        PlacementBlock::write(&PlacementBlock::new(statement, estimate, machine), &mut values);
+    let mut row = |statement, on_gpu, hardware, placement, gpu| {
+        AnsorBlock::write(&AnsorBlock::new(statement, on_gpu), &mut values);
+        HardwareBlock::write(&hardware, &mut values);
+        PlacementBlock::write(&placement, &mut values);
+        GpuBlock::write(&gpu, &mut values);
+    };
+    let program;
+    if let Some(gpu) = &machine.gpu {
+        let estimates = GpuEstimate::all(&statements, gpu);
+        program = Program::new(gpu::ideal_cycles(task, gpu), estimates.iter().map(|estimate| estimate.elapsed));
+        for (statement, estimate) in statements.iter().zip(&estimates) {
+            row(
+                statement,
+                true,
+                HardwareBlock::on_gpu(statement, estimate, &program),
+                Default::default(),
+                estimate.block,
+            );
+        }
+    } else {
+        let estimates: Vec<Estimate> = statements.iter().map(|it| Estimate::new(it, &statements, machine)).collect();
+        program = Program::new(ideal_cycles(task, machine), estimates.iter().map(|estimate| estimate.elapsed));
+        for (statement, estimate) in statements.iter().zip(&estimates) {
+            let hardware = HardwareBlock::new(statement, estimate, &program, machine);
+            row(statement, false, hardware, PlacementBlock::new(statement, estimate, machine), Default::default());
+        }
     }
     Features { values, efficiency: program.ideal / program.elapsed }
 }
 
-/// Lowers and featurizes one schedule.
+/// Lowers and featurizes one schedule, unless `machine` cannot run it.
 pub fn featurize_schedule(task: &Task, schedule: &Schedule, machine: &Machine) -> Result<Features, LowerError> {
-    Ok(featurize(task, &lower(task, schedule)?, machine))
+    Ok(featurize(task, &lower_for(task, schedule, machine)?, machine))
 }
 
 /// Lowers and featurizes schedules on all threads, keeping their order.
@@ -102,6 +118,10 @@ pub fn featurize_all(task: &Task, schedules: &[Schedule], machine: &Machine) -> 
 /// An analytic estimate of the program's time in seconds, meant for ranking.
 pub fn roofline(nest: &Nest, machine: &Machine) -> f64 {
     let statements = Statement::all(nest, machine);
+    if let Some(gpu) = &machine.gpu {
+        let cycles: f32 = GpuEstimate::all(&statements, gpu).iter().map(|estimate| estimate.elapsed).sum();
+        return f64::from(cycles / gpu::CYCLES_PER_SECOND);
+    }
     let cycles: f32 = statements.iter().map(|it| Estimate::new(it, &statements, machine).elapsed).sum();
     f64::from(cycles / CYCLES_PER_SECOND)
 }

@@ -7,6 +7,7 @@ use foresee_program::Machine;
 
 use crate::columns::{Log, Raw, columns};
 use crate::footprint::{LINE, Reach};
+use crate::gpu::{self, GpuEstimate};
 use crate::roofline::{CYCLES_PER_SECOND, DECODED_INSTRUCTIONS, Estimate};
 use crate::statement::Statement;
 use crate::traffic::CacheUse;
@@ -150,7 +151,38 @@ pub(crate) struct Program {
     pub dominant: usize,
 }
 
+impl Program {
+    pub fn new(ideal: f32, times: impl ExactSizeIterator<Item = f32> + Clone) -> Self {
+        let longest = times.clone().enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
+        Self {
+            ideal,
+            statements: times.len(),
+            elapsed: times.sum(),
+            dominant: longest.map_or(0, |(position, _)| position),
+        }
+    }
+}
+
 impl HardwareBlock {
+    /// The columns that mean something on a GPU, and zeros for the others.
+    pub fn on_gpu(statement: &Statement, estimate: &GpuEstimate, program: &Program) -> Self {
+        let shape = Shape {
+            recomputation: recomputation(statement),
+            unrolled_statements: estimate.plan.statements as f32,
+            nested: f32::from(statement.block.place.is_some()),
+            ..Shape::default()
+        };
+        let roofline = Roofline {
+            front_end: estimate.issue / program.ideal,
+            load_store: estimate.accesses / program.ideal,
+            l2: estimate.cache / program.ideal,
+            memory: estimate.memory / program.ideal,
+            ..Roofline::of_time(statement, estimate.elapsed, gpu::CYCLES_PER_SECOND, program)
+        };
+        let registers = Registers { lanes_used: estimate.plan.vector as f32 / 4.0, ..Registers::default() };
+        Self { registers, shape, roofline, ..Self::default() }
+    }
+
     pub fn new(statement: &Statement, estimate: &Estimate, program: &Program, machine: &Machine) -> Self {
         Self {
             registers: Registers::new(statement, estimate, machine),
@@ -165,6 +197,12 @@ impl HardwareBlock {
 /// The product of the block's own reduction loops.
 fn terms(statement: &Statement) -> f32 {
     statement.block.loops.iter().filter(|l| l.reduce).map(|l| l.extent as f32).product::<f32>().min(1e24)
+}
+
+fn recomputation(statement: &Statement) -> f32 {
+    let reached = |index| Reach::of(&statement.nest.atoms, index, !0).count as f32;
+    let elements: f32 = statement.block.store.indices.iter().map(reached).product();
+    (statement.iterations() / terms(statement) / elements).max(1.0)
 }
 
 impl Registers {
@@ -243,11 +281,9 @@ impl Memory {
 
 impl Shape {
     fn new(statement: &Statement, estimate: &Estimate, machine: &Machine) -> Self {
-        let Statement { nest, block, plan, .. } = statement;
+        let Statement { block, plan, .. } = statement;
         let (counts, threads) = (&estimate.instructions, machine.threads.max(1) as f32);
         let versions = plan.tile.as_ref().map_or(1, |tile| tile.versions()) as f32;
-        let elements: f32 =
-            block.store.indices.iter().map(|index| Reach::of(&nest.atoms, index, !0).count as f32).product();
         let rolled = (0..block.loops.len()).rfind(|&n| !plan.is_unrolled(n));
         let trips =
             |n: usize| block.loops[n].extent as f32 / if n + 1 == block.loops.len() { counts.lanes } else { 1.0 };
@@ -256,7 +292,7 @@ impl Shape {
             thread_balance: estimate.speedup / threads,
             tail_share: 1.0 - counts.useful_share,
             tile_versions: versions,
-            recomputation: (statement.iterations() / terms(statement) / elements).max(1.0),
+            recomputation: recomputation(statement),
             unrolled_statements: plan.statements as f32,
             code_size: estimate.code_size * versions / DECODED_INSTRUCTIONS,
             inner_trips: rolled.map_or(0.0, trips),
@@ -278,13 +314,21 @@ impl Roofline {
             l3: over_ideal(estimate.l3),
             memory: over_ideal(estimate.memory),
             fetching_over_computing: estimate.fetching / estimate.computing,
-            microseconds: estimate.elapsed / CYCLES_PER_SECOND * 1e6,
-            over_ideal: estimate.elapsed / program.ideal,
-            share: estimate.elapsed / program.elapsed,
+            ..Self::of_time(statement, estimate.elapsed, CYCLES_PER_SECOND, program)
+        }
+    }
+
+    /// The columns that need only the statement's whole time.
+    fn of_time(statement: &Statement, elapsed: f32, cycles_per_second: f32, program: &Program) -> Self {
+        Self {
+            microseconds: elapsed / cycles_per_second * 1e6,
+            over_ideal: elapsed / program.ideal,
+            share: elapsed / program.elapsed,
             dominant: f32::from(statement.id.0 == program.dominant),
             program_over_ideal: program.elapsed / program.ideal,
-            others_over_ideal: (program.elapsed - estimate.elapsed) / program.ideal,
+            others_over_ideal: (program.elapsed - elapsed) / program.ideal,
             program_statements: program.statements as f32,
+            ..Self::default()
         }
     }
 }

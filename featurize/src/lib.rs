@@ -3,9 +3,9 @@
 //! [`featurize`] gives a program's [`Features`]: a row for each statement, under the current [`Schema`].
 //! [`featurize_all`] lowers and featurizes many schedules in parallel, and [`roofline`] estimates seconds.
 //!
-//! A row has three blocks. `ansor` holds Ansor's 164 columns. `hardware` holds what the machine makes of the statement,
+//! A row has four blocks. `ansor` holds Ansor's 164 columns. `hardware` holds what the machine makes of the statement,
 //! from the counts in `instructions`, the cache model in `traffic` and the times in `roofline`. `placement`
-//! holds where its data lies. All rest on `statement` and `footprint`, and `columns` turns their structs into floats.
+//! holds where its data lies, and `gpu` what a GPU makes of it. All rest on `statement` and `footprint`, and `columns` turns their structs into floats.
 //! `docs/features.md` lists the columns.
 //!
 //! ```
@@ -28,6 +28,7 @@ mod ansor;
 mod columns;
 mod features;
 mod footprint;
+mod gpu;
 mod hardware;
 mod instructions;
 mod placement;

@@ -1,18 +1,12 @@
 //! The user's C compiler.
 
-use crate::process::Supervised;
+use crate::process::capture;
 use crate::{MeasureError, Toolchain};
 use foresee_codegen::{COMPILER_FLAGS, GCC_FLAGS, isa_flags};
 use foresee_program::Isa;
-use std::io::{ErrorKind, Read};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
-
-/// How much of what a failing compiler prints is kept.
-const MAX_MESSAGE_CHARACTERS: usize = 1500;
 
 /// The command in `CC`, or `cc`.
 #[derive(Clone, Debug)]
@@ -87,30 +81,11 @@ impl Compiler {
     }
 
     fn run(&self, arguments: &[&str], folder: Option<&Path>, limit: Duration) -> Result<String, String> {
-        let attempt = || {
-            // A socket, unlike a pipe, can be read with a deadline.
-            let (mut ours, theirs) = UnixStream::pair()?;
-            ours.set_read_timeout(Some(limit))?;
-            let mut command = Command::new(&self.words[0]);
-            command.args(&self.words[1..]).args(arguments).stdin(Stdio::null());
-            command.stdout(OwnedFd::from(theirs.try_clone()?)).stderr(OwnedFd::from(theirs));
-            if let Some(folder) = folder {
-                command.current_dir(folder).env("TMPDIR", ".");
-            }
-            let mut process = Supervised::spawn(command)?;
-            let mut printed = Vec::new();
-            ours.read_to_end(&mut printed)?;
-            Ok::<_, std::io::Error>((process.child.wait()?, String::from_utf8_lossy(&printed).into_owned()))
-        };
-        match attempt() {
-            Ok((status, printed)) if status.success() => Ok(printed),
-            Ok((status, printed)) => {
-                Err(format!("{} ({status})", printed.trim().chars().take(MAX_MESSAGE_CHARACTERS).collect::<String>()))
-            }
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
-                Err(format!("no result after {limit:?}"))
-            }
-            Err(error) => Err(error.to_string()),
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).args(arguments);
+        if let Some(folder) = folder {
+            command.current_dir(folder).env("TMPDIR", ".");
         }
+        capture(command, limit)
     }
 }

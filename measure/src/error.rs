@@ -1,7 +1,7 @@
 //! Failures that stop all measuring, as opposed to those of one candidate.
 
 use crate::Failure;
-use foresee_program::TaskKey;
+use foresee_program::{Api, TaskKey};
 use std::path::PathBuf;
 
 /// Why nothing can be measured.
@@ -14,6 +14,14 @@ pub enum MeasureError {
         /// The command that was run.
         command: String,
         /// What it, or the system, said.
+        detail: String,
+    },
+    /// A GPU, its driver or its compiler is missing or does not work.
+    #[error("cannot use {api}: {detail}")]
+    Gpu {
+        /// How it was to be programmed.
+        api: Api,
+        /// The cause.
         detail: String,
     },
     /// No folder lets us write programs and run them.

@@ -4,10 +4,11 @@ use crate::compare::{Expected, random_inputs, spot_check};
 use crate::worker::{Attempt, Job, Worker};
 use crate::{Failure, FailureKind, MeasureError};
 use foresee_codegen::Scheduled;
-use foresee_program::{Task, TaskKey, Tensor};
+use foresee_program::{Task, TaskKey, Tensor, Variant};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 /// A task's seeded inputs, and what its default kernel makes of them.
@@ -15,7 +16,7 @@ pub(crate) struct Fixture {
     pub task: TaskKey,
     inputs: Vec<Tensor>,
     /// Inputs as other variants take them.
-    transformed: HashMap<(String, usize), Option<Tensor>>,
+    transformed: HashMap<String, Vec<OnceLock<Option<Tensor>>>>,
     expected: Vec<Expected>,
     pub default_time: Duration,
 }
@@ -36,13 +37,9 @@ impl Fixture {
             let expected: Vec<_> = outputs.into_iter().map(Expected::new).collect();
             match spot_check(task, &inputs, &expected, &mut rng) {
                 Ok(()) => {
-                    return Ok(Ok(Self {
-                        task: task.key(),
-                        inputs,
-                        transformed: HashMap::new(),
-                        expected,
-                        default_time,
-                    }));
+                    let unmade = |variant: &Variant| (variant.name.clone(), vec![OnceLock::new(); inputs.len()]);
+                    let transformed = task.variants().iter().map(unmade).collect();
+                    return Ok(Ok(Self { task: task.key(), inputs, transformed, expected, default_time }));
                 }
                 Err(mismatch) => detail = mismatch,
             }
@@ -54,7 +51,7 @@ impl Fixture {
         let outputs = self.expected.iter().map(|output| &output.tensor);
         self.inputs
             .iter()
-            .chain(self.transformed.values().flatten())
+            .chain(self.transformed.values().flatten().filter_map(|made| made.get()?.as_ref()))
             .chain(outputs)
             .map(|tensor| tensor.bytes().len())
             .sum()
@@ -66,10 +63,10 @@ impl Fixture {
     }
 
     /// Runs a kernel once and compares its whole output.
-    pub fn check(&mut self, worker: &mut Worker, program: &Scheduled<'_>, job: &Job) -> Attempt<Duration> {
+    pub fn check(&self, worker: &mut Worker, program: &Scheduled<'_>, job: &Job) -> Attempt<Duration> {
         let ran = worker.run(job, self.deadline(), |input, argument| {
             let transform = || program.task.transform_input(program.variant, input, &self.inputs[input]);
-            let transformed = self.transformed.entry((program.variant.name.clone(), input)).or_insert_with(transform);
+            let transformed = self.transformed[&program.variant.name][input].get_or_init(transform);
             program.pack(input, transformed.as_ref().unwrap_or(&self.inputs[input]), argument);
         })?;
         Ok(ran.and_then(|time| {

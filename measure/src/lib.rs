@@ -1,8 +1,8 @@
 //! Compiles, checks and times candidates in child processes.
 //!
 //! A [`Measurer`] turns a [`Batch`] of schedules into [`Measurement`]s. [`LocalMeasurer`] does so on this machine:
-//! `workshop` compiles, `worker` runs, `compare` decides what is right, and `timing` what is fastest. [`Library`]
-//! loads and runs a whole network.
+//! `workshop` compiles, `worker` runs, `compare` decides what is right, and `timing` what is fastest. `gpu` finds
+//! GPUs and compiles for them, and `crew` shares a batch among them. [`Library`] loads and runs a whole network.
 //!
 //! ```
 //! use foresee_measure::{Batch, Compiler, LocalMeasurer, Measurer, host_machine};
@@ -22,8 +22,10 @@
 
 mod compare;
 mod compiler;
+mod crew;
 mod error;
 mod fixture;
+mod gpu;
 mod host;
 mod library;
 mod local;
@@ -38,6 +40,7 @@ mod workshop;
 pub use compare::{check_network_outputs, random_tensor};
 pub use compiler::Compiler;
 pub use error::MeasureError;
+pub use gpu::{Device, Nvrtc, find_gpus};
 pub use host::{host_isas, host_machine};
 pub use library::{Library, Signature, compile_library, library_file};
 pub use local::LocalMeasurer;

@@ -3,7 +3,7 @@
 
 use crate::scratch::Scratch;
 use crate::{Compiler, MeasureError};
-use foresee_program::{DType, Tensor};
+use foresee_program::{DType, Machine, Tensor};
 use std::env::consts::DLL_EXTENSION;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 type Handle = *mut c_void;
 type Release = unsafe extern "C" fn(Handle);
+type Text = unsafe extern "C" fn(c_int) -> *const c_char;
 type Run = unsafe extern "C" fn(Handle, *const *const c_void, *const *mut c_void) -> c_int;
 
 /// The file name of the shared library whose symbols start with `prefix`.
@@ -20,9 +21,16 @@ pub fn library_file(prefix: &str) -> String {
     format!("lib{prefix}.{DLL_EXTENSION}")
 }
 
-/// Compiles `PREFIX.c` in `folder` into the shared library beside it.
-pub fn compile_library(compiler: &Compiler, folder: &Path, prefix: &str) -> Result<(), MeasureError> {
-    let arguments = ["-shared", "-fPIC", &format!("{prefix}.c"), "-o", &library_file(prefix), "-lpthread", "-lm"];
+/// Compiles `PREFIX.c` in `folder`, which was written for `machine`, into the shared library beside it.
+pub fn compile_library(
+    compiler: &Compiler,
+    folder: &Path,
+    prefix: &str,
+    machine: &Machine,
+) -> Result<(), MeasureError> {
+    machine.gpu.iter().try_for_each(|gpu| crate::gpu::write_image(folder, prefix, gpu))?;
+    let (source, library) = (format!("{prefix}.c"), library_file(prefix));
+    let arguments = ["-shared", "-fPIC", &source, "-o", &library, "-lpthread", "-ldl", "-lm"];
     compiler.compile(folder, None, &arguments, Duration::from_secs(3600)).map_err(|detail| compiler.broken(detail))
 }
 
@@ -42,14 +50,16 @@ pub struct Library {
     weights: Handle,
     context: Handle,
     run: Run,
+    text: Text,
     free_weights: Release,
     destroy_context: Release,
     _code: libloading::Library,
 }
 
 impl Library {
-    /// Loads the library in `folder`, which must have been built with `signature`. 0 threads means as tuned.
-    pub fn load(folder: &Path, prefix: &str, signature: Signature, threads: usize) -> Result<Self, MeasureError> {
+    /// Loads the library in `folder`, which must have been built with `signature`. `placement` is the
+    /// second argument of its `context_create`: threads, or a GPU's number.
+    pub fn load(folder: &Path, prefix: &str, signature: Signature, placement: i32) -> Result<Self, MeasureError> {
         let (path, weights_path) = (folder.join(library_file(prefix)), folder.join(format!("{prefix}.weights")));
         let at = |path: &Path, detail: String| MeasureError::Library { path: path.into(), detail };
         // Loading a private copy works from a noexec folder, and never returns an older build from the same path.
@@ -69,17 +79,17 @@ impl Library {
             }
             let load: unsafe extern "C" fn(*const c_char, *mut Handle) -> c_int = symbol!("weights_load");
             let create: unsafe extern "C" fn(Handle, c_int, *mut Handle) -> c_int = symbol!("context_create");
-            let text: unsafe extern "C" fn(c_int) -> *const c_char = symbol!("error_text");
+            let text: Text = symbol!("error_text");
             let (run, free_weights, destroy_context) =
                 (symbol!("run"), symbol!("weights_free"), symbol!("context_destroy"));
             let (weights, context) = (null_mut(), null_mut());
             let mut library =
-                Self { path, signature, weights, context, run, free_weights, destroy_context, _code: code };
+                Self { path, signature, weights, context, run, text, free_weights, destroy_context, _code: code };
             let check = |code, path: &Path| {
                 if code == 0 { Ok(()) } else { Err(at(path, CStr::from_ptr(text(code)).to_string_lossy().into())) }
             };
             check(load(weights_name.as_ptr(), &mut library.weights), &weights_path)?;
-            check(create(library.weights, threads.try_into().unwrap_or(-1), &mut library.context), &library.path)?;
+            check(create(library.weights, placement, &mut library.context), &library.path)?;
             Ok(library)
         }
     }
@@ -113,7 +123,8 @@ impl Library {
             let code = unsafe { (self.run)(self.context, sources.as_ptr(), targets.as_ptr()) };
             timings.push(started.elapsed());
             if code != 0 {
-                return Err(failed(format!("running it gave error {code}")));
+                // SAFETY: the function takes any code, and gives a string that outlives this statement.
+                return Err(failed(unsafe { CStr::from_ptr((self.text)(code)) }.to_string_lossy().into()));
             }
         }
         let output = |(port, words): (&(DType, Vec<i64>), &Vec<u64>)| {

@@ -1,26 +1,27 @@
 //! Measures on this machine.
 
+use crate::crew::{Crew, Program, Trial};
 use crate::fixture::Fixture;
+use crate::host::usable_cpus;
 use crate::system::physical_memory;
 use crate::timing::Session;
 use crate::worker::{Job, Worker};
-use crate::workshop::{Built, PEAK_STEPS, Workshop};
-use crate::{Batch, Compiler, Failure, FailureKind, MeasureError, Measurement, Measurer, Spent, Toolchain, median};
+use crate::workshop::{Built, Workshop};
+use crate::{
+    Batch, Compiler, Device, Failure, FailureKind, MeasureError, Measurement, Measurer, Spent, Toolchain, median,
+};
 use foresee_codegen::Scheduled;
 use foresee_graph::Network;
-use foresee_program::{Machine, Schedule, Task, TaskKey, Tensor};
+use foresee_program::{Api, Machine, Schedule, Task, TaskKey, Tensor};
 use foresee_space::Space;
-
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Inputs and expected outputs are kept for the most recent tasks up to this size, and made again for others.
 const MAX_FIXTURE_BYTES: usize = 320 << 20;
 /// Weights are cold once this many pass between two uses, whatever the size of the network.
 const MAX_RING_BYTES: u64 = 128 << 20;
-
-/// A schedule lowered and compiled, or why it could not be.
-type Program<'a> = Result<(Scheduled<'a>, Built), Failure>;
 
 /// The kernels of one task that are worth keeping.
 struct Kernels {
@@ -34,10 +35,10 @@ impl Kernels {
     }
 }
 
-/// Compiles candidates in batches, and checks and times them in a child process.
+/// Compiles candidates in batches, and checks and times them in a child process for each device.
 pub struct LocalMeasurer {
-    // The worker must end before the workshop removes its folder.
-    worker: Worker,
+    // The workers must end before the workshop removes its folder.
+    crew: Crew,
     workshop: Workshop,
     seed: u64,
     kernels: HashMap<TaskKey, Kernels>,
@@ -46,8 +47,28 @@ pub struct LocalMeasurer {
     spent: Spent,
 }
 
-fn lowered<'a>(task: &'a Task, schedule: &Schedule) -> Result<Scheduled<'a>, Failure> {
-    Scheduled::new(task, schedule).map_err(|error| Failure { kind: FailureKind::Invalid, detail: error.to_string() })
+fn lowered<'a>(task: &'a Task, schedule: &Schedule, machine: &Machine) -> Result<Scheduled<'a>, Failure> {
+    let checked = Scheduled::new(task, schedule).and_then(|program| program.nest.check(machine).map(|()| program));
+    checked.map_err(|error| Failure { kind: FailureKind::Invalid, detail: error.to_string() })
+}
+
+/// Lowers and compiles `schedules`, except for those whose kernels are kept.
+fn build<'a>(
+    workshop: &mut Workshop,
+    (task, kernels): (&'a Task, &Kernels),
+    schedules: &[&Schedule],
+) -> Result<Vec<Program<'a>>, MeasureError> {
+    let lower =
+        |schedule: &&Schedule| Ok((lowered(task, schedule, &workshop.machine)?, kernels.kept(schedule).cloned()));
+    let programs: Vec<_> = schedules.iter().map(lower).collect();
+    let missing: Vec<_> = programs.iter().flatten().filter(|p| p.1.is_none()).map(|p| &p.0).collect();
+    let mut built = workshop.build(&missing, "candidates")?.into_iter();
+    let mut next = || built.next().expect("the workshop answers for every program");
+    let finish = |program: Result<(Scheduled<'a>, Option<Built>), Failure>| {
+        let (program, kept) = program?;
+        Ok((program, kept.map_or_else(&mut next, Ok)?))
+    };
+    Ok(programs.into_iter().map(finish).collect())
 }
 
 fn broken_default(task: &Task) -> impl Fn(Failure) -> MeasureError {
@@ -61,13 +82,37 @@ fn generous_limit(task: &Task) -> Duration {
 }
 
 impl LocalMeasurer {
-    /// Fails at once if the compiler cannot build a program. `machine` must be this one, or a part of it.
+    /// Fails at once if the compiler cannot build a program. `machine` must be this CPU, or a part of it.
     pub fn new(machine: Machine, compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
-        let started = Instant::now();
-        let workshop = Workshop::new(machine, compiler)?;
-        let worker = Worker::new(workshop.folder(), workshop.machine.threads)?;
+        Self::start(machine, &[], compiler, seed)
+    }
+
+    /// Measures on all of `devices` at once, which must be of one model. `compiler` builds what runs on the host.
+    pub fn on_gpus(devices: &[Device], compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
+        let machine = devices.first().map(|first| &first.machine);
+        if let Some(machine) = machine.filter(|&first| devices.iter().all(|device| device.machine == *first)) {
+            return Self::start(machine.clone(), devices, compiler, seed);
+        }
+        let api = machine.and_then(|machine| machine.gpu.as_ref()).map_or(Api::Cuda, |gpu| gpu.api);
+        let listed: String =
+            devices.iter().map(|device| format!("\n  {}: {}", device.number, device.machine)).collect();
+        Err(MeasureError::Gpu { api, detail: format!("one run needs devices of one model, and these are:{listed}") })
+    }
+
+    fn start(machine: Machine, devices: &[Device], compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
+        let (started, on_gpu) = (Instant::now(), machine.gpu.is_some());
+        let first = devices.first().map_or(if on_gpu { 0 } else { machine.threads }, |device| device.number);
+        let workshop = Workshop::new(machine, devices, compiler)?;
+        let worker = |role| Worker::new(workshop.folder(), role, on_gpu);
+        let others = devices.iter().skip(1).map(|device| worker(device.number)).collect::<Result<Vec<_>, _>>()?;
+        let crew = Crew::new(worker(first)?, others);
         let spent = Spent { compiling: started.elapsed(), running: Duration::ZERO };
-        Ok(Self { worker, workshop, seed, kernels: HashMap::new(), fixtures: VecDeque::new(), spent })
+        Ok(Self { crew, workshop, seed, kernels: HashMap::new(), fixtures: VecDeque::new(), spent })
+    }
+
+    /// The number of a GPU that still works, or on a CPU the threads: where a library should run to compare with this.
+    pub fn placement(&mut self) -> Result<usize, MeasureError> {
+        self.crew.on_one(|worker| worker.reference().map(|_| worker.role))
     }
 
     /// The compiler.
@@ -86,7 +131,7 @@ impl LocalMeasurer {
                 return Err(MeasureError::TooLarge { task: task.key(), bytes, limit });
             }
             let schedule = Space::new(task, self.machine()).default_schedule().clone();
-            pending.push((lowered(task, &schedule).map_err(broken_default(task))?, schedule));
+            pending.push((lowered(task, &schedule, self.machine()).map_err(broken_default(task))?, schedule));
         }
         let built = self.workshop.build(&pending.iter().map(|(program, _)| program).collect::<Vec<_>>(), "defaults")?;
         for ((program, schedule), built) in pending.into_iter().zip(built) {
@@ -100,9 +145,12 @@ impl LocalMeasurer {
     /// Runs the default kernel of a prepared task.
     fn run_default(&mut self, task: &Task, inputs: &[&Tensor]) -> Result<(Vec<Tensor>, Duration), MeasureError> {
         let (schedule, built) = &self.kernels[&task.key()].default;
-        let (program, job) = (lowered(task, schedule).map_err(broken_default(task))?, Job::new(task, built));
-        let ran = self.worker.run(&job, generous_limit(task), |n, argument| program.pack(n, inputs[n], argument))?;
-        ran.map(|time| (self.worker.outputs(task, &job), time)).map_err(broken_default(task))
+        let (program, job) =
+            (lowered(task, schedule, self.machine()).map_err(broken_default(task))?, Job::new(task, built));
+        self.crew.on_one(|worker| {
+            let ran = worker.run(&job, generous_limit(task), |n, argument| program.pack(n, inputs[n], argument))?;
+            ran.map(|time| (worker.outputs(task, &job), time)).map_err(broken_default(task))
+        })
     }
 
     /// The task's fixture, taken out of the cache or made and checked against the interpreter.
@@ -115,31 +163,14 @@ impl LocalMeasurer {
         Fixture::new(task, self.seed, |inputs| self.run_default(task, inputs))?.map_err(broken_default(task))
     }
 
-    /// Lowers and compiles `schedules`, except for those whose kernels are kept.
-    fn build<'a>(&mut self, task: &'a Task, schedules: &[&Schedule]) -> Result<Vec<Program<'a>>, MeasureError> {
-        let started = Instant::now();
-        let kept = |schedule| self.kernels[&task.key()].kept(schedule).cloned();
-        let programs: Vec<_> =
-            schedules.iter().map(|schedule| Ok((lowered(task, schedule)?, kept(schedule)))).collect();
-        let missing: Vec<_> = programs.iter().flatten().filter(|p| p.1.is_none()).map(|p| &p.0).collect();
-        let mut built = self.workshop.build(&missing, "candidates")?.into_iter();
-        let mut next = || built.next().expect("the workshop answers for every program");
-        let finish = |program: Result<(Scheduled<'a>, Option<Built>), Failure>| {
-            let (program, kept) = program?;
-            Ok((program, kept.map_or_else(&mut next, Ok)?))
-        };
-        let programs = programs.into_iter().map(finish).collect();
-        self.spent.compiling += started.elapsed();
-        Ok(programs)
-    }
-
     /// Compiles kernels of several tasks together, which is faster than leaving each to [`verify`](Self::verify).
     pub fn compile_ahead(&mut self, kernels: &[(&Task, &Schedule)]) -> Result<(), MeasureError> {
         let started = Instant::now();
         let kept =
             |task: &Task, schedule| self.kernels.get(&task.key()).is_some_and(|own| own.kept(schedule).is_some());
         let missing = kernels.iter().filter(|(task, schedule)| !kept(task, schedule));
-        let programs: Vec<_> = missing.filter_map(|(task, schedule)| lowered(task, schedule).ok()).collect();
+        let programs: Vec<_> =
+            missing.filter_map(|(task, schedule)| lowered(task, schedule, self.machine()).ok()).collect();
         self.workshop.build(&programs.iter().collect::<Vec<_>>(), "candidates")?;
         self.spent.compiling += started.elapsed();
         Ok(())
@@ -151,13 +182,16 @@ impl LocalMeasurer {
         if self.kernels[&task.key()].best.as_ref().is_some_and(|best| best.0 == *schedule) {
             return Ok(Ok(()));
         }
-        let (program, built) = match self.build(task, &[schedule])?.swap_remove(0) {
+        let started = Instant::now();
+        let program = build(&mut self.workshop, (task, &self.kernels[&task.key()]), &[schedule])?.swap_remove(0);
+        self.spent.compiling += started.elapsed();
+        let (program, built) = match program {
             Ok(pair) => pair,
             Err(failure) => return Ok(Err(failure)),
         };
         let started = Instant::now();
-        let mut fixture = self.fixture(task)?;
-        let checked = fixture.check(&mut self.worker, &program, &Job::new(task, &built))?;
+        let fixture = self.fixture(task)?;
+        let checked = self.crew.on_one(|worker| fixture.check(worker, &program, &Job::new(task, &built)))?;
         self.put_back(fixture, checked.is_ok().then_some((schedule, &built)));
         self.spent.running += started.elapsed();
         Ok(checked.map(drop))
@@ -166,12 +200,14 @@ impl LocalMeasurer {
     /// Times the kernel of each task that was last found best, or else its default, as if inside `network`.
     pub fn time_best(&mut self, network: &Network) -> Result<Vec<Duration>, MeasureError> {
         self.prepare(&network.tasks)?;
-        self.worker.set_ring(network.weight_bytes().min(MAX_RING_BYTES));
+        self.crew.set_ring(network.weight_bytes().min(MAX_RING_BYTES));
         let time = |task: &Task| {
             let Kernels { default, best } = &self.kernels[&task.key()];
             // The inputs are whatever the last task left, which changes no timing.
             let job = Job::new(task, &best.as_ref().unwrap_or(default).1);
-            let timings = self.worker.time(&[&job], 3, generous_limit(task))?.map_err(MeasureError::Worker)?;
+            let timings = self
+                .crew
+                .on_one(|worker| worker.time(&[&job], 3, generous_limit(task))?.map_err(MeasureError::Worker))?;
             Ok(median(&timings).unwrap_or_default())
         };
         network.tasks.iter().map(time).collect()
@@ -218,12 +254,16 @@ impl Measurer for LocalMeasurer {
     }
 
     fn toolchain(&self) -> &Toolchain {
-        self.workshop.compiler.toolchain()
+        &self.workshop.toolchain
     }
 
     fn peak_flops(&mut self) -> Result<Option<f64>, MeasureError> {
-        let flops = (2 * PEAK_STEPS * self.machine().isa.lanes()) as f64 * self.machine().threads as f64;
-        Ok(Some(flops / self.worker.peak()?.as_secs_f64()).filter(|rate| rate.is_finite()))
+        Ok(Some(self.workshop.peak_work() / self.crew.on_one(Worker::peak)?.as_secs_f64())
+            .filter(|rate| rate.is_finite()))
+    }
+
+    fn take_losses(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.crew.losses)
     }
 
     fn spent(&self) -> Spent {
@@ -233,43 +273,57 @@ impl Measurer for LocalMeasurer {
     fn measure(&mut self, batch: &Batch<'_>) -> Result<Vec<Measurement>, MeasureError> {
         let task = batch.task;
         self.prepare(std::slice::from_ref(task))?;
-        let mut programs = self.build(task, &batch.candidates.iter().chain(batch.best).collect::<Vec<_>>())?;
         let started = Instant::now();
-        let mut fixture = self.fixture(task)?;
-        self.worker.set_ring(batch.weight_bytes.min(MAX_RING_BYTES));
+        let fixture = self.fixture(task)?;
+        self.crew.set_ring(batch.weight_bytes.min(MAX_RING_BYTES));
+        let (kernels, workshop) = (&self.kernels[&task.key()], &mut self.workshop);
+        let default = Job::new(task, &kernels.default.1);
+        let trial = Trial { fixture: &fixture, default: &default, collecting: batch.best.is_none() };
 
-        let (kernels, best) = (&self.kernels[&task.key()], batch.best.and_then(|_| programs.pop()));
-        let mut session = Session::start(
-            &mut self.worker,
-            fixture.deadline(),
-            Job::new(task, &kernels.default.1),
-            fixture.default_time,
-        )?;
-        let mut enter = |session: &mut Session<'_>, program: &Program<'_>| {
-            let (program, built) = match program {
-                Ok(pair) => pair,
-                Err(failure) => return Ok(Err(failure.clone())),
-            };
-            let job = Job::new(task, built);
-            Ok::<_, MeasureError>(fixture.check(session.worker, program, &job)?.map(|first_run| (job, first_run)))
+        // A GPU is timed while later candidates compile. Whatever runs on the host's cores must have them to itself.
+        let overlaps = workshop.machine.gpu.as_ref().is_some_and(|gpu| !gpu.on_host);
+        let schedules: Vec<&Schedule> = batch.candidates.iter().chain(batch.best).collect();
+        let (compiled, arriving) = std::sync::mpsc::channel();
+        let compile = move || {
+            let (compiling, mut first_ready, mut best) = (Instant::now(), None, None);
+            let wave = if overlaps { usable_cpus() } else { schedules.len().max(1) };
+            for (first, schedules) in (0..).step_by(wave).zip(schedules.chunks(wave)) {
+                let programs = build(workshop, (task, kernels), schedules)?;
+                first_ready.get_or_insert(compiling.elapsed());
+                for (n, program) in (first..).zip(programs) {
+                    if n < batch.candidates.len() {
+                        drop(compiled.send((n, Arc::new(program))))
+                    } else {
+                        best = program.ok()
+                    }
+                }
+            }
+            Ok::<_, MeasureError>((first_ready.unwrap_or_default(), best))
         };
-        let mut champion = None;
-        if let (Some(schedule), Some(best)) = (batch.best, &best) {
-            // A kept kernel has passed its check. One that fails it now leaves the default to be beaten.
-            let sound = kernels.kept(schedule).is_some() || enter(&mut session, best)?.is_ok();
-            champion = best.as_ref().ok().filter(|_| sound).map(|(_, built)| (schedule, built));
-        }
-        for program in &programs {
-            let checked = enter(&mut session, program)?;
-            session.add(checked)?;
-        }
-        let defender = batch.best.map(|_| Job::new(task, champion.map_or(&kernels.default.1, |champion| champion.1)));
-        let measurements = session.finish(defender)?;
+        let (compiled, timed) = std::thread::scope(|scope| {
+            let compiling = scope.spawn(compile);
+            let timed = self.crew.share(trial, arriving);
+            (compiling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), timed)
+        });
+        let (waited, best) = compiled?;
+        let (programs, mut entries): (Vec<_>, Vec<_>) = timed?.into_iter().unzip();
 
-        let winner = measurements.iter().rposition(|m| m.versus_best.is_some_and(|ratio| ratio < 1.0));
-        let winner = winner.and_then(|n| Some((&batch.candidates[n], &programs[n].as_ref().ok()?.1)));
+        let mut champion = None;
+        if let (Some(schedule), Some((program, built))) = (batch.best, &best) {
+            // A kept kernel has passed its check. One that fails it now leaves the default to be beaten.
+            let check = |worker: &mut Worker| fixture.check(worker, program, &Job::new(task, built));
+            let sound = kernels.kept(schedule).is_some() || self.crew.on_one(check)?.is_ok();
+            champion = sound.then_some((schedule, built));
+        }
+        if batch.best.is_some() {
+            let defender = champion.map_or(default.clone(), |champion| Job::new(task, champion.1));
+            entries = self.crew.on_one(|worker| Session::duels(worker, trial, entries.clone(), defender.clone()))?;
+        }
+        let winner = entries.iter().rposition(|entry| entry.0.versus_best.is_some_and(|ratio| ratio < 1.0));
+        let winner = winner.and_then(|n| Some((&batch.candidates[n], &(*programs[n].1).as_ref().ok()?.1)));
         self.put_back(fixture, winner.or(champion));
-        self.spent.running += started.elapsed();
-        Ok(measurements)
+        self.spent.compiling += waited;
+        self.spent.running += started.elapsed().saturating_sub(waited);
+        Ok(entries.into_iter().map(|entry| entry.0).collect())
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 /// What turns a schedule into machine code. Timings from two toolchains do not compare.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Toolchain {
-    /// The first line of the C compiler's `--version`.
+    /// The first line of the C compiler's `--version`, or the name and version of a GPU's compiler.
     pub compiler: String,
     /// The version of the code generator.
     pub codegen: u32,
@@ -135,6 +135,11 @@ pub trait Measurer {
     /// The most float operations that the machine does in a second just now, if that can be measured.
     fn peak_flops(&mut self) -> Result<Option<f64>, MeasureError> {
         Ok(None)
+    }
+
+    /// What became of each device that has stopped working since this was last asked.
+    fn take_losses(&mut self) -> Vec<String> {
+        Vec::new()
     }
 
     /// The time spent so far.

@@ -1,9 +1,15 @@
 //! Child processes that cannot outlive this one, even if it is killed.
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+/// How much of what a failing compiler prints is kept.
+const MAX_MESSAGE_CHARACTERS: usize = 1500;
 
 /// A shell that runs a script once its input closes, which happens when this is dropped or this process dies.
 /// It leads a process group of its own, so a terminal's Ctrl-C reaches neither it nor the group's members.
@@ -42,5 +48,31 @@ impl Drop for Supervised {
     fn drop(&mut self) {
         self.janitor.take();
         let _ = self.child.wait();
+    }
+}
+
+pub(crate) fn shorten(message: &str) -> String {
+    message.trim().chars().take(MAX_MESSAGE_CHARACTERS).collect()
+}
+
+/// Runs `command` to its end, and gives what it printed on both outputs. An error is that too, with how it ended.
+pub(crate) fn capture(mut command: Command, limit: Duration) -> Result<String, String> {
+    let attempt = || {
+        // A socket, unlike a pipe, can be read with a deadline.
+        let (mut ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(limit))?;
+        command.stdin(Stdio::null()).stdout(OwnedFd::from(theirs.try_clone()?)).stderr(OwnedFd::from(theirs));
+        let mut process = Supervised::spawn(command)?;
+        let mut printed = Vec::new();
+        ours.read_to_end(&mut printed)?;
+        Ok::<_, io::Error>((process.child.wait()?, String::from_utf8_lossy(&printed).into_owned()))
+    };
+    match attempt() {
+        Ok((status, printed)) if status.success() => Ok(printed),
+        Ok((status, printed)) => Err(format!("{} ({status})", shorten(&printed))),
+        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
+            Err(format!("no result after {limit:?}"))
+        }
+        Err(error) => Err(error.to_string()),
     }
 }

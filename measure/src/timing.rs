@@ -1,5 +1,6 @@
 //! How often each kernel of a batch runs, and when one replaces the best.
 
+use crate::crew::Trial;
 use crate::worker::{Attempt, Job, Worker};
 use crate::{Failure, MeasureError, Measurement, median};
 use std::time::Duration;
@@ -23,14 +24,16 @@ pub(crate) struct Session<'a> {
     pub worker: &'a mut Worker,
     deadline: Duration,
     reference: Duration,
-    default: Job,
+    default: &'a Job,
     /// The default's latest time.
     default_time: Duration,
     /// The fastest time seen for this task.
     pace: Duration,
-    /// Each candidate, with its job if it is worth running again.
-    entries: Vec<(Measurement, Option<Job>)>,
+    entries: Vec<Entry>,
 }
+
+/// A candidate's measurement, with its job if it is worth running again.
+pub(crate) type Entry = (Measurement, Option<Job>);
 
 /// Two kernels timed in turns.
 #[derive(Default)]
@@ -66,7 +69,7 @@ impl<'a> Session<'a> {
     pub fn start(
         worker: &'a mut Worker,
         deadline: Duration,
-        default: Job,
+        default: &'a Job,
         default_time: Duration,
     ) -> Result<Self, MeasureError> {
         let reference = worker.reference()?;
@@ -102,7 +105,7 @@ impl<'a> Session<'a> {
 
     fn time(&mut self, job: &Job, each: Duration) -> Result<Measurement, MeasureError> {
         let mut turns = Turns::default();
-        let timed = turns.extend(self.worker, [job, &self.default], each, self.deadline)?;
+        let timed = turns.extend(self.worker, [job, self.default], each, self.deadline)?;
         self.default_time = median(&turns.second).unwrap_or(self.default_time);
         Ok(timed.map_or_else(failed, |()| Measurement {
             versus_default: Some(turns.ratio()),
@@ -111,8 +114,8 @@ impl<'a> Session<'a> {
         }))
     }
 
-    /// The measurements, after close candidates have met `best`.
-    pub fn finish(mut self, best: Option<Job>) -> Result<Vec<Measurement>, MeasureError> {
+    /// The candidates, in the order in which they were added.
+    pub fn finish(mut self, collecting: bool) -> Result<Vec<Entry>, MeasureError> {
         let mut after = self.worker.reference()?;
         if after.max(self.reference) > after.min(self.reference).mul_f64(MAX_DRIFT) {
             for n in 0..self.entries.len() {
@@ -122,12 +125,11 @@ impl<'a> Session<'a> {
             }
             self.reference = std::mem::replace(&mut after, self.worker.reference()?);
         }
-        match best {
-            Some(best) => self.hold_duels(best)?,
-            None => self.time_contenders_again()?,
+        if collecting {
+            self.time_contenders_again()?;
         }
         let reference = Some((self.reference + after) / 2);
-        Ok(self.entries.into_iter().map(|(measurement, _)| Measurement { reference, ..measurement }).collect())
+        Ok(self.entries.into_iter().map(|(measurement, job)| (Measurement { reference, ..measurement }, job)).collect())
     }
 
     /// Records that are only collected meet no best that would expose a lucky timing, and a model must learn the order of
@@ -141,7 +143,7 @@ impl<'a> Session<'a> {
         for _ in 0..PASSES {
             for (measurement, job, turns) in &mut contenders {
                 let Some(each) = measurement.latency() else { continue };
-                if let Err(failure) = turns.extend(self.worker, [job, &self.default], each, self.deadline)? {
+                if let Err(failure) = turns.extend(self.worker, [job, self.default], each, self.deadline)? {
                     **measurement = failed(failure);
                 }
             }
@@ -153,7 +155,19 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// The batch's fastest candidates meet the best in order, so the last with a ratio under 1 is the new best.
+    /// The fastest of a whole batch's `entries` meet the best in order, so the last with a ratio under 1 is the new best.
+    pub fn duels(
+        worker: &'a mut Worker,
+        Trial { fixture, default, .. }: Trial<'a>,
+        entries: Vec<Entry>,
+        best: Job,
+    ) -> Result<Vec<Entry>, MeasureError> {
+        let (deadline, default_time) = (fixture.deadline(), fixture.default_time);
+        let pace = entries.iter().filter_map(|entry| entry.0.latency()).fold(default_time, Duration::min);
+        let mut session = Self { worker, deadline, reference: Duration::ZERO, default, default_time, pace, entries };
+        session.hold_duels(best).map(|()| session.entries)
+    }
+
     fn hold_duels(&mut self, mut best: Job) -> Result<(), MeasureError> {
         let contenders = self.entries.iter().filter(|entry| entry.1.is_some());
         let Some(fastest) = contenders.filter_map(|entry| entry.0.versus_default).reduce(f64::min) else {
@@ -164,11 +178,16 @@ impl<'a> Session<'a> {
             let close = measurement.versus_default.is_some_and(|own| own <= (fastest * 1.02).min(held * CLOSE));
             let Some(job) = job.take().filter(|_| close) else { continue };
             let mut turns = Turns::default();
-            // A narrow win must repeat, or noise alone would keep changing the best.
-            for needed in [0.9, 0.96, 1.0] {
-                if let Err(failure) = turns.extend(self.worker, [&job, &best], self.pace, self.deadline)? {
+            // A narrow win must repeat, or noise alone would keep changing the best. The two take turns at going first,
+            // since each place meets its own stretches of memory.
+            for (needed, swapped) in [(0.75, false), (0.94, true), (0.98, false), (1.0, true)] {
+                let (mut more, jobs) = (Turns::default(), if swapped { [&best, &job] } else { [&job, &best] });
+                if let Err(failure) = more.extend(self.worker, jobs, self.pace, self.deadline)? {
                     *measurement = failed(failure);
                 }
+                let (own, other) = if swapped { (more.second, more.first) } else { (more.first, more.second) };
+                turns.first.extend(own);
+                turns.second.extend(other);
                 if measurement.failure.is_some() || !(needed..1.0).contains(&turns.ratio()) {
                     break;
                 }

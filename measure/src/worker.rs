@@ -19,6 +19,9 @@ const MARGIN: usize = 128;
 /// For commands that run no candidate, but may have to touch gigabytes.
 const HOUSEKEEPING_LIMIT: Duration = Duration::from_secs(120);
 
+/// A GPU's driver may still have compiling to do when a kernel first runs.
+const LOADING_LIMIT: Duration = Duration::from_secs(10);
+
 /// A kernel's failure, or with the outer error the worker's own.
 pub(crate) type Attempt<T> = Result<Result<T, Failure>, MeasureError>;
 
@@ -32,6 +35,7 @@ enum Kind {
 }
 
 /// A kernel, and where its arguments lie in shared memory.
+#[derive(Clone)]
 pub(crate) struct Job {
     command: String,
     arguments: Vec<(Kind, usize, usize)>,
@@ -72,17 +76,27 @@ struct Running {
 /// Started when first needed, and again after a kernel has killed it.
 pub(crate) struct Worker {
     folder: PathBuf,
-    threads: usize,
+    /// The threads of a CPU, or the number of a GPU.
+    pub role: usize,
+    on_gpu: bool,
     inputs: SharedMemory,
     outputs: SharedMemory,
     ring_bytes: u64,
     running: Option<Running>,
 }
 
+/// Starts the worker program that was built in `folder`.
+pub(crate) fn command(folder: &Path) -> Command {
+    let mut command = Command::new(folder.join("foresee-worker"));
+    crate::gpu::confine_cache(command.current_dir(folder), folder);
+    command
+}
+
 impl Worker {
-    pub fn new(folder: &Path, threads: usize) -> Result<Self, MeasureError> {
+    pub fn new(folder: &Path, role: usize, on_gpu: bool) -> Result<Self, MeasureError> {
         let memory = || SharedMemory::new().map_err(MeasureError::io("make shared memory"));
-        Ok(Self { folder: folder.into(), threads, inputs: memory()?, outputs: memory()?, ring_bytes: 0, running: None })
+        let (inputs, outputs) = (memory()?, memory()?);
+        Ok(Self { folder: folder.into(), role, on_gpu, inputs, outputs, ring_bytes: 0, running: None })
     }
 
     /// Has timed runs cycle through this many bytes of weights.
@@ -149,9 +163,9 @@ impl Worker {
 
     fn start(&self) -> std::io::Result<Running> {
         let (ours, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(self.folder.join("foresee-worker"));
+        let mut command = command(&self.folder);
         let files = [&self.inputs, &self.outputs].map(|memory| memory.share_with(&mut command).to_string());
-        command.arg(self.threads.to_string()).args(files).current_dir(&self.folder).stderr(Stdio::null());
+        command.arg(self.role.to_string()).args(files).stderr(Stdio::null());
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
         Ok(Running {
             process: Supervised::spawn(command)?,
@@ -175,8 +189,12 @@ impl Worker {
         if running.ring_bytes.replace(self.ring_bytes).is_none() {
             running.exchange(&format!("w {}", self.ring_bytes), 0, HOUSEKEEPING_LIMIT).map_err(MeasureError::Worker)?;
         }
-        let reply = running.exchange(command, replies, limit);
+        let reply = running.exchange(command, replies, limit + LOADING_LIMIT * u32::from(self.on_gpu));
         self.running = reply.is_ok().then_some(running);
+        // It was the kernel's fault only if the GPU works for a new process.
+        if self.on_gpu && reply.is_err() && command != "r" {
+            self.reference()?;
+        }
         Ok(reply)
     }
 }

@@ -7,7 +7,7 @@ use foresee_graph::FamilyRule;
 use foresee_program::{Machine, Schedule, Task, TaskKey};
 use serde::{Deserialize, Serialize};
 
-use crate::gbdt::Gbdt;
+use crate::gbdt::{BoostParams, Gbdt, Packs};
 use crate::neural::Network;
 use crate::precedents::{Precedent, Precedents};
 use crate::{CostModel, Group, Model, Scores, Suggestion, online};
@@ -206,20 +206,35 @@ impl Bundle {
 
     /// The same, keeping `room` samples.
     pub(crate) fn fine_tune_on(&mut self, family: &str, groups: &[Group], room: usize) {
+        let boost =
+            |packs: &[Packs], params: &BoostParams| Ok(Gbdt::boost(Features::WIDTH, packs, params, &mut |_| true));
+        let Ok(()) = self.fine_tune_by::<std::convert::Infallible>(family, groups, room, boost);
+    }
+
+    /// The same, with trees that `boost` fits.
+    pub(crate) fn fine_tune_by<E>(
+        &mut self,
+        family: &str,
+        groups: &[Group],
+        room: usize,
+        boost: impl FnOnce(&[Packs], &BoostParams) -> Result<Gbdt, E>,
+    ) -> Result<(), E> {
         let tasks: BTreeSet<TaskKey> = groups.iter().map(|group| group.task.key()).collect();
         let groups = online::select(groups, room);
         if groups.is_empty() {
-            return;
+            return Ok(());
         }
         let own = self.families.entry(family.into()).or_default();
         if !own.online_tasks.is_subset(&tasks) {
             own.freeze();
         }
-        let trees = online::fit(|programs| self.frozen_scores(family, programs), self.training.records > 0, &groups);
+        let trees =
+            online::fit(|programs| self.frozen_scores(family, programs), self.training.records > 0, &groups, boost)?;
         let own = self.families.entry(family.into()).or_default();
         own.online = trees;
         own.online_tasks = groups.iter().map(|group| group.task.key()).collect();
         groups.iter().for_each(|group| self.training.note(group.task));
+        Ok(())
     }
 
     /// The scores of all layers but the online one.

@@ -3,6 +3,8 @@
 use foresee_featurize::Features;
 use foresee_program::{Machine, Schedule, Task};
 
+use crate::ModelError;
+
 /// One measured program.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample<'a> {
@@ -42,5 +44,10 @@ pub trait CostModel: Send + Sync {
     /// Schedules that served tasks like this one, the most promising first.
     fn suggest(&self, _task: &Task, _machine: &Machine) -> Vec<Suggestion> {
         Vec::new()
+    }
+
+    /// What has gone wrong since this was last asked, which ends the search.
+    fn take_error(&mut self) -> Option<ModelError> {
+        None
     }
 }

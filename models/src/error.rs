@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use foresee_dataset::DatasetError;
 use foresee_graph::FamilyRule;
 
-use crate::Model;
+use crate::{Device, Model};
 
 pub(crate) type Result<T, E = ModelError> = std::result::Result<T, E>;
 
@@ -40,6 +40,8 @@ pub enum ModelError {
     ModelMismatch { initial: Model, wanted: Model },
     #[error("the share of records to train on must be above 0 and at most 1, not {0}")]
     BadShare(f64),
+    #[error("cannot train on {device}: {cause}")]
+    Device { device: Device, cause: String },
     #[error("training diverged: a weight is no longer a finite number; try another seed or `--model gbdt`")]
     Diverged,
     #[error("this study needs networks that the bundles have not seen; name them with --hold-out")]

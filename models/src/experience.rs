@@ -19,6 +19,7 @@ impl Bundle {
     /// for what the bundle gets wrong in it. Gives the number of its tasks that were of use.
     pub fn learn_from(&mut self, dataset: &Dataset, wanted: &[&Task], machine: &Machine) -> usize {
         let mut machines = measured_machines(dataset);
+        machines.retain(|other| other.is_same_kind(machine));
         machines.sort_by_key(|other| (*other != machine, other.isa != machine.isa));
         let cores: BTreeSet<&str> = wanted.iter().map(|task| task.core()).collect();
         let keys: BTreeSet<_> = wanted.iter().map(|task| task.core_key()).collect();

@@ -39,6 +39,7 @@
 
 mod bundle;
 mod cost_model;
+mod device;
 mod error;
 mod evaluate;
 mod examples;
@@ -59,6 +60,7 @@ mod training;
 
 pub use bundle::{Bundle, TrainingData};
 pub use cost_model::{CostModel, Group, Sample, Suggestion};
+pub use device::{Device, TreeTrainer};
 pub use error::ModelError;
 pub use evaluate::{Comparison, EvalOptions, Evaluation, Overlap, evaluate};
 pub use kind::{Loss, Model};

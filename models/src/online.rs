@@ -2,7 +2,7 @@
 
 use foresee_featurize::Features;
 
-use crate::gbdt::{BoostParams, Gbdt, Packs};
+use crate::gbdt::{BoostParams, Packs};
 use crate::loss::labels;
 use crate::{Group, Sample};
 
@@ -50,7 +50,12 @@ impl Group<'_> {
 
 /// Trees for what `frozen` gets wrong. They are fitted from nothing each time, because a new best time changes
 /// every label of its task.
-pub(crate) fn fit(frozen: impl Fn(&[&Features]) -> Vec<f32>, pretrained: bool, groups: &[Group]) -> Gbdt {
+pub(crate) fn fit<T>(
+    frozen: impl Fn(&[&Features]) -> Vec<f32>,
+    pretrained: bool,
+    groups: &[Group],
+    boost: impl FnOnce(&[Packs], &BoostParams) -> T,
+) -> T {
     let params = BoostParams {
         rounds: 32,
         depth: 5,
@@ -74,7 +79,7 @@ pub(crate) fn fit(frozen: impl Fn(&[&Features]) -> Vec<f32>, pretrained: bool, g
             labels,
         })
         .collect();
-    Gbdt::boost(Features::WIDTH, &packs, &params, &mut |_| true)
+    boost(&packs, &params)
 }
 
 #[cfg(test)]

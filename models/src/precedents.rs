@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use foresee_dataset::{Dataset, Origin, Program, Record};
-use foresee_program::{Machine, MachineKey, Schedule, Stage, Task, TaskKey, lower};
+use foresee_program::{Machine, MachineKey, Schedule, Stage, Task, TaskKey, lower_for};
 use foresee_space::Space;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -77,16 +77,19 @@ impl Precedent {
         let extents = |stage: &Stage| [&stage.shape[..], stage.reduce_extents()].concat();
         let ranks = |stage: &Stage| (stage.shape.len(), stage.reduce_extents().len());
         let apart = |a: f64, b: f64| (a / b).ln().abs();
-        (self.task.core() == task.core() && ranks(own) == ranks(other)).then(|| {
-            let sizes: f64 = extents(own).into_iter().zip(extents(other)).map(|(a, b)| apart(a as f64, b as f64)).sum();
-            let differences = [
-                (self.task.key() != task.key(), OTHER_FUSION),
-                (self.machine != *machine, OTHER_MACHINE),
-                (self.machine.isa != machine.isa, OTHER_VECTORS),
-            ];
-            let threads = apart(self.machine.threads.max(1) as f64, machine.threads.max(1) as f64) / 2.0;
-            sizes + threads + differences.iter().filter(|it| it.0).map(|it| it.1).sum::<f64>()
-        })
+        (self.machine.is_same_kind(machine) && self.task.core() == task.core() && ranks(own) == ranks(other)).then(
+            || {
+                let sizes: f64 =
+                    extents(own).into_iter().zip(extents(other)).map(|(a, b)| apart(a as f64, b as f64)).sum();
+                let differences = [
+                    (self.task.key() != task.key(), OTHER_FUSION),
+                    (self.machine != *machine, OTHER_MACHINE),
+                    (self.machine.isa != machine.isa, OTHER_VECTORS),
+                ];
+                let threads = apart(self.machine.threads.max(1) as f64, machine.threads.max(1) as f64) / 2.0;
+                sizes + threads + differences.iter().filter(|it| it.0).map(|it| it.1).sum::<f64>()
+            },
+        )
     }
 }
 
@@ -150,7 +153,9 @@ impl Precedents {
                 let unchanged = || (precedent.task.key() == task.key()).then(|| schedule.clone());
                 let schedule = if distance == 0.0 { unchanged() } else { adapted().or_else(unchanged) }?;
                 let suggestion = Suggestion { schedule, proven: distance == 0.0 && rank == 0 };
-                lower(task, &suggestion.schedule).is_ok().then_some((distance + RUNNER_UP * rank as f64, suggestion))
+                lower_for(task, &suggestion.schedule, machine)
+                    .is_ok()
+                    .then_some((distance + RUNNER_UP * rank as f64, suggestion))
             };
             precedent.best.iter().enumerate().filter_map(fit).collect::<Vec<_>>()
         };

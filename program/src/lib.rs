@@ -2,7 +2,8 @@
 //!
 //! A [`Task`] states what to compute, as a [`Dag`] of stages of [`Expr`]; [`interpret`] evaluates it and is
 //! the oracle for everything else. A [`Schedule`] of [`Step`]s says how. [`lower`] turns the two into a
-//! [`Nest`] of loops with inferred bounds, and a [`Plan`] fits each of its blocks to a [`Machine`].
+//! [`Nest`] of loops with inferred bounds, and a [`Plan`] fits each of its blocks to a [`Machine`]. On a [`Gpu`], a
+//! [`GpuPlan`] does that, and each top-level block is one [`Launch`].
 //!
 //! ```
 //! use foresee_program::{DType, DagBuilder, Schedule, Step, Task, lower};
@@ -21,7 +22,10 @@
 mod affine;
 mod dag;
 mod expr;
+mod gpu;
+mod gpu_plan;
 mod interpret;
+mod launch;
 mod lower;
 mod machine;
 mod nest;
@@ -42,7 +46,10 @@ pub use dag::{
     Dag, DagBuilder, DagError, MAX_DEPTH, MAX_ELEMENTS, ReduceOp, Reduction, Source, Stage, checked_elements,
 };
 pub use expr::{BinaryOp, DType, Expr, Float, StageId, UnaryOp};
+pub use gpu::{Api, Gpu};
+pub use gpu_plan::GpuPlan;
 pub use interpret::{InterpretError, Interpreter, interpret};
+pub use launch::{Launch, lower_for};
 pub use lower::{LowerError, lower};
 pub use machine::{Isa, Machine, MachineKey};
 pub use nest::{

@@ -123,14 +123,15 @@ impl<'a> Lowering<'a> {
         let region = if is_output {
             Region { origin: vec![Affine::default(); stage.def.shape.len()], extents: stage.def.shape[..].into() }
         } else {
-            self.nest.buffers[id.0].storage = if place.is_some() { Storage::Local } else { Storage::Shared };
-            self.region(buffer, &stage.def.shape, (1 << depth) - 1)
+            let (storage, fixed) = self.storage(stage, place, depth);
+            self.nest.buffers[id.0].storage = storage;
+            self.region(buffer, &stage.def.shape, fixed)
         };
 
         let mut walk = Walk::new(stage, &region.extents, depth, &mut self.nest.atoms)?;
         for (axis, origin) in region.origin.iter().enumerate() {
             walk.values[axis].add_scaled(origin, 1);
-            walk.confine(axis, stage.def.shape[axis], &self.nest.atoms);
+            walk.confine(axis, stage.def.shape[axis], true, &self.nest.atoms);
         }
         let Walk { loops, guards, mut values, open_loops, .. } = walk;
         let (first_value, first_load) = (self.nest.values.len(), self.nest.loads.len());
@@ -170,6 +171,21 @@ impl<'a> Lowering<'a> {
             0 => self.nest[lowered.block].place,
             loops => Some(Place { block: lowered.block, loops }),
         })
+    }
+
+    /// Where an intermediate stage lies, and the loops that stand still while it is there. One that shares out its
+    /// elements among a GPU's threads serves them all, so the thread loops around it are not among those.
+    fn storage(&self, stage: &StageState<'_>, place: Option<Place>, depth: usize) -> (Storage, Depths) {
+        let mut iters = stage.leaves.iter().map(|&leaf| stage.iters[leaf]);
+        match place {
+            None => (Storage::Shared, 0),
+            Some(place) if iters.any(|iter| iter.annotation.is_thread() && !iter.reduce) => {
+                let around = self.nest.loops_around(place.block).into_iter().take(depth);
+                let common = around.filter(|l| l.annotation.is_block() || !l.annotation.is_bound());
+                (Storage::Cooperative, common.fold(0, |depths, l| depths | self.nest.atoms[l.counter].depends))
+            }
+            Some(_) => (Storage::Local, (1 << depth) - 1),
+        }
     }
 
     fn readers(&self, buffer: BufferId) -> impl Iterator<Item = BlockId> {

@@ -1,5 +1,6 @@
 //! What Foresee knows of the hardware.
 
+use crate::Gpu;
 use serde::{Deserialize, Serialize};
 
 /// A vector instruction set.
@@ -65,11 +66,11 @@ impl std::fmt::Display for MachineKey {
     }
 }
 
-/// A CPU, and how many of its threads a network uses.
+/// A CPU and how many of its threads a network uses, or a GPU.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Machine {
-    /// The model name.
+    /// The model name, also of a GPU.
     pub cpu: String,
     /// The vector instructions that kernels use.
     pub isa: Isa,
@@ -81,6 +82,9 @@ pub struct Machine {
     pub l3_bytes: u64,
     /// Threads that kernels run on.
     pub threads: usize,
+    /// The sizes of a GPU. Of the fields above it then has only its name and, as `l3_bytes`, its last level of cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<Gpu>,
 }
 
 impl Machine {
@@ -90,19 +94,34 @@ impl Machine {
     /// A machine with caches of common sizes.
     pub fn generic(isa: Isa, threads: usize) -> Self {
         let threads = threads.clamp(1, Self::MAX_THREADS);
-        Self { cpu: "generic".into(), isa, l1_bytes: 32 << 10, l2_bytes: 512 << 10, l3_bytes: 16 << 20, threads }
+        let (l1_bytes, l2_bytes, l3_bytes) = (32 << 10, 512 << 10, 16 << 20);
+        Self { cpu: "generic".into(), isa, l1_bytes, l2_bytes, l3_bytes, threads, gpu: None }
+    }
+
+    /// The GPU called `name`.
+    pub fn of_gpu(name: &str, gpu: Gpu) -> Self {
+        Self { cpu: name.into(), l3_bytes: 4 << 20, gpu: Some(gpu), ..Self::generic(Isa::Baseline, 1) }
+    }
+
+    /// Whether both are CPUs or both GPUs, so that one's schedules and models mean something on the other.
+    pub fn is_same_kind(&self, other: &Self) -> bool {
+        self.gpu.is_some() == other.gpu.is_some()
     }
 
     /// The key that records of this machine carry.
     pub fn key(&self) -> MachineKey {
-        let Self { cpu, isa, l1_bytes, l2_bytes, l3_bytes, threads } = self;
-        let text = format!("{cpu}|{isa}|{l1_bytes}|{l2_bytes}|{l3_bytes}|{threads}");
+        let Self { cpu, isa, l1_bytes, l2_bytes, l3_bytes, threads, gpu } = self;
+        let gpu = gpu.as_ref().map(Gpu::fingerprint).unwrap_or_default();
+        let text = format!("{cpu}|{isa}|{l1_bytes}|{l2_bytes}|{l3_bytes}|{threads}{gpu}");
         MachineKey(format!("{:012x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()) >> 16))
     }
 }
 
 impl std::fmt::Display for Machine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(Gpu { api, units, on_host, .. }) = &self.gpu {
+            return write!(f, "{}, {api}{}, {units} units", self.cpu, if *on_host { " on the CPU" } else { "" });
+        }
         write!(f, "{}, {}, {} thread{}", self.cpu, self.isa, self.threads, if self.threads == 1 { "" } else { "s" })
     }
 }

@@ -31,6 +31,8 @@ pub enum Storage {
     Shared,
     /// Written inside a loop, and private to a thread.
     Local,
+    /// Written inside a loop by the threads of a GPU's block together, in their shared memory.
+    Cooperative,
     /// The stage was inlined, or nothing reads it.
     Unused,
 }
@@ -129,6 +131,8 @@ pub struct Guard {
     pub slack: Affine,
     /// Whether it limits a reduction axis.
     pub reduce: bool,
+    /// Whether what it skips still lies inside the region, and so has a place in the buffer.
+    pub edge: bool,
 }
 
 /// A place inside another block's loops.

@@ -17,7 +17,7 @@ impl Nest {
         let block = &self[id];
         let line = |f: &mut Formatter<'_>, depth: usize, text: String| writeln!(f, "{:1$}{text}", "", depth * 2);
         let buffer = &self[block.store.buffer];
-        if matches!(buffer.storage, Storage::Local | Storage::Shared) {
+        if matches!(buffer.storage, Storage::Local | Storage::Cooperative | Storage::Shared) {
             line(f, block.depth, format!("allocate {}{:?}", buffer.name, buffer.shape))?;
         }
         for (n, l) in block.loops.iter().enumerate() {

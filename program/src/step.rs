@@ -22,6 +22,23 @@ pub enum Annotation {
     ThreadZ,
 }
 
+impl Annotation {
+    /// Whether it binds a loop to a GPU's blocks, along any axis.
+    pub fn is_block(self) -> bool {
+        matches!(self, Self::BlockX | Self::BlockY | Self::BlockZ)
+    }
+
+    /// Whether it binds a loop to a GPU's threads, along any axis.
+    pub fn is_thread(self) -> bool {
+        matches!(self, Self::ThreadX | Self::ThreadY | Self::ThreadZ)
+    }
+
+    /// Whether it binds a loop to blocks, threads or virtual threads.
+    pub fn is_bound(self) -> bool {
+        self.is_block() || self.is_thread() || self == Self::VirtualThread
+    }
+}
+
 /// One change to the loops: Ansor's fourteen steps, then packing and prefetch.
 ///
 /// `stage` and `iter` are positions at the time of the step: splits and fuses renumber a stage's loops,

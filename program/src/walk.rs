@@ -51,7 +51,7 @@ impl<'a> Walk<'a> {
                     }
                     walk.values[*parent] = value;
                     if stride > walk.extents[*parent] {
-                        walk.confine(*parent, walk.extents[*parent], atoms);
+                        walk.confine(*parent, walk.extents[*parent], false, atoms);
                     }
                 }
                 Relation::Fuse { parts, fused } if !opened.contains(fused) => {
@@ -104,14 +104,14 @@ impl<'a> Walk<'a> {
     }
 
     /// Adds the guards that keep `iter` from 0 up to `extent`, unless its range already does.
-    pub fn confine(&mut self, iter: IterId, extent: i64, atoms: &Atoms) {
+    pub fn confine(&mut self, iter: IterId, extent: i64, edge: bool, atoms: &Atoms) {
         let (value, reduce) = (&self.values[iter], self.stage.iters[iter].reduce);
         let (low, high) = atoms.range(value);
         let below = (low < 0).then(|| value.clone());
         let above = (high >= extent).then(|| Affine::from(extent - 1).plus(value, -1));
         for slack in below.into_iter().chain(above) {
             if !self.guards.iter().any(|guard| guard.slack == slack) {
-                self.guards.push(Guard { slack, reduce });
+                self.guards.push(Guard { slack, reduce, edge });
             }
         }
     }

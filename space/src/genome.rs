@@ -195,7 +195,7 @@ fn shape_loops(node: &Node, gene: &Gene, stage: usize, first_split: &[usize], st
     steps.push(Step::Reorder { stage, order: node.order.iter().map(position).collect() });
 }
 
-fn on_stage(step: &Step, position: usize) -> Step {
+pub(crate) fn on_stage(step: &Step, position: usize) -> Step {
     let mut step = step.clone();
     if let Step::Split { stage, .. }
     | Step::Reorder { stage, .. }

@@ -2,7 +2,7 @@
 //!
 //! [`SketchRule`]s give each stage a [`Form`], from the output backwards. A [`Genome`] completes one such sketch
 //! with tile sizes, locations and unrolling, and a [`Space`] draws, mutates and crosses genomes, and
-//! adapts those of other tasks.
+//! adapts those of other tasks. A GPU has rules and choices of its own, in `gpu`.
 //!
 //! ```
 //! use foresee_program::{DType, DagBuilder, Isa, Machine, StageId, Step, Task, lower};
@@ -30,6 +30,7 @@ mod adapt;
 mod annotate;
 mod default;
 mod genome;
+mod gpu;
 mod lengths;
 mod rules;
 mod skeleton;

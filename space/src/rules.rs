@@ -1,4 +1,4 @@
-//! The built-in sketch rules. A stage that none settles is skipped: it stays `Plain`.
+//! The built-in sketch rules for a CPU. A stage that none settles is skipped: it stays `Plain`.
 
 use crate::sketch::{Form, Sketch, SketchRule, Verdict, direct_reads, uses_axis};
 use foresee_program::{Dag, Expr, Machine, Source, Stage, StageId};
@@ -36,7 +36,7 @@ pub(crate) fn table_axes(dag: &Dag, stage: StageId) -> Vec<usize> {
     axes.filter(|&axis| reads.iter().any(|read| uses_axis(&read.1, axis))).collect()
 }
 
-fn unroll_tables(sketch: &Sketch<'_>, stage: StageId, _: &Machine) -> Verdict {
+pub(crate) fn unroll_tables(sketch: &Sketch<'_>, stage: StageId, _: &Machine) -> Verdict {
     let (axes, def) = (table_axes(sketch.dag(), stage), &sketch.dag()[stage]);
     let extents = [&def.shape[..], def.reduce_extents()].concat();
     let copies = axes.iter().fold(1i64, |product, &axis| product.saturating_mul(extents[axis]));
@@ -60,7 +60,7 @@ fn factor_reduction(sketch: &Sketch<'_>, stage: StageId, machine: &Machine) -> V
 }
 
 /// Whether a reduction reads some element for several of its results, as a product of matrices does.
-fn has_reuse(dag: &Dag, stage: StageId) -> bool {
+pub(crate) fn has_reuse(dag: &Dag, stage: StageId) -> bool {
     let (def, reads) = (&dag[stage], direct_reads(dag, stage));
     let reduced = |indices: &[Expr]| (0..def.reduce_extents().len()).any(|n| uses_axis(indices, def.shape.len() + n));
     let misses = |indices: &[Expr]| (0..def.shape.len()).any(|axis| def.shape[axis] > 1 && !uses_axis(indices, axis));
@@ -86,19 +86,24 @@ fn wants_tiles(dag: &Dag, stage: StageId) -> bool {
     dag[stage].reduction().is_some() && !dag[stage].shape.is_empty() && !reduces_rows(dag, stage)
 }
 
-fn tile_with_reader(sketch: &Sketch<'_>, stage: StageId, _: &Machine) -> Verdict {
+/// The one stage that reads `stage`, if that has plain loops of the same shape and reads it element by element.
+pub(crate) fn sole_reader(sketch: &Sketch<'_>, stage: StageId) -> Option<StageId> {
     let dag = sketch.dag();
-    let [reader] = sketch.readers(stage)[..] else { return Verdict::Pass };
+    let [reader] = sketch.readers(stage)[..] else { return None };
     let shape = &dag[stage].shape;
     let same_place = |indices: &[Expr]| indices.iter().enumerate().all(|(n, i)| *i == Expr::Axis(n) || shape[n] == 1);
-    let fits = wants_tiles(dag, stage)
-        && !dag.outputs().contains(&stage)
+    let fits = !dag.outputs().contains(&stage)
         && *sketch.form(reader) == Form::Plain
         && !sketch.forms.contains(&Form::Fused(reader))
         && dag[reader].reduction().is_none()
         && dag[reader].shape == *shape
         && sketch.reads(reader).iter().all(|(from, indices)| *from != stage || same_place(indices));
-    if fits { Verdict::Settle(Form::Fused(reader)) } else { Verdict::Pass }
+    fits.then_some(reader)
+}
+
+fn tile_with_reader(sketch: &Sketch<'_>, stage: StageId, _: &Machine) -> Verdict {
+    let reader = wants_tiles(sketch.dag(), stage).then(|| sole_reader(sketch, stage)).flatten();
+    reader.map_or(Verdict::Pass, |reader| Verdict::Settle(Form::Fused(reader)))
 }
 
 fn add_cache_write(sketch: &Sketch<'_>, stage: StageId, _: &Machine) -> Verdict {

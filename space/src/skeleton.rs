@@ -1,7 +1,7 @@
 //! A sketch made concrete: its stages after any were added, and the order of each one's loops.
 
 use crate::rules::{reduces_rows, table_axes};
-use crate::sketch::{Form, Read, Sketch, direct_reads, uses_axis};
+use crate::sketch::{Form, Sketch, direct_reads, shared_rows};
 use foresee_program::{BinaryOp, Dag, Expr, StageId, Step};
 
 /// How a stage's loops are laid out.
@@ -106,15 +106,6 @@ impl Node {
         self.shape.iter().rposition(|&extent| extent > 1).unwrap_or(0)
     }
 
-    /// Rows save loads only if they all use the same vectors, which those along a batch or group axis do not.
-    fn find_sharing(&mut self, reads: &[Read]) {
-        let (vectors, broadcast): (Vec<_>, Vec<_>) =
-            reads.iter().partition(|read| uses_axis(&read.1, self.vector_axis()));
-        self.shares_operands = !broadcast.is_empty();
-        let shared = |&axis: &usize| !self.shares_operands || !vectors.iter().any(|read| uses_axis(&read.1, axis));
-        self.row_axes = (0..self.vector_axis()).rev().filter(|&axis| self.shape[axis] > 1).filter(shared).collect();
-    }
-
     fn arrange(&mut self) {
         let rank = self.shape.len();
         let spatial = |level| (0..rank).map(move |axis| (axis, level));
@@ -168,7 +159,7 @@ impl Skeleton {
                     Some(tiled) => Layout::Host(position(StageId(tiled))),
                     None => plain,
                 },
-                Form::Factored(_) => plain,
+                Form::Factored(_) | Form::PerThread(_) | Form::AcrossThreads(_) => plain,
                 Form::Tiled => Layout::Tiled { host: None },
                 Form::Fused(reader) => Layout::Tiled { host: Some(position(*reader)) },
                 Form::CacheWrite => Layout::Tiled { host: Some(stage + 1) },
@@ -178,7 +169,7 @@ impl Skeleton {
             let mut node = Node::new(layout, def.shape.clone(), def.reduce_extents().to_vec());
             if node.is_tiled() {
                 node.constants = packable(dag, id).map(position).collect();
-                node.find_sharing(&direct_reads(dag, id));
+                (node.shares_operands, node.row_axes) = shared_rows(&def.shape, &direct_reads(dag, id));
             } else if node.has_genes() {
                 node.blocks = blocks(sketch, id);
             }

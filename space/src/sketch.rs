@@ -20,6 +20,10 @@ pub enum Form {
     Factored(i64),
     /// The axes that index a table are unrolled, so that its entries fold into the code.
     Unrolled,
+    /// On a GPU: each element inside the thread of this reader that needs it.
+    PerThread(StageId),
+    /// On a GPU: a block's threads share the terms of one element; with a reader, inside its block for each row.
+    AcrossThreads(Option<StageId>),
     /// Exactly these steps, which may change only this stage and add none. Their stage numbers are ignored.
     Custom(Vec<Step>),
 }
@@ -92,6 +96,15 @@ pub(crate) fn direct_reads(dag: &Dag, stage: StageId) -> Vec<Read> {
 
 pub(crate) fn uses_axis(indices: &[Expr], axis: usize) -> bool {
     indices.iter().any(|index| index.any(&|node| *node == Expr::Axis(axis)))
+}
+
+/// Whether one element that a reduction of this shape reads serves a whole row of results, as in a convolution, and the
+/// axes along which rows use the same vectors, innermost first. Those along a batch or group axis do not.
+pub(crate) fn shared_rows(shape: &[i64], reads: &[Read]) -> (bool, Vec<usize>) {
+    let last = shape.iter().rposition(|&extent| extent > 1).unwrap_or(0);
+    let (vectors, broadcast): (Vec<_>, Vec<_>) = reads.iter().partition(|read| uses_axis(&read.1, last));
+    let shared = |&axis: &usize| broadcast.is_empty() || !vectors.iter().any(|read| uses_axis(&read.1, axis));
+    (!broadcast.is_empty(), (0..last).rev().filter(|&axis| shape[axis] > 1).filter(shared).collect())
 }
 
 /// What a rule says of one stage.

@@ -1,9 +1,12 @@
 //! The `foresee` command as its users run it, on small ONNX files, with real kernels and real timings.
 
 mod bad_files;
+#[path = "../cuda_on_cpu/mod.rs"]
+mod cuda_on_cpu;
 mod embedding;
 mod experience;
 mod faults;
+mod gpus;
 mod learning;
 #[path = "../../graph/tests/common/mod.rs"]
 mod onnx;

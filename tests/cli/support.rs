@@ -35,12 +35,13 @@ pub fn perceptron() -> Model {
         .output("scores")
 }
 
-pub struct Place(tempfile::TempDir);
+/// The folder, and the environment of every command in it.
+pub struct Place(tempfile::TempDir, pub Vec<(&'static str, std::ffi::OsString)>);
 
 impl Place {
     /// Holds `conv.onnx`, `wide.onnx` and `mlp.onnx`.
     pub fn new() -> Self {
-        let place = Self(tempfile::tempdir().unwrap());
+        let place = Self(tempfile::tempdir().unwrap(), Vec::new());
         place.write("conv.onnx", convolutional(24, 1).encode());
         place.write("wide.onnx", convolutional(40, 1).encode());
         place.write("mlp.onnx", perceptron().encode());
@@ -63,6 +64,7 @@ impl Place {
     pub fn program(&self, name: &str, arguments: &str) -> Command {
         let mut command = Command::new(name);
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).env("TMPDIR", self.path("tmp"));
+        command.envs(self.1.iter().cloned());
         command
     }
 

@@ -49,6 +49,9 @@ pub enum TuneError {
     /// Records cannot be stored.
     #[error(transparent)]
     Dataset(#[from] foresee_dataset::DatasetError),
+    /// The cost model cannot go on.
+    #[error(transparent)]
+    Model(#[from] foresee_models::ModelError),
     /// Hardly any candidate works.
     #[error("{failures} of {trials} candidates failed, lately with {failure}")]
     EverythingFails {

@@ -109,7 +109,9 @@ impl<'a> Tuner<'a> {
                         standing.latencies.pop();
                     }
                     standing.latencies.extend(history.latency());
-                } else if let Some(other) = dataset.machine(&record.machine) {
+                } else if let Some(other) =
+                    dataset.machine(&record.machine).filter(|it| it.is_same_kind(&history.machine))
+                {
                     history.learn_from_elsewhere(record, other);
                 }
             }
@@ -238,6 +240,7 @@ impl<'a> Tuner<'a> {
         records.iter().for_each(|record| self.pace.count(self.histories[task].learn(record) * weight));
         self.scheduler.tasks[task].latencies.extend(self.histories[task].latency());
         fine_tune(self.model, &self.histories[task].family, &self.histories);
+        self.model.take_error().map_or(Ok(()), Err)?;
         self.overhead.training += learning.elapsed();
         self.trial_times[task] = Some(started.elapsed() / records.len() as u32);
         self.pace.busy += started.elapsed();

@@ -1,7 +1,7 @@
 //! Runs kernels in a plain C program, with every buffer in an allocation of exactly its size.
 
 use foresee_codegen::{COMPILER_FLAGS, GCC_FLAGS, Kernel, Scheduled, phases_source};
-use foresee_program::{Machine, Tensor};
+use foresee_program::{Machine, Stage, Tensor};
 use std::process::Command;
 
 /// Chunks run from the last to the first, which shows any that depends on another.
@@ -37,20 +37,40 @@ pub struct Platform {
     pub emulator: Option<&'static str>,
 }
 
-impl Platform {
+pub trait Runner {
+    fn machine(&self) -> &Machine;
+
     /// The outputs of each program on `inputs`. The error is what the compiler or the program printed.
-    pub fn run(&self, programs: &[Scheduled<'_>], inputs: &[Tensor]) -> Result<Vec<Vec<Tensor>>, String> {
-        let (mut kernels, mut calls, mut data) = (Vec::new(), String::new(), Vec::new());
-        for (n, program) in programs.iter().enumerate() {
-            kernels.push(Kernel::emit(&program.nest, &self.machine));
-            calls += &kernels[n].definition(&format!("k{n}"));
-            let count = inputs.len() + program.task.outputs().count();
-            let bytes: String = (0..count).map(|position| format!("{}, ", program.argument_bytes(position))).collect();
-            calls += &format!("run(&k{n}, {}, {count}, (size_t[]){{{bytes}}});\n", inputs.len());
-            data.extend(
-                inputs.iter().enumerate().flat_map(|(position, input)| program.argument(position, input.clone())),
-            );
-        }
+    fn run(&self, programs: &[Scheduled<'_>], inputs: &[Tensor]) -> Result<Vec<Vec<Tensor>>, String>;
+}
+
+/// The kernels, the C statements that `run` each, and the bytes that those read.
+pub fn calls(programs: &[Scheduled<'_>], inputs: &[Tensor], machine: &Machine) -> (Vec<Kernel>, String, Vec<u8>) {
+    let (mut kernels, mut calls, mut data) = (Vec::new(), String::new(), Vec::new());
+    for (n, program) in programs.iter().enumerate() {
+        kernels.push(Kernel::emit(&program.nest, machine));
+        calls += &kernels[n].definition(&format!("k{n}"));
+        let count = inputs.len() + program.task.outputs().count();
+        let bytes: String = (0..count).map(|position| format!("{}, ", program.argument_bytes(position))).collect();
+        calls += &format!("run(&k{n}, {}, {count}, (size_t[]){{{bytes}}});\n", inputs.len());
+        data.extend(inputs.iter().enumerate().flat_map(|(position, input)| program.argument(position, input.clone())));
+    }
+    (kernels, calls, data)
+}
+
+pub fn outputs_of(programs: &[Scheduled<'_>], mut printed: &[u8]) -> Vec<Vec<Tensor>> {
+    let mut take =
+        |stage: &Stage| Tensor::from_bytes(&stage.shape, stage.dtype, printed.split_off(..stage.bytes()).unwrap());
+    programs.iter().map(|program| program.task.outputs().map(&mut take).collect()).collect()
+}
+
+impl Runner for Platform {
+    fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    fn run(&self, programs: &[Scheduled<'_>], inputs: &[Tensor]) -> Result<Vec<Vec<Tensor>>, String> {
+        let (kernels, calls, data) = calls(programs, inputs, &self.machine);
         let folder = tempfile::tempdir().unwrap();
         let [source, program, input] = ["main.c", "main", "input"].map(|name| folder.path().join(name));
         let text =
@@ -65,15 +85,11 @@ impl Platform {
         )?;
         let mut run = Command::new(self.emulator.map_or(program.as_os_str(), AsRef::as_ref));
         let printed = succeed(run.arg(&program).stdin(std::fs::File::open(input).unwrap()))?;
-        let mut rest = &printed[..];
-        let mut take = |stage: &foresee_program::Stage| {
-            Tensor::from_bytes(&stage.shape, stage.dtype, rest.split_off(..stage.bytes()).unwrap())
-        };
-        Ok(programs.iter().map(|program| program.task.outputs().map(&mut take).collect()).collect())
+        Ok(outputs_of(programs, &printed))
     }
 }
 
-fn succeed(command: &mut Command) -> Result<Vec<u8>, String> {
+pub fn succeed(command: &mut Command) -> Result<Vec<u8>, String> {
     let output = command.output().map_err(|error| format!("{command:?}: {error}"))?;
     let said = String::from_utf8_lossy(&output.stderr).chars().take(1500).collect::<String>();
     if output.status.success() { Ok(output.stdout) } else { Err(format!("{}: {said}", output.status)) }

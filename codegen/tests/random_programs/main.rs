@@ -1,13 +1,17 @@
 //! Random tasks under random schedules agree with the interpreter. `FORESEE_SEEDS=FIRST..END` runs other seeds.
 
+mod gpu;
 mod harness;
 mod schedules;
 mod tasks;
 
 use foresee_codegen::Scheduled;
-use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Stage, Task, Tensor, UnaryOp, interpret, lower};
+use foresee_program::{
+    Api, DType, DagBuilder, Isa, Machine, Schedule, Stage, Task, Tensor, UnaryOp, interpret, lower_for,
+};
 use foresee_space::{Genome, Space};
-use harness::Platform;
+use gpu::OnGpu;
+use harness::{Platform, Runner};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use std::ops::Range;
@@ -41,14 +45,14 @@ fn same(expected: &Tensor, actual: &Tensor) -> bool {
 }
 
 /// A schedule of a task of the same kind with other sizes, on another machine, fitted to `space`.
-fn adapted(seed: u64, space: &Space) -> Option<Genome> {
+fn adapted(seed: u64, space: &Space, own: &Machine) -> Option<Genome> {
     let rng = &mut Pcg64Mcg::seed_from_u64(!seed);
     let machine = Machine::generic([Isa::Baseline, Isa::Avx2, Isa::Avx512][rng.random_range(0..3)], 3);
-    let from = Space::new(&tasks::random_task(seed, rng), &machine);
+    let from = Space::new(&tasks::random_task(seed, rng), if own.gpu.is_some() { own } else { &machine });
     space.adapt(&from, &from.sample(rng))
 }
 
-fn check(platform: &Platform, seeds: Range<u64>) -> [usize; schedules::STEP_KINDS] {
+fn check(platform: &impl Runner, seeds: Range<u64>) -> [usize; schedules::STEP_KINDS] {
     let chosen = std::env::var("FORESEE_SEEDS").ok().map(|text| {
         let (first, end) = text.split_once("..").unwrap();
         first.parse().unwrap()..end.parse().unwrap()
@@ -57,12 +61,12 @@ fn check(platform: &Platform, seeds: Range<u64>) -> [usize; schedules::STEP_KIND
     for seed in chosen.unwrap_or(seeds) {
         let rng = &mut Pcg64Mcg::seed_from_u64(seed);
         let task = tasks::random_task(seed, rng);
-        let space = Space::new(&task, &platform.machine);
+        let (machine, space) = (platform.machine(), Space::new(&task, platform.machine()));
         let (one, other) = (space.sample(rng), space.sample(rng));
         let mixed = space.crossover(&one, &other, rng).unwrap_or(other);
         let mutant = (0..6).fold(mixed, |genome, _| space.mutate(&genome, rng));
         let mut schedules = vec![space.default_schedule().clone(), space.schedule(&one), space.schedule(&mutant)];
-        schedules.extend(adapted(seed, &space).map(|genome| space.schedule(&genome)));
+        schedules.extend(adapted(seed, &space, machine).map(|genome| space.schedule(&genome)));
         for schedule in &schedules {
             assert_eq!(
                 space.genome(schedule).map(|genome| space.schedule(&genome)).as_ref(),
@@ -70,10 +74,12 @@ fn check(platform: &Platform, seeds: Range<u64>) -> [usize; schedules::STEP_KIND
                 "seed {seed}"
             );
         }
-        schedules.retain(|schedule| lower(&task, schedule).is_ok());
-        schedules.push(schedules::extend(&task, schedules[schedules.len() - 1].clone(), 4, &mut used, rng));
+        assert_eq!(lower_for(&task, &schedules[0], machine).err(), None, "seed {seed}");
+        schedules.retain(|schedule| lower_for(&task, schedule, machine).is_ok());
+        schedules.push(schedules::extend((&task, machine), schedules[schedules.len() - 1].clone(), 4, &mut used, rng));
         schedules.extend(
-            [8, 16, 24].map(|count| schedules::extend(&task, Schedule::direct(Vec::new()), count, &mut used, rng)),
+            [8, 16, 24]
+                .map(|count| schedules::extend((&task, machine), Schedule::direct(Vec::new()), count, &mut used, rng)),
         );
 
         let inputs: Vec<Tensor> = task.inputs().map(|stage| random_input(stage, rng)).collect();
@@ -119,6 +125,24 @@ fn clang_agrees_and_no_access_is_out_of_bounds() {
 fn neon_agrees_under_emulation() {
     let compiler = &["aarch64-linux-gnu-gcc", "-static"];
     check(&Platform { machine: Machine::generic(Isa::Neon, 2), compiler, emulator: Some("qemu-aarch64") }, 300..316);
+}
+
+#[test]
+fn cuda_text_keeps_the_result_on_the_cpu() {
+    check(&OnGpu::new(Api::Cuda, &[]), 400..416);
+}
+
+#[test]
+#[ignore = "needs PoCL"]
+fn opencl_keeps_the_result() {
+    check(&OnGpu::new(Api::OpenCl, &[]), 500..508);
+}
+
+#[test]
+#[ignore = "needs Oclgrind"]
+fn opencl_has_no_races_or_bad_accesses() {
+    let environment = [("OCL_ICD_VENDORS", "/usr/lib/oclgrind/liboclgrind-rt-icd.so"), ("OCLGRIND_DATA_RACES", "1")];
+    check(&OnGpu::new(Api::OpenCl, &environment), 600..616);
 }
 
 #[test]

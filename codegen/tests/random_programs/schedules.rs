@@ -1,16 +1,19 @@
 //! Schedules of arbitrary steps, far from any that the search space holds.
 
-use foresee_program::{Annotation, Schedule, Step, Task, lower};
+use foresee_program::{Annotation, Machine, Schedule, Step, Task, lower_for};
 use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 pub const STEP_KINDS: usize = 16;
 
-fn random_step(kind: usize, stages: usize, steps: usize, rng: &mut impl Rng) -> Step {
+fn random_step(kind: usize, stages: usize, steps: usize, on_gpu: bool, rng: &mut impl Rng) -> Step {
     let (stage, other) = (rng.random_range(0..stages), rng.random_range(0..stages));
     let (iter, step) =
         (rng.random_range(0..12usize).saturating_sub(rng.random_range(0..4)), rng.random_range(0..=steps));
     let annotations = [Annotation::Unroll, Annotation::Vectorize, Annotation::Vectorize, Annotation::Parallel];
+    let bindings =
+        [Annotation::BlockX, Annotation::ThreadX, Annotation::ThreadX, Annotation::ThreadY, Annotation::VirtualThread];
+    let annotations = if on_gpu { [&annotations[..2], &bindings].concat() } else { annotations.to_vec() };
     match kind {
         0 => {
             let lengths = (0..rng.random_range(1..=2)).map(|_| *[1, 2, 3, 4, 5, 8, 16].choose(rng).unwrap()).collect();
@@ -38,9 +41,9 @@ fn random_step(kind: usize, stages: usize, steps: usize, rng: &mut impl Rng) -> 
     }
 }
 
-/// Appends `count` steps to `schedule`, keeping each only if the result still lowers.
+/// Appends `count` steps to `schedule`, keeping each only if the result still runs on the machine.
 pub fn extend(
-    task: &Task,
+    (task, machine): (&Task, &Machine),
     mut schedule: Schedule,
     count: usize,
     used: &mut [usize; STEP_KINDS],
@@ -50,8 +53,14 @@ pub fn extend(
         let kind =
             if rng.random_bool(0.5) { *[0, 3, 5, 8].choose(rng).unwrap() } else { rng.random_range(0..STEP_KINDS) };
         for _ in 0..60 {
-            schedule.steps.push(random_step(kind, task.dag().stages().len() + 3, schedule.steps.len(), rng));
-            if lower(task, &schedule).is_ok() {
+            schedule.steps.push(random_step(
+                kind,
+                task.dag().stages().len() + 3,
+                schedule.steps.len(),
+                machine.gpu.is_some(),
+                rng,
+            ));
+            if lower_for(task, &schedule, machine).is_ok() {
                 used[kind] += 1;
                 break;
             }

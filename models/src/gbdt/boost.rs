@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::Gbdt;
 use super::bins::{Column, bin};
 use super::grow::{Row, grow};
+use super::tree::Tree;
 use crate::loss::{Criterion, Slope};
 
 /// The programs of one group.
@@ -18,6 +19,13 @@ pub(crate) struct Packs<'a> {
     /// What the layers underneath score them.
     pub scores: Vec<f32>,
     pub labels: &'a [f32],
+}
+
+impl<'a> Packs<'a> {
+    /// The rows of all programs of `groups`, in order.
+    pub(super) fn rows(groups: &[Self], width: usize) -> Vec<&'a [f32]> {
+        groups.iter().flat_map(|group| &group.programs).flat_map(|rows| rows.chunks_exact(width)).collect()
+    }
 }
 
 /// How trees are grown. The defaults suit a few thousand noisy records, and predictions for tasks never seen.
@@ -73,17 +81,35 @@ impl Gbdt {
         params: &BoostParams,
         watch: &mut dyn FnMut(&Gbdt) -> bool,
     ) -> Gbdt {
-        let programs: Vec<&[f32]> = groups.iter().flat_map(|group| &group.programs).copied().collect();
-        let rows: Vec<&[f32]> = programs.iter().flat_map(|rows| rows.chunks_exact(width)).collect();
-        let mut scores: Vec<Vec<f32>> = groups.iter().map(|group| group.scores.clone()).collect();
-        let mut slopes: Vec<Vec<Slope>> = scores.iter().map(|it| vec![Slope::default(); it.len()]).collect();
-
-        let all_columns = bin(&rows, width, params.bins);
+        let all_columns = bin(&Packs::rows(groups, width), width, params.bins);
         let mut columns: Vec<&Column> = all_columns.iter().collect();
         // Among a handful of columns, a sample would too often miss the one that matters.
         let sampled = ((columns.len() as f64 * params.column_share) as usize).max(8).min(columns.len());
+        let Ok(model) = Self::boost_by(width, groups, params, watch, |chosen, leaves, rng| {
+            let tree = grow(columns.partial_shuffle(rng, sampled).0, chosen, params);
+            if tree.nodes().len() > 1 {
+                tree.leaves_of_binned(&all_columns, leaves);
+            }
+            Ok::<_, std::convert::Infallible>(tree)
+        });
+        model
+    }
+
+    /// The same with any way to `grow` a tree for the slopes of some rows, which also writes every row's leaf value.
+    pub(super) fn boost_by<E>(
+        width: usize,
+        groups: &[Packs],
+        params: &BoostParams,
+        watch: &mut dyn FnMut(&Gbdt) -> bool,
+        mut grow: impl FnMut(&mut [Row], &mut [f32], &mut Pcg64Mcg) -> Result<Tree, E>,
+    ) -> Result<Gbdt, E> {
+        let programs: Vec<&[f32]> = groups.iter().flat_map(|group| &group.programs).copied().collect();
+        let rows: usize = programs.iter().map(|rows| rows.len() / width).sum();
+        let mut scores: Vec<Vec<f32>> = groups.iter().map(|group| group.scores.clone()).collect();
+        let mut slopes: Vec<Vec<Slope>> = scores.iter().map(|it| vec![Slope::default(); it.len()]).collect();
+
         let mut rng = Pcg64Mcg::seed_from_u64(params.seed);
-        let (mut chosen, mut leaves, mut moves) = (Vec::new(), vec![0.0; rows.len()], Vec::new());
+        let (mut chosen, mut leaves, mut moves) = (Vec::new(), vec![0.0; rows], Vec::new());
         let mut model = Gbdt::new(width);
         for _ in 0..params.rounds {
             (groups, &scores, &mut slopes)
@@ -99,9 +125,8 @@ impl Gbdt {
                 }
                 first = end;
             }
-            let mut tree = grow(columns.partial_shuffle(&mut rng, sampled).0, &mut chosen, params);
+            let mut tree = grow(&mut chosen, &mut leaves, &mut rng)?;
             if tree.nodes().len() > 1 {
-                tree.leaves_of_binned(&all_columns, &mut leaves);
                 let mut leaves = leaves.iter();
                 moves.clear();
                 moves.extend(programs.iter().map(|rows| leaves.by_ref().take(rows.len() / width).sum::<f32>()));
@@ -116,7 +141,7 @@ impl Gbdt {
                 break;
             }
         }
-        model
+        Ok(model)
     }
 }
 

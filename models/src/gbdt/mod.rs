@@ -3,10 +3,12 @@
 mod bins;
 mod boost;
 mod grow;
+mod libxgboost;
 mod tree;
 mod xgboost;
 
 pub(crate) use boost::{BoostParams, Packs};
+pub(crate) use libxgboost::Xgboost;
 use rayon::prelude::*;
 use tree::Tree;
 

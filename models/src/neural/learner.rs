@@ -33,8 +33,7 @@ pub(crate) struct Learner {
 
 impl Learner {
     /// `network` must have at least one family.
-    pub fn new(network: &Network, criterion: Criterion, weight_decay: f32) -> Self {
-        let device = Device::flex();
+    pub fn new(network: &Network, criterion: Criterion, weight_decay: f32, device: Device) -> Self {
         let parameters: Vec<_> = network.parameters.iter().map(|matrix| matrix.clone().into_tensor(&device)).collect();
         let optimizer = AdamWConfig::new().with_weight_decay(weight_decay).with_epsilon(1e-8).build();
         let moments = vec![None; parameters.len()];

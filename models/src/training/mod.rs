@@ -22,7 +22,7 @@ use crate::examples::{Examples, choose_machine, comparable, measured_machines};
 use crate::metrics::Ranking;
 use crate::neural::Architecture;
 use crate::precedents::Precedent;
-use crate::{Bundle, Loss, Model, Scores};
+use crate::{Bundle, Device, Loss, Model, Scores, TreeTrainer};
 
 /// Of each core operator's shapes, one in this many is set aside, and at least one if there are `MIN_TO_VALIDATE`.
 const VALIDATION_STEP: usize = 8;
@@ -49,7 +49,9 @@ pub struct TrainOptions {
     pub sample: Option<f64>,
     /// The most epochs of a network, or trees of a layer.
     pub rounds: Option<usize>,
-    /// The same data, options and seed give the same bundle.
+    /// What trains it.
+    pub device: Device,
+    /// On the CPU, the same data, options and seed give the same bundle.
     pub seed: u64,
 }
 
@@ -71,6 +73,8 @@ pub struct TrainProgress<'a> {
 struct Trainer<'a> {
     bundle: Bundle,
     options: &'a TrainOptions,
+    trees: TreeTrainer,
+    networks: burn::tensor::Device,
     rng: Pcg64Mcg,
     progress: &'a mut dyn FnMut(TrainProgress),
 }
@@ -114,7 +118,7 @@ impl Trainer<'_> {
         self.bundle = bundle;
         let before = match Architecture::of(self.bundle.model) {
             Some(architecture) => self.train_network(architecture, split)?,
-            None => self.train_trees(split),
+            None => self.train_trees(split)?,
         };
         Ok([before, self.bundle.clone()])
     }
@@ -167,6 +171,7 @@ pub fn train(dataset: &Dataset, options: &TrainOptions, progress: &mut dyn FnMut
         wanted => choose_machine(dataset, wanted, None)?.into_iter().collect(),
     };
     let bundle = initial(options, machines.first().ok_or_else(no_data)?)?;
+    let (trees, networks) = options.device.trainers(bundle.model)?;
 
     let (mut rng, mut examples) = (Pcg64Mcg::seed_from_u64(options.seed), Vec::new());
     for (done, task) in dataset.tasks().iter().enumerate().filter(|(_, task)| !hold_out.contains(task)) {
@@ -185,7 +190,7 @@ pub fn train(dataset: &Dataset, options: &TrainOptions, progress: &mut dyn FnMut
         return Err(no_data());
     }
     let split = Split::new(&examples, &mut rng);
-    let mut bundle = Trainer { bundle, options, rng, progress }.run(dataset, &split)?;
+    let mut bundle = Trainer { bundle, options, trees, networks, rng, progress }.run(dataset, &split)?;
     let precedent = |it: &Examples| Precedent::of(dataset, it.task, it.machine, &it.programs);
     bundle.precedents.extend(examples.par_iter().filter_map(precedent).collect());
     for Examples { task, programs, .. } in &examples {

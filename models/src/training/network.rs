@@ -100,7 +100,7 @@ impl Trainer<'_> {
     fn descend(&mut self, stage: &str, split: &Split, recipe: Recipe) -> Result<usize> {
         let Some(mut kept) = self.bundle.network.clone() else { return Ok(0) };
         let offsets: Vec<Vec<f32>> = split.learnt.iter().map(|examples| self.tree_scores(examples)).collect();
-        let mut learner = Learner::new(&kept, recipe.criterion, recipe.weight_decay);
+        let mut learner = Learner::new(&kept, recipe.criterion, recipe.weight_decay, self.networks.clone());
         let mut stopping = Stopping::new(0.003, (recipe.epochs / 2).max(4));
         for epoch in 1..=recipe.epochs {
             let steps = self.steps(&kept, split, &offsets, recipe);

@@ -8,6 +8,7 @@ use rand::Rng;
 use super::stopping::{Stopping, mean_merit};
 use super::{Split, TrainProgress, Trainer};
 use crate::Bundle;
+use crate::error::Result;
 use crate::examples::Examples;
 use crate::gbdt::{BoostParams, Gbdt, Packs};
 
@@ -33,8 +34,8 @@ const OWN: Layer = Layer { watched: 150, blind: 30, depth: 5, tolerance: 0.0, pa
 
 impl Trainer<'_> {
     /// Gives the bundle as it was before the last stretch.
-    pub(super) fn train_trees(&mut self, split: &Split) -> Bundle {
-        let shared = self.boost("trees of all families", split, SHARED);
+    pub(super) fn train_trees(&mut self, split: &Split) -> Result<Bundle> {
+        let shared = self.boost("trees of all families", split, SHARED)?;
         let mut last_stretches = BTreeMap::from([(None, shared.len() / LAST_STRETCH)]);
         self.bundle.fallback.absorb(shared);
 
@@ -46,7 +47,7 @@ impl Trainer<'_> {
             }
         }
         for (family, own) in &families {
-            let trees = self.boost(&format!("trees of {family}"), own, OWN);
+            let trees = self.boost(&format!("trees of {family}"), own, OWN)?;
             last_stretches
                 .insert(Some(family), if own.learnt.is_empty() { OWN.blind } else { trees.len() / LAST_STRETCH });
             self.bundle.families.entry(family.clone()).or_default().pretrained.absorb(trees);
@@ -56,23 +57,23 @@ impl Trainer<'_> {
         for (family, blind) in last_stretches {
             let (part, layer) = family.map_or((split, SHARED), |family| (&families[family], OWN));
             if !part.watched.is_empty() {
-                let trees = self.boost("trees with the validation tasks", &part.joined(), Layer { blind, ..layer });
+                let trees = self.boost("trees with the validation tasks", &part.joined(), Layer { blind, ..layer })?;
                 match family {
                     Some(family) => self.bundle.families.entry(family.clone()).or_default().pretrained.absorb(trees),
                     None => self.bundle.fallback.absorb(trees),
                 }
             }
         }
-        before
+        Ok(before)
     }
 
     /// Trees for what the bundle now gets wrong.
-    fn boost<'a>(&mut self, stage: &str, split: &Split<'a>, layer: Layer) -> Gbdt {
+    fn boost<'a>(&mut self, stage: &str, split: &Split<'a>, layer: Layer) -> Result<Gbdt> {
         let most = if split.watched.is_empty() { layer.blind } else { layer.watched };
         let most =
             self.options.rounds.map_or(most, |rounds| if split.watched.is_empty() { most.min(rounds) } else { rounds });
         if most == 0 || split.learnt.is_empty() {
-            return Gbdt::new(Features::WIDTH);
+            return Ok(Gbdt::new(Features::WIDTH));
         }
         let packs = |groups: &[&'a Examples]| -> Vec<Packs<'a>> {
             groups.iter().map(|examples| examples.packs(self.frozen_scores(examples))).collect()
@@ -93,7 +94,7 @@ impl Trainer<'_> {
         let mut stopping = Stopping::new(layer.tolerance, layer.patience);
         stopping.goes_on(0, merit(&watched));
         let (mut done, mut scored) = (0, 0);
-        let mut trees = Gbdt::boost(Features::WIDTH, &learnt, &params, &mut |trees| {
+        let mut trees = self.trees.boost(&learnt, &params, &mut |trees| {
             done += 1;
             if done % CHECK != 0 && done < most {
                 return true;
@@ -103,8 +104,8 @@ impl Trainer<'_> {
             let merit = merit(&watched);
             (self.progress)(TrainProgress { stage, done, most, merit });
             stopping.goes_on(scored, merit)
-        });
+        })?;
         trees.truncate(stopping.kept);
-        trees
+        Ok(trees)
     }
 }

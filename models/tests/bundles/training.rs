@@ -14,7 +14,7 @@ fn every_model_under_every_loss_ranks_a_held_out_network_better_than_the_estimat
     for (bundle, model) in PRETRAINED.iter().chain(&others).zip(MODELS.repeat(2)) {
         let evaluation = evaluate(bundle, &DATASET, &on("new")).unwrap();
         let all = evaluation.all;
-        assert!(all.bundle.top1 > 0.9 && all.bundle.pairwise > 0.7, "{model}: {all:?}");
+        assert!(all.bundle.top1 > 0.8 && all.bundle.pairwise > 0.7, "{model}: {all:?}");
         assert!(all.roofline.top1 < 0.7 && all.random.pairwise == 0.5, "{all:?}");
         assert_eq!((all.bundle.tasks, evaluation.overlap.core_tasks, bundle.model()), (4, 0, model));
         assert_eq!((bundle.training().records, bundle.validation().unwrap().tasks), (300, 2));

@@ -2,7 +2,7 @@
 
 use crate::arguments::{Eval, Recipe, Selection, Train};
 use crate::output::{Outcome, Progress, say, table};
-use foresee::{Bundle, Comparison, Dataset, Error, EvalOptions, Scores, TrainOptions};
+use foresee::{Bundle, Comparison, Dataset, Error, EvalOptions, Model, Scores, TrainOptions};
 use serde_json::json;
 use std::path::Path;
 use std::time::Instant;
@@ -18,6 +18,7 @@ pub fn train_options(recipe: &Recipe, selection: &Selection) -> TrainOptions {
         (recipe.model.map(Into::into), recipe.loss.map(Into::into), recipe.families);
     (options.hold_out, options.rounds) = (recipe.hold_out.clone(), recipe.rounds.map(|rounds| rounds as usize));
     (options.machine, options.seed) = (selection.machine.clone(), selection.seed);
+    options.device = recipe.device.unwrap_or_default();
     options
 }
 
@@ -45,6 +46,16 @@ pub fn train(Train { dataset, output, recipe, init, sample, selection }: &Train)
     Bundle::check_folder(output)?;
     let bundle = train_with_progress(&dataset, &options)?;
     bundle.save(output)?;
+    for (trained, part) in
+        [(options.device.trains_trees(), "trees were"), (options.device.trains_networks(), "network was")]
+    {
+        if !trained && bundle.model() == Model::Blend {
+            say(&format!(
+                "note: the blend's {part} trained on the CPU, since {} trains only the other half",
+                options.device
+            ));
+        }
+    }
     if selection.machine.is_none() && dataset.machines().len() > 1 {
         say(&format!("note: used the records of {} alone; --machine picks another, or all", bundle.machine()));
     }

@@ -62,7 +62,7 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     (options.trials, options.latency, options.families) = (arguments.trials, arguments.latency, arguments.families);
     (options.target, options.seed, options.overwrite) =
         ((&measuring.machine).into(), measuring.seed, measuring.overwrite);
-    (options.time, options.name) = (arguments.time, arguments.name.clone());
+    (options.time, options.name, options.device) = (arguments.time, arguments.name.clone(), arguments.device);
     let limit = options.time_limit();
     options.time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
 

@@ -2,7 +2,7 @@
 
 use crate::arguments::{Machine, Run, Tuned};
 use crate::output::Outcome;
-use foresee::{Error, PortInfo, TunedNetwork, read_npy, write_npy};
+use foresee::{Error, PortInfo, Target, TunedNetwork, read_npy, write_npy};
 use serde_json::json;
 use std::path::Path;
 use std::time::Duration;
@@ -19,8 +19,19 @@ fn listed(ports: &[PortInfo]) -> String {
     ports.iter().map(|port| format!("{:?} ({} {:?})", port.name, port.dtype, port.shape)).collect::<Vec<_>>().join(", ")
 }
 
+fn open(Tuned { out, threads, target: kind, gpu }: &Tuned) -> Result<TunedNetwork, Error> {
+    let mut target = Target::default();
+    (target.threads, target.api, target.gpus) =
+        (*threads, kind.and_then(|kind| kind.api()), gpu.map_or(0, |number| 1 << number));
+    let network = TunedNetwork::open_on(out, target)?;
+    match network.api().filter(|_| kind.is_some() && target.api.is_none()) {
+        Some(api) => Err(Error::File { path: out.clone(), cause: format!("was tuned for another target: {api}") }),
+        None => Ok(network),
+    }
+}
+
 pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
-    let mut network = TunedNetwork::open(&tuned.out, tuned.threads)?;
+    let mut network = open(tuned)?;
     let (inputs, outputs) = (network.inputs().to_vec(), network.outputs().to_vec());
     let wrong_inputs = |what: String| Error::Request(format!("{what}; the network takes {}", listed(&inputs)));
     let mut tensors = vec![None; inputs.len()];
@@ -60,7 +71,7 @@ pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
 }
 
 pub fn bench(tuned: &Tuned, runs: Option<u32>) -> Result<Outcome, Error> {
-    let mut network = TunedNetwork::open(&tuned.out, tuned.threads)?;
+    let mut network = open(tuned)?;
     let runs = match runs {
         Some(runs) => runs as usize,
         None => (BENCH_TIME.div_duration_f64(network.bench(1)?[0]) as usize).clamp(5, 10_000),
@@ -77,8 +88,15 @@ pub fn doctor(machine: &Machine) -> Result<Outcome, Error> {
     let found = foresee::diagnose(machine.into())?;
     let [l1, l2, l3] =
         [found.machine.l1_bytes, found.machine.l2_bytes, found.machine.l3_bytes].map(|bytes| bytes >> 10);
+    let sizes = found.machine.gpu.as_ref().map_or(format!("caches     {l1} KiB, {l2} KiB, {l3} KiB"), |gpu| {
+        format!(
+            "blocks     up to {} threads and {} KiB of shared memory",
+            gpu.block_threads,
+            gpu.block_shared_bytes >> 10
+        )
+    });
     let text = format!(
-        "machine    {}\ncaches     {l1} KiB, {l2} KiB, {l3} KiB\ntoolchain  {}\n\
+        "machine    {}\n{sizes}\ntoolchain  {}\n\
          test       an untuned matrix product compiled, matched the interpreter and ran at {:.0} GFLOP/s",
         found.machine, found.toolchain, found.matmul_gflops
     );

@@ -2,7 +2,7 @@
 
 use super::TuningStudy;
 use clap::{Args, Subcommand, ValueEnum};
-use foresee::{FamilyRule, Loss, Model, Origin};
+use foresee::{Device, FamilyRule, Loss, Model, Origin};
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -89,6 +89,9 @@ pub struct Recipe {
     /// The most epochs of a network, or trees of a layer; training may stop earlier
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub rounds: Option<u32>,
+    /// What trains it: cpu, cuda[:N], vulkan[:N], or on the CPU tch or xgboost [default: cpu]
+    #[arg(long)]
+    pub device: Option<Device>,
 }
 
 #[derive(Args)]

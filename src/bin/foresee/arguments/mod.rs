@@ -7,7 +7,7 @@ pub use learning::{Eval, Recipe, Selection, Study, StudyCommand, Train, Transfer
 pub use tuning::{Report, StrategyKind, Tune, TuningStudy, WarmStartKind};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use foresee::{FamilyRule, Isa, Repeats, Target};
+use foresee::{Api, FamilyRule, Isa, Repeats, Target};
 use std::path::PathBuf;
 
 /// Tunes a neural network's kernels, starting from what was learnt on other networks.
@@ -99,8 +99,20 @@ pub struct Dims {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum TargetKind {
+pub enum TargetKind {
     Cpu,
+    Cuda,
+    Opencl,
+}
+
+impl TargetKind {
+    pub fn api(self) -> Option<Api> {
+        match self {
+            Self::Cpu => None,
+            Self::Cuda => Some(Api::Cuda),
+            Self::Opencl => Some(Api::OpenCl),
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -113,7 +125,7 @@ enum Vectors {
 
 #[derive(Args)]
 pub struct Machine {
-    /// Threads that kernels run on [default: the physical cores that this process may use]
+    /// Threads that kernels run on, on a CPU [default: the physical cores that this process may use]
     #[arg(long, value_name = "N", value_parser = threads)]
     threads: Option<usize>,
     /// The kind of device
@@ -122,12 +134,16 @@ pub struct Machine {
     /// The vector instructions to use [default: the widest that this CPU has]
     #[arg(long)]
     isa: Option<Vectors>,
+    /// GPUs by their number in the driver's order, such as 0,2 [default: all of the first one's model]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u8).range(..64))]
+    gpu: Vec<u8>,
 }
 
 impl From<&Machine> for Target {
-    fn from(Machine { threads, target: TargetKind::Cpu, isa }: &Machine) -> Self {
+    fn from(Machine { threads, target: kind, isa, gpu }: &Machine) -> Self {
         let mut target = Self::default();
-        target.threads = *threads;
+        (target.threads, target.api) = (*threads, kind.api());
+        target.gpus = gpu.iter().fold(0, |chosen, number| chosen | 1 << number);
         target.isa = isa.map(|isa| match isa {
             Vectors::Baseline => Isa::Baseline,
             Vectors::Avx2 => Isa::Avx2,
@@ -198,6 +214,12 @@ pub struct Tuned {
     /// Threads to run on [default: as tuned]
     #[arg(long, value_name = "N", value_parser = threads)]
     pub threads: Option<usize>,
+    /// Refuse a folder that was tuned for another kind of device
+    #[arg(long)]
+    pub target: Option<TargetKind>,
+    /// The GPU to run on [default: the first of the model that it was tuned for]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..64))]
+    pub gpu: Option<u8>,
 }
 
 #[derive(Args)]

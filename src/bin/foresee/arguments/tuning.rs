@@ -2,8 +2,8 @@
 
 use super::{Dims, Machine, Measuring};
 use clap::{Args, ValueEnum};
-use foresee::FamilyRule;
 use foresee::tuning_study::Arm;
+use foresee::{Device, FamilyRule};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -57,6 +57,9 @@ pub struct Tune {
     /// core-op, op-sequence, op-count, single or per-task [default: the bundle's, or core-op]
     #[arg(long, value_name = "RULE")]
     pub families: Option<FamilyRule>,
+    /// What fits the online updates: cpu, cuda[:N], or xgboost for libxgboost on the CPU
+    #[arg(long, default_value_t)]
+    pub device: Device,
     /// The prefix of the library's files and symbols [default: the network's name]
     #[arg(long)]
     pub name: Option<String>,

@@ -1,0 +1,98 @@
+/* The public functions of contexts. */
+
+struct @p@_context {
+  fs_device device;
+  fs_pointer weights, arena;
+  void *module;
+  /* One for each phase of each call, in order. */
+  void *functions[FS_LAUNCHES];
+};
+
+static _Thread_local char fs_last_error[512] = "the GPU or its driver failed";
+
+static int fs_status(const fs_device *device) {
+  if (!device->error[0]) return @P@_OK;
+  snprintf(fs_last_error, sizeof fs_last_error, "cannot use the GPU: %.480s", device->error);
+  return @P@_ERROR_GPU;
+}
+
+static void fs_choose(fs_device *device, int gpu) {
+  int count = fs_count_devices(device);
+  for (int n = 0; n < count && gpu < 0; n++) {
+    fs_description description;
+    fs_describe(device, n, &description);
+    if (strcmp(description.name, FS_GPU_NAME) == 0) gpu = n;
+  }
+  if (gpu < 0) gpu = 0;
+  if (gpu < count) fs_open(device, gpu);
+  else FS_FAIL(device, "the driver has %d devices, so no device %d", count, gpu);
+}
+
+int @p@_context_create(const @p@_weights *weights, int gpu, @p@_context **context) {
+  if (!weights || !context || gpu < -1) return @P@_ERROR_ARGUMENT;
+  *context = NULL;
+  @p@_context *created = calloc(1, sizeof *created);
+  if (!created) return @P@_ERROR_RESOURCES;
+  fs_device *device = &created->device;
+  void **function = created->functions;
+  fs_choose(device, gpu);
+  fs_enter(device);
+  created->module = fs_load(device, fs_image, sizeof fs_image);
+  for (const fs_call *call = fs_calls; call->kernel; call++)
+    for (int n = 0; n < call->kernel->count; n++) *function++ = fs_find(device, created->module, call->kernel->phases[n].name);
+  created->weights = fs_reserve(device, FS_WEIGHT_BYTES);
+  created->arena = fs_reserve(device, FS_ARENA_BYTES);
+  fs_upload(device, created->weights, weights->bytes, FS_WEIGHT_BYTES);
+  fs_wait(device);
+  fs_leave(device);
+  int code = fs_status(device);
+  if (code == @P@_OK) *context = created;
+  else @p@_context_destroy(created);
+  return code;
+}
+
+void @p@_context_destroy(@p@_context *context) {
+  if (!context) return;
+  fs_device *device = &context->device;
+  fs_enter(device);
+  for (int n = 0; n < FS_LAUNCHES; n++) fs_forget(device, context->functions[n]);
+  fs_unload(device, context->module);
+  fs_release(device, context->weights);
+  fs_release(device, context->arena);
+  fs_leave(device);
+  fs_close(device);
+  free(context);
+}
+
+int @p@_run(@p@_context *context, const void *const *inputs, void *const *outputs) {
+  if (!context || !fs_all_given(inputs, outputs)) return @P@_ERROR_ARGUMENT;
+  fs_device *device = &context->device;
+  const fs_slot *slot = fs_slots;
+  const fs_port *port = fs_ports;
+  void *const *functions = context->functions;
+  fs_enter(device);
+  for (int n = 0; n < @P@_INPUT_COUNT; n++, port++) fs_upload(device, fs_after(context->arena, port->at), inputs[n], port->bytes);
+  for (const fs_call *call = fs_calls; call->kernel; functions += call->kernel->count, call++) {
+    fs_pointer args[FS_MAX_ARGUMENTS];
+    for (int n = 0; n < call->arguments; n++, slot++) {
+      size_t at = slot->space == FS_INPUT    ? fs_ports[slot->at].at
+                  : slot->space == FS_OUTPUT ? fs_ports[@P@_INPUT_COUNT + slot->at].at
+                                             : slot->at;
+      args[n] = fs_after(slot->space == FS_WEIGHTS ? context->weights : context->arena, at);
+    }
+    fs_run_kernel(device, call->kernel, functions, args, fs_after(context->arena, call->shared));
+  }
+  for (int n = 0; n < @P@_OUTPUT_COUNT; n++, port++) fs_download(device, outputs[n], fs_after(context->arena, port->at), port->bytes);
+  fs_wait(device);
+  fs_leave(device);
+  return fs_status(device);
+}
+
+const char *@p@_error_text(int code) {
+  switch (code) {
+    case @P@_ERROR_ARGUMENT: return "a pointer is null, or the GPU's number is below -1";
+    case @P@_ERROR_RESOURCES: return "out of memory";
+    case @P@_ERROR_GPU: return fs_last_error;
+    default: return fs_common_error_text(code);
+  }
+}
