@@ -3,23 +3,25 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 from typing import Any
 
 
 def foresee(*arguments: str | int | Path) -> dict[str, Any]:
-    """The command's JSON result, with the peak memory of its largest process in `peak_mb`.
+    """The command's JSON result, with its seconds in `wall` and the peak memory of its largest process in `peak_mb`.
 
-    That is an upper bound: Linux starts a child's peak from that of this script.
+    The latter is an upper bound: Linux starts a child's peak from that of this script.
     """
     command = [os.environ.get("FORESEE", "foresee"), *map(str, arguments), "--json"]
+    started = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit(f"failed: {' '.join(command)}")
-    return {**json.loads(printed), "peak_mb": usage.ru_maxrss / 1024}
+    return {**json.loads(printed), "wall": time.monotonic() - started, "peak_mb": usage.ru_maxrss / 1024}
 
 
 def remembered(path: Path, *arguments: str | int | Path) -> dict[str, Any]:

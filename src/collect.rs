@@ -1,11 +1,11 @@
 //! Building a dataset, on this machine or from others.
 
 use crate::claim::records_in;
+use crate::site::Site;
 use crate::start::{bundle_of, other_kind};
-use crate::{Error, Start, Target};
-use foresee_dataset::{BuildProgress, BuildSummary, Dataset, DatasetWriter, Repeats};
+use crate::{Error, Queue, Start, Target};
+use foresee_dataset::{BuildProgress, BuildSummary, DatasetReader, DatasetWriter, Repeats, Retiming, Shard};
 use foresee_graph::Network;
-use foresee_measure::Measurer;
 use foresee_tune::MixedProposer;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -20,6 +20,10 @@ pub struct DatasetOptions {
     pub cost_model: Start,
     /// Where to measure.
     pub target: Target,
+    /// The workers to measure on, of the one kind that fits `target`.
+    pub queue: Option<Queue>,
+    /// Which of the tasks to measure; by default all.
+    pub shard: Shard,
     /// Seeds the candidates and their inputs.
     pub seed: u64,
     /// Starts afresh, even in a folder that holds other files.
@@ -28,7 +32,15 @@ pub struct DatasetOptions {
 
 impl Default for DatasetOptions {
     fn default() -> Self {
-        Self { per_task: 100, cost_model: Start::Scratch, target: Target::default(), seed: 0, overwrite: false }
+        Self {
+            per_task: 100,
+            cost_model: Start::Scratch,
+            target: Target::default(),
+            queue: None,
+            shard: Shard::default(),
+            seed: 0,
+            overwrite: false,
+        }
     }
 }
 
@@ -40,7 +52,8 @@ pub fn build_dataset(
     stop: &AtomicBool,
     progress: &mut dyn FnMut(BuildProgress),
 ) -> Result<BuildSummary, Error> {
-    let mut measurer = options.target.measurer(options.seed)?;
+    let mut site = Site::open(options.target, options.queue.as_ref(), options.seed)?;
+    let measurer = site.measurer();
     let mut proposer = match bundle_of(&options.cost_model)? {
         Some(bundle) if !bundle.machine().is_same_kind(measurer.machine()) => {
             return Err(other_kind(&bundle, measurer.machine()));
@@ -49,7 +62,8 @@ pub fn build_dataset(
         None => MixedProposer::new(measurer.machine(), options.seed),
     };
     let mut writer = DatasetWriter::open(path, options.overwrite)?;
-    Ok(foresee_dataset::build(&mut writer, networks, options.per_task, &mut measurer, &mut proposer, stop, progress)?)
+    let share = (options.per_task, options.shard);
+    Ok(foresee_dataset::build_shard(&mut writer, networks, share, measurer, &mut proposer, stop, progress)?)
 }
 
 /// Measures some programs of the dataset at `path` again, until done or until `stop` is set.
@@ -61,9 +75,24 @@ pub fn repeat_records(
     progress: &mut dyn FnMut(BuildProgress),
 ) -> Result<BuildSummary, Error> {
     // A writer would make a new dataset where there is none.
-    Dataset::open(path)?;
+    DatasetReader::open(path)?;
     let mut measurer = target.measurer(repeats.seed)?;
     Ok(foresee_dataset::repeat(&mut DatasetWriter::open(path, false)?, repeats, &mut measurer, stop, progress)?)
+}
+
+/// Times here the programs that the dataset at `path` has from other machines, into the dataset at `output`, which may be
+/// the same. It goes on until done or until `stop` is set.
+pub fn retime_records(
+    path: &Path,
+    output: &Path,
+    retiming: &Retiming,
+    target: Target,
+    stop: &AtomicBool,
+    progress: &mut dyn FnMut(BuildProgress),
+) -> Result<BuildSummary, Error> {
+    let (source, mut measurer) = (DatasetReader::open(path)?, target.measurer(retiming.seed)?);
+    let mut writer = DatasetWriter::open_to_append(output, false)?;
+    Ok(foresee_dataset::retime(&source, &mut writer, retiming, &mut measurer, stop, progress)?)
 }
 
 /// Adds to the dataset at `path` what it lacks of `sources`, which are datasets or output folders of tuning. Gives the
@@ -73,7 +102,7 @@ pub fn merge_datasets(sources: &[PathBuf], path: &Path) -> Result<usize, Error> 
     // The first is read before anything is written, so that a wrong name leaves no empty dataset behind.
     let (mut writer, mut added) = (None, 0);
     for source in sources {
-        let source = Dataset::open(source)?;
+        let source = DatasetReader::open(source)?;
         let writer = match &mut writer {
             Some(writer) => writer,
             None => writer.insert(DatasetWriter::open_to_append(path, false)?),

@@ -1,8 +1,8 @@
 //! When the search must end for the final build to fit in the time budget.
 
-use crate::assemble::{TIMING, TURNS};
+use crate::proving::{TIMING, TURNS};
+use crate::site::Site;
 use foresee_graph::Network;
-use foresee_program::Machine;
 use std::time::{Duration, Instant};
 
 /// Folding, packing, writing and loading one byte of weights.
@@ -30,8 +30,10 @@ impl Deadline {
         Self { started, limit, build: None }
     }
 
-    /// `compiling` is how long the default kernels took to compile.
-    pub fn leave_time_to_build(&mut self, networks: &[Network], machine: &Machine, compiling: Duration) {
+    /// The default kernels of a site that is here must have been compiled. For a fleet the library is built at both ends.
+    pub fn leave_time_to_build(&mut self, networks: &[Network], site: &mut Site) {
+        let builds = if matches!(site, Site::Fleet(_)) { 4 } else { 1 };
+        let (compiling, machine) = (site.measurer().spent().compiling, site.measurer().machine());
         let total =
             |each: &dyn Fn(&Network) -> f64| Duration::from_secs_f64(networks.iter().map(each).sum::<f64>().min(1e6));
         let rate = match &machine.gpu {
@@ -43,7 +45,7 @@ impl Deadline {
             let weights = network.weight_bytes() as f64 * SECONDS_PER_WEIGHT_BYTE;
             TIMING.as_secs_f64() + weights + network.tasks.len() as f64 * SECONDS_PER_TASK
         });
-        self.build = Some(Build { fixed: fixed + compiling * 2, latency });
+        self.build = Some(Build { fixed: fixed * builds + compiling * 2, latency });
     }
 
     /// The end of the search, given the network's latency if it has been measured.

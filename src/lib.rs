@@ -3,7 +3,8 @@
 //!
 //! [`build_dataset`] measures programs, [`train`] makes a [`Bundle`] of cost models from them, [`tune`] uses it or
 //! the [`pretrained`] one on a new [`Network`], and [`TunedNetwork`] runs the result. [`report`] shows any of these
-//! as a page, and [`tuning_study`] measures the time that a bundle saves. The `foresee-*` crates hold the parts.
+//! as a page, and [`tuning_study`] measures the time that a bundle saves. [`tenset`] imports the records of TenSet and
+//! Ansor. With a [`Queue`], the machines that [`serve`] it do the measuring. The `foresee-*` crates hold the parts.
 //!
 //! ```no_run
 //! use foresee::{Bundle, Network, TuneOptions, TunedNetwork, read_npy, tune};
@@ -29,8 +30,12 @@ mod journal;
 mod manifest;
 mod npy;
 mod pretrained;
+mod proving;
+mod queue;
 mod reporting;
 mod search;
+mod serving;
+mod site;
 mod start;
 mod target;
 mod tune_types;
@@ -38,24 +43,29 @@ mod tuned;
 mod tuning;
 pub mod tuning_study;
 
-pub use collect::{DatasetOptions, build_dataset, merge_datasets, repeat_records};
+pub use collect::{DatasetOptions, build_dataset, merge_datasets, repeat_records, retime_records};
 pub use doctor::{Diagnosis, diagnose};
 pub use error::Error;
 pub use foresee_dataset::{
-    BuildProgress, BuildSummary, Dataset, Origin, Prediction, Repeats, Spread, export_features, export_predictions,
+    BuildProgress, BuildSummary, Dataset, DatasetReader, Info, Origin, Prediction, PredictionFile, RecordSource,
+    Repeats, Retiming, Shard, Spread, export_features, export_predictions,
 };
 pub use foresee_graph::{FamilyRule, Network};
 pub use foresee_models::{
-    Bundle, Comparison, Device, EvalOptions, Evaluation, Loss, Model, Scores, TrainOptions, TrainProgress, evaluate,
-    study, train,
+    Bundle, Comparison, CostModel, Device, EvalOptions, Evaluation, Loss, Model, Ranker, Scores, TrainOptions,
+    TrainProgress, evaluate, evaluate_on, study, train, train_on,
 };
 pub use foresee_program::{Api, DType, Data, Isa, Tensor};
+pub use foresee_queue::{Endpoint, Kind, Served, WorkerInfo};
+pub use foresee_tenset as tenset;
 pub use foresee_tune::{Round, StopReason, Strategy};
 pub use manifest::PortInfo;
 pub use npy::{read_npy, write_npy};
 pub use pretrained::pretrained;
+pub use queue::Queue;
 pub use reporting::{ReportOptions, report};
+pub use serving::serve;
 pub use target::Target;
 pub use tune_types::{Event, NetworkReport, Start, TaskReport, TimeSplit, TuneOptions, TuneReport, WarmStart};
 pub use tuned::TunedNetwork;
-pub use tuning::{tune, tune_all};
+pub use tuning::{tune, tune_all, tune_with};

@@ -3,14 +3,15 @@
 use crate::deadline::Deadline;
 use crate::folder::Folder;
 use crate::journal::Journal;
+use crate::site::{Site, compiler_for};
 use crate::start::starting_model;
 use crate::{Error, Event, TimeSplit, TuneOptions};
 use foresee_dataset::DatasetWriter;
 use foresee_graph::Network;
-use foresee_measure::{LocalMeasurer, Measurer};
-use foresee_models::{Bundle, TreeTrainer};
+use foresee_models::{Bundle, CostModel, TreeTrainer};
 use foresee_program::TaskKey;
 use foresee_tune::{Budget, Objective, StopReason, Strategy, TaskResult, Tuner};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -20,7 +21,7 @@ pub(crate) struct Search<'a> {
     networks: &'a [Network],
     options: &'a TuneOptions,
     pub folder: Folder,
-    pub measurer: LocalMeasurer,
+    pub site: Site,
     model: Bundle,
     trainer: TreeTrainer,
     writer: DatasetWriter,
@@ -50,7 +51,12 @@ impl<'a> Search<'a> {
             return Err(Error::Request("foresee tuning's p must lie between 0 and 1".into()));
         }
         let trainer = options.device.tree_trainer()?;
-        let mut measurer = options.target.measurer(options.seed)?;
+        let mut site = Site::open(options.target, options.queue.as_ref(), options.seed)?;
+        if let Site::Fleet(fleet) = &site {
+            // A missing compiler should show before the search, not after it.
+            compiler_for(fleet.kind())?;
+        }
+        let measurer = site.measurer();
         let learning = Instant::now();
         let model = starting_model(networks, options, measurer.machine(), report)?;
         let train = learning.elapsed().as_secs_f64();
@@ -60,23 +66,34 @@ impl<'a> Search<'a> {
         if let Some(notice) = writer.notice_of_change(measurer.machine(), measurer.toolchain())? {
             report(Event::Notice(notice));
         }
-        networks.iter().try_for_each(|network| measurer.prepare(&network.tasks))?;
-        let time = TimeSplit { compile: measurer.spent().compiling.as_secs_f64(), train, ..TimeSplit::default() };
-        Ok(Self { networks, options, folder, measurer, model, trainer, writer, journal, time, new_trials: 0 })
+        if let Site::Here(measurer) = &mut site {
+            networks.iter().try_for_each(|network| measurer.prepare(&network.tasks))?;
+        }
+        let time =
+            TimeSplit { compile: site.measurer().spent().compiling.as_secs_f64(), train, ..TimeSplit::default() };
+        Ok(Self { networks, options, folder, site, model, trainer, writer, journal, time, new_trials: 0 })
     }
 
     /// Tunes, and saves the models with the best schedules in them.
     pub fn run(
         &mut self,
+        own_model: Option<&mut (dyn CostModel + '_)>,
         objective: Objective,
         deadline: &Deadline,
         stop: &AtomicBool,
         report: &mut dyn FnMut(Event),
     ) -> Result<Found, Error> {
-        let (before, rule, options) = (self.measurer.spent(), self.model.rule(), self.options);
+        let (measurer, report) = (self.site.measurer(), RefCell::new(report));
+        let (before, rule, options) = (measurer.spent(), self.model.rule(), self.options);
         let networks: Vec<&Network> = self.networks.iter().collect();
         let mut model = self.trainer.tuning(&mut self.model);
-        let mut tuner = Tuner::new(&networks, rule, &mut self.measurer, &mut model, &mut self.writer, options.seed)?;
+        let used: &mut dyn CostModel = match own_model {
+            Some(own) => own,
+            None => &mut model,
+        };
+        let notify = |notice| report.borrow_mut()(Event::Notice(notice));
+        let mut tuner = Tuner::new(&networks, rule, measurer, used, &mut self.writer, options.seed)?;
+        tuner.send_notices_to(&notify);
         let (held, mut noted) = (tuner.trials(), Ok(()));
         let mut run = |tuner: &mut Tuner<'_>| {
             let budget = Budget { deadline: deadline.for_search(tuner.estimate()), trials: options.trials };
@@ -84,7 +101,7 @@ impl<'a> Search<'a> {
                 if noted.is_ok() {
                     noted = self.journal.add(round);
                 }
-                report(Event::Round(round.clone()));
+                report.borrow_mut()(Event::Round(round.clone()));
             })
         };
         let mut reason = run(&mut tuner)?;
@@ -93,19 +110,18 @@ impl<'a> Search<'a> {
             reason = run(&mut tuner)?;
         }
         if let Err(error) = noted {
-            report(Event::Notice(format!("a report will lack the end of this run's curve: {error}")));
+            notify(format!("a report will lack the end of this run's curve: {error}"));
         }
         let (tasks, believed) = (tuner.results(), (0..networks.len()).map(|n| tuner.estimate_of(n)).collect());
         self.new_trials += tuner.trials() - held;
         self.time.search += tuner.overhead().searching.as_secs_f64();
         self.time.train += tuner.overhead().training.as_secs_f64();
         drop(model);
-        self.measurer.take_losses().into_iter().for_each(|loss| report(Event::Notice(loss)));
-        self.time.compile += (self.measurer.spent().compiling - before.compiling).as_secs_f64();
-        self.time.run += (self.measurer.spent().running - before.running).as_secs_f64();
+        self.time.compile += measurer.spent().compiling.saturating_sub(before.compiling).as_secs_f64();
+        self.time.run += measurer.spent().running.saturating_sub(before.running).as_secs_f64();
         for task in self.networks.iter().flat_map(|network| &network.tasks) {
             if let TaskResult { best, versus_default: Some(ratio), .. } = &tasks[&task.key()] {
-                self.model.store(task, self.measurer.machine(), best, *ratio);
+                self.model.store(task, measurer.machine(), best, *ratio);
             }
         }
         let (compacted, saved) = rayon::join(|| self.writer.compact(), || self.model.save(self.folder.model()));

@@ -40,6 +40,15 @@ impl Target {
 
     /// The chosen GPUs, of which there is at least one.
     fn devices(self, api: Api, compiler: &Compiler) -> Result<Vec<Device>, Error> {
+        let mut devices = self.devices_of_any_model(api, compiler)?;
+        if let Some(first) = devices.first().map(|first| first.machine.clone()).filter(|_| self.gpus == 0) {
+            devices.retain(|device| device.machine == first);
+        }
+        Ok(devices)
+    }
+
+    /// The same, but with none chosen it gives the GPUs of every model.
+    pub(crate) fn devices_of_any_model(self, api: Api, compiler: &Compiler) -> Result<Vec<Device>, Error> {
         if self.isa.is_some() {
             return Err(Error::Request(format!("--isa is for a CPU, not for {api}")));
         }
@@ -55,8 +64,9 @@ impl Target {
             return (0..64).filter(|number| self.gpus >> number & 1 == 1).map(numbered).collect();
         }
         // A real GPU comes before a driver that runs on the CPU.
-        let first = all.iter().min_by_key(|device| device.machine.gpu.as_ref().is_some_and(|gpu| gpu.on_host));
-        Ok(all.iter().filter(|device| first.is_some_and(|first| first.machine == device.machine)).cloned().collect())
+        let on_host = |device: &Device| device.machine.gpu.as_ref().is_some_and(|gpu| gpu.on_host);
+        let only_on_host = all.iter().all(on_host);
+        Ok(all.iter().filter(|device| only_on_host || !on_host(device)).cloned().collect())
     }
 
     pub(crate) fn measurer(self, seed: u64) -> Result<LocalMeasurer, Error> {

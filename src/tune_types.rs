@@ -1,6 +1,6 @@
 //! What [`tune`](crate::tune) takes, and what it reports.
 
-use crate::Target;
+use crate::{Queue, Target};
 use foresee_graph::FamilyRule;
 use foresee_models::{Bundle, Device};
 use foresee_program::TaskKey;
@@ -63,6 +63,8 @@ pub struct TuneOptions {
     pub families: Option<FamilyRule>,
     /// Where to measure.
     pub target: Target,
+    /// The workers to measure on, of the one kind that fits `target`. The library is for their machine.
+    pub queue: Option<Queue>,
     /// What fits the trees of online updates. They are fitted between rounds, when nothing is being timed.
     pub device: Device,
     /// Seeds the search and the inputs of candidates.

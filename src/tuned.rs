@@ -7,7 +7,7 @@ use foresee_measure::{Library, library_file, random_tensor};
 use foresee_program::{Api, Machine, Tensor, checked_elements};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// The library of an output folder, ready to run. Opening one runs its code, so open only folders that you trust.
@@ -26,6 +26,27 @@ pub(crate) fn seeded_inputs(ports: &[PortInfo]) -> Vec<Tensor> {
     ports.iter().map(|port| random_tensor(&port.shape, port.dtype, 1.0, &mut rng)).collect()
 }
 
+/// The build in use in the output folder `path`, and its manifest, if they agree.
+pub(crate) fn intact_build(path: &Path) -> Result<(PathBuf, Manifest), Error> {
+    let build = current_build(path)?;
+    let manifest: Manifest = manifest::read(&build.join(MANIFEST))?;
+    let function = &manifest.function;
+    let mut ports = function.inputs.iter().chain(&function.outputs);
+    if ports.any(|port| checked_elements(&port.shape).is_none())
+        || foresee_codegen::symbol_prefix(&function.prefix) != function.prefix
+    {
+        return Err(Error::file(&build.join(MANIFEST), "damaged: it holds an impossible shape or prefix"));
+    }
+    let code = build.join(library_file(&function.prefix));
+    if manifest::hash_file(&code)? != manifest.library_hash {
+        return Err(Error::file(
+            &code,
+            "truncated or altered: it does not match the manifest; run `foresee tune` again",
+        ));
+    }
+    Ok((build, manifest))
+}
+
 impl TunedNetwork {
     /// Opens the output folder `path`. Without `threads`, it runs on as many as it was tuned for.
     pub fn open(path: &Path, threads: Option<usize>) -> Result<Self, Error> {
@@ -34,22 +55,8 @@ impl TunedNetwork {
 
     /// The same on the first GPU of `target`, if the folder is for GPUs. If `target` names an API, it must be the folder's.
     pub fn open_on(path: &Path, target: Target) -> Result<Self, Error> {
-        let build = current_build(path)?;
-        let manifest: Manifest = manifest::read(&build.join(MANIFEST))?;
+        let (build, manifest) = intact_build(path)?;
         let function = &manifest.function;
-        let mut ports = function.inputs.iter().chain(&function.outputs);
-        if ports.any(|port| checked_elements(&port.shape).is_none())
-            || foresee_codegen::symbol_prefix(&function.prefix) != function.prefix
-        {
-            return Err(Error::file(&build.join(MANIFEST), "damaged: it holds an impossible shape or prefix"));
-        }
-        let code = build.join(library_file(&function.prefix));
-        if manifest::hash_file(&code)? != manifest.library_hash {
-            return Err(Error::file(
-                &code,
-                "truncated or altered: it does not match the manifest; run `foresee tune` again",
-            ));
-        }
         let api = api_of(&function.machine);
         if (target.api.is_some() && target.api != api) || (target.gpus != 0 && api.is_none()) {
             return Err(Error::file(path, format!("was tuned for another target: {}", function.machine)));

@@ -1,12 +1,13 @@
 //! Tuning networks into an output folder.
 
-use crate::assemble::{self, Built};
+use crate::assemble::{Assembly, Built};
 use crate::deadline::Deadline;
 use crate::folder::Folder;
 use crate::search::{Found, Search};
-use crate::{Error, Event, NetworkReport, TaskReport, TimeSplit, TuneOptions, TuneReport};
+use crate::site::Site;
+use crate::{Error, Event, NetworkReport, Start, TaskReport, TimeSplit, TuneOptions, TuneReport};
 use foresee_graph::Network;
-use foresee_measure::Measurer;
+use foresee_models::CostModel;
 use foresee_tune::{Objective, StopReason};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -33,6 +34,32 @@ pub fn tune_all(
     stop: &AtomicBool,
     report: &mut dyn FnMut(Event),
 ) -> Result<TuneReport, Error> {
+    tune_by(networks, out, options, None, stop, report)
+}
+
+/// The same with a model of your own in place of `options.cost_model`. The folder's bundle gets only the best schedules.
+pub fn tune_with(
+    model: &mut dyn CostModel,
+    networks: &[Network],
+    out: &Path,
+    options: &TuneOptions,
+    stop: &AtomicBool,
+    report: &mut dyn FnMut(Event),
+) -> Result<TuneReport, Error> {
+    if !options.experience.is_empty() {
+        return Err(Error::Request("further experience trains a bundle, and cannot serve a model of your own".into()));
+    }
+    tune_by(networks, out, &TuneOptions { cost_model: Start::Scratch, ..options.clone() }, Some(model), stop, report)
+}
+
+fn tune_by(
+    networks: &[Network],
+    out: &Path,
+    options: &TuneOptions,
+    mut own_model: Option<&mut (dyn CostModel + '_)>,
+    stop: &AtomicBool,
+    report: &mut dyn FnMut(Event),
+) -> Result<TuneReport, Error> {
     let started = Instant::now();
     if networks.is_empty() {
         return Err(Error::Request("there is no network to tune".into()));
@@ -48,12 +75,12 @@ pub fn tune_all(
         report(Event::Notice(format!("the search will run, but no library can be built: {absent}")));
     }
     let mut deadline = Deadline::new(started, options.time_limit());
-    deadline.leave_time_to_build(networks, search.measurer.machine(), search.measurer.spent().compiling);
+    deadline.leave_time_to_build(networks, &mut search.site);
 
     let mut aims = options.latency.map(|target| vec![target; networks.len()]);
     loop {
         let objective = aims.clone().map_or(Objective::TotalLatency, Objective::Targets);
-        let found = search.run(objective, &deadline, stop, report)?;
+        let found = search.run(own_model.as_deref_mut(), objective, &deadline, stop, report)?;
         let built = build_all(networks, &members, &found, &mut search, options, report)?;
         // The target is for the whole library. If that is slower than its kernels promised, aim lower by as much.
         if let (StopReason::Latency, Some(target), Some(aims)) = (found.reason, options.latency, &mut aims)
@@ -109,7 +136,10 @@ fn build_all(
         network.check_weights().map_err(|source| Error::NoWeights { folder: search.folder.root().into(), source })?;
         let best: Vec<_> = network.tasks.iter().map(|task| found.tasks[&task.key()].best.clone()).collect();
         let (name, folder) = (options.name.as_ref().unwrap_or(&network.name), members.get(n).unwrap_or(&search.folder));
-        assemble::assemble(network, name, best, folder, &mut search.measurer, report)
+        match &mut search.site {
+            Site::Here(measurer) => Assembly { network, name, folder }.here(best, measurer, report),
+            Site::Fleet(fleet) => Assembly { network, name, folder }.for_fleet(best, fleet, report),
+        }
     };
     let built: Vec<Result<Built, Error>> = networks.iter().enumerate().map(build).collect();
     search.time.build += started.elapsed().as_secs_f64();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use foresee_measure::{Batch, FailureKind, Measurer, Toolchain};
+use foresee_measure::{Batch, FailureKind, Measurement, Measurer, Toolchain};
 use foresee_program::{MachineKey, Schedule, Task, TaskKey};
 
 use crate::error::{Error, Result};
@@ -36,10 +36,22 @@ impl Setup {
     /// Fails if a batch shows that the setup is broken. Its records are then not stored, since they would use up the
     /// budget of the run that follows the repair.
     pub fn check(&self, dataset: &Dataset, batch: &[Record]) -> Result<()> {
+        Self::judge(batch, || dataset.records().iter().any(|record| self.made(record) && record.seconds().is_some()))
+    }
+
+    /// The same for other people's programs, of which a few may well all fail.
+    pub fn check_alone(batch: &[Record]) -> Result<()> {
+        Self::judge(batch, || true)
+    }
+
+    fn judge(batch: &[Record], has_worked: impl Fn() -> bool) -> Result<()> {
         let failures: Option<Vec<_>> = batch.iter().map(|record| record.measurement.failure.as_ref()).collect();
         let Some(failures @ [first, ..]) = failures.as_deref() else { return Ok(()) };
+        // The queue has tried these several times already, and trying again would never end.
+        if first.kind == FailureKind::Lost {
+            return Ok(());
+        }
         let broken = failures.iter().filter(|it| !matches!(it.kind, FailureKind::Invalid | FailureKind::Timeout));
-        let has_worked = || dataset.records().iter().any(|record| self.made(record) && record.seconds().is_some());
         if broken.count() >= TOO_MANY_FAILURES || !has_worked() {
             return Err(Error::EverythingFailed { task: batch[0].task, count: batch.len(), first: (*first).clone() });
         }
@@ -58,22 +70,31 @@ impl Setup {
         if proposals.is_empty() {
             return Ok(Vec::new());
         }
-        let (candidates, origins): (Vec<_>, Vec<_>) = proposals.into_iter().unzip();
-        let measured = measurer.measure(&Batch { task, candidates: &candidates, best: None, weight_bytes });
-        // What interrupted us may have reached compilers and kernels too, and then failures mean nothing.
-        let interrupted = stop.load(Ordering::Relaxed);
-        let measurements = match measured {
-            Err(_) if interrupted => return Ok(Vec::new()),
-            measured => measured?,
-        };
-        if measurements.len() != candidates.len() {
-            return Err(Error::Miscount { found: measurements.len(), expected: candidates.len() });
+        let candidates: Vec<_> = proposals.iter().map(|proposal| proposal.0.clone()).collect();
+        match measurer.measure(&Batch { task, candidates: &candidates, best: None, weight_bytes }) {
+            Err(_) if stop.load(Ordering::Relaxed) => Ok(Vec::new()),
+            measured => self.record(task.key(), proposals, measured?, stop),
+        }
+    }
+
+    /// The same for a batch that has been measured.
+    pub fn record(
+        &self,
+        task: TaskKey,
+        proposals: Vec<(Schedule, Origin)>,
+        measurements: Vec<Measurement>,
+        stop: &AtomicBool,
+    ) -> Result<Vec<Record>> {
+        if measurements.len() != proposals.len() {
+            return Err(Error::Miscount { found: measurements.len(), expected: proposals.len() });
         }
         let record = |((schedule, origin), measurement)| {
             let (machine, toolchain) = (self.machine.clone(), self.toolchain.clone());
-            Record { task: task.key(), schedule, machine, toolchain, origin, measurement }
+            Record { task, schedule, machine, toolchain, origin, measurement }
         };
-        let records = candidates.into_iter().zip(origins).zip(measurements).map(record);
+        // What interrupted us may have reached compilers and kernels too, and then failures mean nothing.
+        let interrupted = stop.load(Ordering::Relaxed);
+        let records = proposals.into_iter().zip(measurements).map(record);
         Ok(records.filter(|record| !interrupted || record.seconds().is_some()).collect())
     }
 

@@ -2,15 +2,21 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use foresee_graph::Network;
-use foresee_measure::Measurer;
+use foresee_measure::{Batch, Measurer, Underway};
 use foresee_program::{Schedule, Task};
 use serde::Serialize;
 
 use crate::batch::{BATCH, Setup};
-use crate::error::Result;
-use crate::{DatasetWriter, Origin, Record};
+use crate::error::{Error, Result};
+use crate::{DatasetWriter, Origin, Record, Shard};
+
+/// The most batches in one turn of a task.
+const MAX_TURN: usize = 32;
+/// After proposing for so long, what has been measured meanwhile is stored.
+const PROPOSING: Duration = Duration::from_secs(1);
 
 /// A source of schedules to measure.
 pub trait Proposer {
@@ -30,7 +36,7 @@ pub struct BuildProgress {
     pub measured: usize,
     /// The failures among them.
     pub failed: usize,
-    /// In the first report, which stored records do not count and why; later, that a device has stopped working.
+    /// In the first report, which stored records do not count and why; later, that a device or worker has stopped working.
     pub notice: Option<String>,
 }
 
@@ -63,59 +69,153 @@ pub fn build(
     stop: &AtomicBool,
     progress: &mut dyn FnMut(BuildProgress),
 ) -> Result<BuildSummary> {
+    build_shard(writer, networks, (per_task, Shard::default()), measurer, proposer, stop, progress)
+}
+
+/// The same for the tasks of one shard.
+pub fn build_shard(
+    writer: &mut DatasetWriter,
+    networks: &[Network],
+    (per_task, shard): (usize, Shard),
+    measurer: &mut dyn Measurer,
+    proposer: &mut dyn Proposer,
+    stop: &AtomicBool,
+    progress: &mut dyn FnMut(BuildProgress),
+) -> Result<BuildSummary> {
     writer.add_machine(measurer.machine())?;
     networks.iter().try_for_each(|network| writer.add_network(network))?;
     let setup = Setup::of(measurer);
 
     let mut keys = HashSet::new();
     let tasks = networks.iter().flat_map(|network| network.tasks.iter().map(move |task| (task, network)));
-    let mut tasks: Vec<(&Task, &Network)> = tasks.filter(|(task, _)| keys.insert(task.key())).collect();
-    let held = |task: &Task| setup.records(writer.dataset(), task.key()).len().min(per_task);
-    let mut state = BuildProgress {
-        done: tasks.iter().map(|(task, _)| held(task)).sum(),
-        total: tasks.len().saturating_mul(per_task),
+    let tasks = shard.of(tasks.filter(|(task, _)| keys.insert(task.key())).collect(), |(task, _)| task);
+    let plan = |(task, network): (_, &Network)| {
+        let missing = per_task.saturating_sub(setup.records(writer.dataset(), Task::key(task)).len());
+        Plan { task, weight_bytes: network.weight_bytes(), missing, batches: 0 }
+    };
+    let plans: Vec<Plan> = tasks.into_iter().map(plan).collect();
+    let mut turns: Vec<usize> = (0..plans.len()).filter(|&n| plans[n].missing > 0).collect();
+    // On resuming, the tasks that missed their last turn go first.
+    turns.sort_by_key(|&n| std::cmp::Reverse(plans[n].missing));
+    let state = BuildProgress {
+        done: plans.iter().map(|plan| per_task - plan.missing).sum(),
+        total: plans.len().saturating_mul(per_task),
         ..BuildProgress::default()
     };
     let notice = writer.notice_of_change(measurer.machine(), measurer.toolchain())?;
     progress(BuildProgress { notice, ..state.clone() });
 
-    tasks.retain(|(task, _)| held(task) < per_task);
-    // On resuming, the tasks that missed their last turn go first.
-    tasks.sort_by_cached_key(|(task, _)| held(task));
-    let mut turns = VecDeque::from(tasks);
-    let mut summary = BuildSummary { tasks: keys.len(), ..BuildSummary::default() };
-    while let Some((task, network)) = turns.pop_front() {
-        if stop.load(Ordering::Relaxed) {
-            summary.interrupted = true;
-            break;
+    let (turns, underway) = (turns.into(), Underway::default());
+    let mut builder = Builder { writer, measurer, setup, stop, per_task, plans, turns, underway, state, exhausted: 0 };
+    while builder.has_work() && !stop.load(Ordering::Relaxed) {
+        match builder.step(proposer) {
+            Err(Error::Measure(_)) if stop.load(Ordering::Relaxed) => {}
+            stepped => stepped?,
         }
-        let known = setup.records(writer.dataset(), task.key());
-        let missing = per_task - known.len();
-        let count = missing.div_ceil(missing.div_ceil(BATCH));
-        let proposals = proposer.propose(task, &known, count);
+        let notice = Some(builder.measurer.take_losses().join("; ")).filter(|losses| !losses.is_empty());
+        progress(BuildProgress { notice, ..builder.state.clone() });
+    }
+    let Builder { writer, setup, plans, state, exhausted, .. } = builder;
+    writer.compact()?;
+    let (measured, interrupted) = (state.measured, state.done < state.total);
+    let summary = BuildSummary { tasks: plans.len(), measured, exhausted, interrupted, ..BuildSummary::default() };
+    Ok(setup.summarize(writer.dataset(), plans.iter().map(|plan| plan.task.key()).collect(), summary))
+}
+
+/// What is left to do for one task.
+struct Plan<'a> {
+    task: &'a Task,
+    weight_bytes: u64,
+    /// The records that are neither stored nor under way.
+    missing: usize,
+    /// The batches of its turn that are under way. Its next turn waits for them, so no program is proposed twice.
+    batches: usize,
+}
+
+struct Builder<'a> {
+    writer: &'a mut DatasetWriter,
+    measurer: &'a mut dyn Measurer,
+    setup: Setup,
+    stop: &'a AtomicBool,
+    per_task: usize,
+    plans: Vec<Plan<'a>>,
+    turns: VecDeque<usize>,
+    underway: Underway<(usize, Vec<(Schedule, Origin)>)>,
+    state: BuildProgress,
+    exhausted: usize,
+}
+
+impl Builder<'_> {
+    fn has_work(&self) -> bool {
+        !self.turns.is_empty() || !self.underway.is_empty()
+    }
+
+    /// Starts turns until every worker has a batch and another waiting, and stores what has ended.
+    fn step(&mut self, proposer: &mut dyn Proposer) -> Result<()> {
+        let started = Instant::now();
+        while self.underway.has_room(2 * self.measurer.workers())
+            && started.elapsed() < PROPOSING
+            && let Some(plan) = self.turns.pop_front()
+        {
+            self.start_turn(plan, proposer)?;
+        }
+        if self.underway.is_empty() { Ok(()) } else { self.store() }
+    }
+
+    /// A turn is one batch, unless there are too few tasks to keep the workers busy, or so many workers that the
+    /// proposer could not learn and search for each batch. Even then a task should have a few turns to learn from.
+    fn turn_size(&self) -> usize {
+        let (workers, open) = (self.measurer.workers(), self.plans.iter().filter(|it| it.missing > 0).count());
+        let to_fill = if workers > 1 { (2 * workers).div_ceil(open.max(1)) } else { 1 };
+        BATCH * to_fill.max((workers / 8).min(self.per_task / (2 * BATCH))).min(MAX_TURN)
+    }
+
+    fn start_turn(&mut self, number: usize, proposer: &mut dyn Proposer) -> Result<()> {
+        let size = self.turn_size();
+        let plan = &mut self.plans[number];
+        let known = self.setup.records(self.writer.dataset(), plan.task.key());
+        let count = plan.missing.div_ceil(plan.missing.div_ceil(size));
+        let proposals = proposer.propose(plan.task, &known, count);
         let ran_out = proposals.len() < count;
         let proposals = without_repeats(proposals, &known, count);
-        let exhausted = ran_out || proposals.is_empty();
-
-        let records = setup.measure(measurer, task, network.weight_bytes(), proposals, stop)?;
-        let interrupted = stop.load(Ordering::Relaxed);
-        setup.check(writer.dataset(), &records)?;
-        let added = records.len();
-        state.failed += records.iter().filter(|record| record.seconds().is_none()).count();
-        writer.append(records)?;
-        state.done += added;
-        state.measured += added;
-        if exhausted && !interrupted {
-            summary.exhausted += 1;
-            state.total -= missing - added;
-        } else if added < missing {
-            turns.push_back((task, network));
+        plan.missing -= proposals.len();
+        if ran_out || proposals.is_empty() {
+            self.exhausted += 1;
+            self.state.total -= std::mem::take(&mut plan.missing);
         }
-        let notice = Some(measurer.take_losses().join("; ")).filter(|losses| !losses.is_empty());
-        progress(BuildProgress { notice, ..state.clone() });
+        plan.batches = proposals.len().div_ceil(BATCH);
+        for first in 0..plan.batches {
+            // Dealt in turn, so that each batch has searched programs and random ones.
+            let own: Vec<_> = proposals.iter().skip(first).step_by(plan.batches).cloned().collect();
+            let candidates: Vec<_> = own.iter().map(|proposal| proposal.0.clone()).collect();
+            let batch = Batch { task: plan.task, candidates: &candidates, best: None, weight_bytes: plan.weight_bytes };
+            self.underway.start(self.measurer, &batch, (number, own))?;
+        }
+        Ok(())
     }
-    writer.compact()?;
-    Ok(setup.summarize(writer.dataset(), keys, BuildSummary { measured: state.measured, ..summary }))
+
+    /// All batches that have ended share one commit.
+    fn store(&mut self) -> Result<()> {
+        let (mut records, mut checked) = (Vec::new(), Ok(()));
+        for ((number, proposals), measurements) in self.underway.collect(self.measurer)? {
+            let plan = &mut self.plans[number];
+            let own = self.setup.record(plan.task.key(), proposals, measurements, self.stop)?;
+            match self.setup.check(self.writer.dataset(), &own) {
+                Ok(()) => records.extend(own),
+                broken => checked = broken,
+            }
+            plan.batches -= 1;
+            if plan.batches == 0 && plan.missing > 0 {
+                self.turns.push_back(number);
+            }
+        }
+        let (added, failed) = (records.len(), records.iter().filter(|record| record.seconds().is_none()).count());
+        self.writer.append(records)?;
+        self.state.done += added;
+        self.state.measured += added;
+        self.state.failed += failed;
+        checked
+    }
 }
 
 fn without_repeats(proposals: Vec<(Schedule, Origin)>, known: &[&Record], count: usize) -> Vec<(Schedule, Origin)> {

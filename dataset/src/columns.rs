@@ -1,5 +1,6 @@
 //! Named columns to and from the bytes of a Parquet file.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, ListArray, PrimitiveArray, RecordBatch, StringArray};
@@ -12,19 +13,31 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 pub(crate) type Fault = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) fn encode(columns: Vec<(&str, ArrayRef)>) -> Result<Vec<u8>, Fault> {
-    // Every column is declared nullable, or the schema would depend on which rows a part happens to hold.
-    let batch = RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, array)| (name, array, true)))?;
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_dictionary_enabled(false)
-        .set_statistics_enabled(EnabledStatistics::None);
-    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build()))?;
+    let batch = batch(columns)?;
+    let mut writer = writer(Vec::new(), &batch)?;
     writer.write(&batch)?;
     Ok(writer.into_inner()?)
 }
 
+pub(crate) fn batch(columns: Vec<(&str, ArrayRef)>) -> Result<RecordBatch, Fault> {
+    // Every column is declared nullable, or the schema would depend on which rows a part happens to hold.
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, array)| (name, array, true)))?)
+}
+
+/// A writer for batches like `like`.
+pub(crate) fn writer<W: Write + Send>(sink: W, like: &RecordBatch) -> Result<ArrowWriter<W>, Fault> {
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_dictionary_enabled(false)
+        .set_statistics_enabled(EnabledStatistics::None);
+    Ok(ArrowWriter::try_new(sink, like.schema(), Some(properties.build()))?)
+}
+
 /// Joins what `rows` makes of each batch of the file.
-pub(crate) fn decode<T>(content: Vec<u8>, rows: impl Fn(&Columns) -> Result<Vec<T>, Fault>) -> Result<Vec<T>, Fault> {
+pub(crate) fn decode<T>(
+    content: Vec<u8>,
+    mut rows: impl FnMut(&Columns) -> Result<Vec<T>, Fault>,
+) -> Result<Vec<T>, Fault> {
     let mut all = Vec::new();
     for batch in ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(content))?.build()? {
         all.extend(rows(&Columns(batch?))?);

@@ -27,24 +27,7 @@ pub struct Dataset {
 impl Dataset {
     /// Reads the dataset in the folder `path`. It takes no lock, and may be called while a writer is at work.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let root = path.as_ref();
-        let read_manifest = || {
-            let reason = if root.exists() { "it has no dataset's manifest.json" } else { "there is no such folder" };
-            Manifest::read(root)?.ok_or_else(|| Error::NotADataset { path: root.into(), reason })
-        };
-        let mut manifest = read_manifest()?;
-        loop {
-            let result = Self::read(root, &manifest);
-            // A writer may have merged the part away since we read the manifest.
-            if matches!(result, Err(Error::MissingPart { .. })) {
-                let newer = read_manifest()?;
-                if newer != manifest {
-                    manifest = newer;
-                    continue;
-                }
-            }
-            return result;
-        }
+        Manifest::with_current(path.as_ref(), |manifest| Self::read(path.as_ref(), manifest))
     }
 
     /// A dataset that has no folder. It must hold the tasks and machines of its records.
@@ -123,7 +106,11 @@ impl Dataset {
 
     /// The task with this key.
     pub fn task(&self, key: TaskKey) -> Option<&Task> {
-        self.task_positions.get(&key).map(|&position| &self.tasks[position])
+        self.task_position(key).map(|position| &self.tasks[position])
+    }
+
+    pub(crate) fn task_position(&self, key: TaskKey) -> Option<usize> {
+        self.task_positions.get(&key).copied()
     }
 
     /// Every network, once for each size.
@@ -135,7 +122,7 @@ impl Dataset {
     pub fn networks_called(&self, name: &str) -> Result<Vec<&StoredNetwork>> {
         let sizes: Vec<_> = self.networks.iter().filter(|network| network.is_called(name)).collect();
         if sizes.is_empty() {
-            let mut known: Vec<String> = self.networks.iter().map(|network| network.name.clone()).collect();
+            let mut known: Vec<String> = self.networks.iter().map(|network| network.base_name().into()).collect();
             known.sort();
             known.dedup();
             return Err(Error::UnknownNetwork { name: name.into(), known });
@@ -169,10 +156,7 @@ fn read_parts<T: Row>(root: &Path, parts: &[&Part]) -> Result<Vec<T>> {
     let read_part = |part: &&Part| {
         let corrupt = |fault| Error::corrupt(&part.path(root), fault);
         let rows = columns::decode(part.read(root)?, T::from_columns).map_err(corrupt)?;
-        if rows.len() != part.rows {
-            return Err(corrupt(format!("it has {} rows, and the manifest says {}", rows.len(), part.rows).into()));
-        }
-        Ok(rows)
+        part.check_rows(root, rows.len()).map(|()| rows)
     };
     let parts: Vec<Vec<T>> = parts.par_iter().map(read_part).collect::<Result<_>>()?;
     Ok(parts.into_iter().flatten().collect())

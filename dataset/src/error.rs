@@ -41,6 +41,8 @@ pub enum DatasetError {
     UnknownNetwork { name: String, known: Vec<String> },
     #[error("nothing can be measured again, since no record is from this machine and toolchain: {0}")]
     NothingToRepeat(String),
+    #[error("there is nothing to time here: those tasks have no records from another machine of this kind ({0})")]
+    NothingToRetime(String),
     #[error(transparent)]
     Measure(#[from] MeasureError),
     #[error("the measurer gave {found} results for {expected} candidates")]

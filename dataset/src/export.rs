@@ -1,13 +1,13 @@
 //! Feature rows as a Parquet file, for models trained elsewhere.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float32Array, Int64Array, RecordBatch};
 use arrow_schema::{DataType, Field, SchemaRef};
-use foresee_featurize::{Features, Schema, featurize_schedule};
+use foresee_featurize::{Features, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
@@ -15,12 +15,13 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::Dataset;
 use crate::columns::Fault;
 use crate::error::{Error, Result};
+use crate::pending::Pending;
+use crate::{Dataset, Record, RecordSource};
 
-/// Records to a row group. Two groups' features are in memory at a time.
-const GROUP: usize = 4096;
+/// The rows of a row group. The file's footer, which stays in memory, has an entry for each column of each group.
+const GROUP_ROWS: usize = 1 << 17;
 
 /// What [`export_features`] wrote.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -36,25 +37,25 @@ pub struct ExportSummary {
 /// Writes a row for each feature row of each record. Its `record` column is the position in the records table.
 ///
 /// The file appears only when it is complete.
-pub fn export_features(dataset: &Dataset, path: impl AsRef<Path>) -> Result<ExportSummary> {
-    write_whole(path.as_ref(), |file| write(dataset, file))
+pub fn export_features(source: &dyn RecordSource, path: impl AsRef<Path>) -> Result<ExportSummary> {
+    let (pending, file) = Pending::create(path.as_ref())?;
+    let summary = write(source, file).map_err(|fault| match fault.downcast::<Error>() {
+        Ok(error) => *error,
+        Err(fault) => Error::encode(path.as_ref(), fault),
+    })?;
+    pending.keep().map(|()| summary)
 }
 
-/// Lets `write` fill a file that takes the place of `path` only if it succeeds.
-pub(crate) fn write_whole<T>(path: &Path, write: impl FnOnce(File) -> Result<T, Fault>) -> Result<T> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let pending = path.with_file_name(format!(".{name}.{}.pending", std::process::id()));
-    let file = File::create(&pending).map_err(Error::io("write", path))?;
-    let written = write(file).map_err(|fault| Error::encode(path, fault));
-    let renamed =
-        written.and_then(|summary| fs::rename(&pending, path).map_err(Error::io("write", path)).and(Ok(summary)));
-    if renamed.is_err() {
-        let _ = fs::remove_file(&pending);
-    }
-    renamed
+/// The features of each of `records` whose schedule lowers, with its position.
+pub fn featurize_records(catalog: &Dataset, records: &[(usize, Record)]) -> Vec<(usize, Features)> {
+    let machines: HashMap<_, _> = catalog.machines().iter().map(|machine| (machine.key(), machine)).collect();
+    let features = |(position, record): &(usize, Record)| {
+        Some((*position, record.features(catalog.task(record.task)?, machines.get(&record.machine)?)?))
+    };
+    records.par_iter().filter_map(features).collect()
 }
 
-fn write(dataset: &Dataset, file: File) -> Result<ExportSummary, Fault> {
+fn write(source: &dyn RecordSource, file: File) -> Result<ExportSummary, Fault> {
     let features = Schema::current();
     let columns = features.columns.iter().map(|name| Field::new(name, DataType::Float32, false));
     let fields: Vec<Field> = [Field::new("record", DataType::Int64, false)].into_iter().chain(columns).collect();
@@ -62,38 +63,35 @@ fn write(dataset: &Dataset, file: File) -> Result<ExportSummary, Fault> {
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_dictionary_enabled(false)
+        .set_offset_index_disabled(true)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_key_value_metadata(Some(vec![KeyValue::new("foresee.features".into(), features.to_string())]));
     let mut writer = ArrowWriter::try_new(file, schema.clone(), Some(properties.build()))?;
 
-    let machines: HashMap<_, _> = dataset.machines().iter().map(|machine| (machine.key(), machine)).collect();
-    let records = dataset.records();
-    let featurize_from = |start: usize| -> Vec<(usize, Features)> {
-        let group = (start..records.len().min(start + GROUP)).into_par_iter().filter_map(|position| {
-            let record = &records[position];
-            let (task, machine) = (dataset.task(record.task)?, machines.get(&record.machine)?);
-            Some((position, featurize_schedule(task, &record.schedule, machine).ok()?))
-        });
-        group.collect()
+    let featurize = |number: usize| -> Result<(usize, Vec<(usize, Features)>)> {
+        let records = if number < source.pieces() { source.piece(number, &mut |_, _, _| true)? } else { Vec::new() };
+        Ok((records.len(), featurize_records(source.catalog(), &records)))
     };
-
     let mut summary = ExportSummary::default();
-    let mut group = featurize_from(0);
-    for start in (0..records.len()).step_by(GROUP) {
+    let (mut records, mut group) = featurize(0)?;
+    for number in 0..source.pieces() {
         let encode = || -> Result<usize, Fault> {
             let batch = to_batch(&group, &schema)?;
             writer.write(&batch)?;
-            writer.flush()?;
+            if writer.in_progress_rows() >= GROUP_ROWS {
+                writer.flush()?;
+            }
             Ok(batch.num_rows())
         };
-        // Encoding runs on one thread, so the others featurize the next group meanwhile.
-        let (rows, next) = rayon::join(encode, || featurize_from(start + GROUP));
+        // Encoding runs on one thread, so the others featurize the next piece meanwhile.
+        let (rows, next) = rayon::join(encode, || featurize(number + 1));
         summary.rows += rows?;
         summary.programs += group.len();
-        group = next;
+        summary.skipped += records - group.len();
+        (records, group) = next?;
     }
     writer.into_inner()?.sync_all()?;
-    Ok(ExportSummary { skipped: records.len() - summary.programs, ..summary })
+    Ok(summary)
 }
 
 fn to_batch(group: &[(usize, Features)], schema: &SchemaRef) -> Result<RecordBatch, Fault> {

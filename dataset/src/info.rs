@@ -1,11 +1,17 @@
 //! A dataset's contents in numbers.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use foresee_program::TaskKey;
+use foresee_program::{Task, TaskKey};
+use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Dataset, Noise, Record};
+use crate::error::Result;
+use crate::noise::Differences;
+use crate::{Census, Dataset, Noise, Record, RecordSource};
+
+/// The noise of a task with more records than this on one machine is taken from a sample.
+const MAX_RECORDS_FOR_NOISE: usize = 16_384;
 
 /// How many records some part of a dataset has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -14,20 +20,33 @@ pub struct Counts {
     pub tasks: usize,
     /// Records, failed ones included.
     pub records: usize,
-    /// Records with no timing.
+    /// Records whose program failed.
     pub failed: usize,
 }
 
-impl Counts {
-    fn of<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
-        let (mut tasks, mut counts) = (HashSet::new(), Self::default());
-        for record in records {
-            counts.tasks += usize::from(tasks.insert(record.task));
-            counts.records += 1;
-            counts.failed += usize::from(record.seconds().is_none());
-        }
-        counts
+/// The counts under each label, for each task.
+#[derive(Default)]
+struct Ledger(BTreeMap<String, HashMap<TaskKey, Counts>>);
+
+impl Ledger {
+    fn add(&mut self, label: impl ToString, records: &[&Record]) {
+        let counts = self.0.entry(label.to_string()).or_default().entry(records[0].task).or_default();
+        counts.tasks = 1;
+        counts.records += records.len();
+        counts.failed += records.iter().filter(|record| record.measurement.failure.is_some()).count();
     }
+
+    fn totals(self) -> BTreeMap<String, Counts> {
+        self.0.into_iter().map(|(label, tasks)| (label, total(tasks.values()))).collect()
+    }
+}
+
+fn total<'a>(counts: impl Iterator<Item = &'a Counts>) -> Counts {
+    counts.fold(Counts::default(), |sum, own| Counts {
+        tasks: sum.tasks + own.tasks,
+        records: sum.records + own.records,
+        failed: sum.failed + own.failed,
+    })
 }
 
 /// A summary of a dataset.
@@ -38,7 +57,7 @@ pub struct Info {
     pub tasks: usize,
     /// Records, failed ones included.
     pub records: usize,
-    /// Records with no timing.
+    /// Records whose program failed.
     pub failed: usize,
     /// By network, over all its sizes. A task that two networks share counts for both.
     pub by_network: BTreeMap<String, Counts>,
@@ -59,33 +78,58 @@ pub struct Info {
 impl Dataset {
     /// Counts what the dataset holds.
     pub fn info(&self) -> Info {
-        let mut networks: BTreeMap<&str, HashSet<TaskKey>> = BTreeMap::new();
-        for network in self.networks() {
-            networks.entry(&network.name).or_default().extend(network.tasks.iter().map(|&(key, _)| key));
+        Info::of(self).expect("records in memory were checked, and need no reading")
+    }
+}
+
+impl Info {
+    /// Counts what `source` holds, a piece at a time.
+    pub fn of(source: &dyn RecordSource) -> Result<Self> {
+        let catalog = source.catalog();
+        let machines: HashMap<_, _> = catalog
+            .machines()
+            .iter()
+            .map(|machine| (machine.key(), format!("{} ({machine})", machine.key())))
+            .collect();
+        let [mut cores, mut by_machine, mut toolchains, mut origins, mut failures]: [Ledger; 5] = Default::default();
+        fn labels(record: &Record) -> impl PartialEq {
+            let failure = record.measurement.failure.as_ref().map(|failure| failure.kind);
+            (record.task, &record.machine, &record.toolchain, record.origin, failure)
         }
-        let of_tasks = |tasks: HashSet<TaskKey>| Counts::of(tasks.into_iter().flat_map(|key| self.records_of(key)));
-        let machines: BTreeMap<_, _> =
-            self.machines().iter().map(|machine| (machine.key(), format!("{} ({machine})", machine.key()))).collect();
-        let Counts { records, failed, .. } = Counts::of(self.records());
-        Info {
-            tasks: self.tasks().len(),
+        for wave in Vec::from_iter(0..source.pieces()).chunks(rayon::current_num_threads()) {
+            let read = wave.par_iter().map(|&number| source.piece(number, &mut |_, _, _| true));
+            let read: Vec<_> = read.collect::<Result<_>>()?;
+            let records: Vec<&Record> = read.iter().flatten().map(|(_, record)| record).collect();
+            for run in records.chunk_by(|a, b| labels(a) == labels(b)) {
+                cores.add(catalog.task(run[0].task).map_or("", Task::core), run);
+                by_machine.add(&machines[&run[0].machine], run);
+                toolchains.add(&run[0].toolchain, run);
+                origins.add(run[0].origin.name(), run);
+                run[0].measurement.failure.iter().for_each(|failure| failures.add(failure.kind.name(), run));
+            }
+        }
+        let tasks: HashMap<TaskKey, Counts> = cores.0.values().flatten().map(|(&key, &counts)| (key, counts)).collect();
+        let mut networks: BTreeMap<&str, HashSet<TaskKey>> = BTreeMap::new();
+        for network in catalog.networks() {
+            networks.entry(network.base_name()).or_default().extend(network.tasks.iter().map(|&(key, _)| key));
+        }
+        let of_tasks = |keys: HashSet<TaskKey>| total(keys.iter().filter_map(|key| tasks.get(key)));
+        let (census, mut differences) = (Census::of(source)?, Differences::default());
+        for excerpt in census.batches(|_| true, MAX_RECORDS_FOR_NOISE, 0) {
+            differences.add(&excerpt?.dataset);
+        }
+        let Counts { records, failed, .. } = total(tasks.values());
+        Ok(Self {
+            tasks: catalog.tasks().len(),
             records,
             failed,
-            by_network: networks.into_iter().map(|(name, tasks)| (name.into(), of_tasks(tasks))).collect(),
-            by_core: self.count_by(|record| Some(self.task(record.task)?.core())),
-            by_machine: self.count_by(|record| machines.get(&record.machine)),
-            by_toolchain: self.count_by(|record| Some(&record.toolchain)),
-            by_origin: self.count_by(|record| Some(record.origin.name())),
-            by_failure: self.count_by(|record| Some(record.measurement.failure.as_ref()?.kind.name())),
-            noise: self.noise(),
-        }
-    }
-
-    fn count_by<'a, K: Ord + ToString>(&'a self, label: impl Fn(&'a Record) -> Option<K>) -> BTreeMap<String, Counts> {
-        let mut groups: BTreeMap<K, Vec<&Record>> = BTreeMap::new();
-        for (label, record) in self.records().iter().filter_map(|record| Some((label(record)?, record))) {
-            groups.entry(label).or_default().push(record);
-        }
-        groups.into_iter().map(|(label, records)| (label.to_string(), Counts::of(records))).collect()
+            by_network: networks.into_iter().map(|(name, keys)| (name.into(), of_tasks(keys))).collect(),
+            by_core: cores.totals(),
+            by_machine: by_machine.totals(),
+            by_toolchain: toolchains.totals(),
+            by_origin: origins.totals(),
+            by_failure: failures.totals(),
+            noise: differences.noise(),
+        })
     }
 }

@@ -1,7 +1,9 @@
 //! Measured records, stored with their tasks, networks and machines as a folder of Parquet tables.
 //!
 //! - [`Dataset`] reads a folder, and [`DatasetWriter`] adds [`Record`]s to one, a batch at a time.
-//! - [`build`] fills a dataset with what a [`Proposer`] suggests, and [`repeat`] measures some of it again.
+//! - [`DatasetReader`] leaves the records on the disk, and a [`Census`] fetches those of a few tasks at a time.
+//! - [`build`] fills a dataset with what a [`Proposer`] suggests, [`repeat`] measures some of it again, and [`retime`]
+//!   measures what came from another machine.
 //! - [`programs`] takes repeated measurements together, and [`Noise`] says how well they agree.
 //! - [`HoldOut`] says which tasks to keep from a model so that a network is new to it.
 //! - [`export_features`] writes feature rows, which a dataset does not store, and [`export_predictions`] a
@@ -47,27 +49,38 @@ mod dataset;
 mod error;
 mod export;
 mod folder;
+mod held;
 mod info;
 mod manifest;
 mod merge;
 mod noise;
+mod pending;
 mod predictions;
 mod programs;
+mod reader;
 mod record;
 mod repeat;
+mod retime;
+mod shard;
+mod source;
 mod split;
 mod tables;
 mod writer;
 
-pub use build::{BuildProgress, BuildSummary, Proposer, build};
+pub use build::{BuildProgress, BuildSummary, Proposer, build, build_shard};
 pub use dataset::Dataset;
 pub use error::DatasetError;
-pub use export::{ExportSummary, export_features};
+pub use export::{ExportSummary, export_features, featurize_records};
+pub use held::Held;
 pub use info::{Counts, Info};
 pub use noise::{Noise, Spread};
-pub use predictions::{Prediction, export_predictions};
+pub use predictions::{Prediction, PredictionFile, export_predictions};
 pub use programs::{Program, programs};
+pub use reader::DatasetReader;
 pub use record::{Origin, Record, StoredNetwork, steady_seconds};
 pub use repeat::{Repeats, repeat};
+pub use retime::{Retiming, retime};
+pub use shard::Shard;
+pub use source::{Census, Excerpt, RecordFilter, RecordSource, Tally};
 pub use split::HoldOut;
 pub use writer::DatasetWriter;

@@ -78,6 +78,11 @@ impl Part {
         }
         Ok(content)
     }
+
+    pub fn check_rows(&self, root: &Path, found: usize) -> Result<()> {
+        let differs = || format!("it has {found} rows, and the manifest says {}", self.rows);
+        if found == self.rows { Ok(()) } else { Err(Error::corrupt(&self.path(root), differs())) }
+    }
 }
 
 fn checksum(content: &[u8]) -> String {
@@ -120,6 +125,26 @@ impl Manifest {
             }
         }
         serde_json::from_value(value).map(Some).map_err(malformed)
+    }
+
+    /// Calls `read` with the folder's manifest, and again with a newer one if a writer has merged a part away meanwhile.
+    pub fn with_current<T>(root: &Path, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        let current = || {
+            let reason = if root.exists() { "it has no dataset's manifest.json" } else { "there is no such folder" };
+            Self::read(root)?.ok_or_else(|| Error::NotADataset { path: root.into(), reason })
+        };
+        let mut manifest = current()?;
+        loop {
+            let result = read(&manifest);
+            if matches!(result, Err(Error::MissingPart { .. })) {
+                let newer = current()?;
+                if newer != manifest {
+                    manifest = newer;
+                    continue;
+                }
+            }
+            return result;
+        }
     }
 
     /// The same parts under this build's versions, which a write may come to depend on.

@@ -39,14 +39,17 @@ pub struct Noise {
     pub slow: Option<Spread>,
 }
 
-impl Dataset {
-    /// The noise of each machine that has repeated measurements, by its key.
-    pub(crate) fn noise(&self) -> BTreeMap<String, Noise> {
+/// The differences of fast and of slow programs, for each machine's key.
+#[derive(Default)]
+pub(crate) struct Differences(BTreeMap<String, [Vec<f64>; 2]>);
+
+impl Differences {
+    /// Takes in the repeated programs of some tasks.
+    pub fn add(&mut self, dataset: &Dataset) {
         let mut groups: BTreeMap<_, Vec<&Record>> = BTreeMap::new();
-        for record in self.records() {
+        for record in dataset.records() {
             groups.entry((&record.machine, record.task, &record.toolchain)).or_default().push(record);
         }
-        let mut machines: BTreeMap<&str, [Vec<f64>; 2]> = BTreeMap::new();
         for ((machine, ..), records) in groups {
             let (steady, programs) = (steady_seconds(&records), programs(&records));
             let best = programs.iter().filter_map(|program| program.seconds).fold(f64::INFINITY, f64::min);
@@ -56,11 +59,15 @@ impl Dataset {
                     && let (Some(one), Some(other)) = (steady[*one], steady[*other])
                 {
                     let difference = one.max(other) / one.min(other).max(1e-9) - 1.0;
-                    machines.entry(&machine.0).or_default()[usize::from(seconds > best * FAST)].push(difference);
+                    self.0.entry(machine.0.clone()).or_default()[usize::from(seconds > best * FAST)].push(difference);
                 }
             }
         }
+    }
+
+    /// The noise of each machine that has repeated measurements.
+    pub fn noise(self) -> BTreeMap<String, Noise> {
         let noise = |[fast, slow]: [Vec<f64>; 2]| Noise { fast: Spread::of(fast), slow: Spread::of(slow) };
-        machines.into_iter().map(|(machine, differences)| (machine.into(), noise(differences))).collect()
+        self.0.into_iter().map(|(machine, differences)| (machine, noise(differences))).collect()
     }
 }

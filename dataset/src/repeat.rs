@@ -58,7 +58,7 @@ fn is_doubtful(record: &Record) -> bool {
 }
 
 /// The bytes of the constants that one run of `network` reads.
-fn weight_bytes(dataset: &Dataset, network: &StoredNetwork) -> u64 {
+pub(crate) fn weight_bytes(dataset: &Dataset, network: &StoredNetwork) -> u64 {
     let constants = |task: &Task| task.inputs().filter(|it| it.is_constant()).map(|it| it.bytes() as u64).sum::<u64>();
     network.tasks.iter().filter_map(|&(key, runs)| Some(constants(dataset.task(key)?) * u64::from(runs))).sum()
 }

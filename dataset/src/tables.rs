@@ -12,10 +12,10 @@ use serde::Serialize;
 
 use crate::columns::{Columns, Fault, numbers, optional_texts, texts};
 use crate::manifest::Table;
-use crate::{Origin, Record, StoredNetwork};
+use crate::{Origin, Record, RecordFilter, StoredNetwork};
 
 /// A row of one of the tables.
-pub(crate) trait Row: Sized + Send {
+pub(crate) trait Row: Sized + Send + Sync {
     const TABLE: Table;
 
     fn to_columns(rows: &[Self]) -> Result<Vec<(&'static str, ArrayRef)>, Fault>;
@@ -68,40 +68,47 @@ impl Row for Record {
     }
 
     fn from_columns(columns: &Columns) -> Result<Vec<Self>, Fault> {
-        let (task, machine, origin) = (columns.texts("task")?, columns.texts("machine")?, columns.texts("origin")?);
-        let (variant, steps) = (columns.texts("variant")?, columns.texts("steps")?);
-        let (compiler, codegen) = (columns.texts("compiler")?, columns.get::<UInt32Array>("codegen")?);
-        let (failure, detail) = (columns.texts("failure")?, columns.texts("failure_detail")?);
-        let timings = columns.lists::<Int64Array>("timings_ns")?;
-        let reference = columns.get::<Int64Array>("reference_ns")?;
-        let versus_default = columns.get::<Float64Array>("versus_default")?;
-        let versus_best = columns.get::<Float64Array>("versus_best")?;
-        let failure_at = |row| -> Result<Failure, Fault> {
-            let kind = FailureKind::ALL.into_iter().find(|kind| kind.name() == failure.value(row));
-            let kind = kind.ok_or_else(|| format!("`{}` is not a kind of failure", failure.value(row)))?;
-            Ok(Failure { kind, detail: detail.value(row).into() })
-        };
-        columns.map(|row| {
-            let known_origin = Origin::ALL.into_iter().find(|known| known.name() == origin.value(row));
-            Ok(Record {
-                task: task.value(row).parse()?,
-                schedule: Schedule {
-                    variant: variant.value(row).into(),
-                    steps: serde_json::from_str(steps.value(row))?,
-                },
-                machine: MachineKey(machine.value(row).into()),
-                toolchain: Toolchain { compiler: compiler.value(row).into(), codegen: codegen.value(row) },
-                origin: known_origin.ok_or_else(|| format!("`{}` is not an origin", origin.value(row)))?,
-                measurement: Measurement {
-                    timings: timings(row)?.values().iter().copied().map(duration).collect::<Result<_, _>>()?,
-                    failure: failure.is_valid(row).then(|| failure_at(row)).transpose()?,
-                    reference: reference.is_valid(row).then(|| duration(reference.value(row))).transpose()?,
-                    versus_default: versus_default.is_valid(row).then(|| versus_default.value(row)),
-                    versus_best: versus_best.is_valid(row).then(|| versus_best.value(row)),
-                },
-            })
-        })
+        records_where(columns, &mut |_, _, _| true)
     }
+}
+
+pub(crate) fn records_where(columns: &Columns, filter: RecordFilter<'_>) -> Result<Vec<Record>, Fault> {
+    let (task, machine, origin) = (columns.texts("task")?, columns.texts("machine")?, columns.texts("origin")?);
+    let (variant, steps) = (columns.texts("variant")?, columns.texts("steps")?);
+    let (compiler, codegen) = (columns.texts("compiler")?, columns.get::<UInt32Array>("codegen")?);
+    let (failure, detail) = (columns.texts("failure")?, columns.texts("failure_detail")?);
+    let timings = columns.lists::<Int64Array>("timings_ns")?;
+    let reference = columns.get::<Int64Array>("reference_ns")?;
+    let versus_default = columns.get::<Float64Array>("versus_default")?;
+    let versus_best = columns.get::<Float64Array>("versus_best")?;
+    let failure_at = |row| -> Result<Failure, Fault> {
+        let kind = FailureKind::ALL.into_iter().find(|kind| kind.name() == failure.value(row));
+        let kind = kind.ok_or_else(|| format!("`{}` is not a kind of failure", failure.value(row)))?;
+        Ok(Failure { kind, detail: detail.value(row).into() })
+    };
+    let seconds = columns.get::<Float64Array>("seconds")?;
+    let record = |row, task| -> Result<Record, Fault> {
+        let known_origin = Origin::ALL.into_iter().find(|known| known.name() == origin.value(row));
+        Ok(Record {
+            task,
+            schedule: Schedule { variant: variant.value(row).into(), steps: serde_json::from_str(steps.value(row))? },
+            machine: MachineKey(machine.value(row).into()),
+            toolchain: Toolchain { compiler: compiler.value(row).into(), codegen: codegen.value(row) },
+            origin: known_origin.ok_or_else(|| format!("`{}` is not an origin", origin.value(row)))?,
+            measurement: Measurement {
+                timings: timings(row)?.values().iter().copied().map(duration).collect::<Result<_, _>>()?,
+                failure: failure.is_valid(row).then(|| failure_at(row)).transpose()?,
+                reference: reference.is_valid(row).then(|| duration(reference.value(row))).transpose()?,
+                versus_default: versus_default.is_valid(row).then(|| versus_default.value(row)),
+                versus_best: versus_best.is_valid(row).then(|| versus_best.value(row)),
+            },
+        })
+    };
+    let records = columns.map(|row| {
+        let task = task.value(row).parse()?;
+        filter(task, machine.value(row), seconds.is_valid(row)).then(|| record(row, task)).transpose()
+    })?;
+    Ok(records.into_iter().flatten().collect())
 }
 
 impl Row for Task {

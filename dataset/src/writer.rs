@@ -1,15 +1,17 @@
 //! The one writer of a dataset.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use foresee_graph::Network;
-use foresee_program::{Machine, Task};
+use foresee_program::{Machine, Task, TaskKey};
+use rayon::prelude::*;
 
 use crate::error::{Error, Result};
 use crate::folder::{Folder, NewPart};
 use crate::manifest::{Part, Table};
 use crate::tables::Row;
-use crate::{Dataset, Record, StoredNetwork, columns};
+use crate::{Dataset, DatasetReader, Record, StoredNetwork, columns};
 
 /// A part with this many records is never rewritten, so a dataset under version control grows by whole files.
 pub(crate) const FULL_PART: usize = 4096;
@@ -51,6 +53,11 @@ impl DatasetWriter {
         &self.dataset
     }
 
+    /// What is stored now, to read while more is written.
+    pub fn reader(&self) -> Result<DatasetReader> {
+        DatasetReader::open(self.folder.root())
+    }
+
     /// How many records are stored.
     pub fn stored(&self) -> usize {
         self.folder.manifest().parts_of(Table::Records).map(|part| part.rows).sum()
@@ -75,20 +82,30 @@ impl DatasetWriter {
 
     /// Stores a network that is known only by its tasks, unless they are there already.
     pub fn add_tasks(&mut self, network: StoredNetwork, tasks: &[Task]) -> Result<()> {
+        self.add_catalog(&[network], tasks)
+    }
+
+    /// The same for any number of networks, and for tasks that belong to none.
+    pub fn add_catalog(&mut self, added: &[StoredNetwork], tasks: &[Task]) -> Result<()> {
         let mut all_tasks = self.dataset.tasks().to_vec();
+        let mut positions: HashMap<TaskKey, usize> = all_tasks.iter().map(Task::key).zip(0..).collect();
         for task in tasks {
-            match all_tasks.iter_mut().find(|stored| stored.key() == task.key()) {
+            let position = *positions.entry(task.key()).or_insert(all_tasks.len());
+            match all_tasks.get_mut(position) {
                 Some(stored) => add_variants(stored, task),
                 None => all_tasks.push(task.clone()),
             }
         }
-        if let Some(&(key, _)) = network.tasks.iter().find(|(key, _)| all_tasks.iter().all(|task| task.key() != *key)) {
+        if let Some(&(key, _)) = added.iter().flat_map(|it| &it.tasks).find(|(key, _)| !positions.contains_key(key)) {
             return Err(Error::UnknownTask(key));
         }
         let mut networks = self.dataset.networks.clone();
-        if !networks.contains(&network) {
-            networks.push(network);
-        } else if all_tasks == self.dataset.tasks() {
+        for network in added {
+            if !networks.contains(network) {
+                networks.push(network.clone());
+            }
+        }
+        if networks == self.dataset.networks && all_tasks == self.dataset.tasks() {
             return Ok(());
         }
         self.replace_tables(vec![self.encode(&all_tasks)?, self.encode(&networks)?])?;
@@ -116,7 +133,13 @@ impl DatasetWriter {
         if self.small_parts().len() >= MAX_SMALL_PARTS {
             self.compact()?;
         }
-        self.folder.commit(vec![self.encode(&records)?], &[])?;
+        // The last part takes in what is left over, so that a large batch leaves no small part.
+        let count = (records.len() / FULL_PART).max(1);
+        let part = |n: usize| {
+            self.encode(&records[n * FULL_PART..if n + 1 < count { (n + 1) * FULL_PART } else { records.len() }])
+        };
+        let parts = (0..count).into_par_iter().map(part).collect::<Result<_>>()?;
+        self.folder.commit(parts, &[])?;
         if self.keeps_records {
             self.dataset.extend(records);
         }

@@ -1,6 +1,6 @@
 //! Block 1: Ansor's 164 columns, which describe the loops as written and know nothing of the hardware.
 
-use foresee_program::{Affine, Annotation, AtomKind, BinaryOp, DType, Loop, Op, UnaryOp};
+use foresee_program::{Affine, Annotation, AtomKind, BinaryOp, DType, Loop, Nest, Op, Storage, UnaryOp, ValueId};
 use smallvec::SmallVec;
 
 use crate::columns::{Log, Raw, columns, log2, one_hot};
@@ -117,10 +117,19 @@ impl AnsorBlock {
         // Ansor sees fused loops as one.
         let fused: SmallVec<[&[Loop]; 24]> = loops.chunk_by(|outer, _| outer.fused_with_next).collect();
         // A copy into shared memory binds the threads around it again.
-        let bound = |annotation| {
-            let innermost = fused.iter().rfind(|parts| parts[0].annotation == annotation);
-            innermost.map_or(1.0, |parts| parts.iter().map(|l| l.extent as f32).product())
-        };
+        let bindings = &block.bindings;
+        let bound =
+            |annotation| bindings.iter().rfind(|it| it.annotation == annotation).map_or(1.0, |it| it.asked as f32);
+        // Of a reduction across threads Ansor describes only the store at its end.
+        let crosses_threads = bindings.iter().any(|it| it.reduce);
+        let counts =
+            |(at, l): &(usize, &Loop)| !(crosses_threads && *at >= block.depth && l.reduce && !l.annotation.is_bound());
+        let counted = || loops.iter().enumerate().filter(counts).map(|(_, l)| l);
+        let launched = bindings.iter().map(|it| it.asked as f32 / it.extent as f32);
+        let iterations =
+            counted().map(|l| l.extent as f32).chain(launched).fold(1.0, |all: f32, it| (all * it).min(1e24));
+        let loop_count =
+            counted().filter(|l| !l.fused_with_next).count() + bindings.iter().filter(|it| it.extent == 1).count();
         let (stored, allocations) = (&nest[block.store.buffer], statement.entries[block.depth]);
         let mut row = Self {
             vectorized: Annotated::new(&fused, Annotation::Vectorize),
@@ -138,12 +147,14 @@ impl AnsorBlock {
             alloc_prod: stored.elements as f32 * allocations,
             alloc_outer_prod: allocations,
             alloc_inner_prod: statement.iterations_inside(block.depth),
-            outer_prod: statement.iterations(),
-            num_loops: fused.len() as f32,
-            auto_unroll_max_step: block.unroll_limit as f32,
+            outer_prod: iterations,
+            num_loops: loop_count as f32,
+            auto_unroll_max_step: if block.limit_is_on_binding { 0.0 } else { block.unroll_limit as f32 },
             ..Self::default()
         };
-        row.count_operations(statement);
+        if !crosses_threads {
+            row.count_operations(statement);
+        }
         let Arithmetic { addsub, mul, divmod, cmp, mathfunc, otherfunc, .. } = row.float;
         row.intensity = intensity(statement, (addsub + mul + divmod + cmp + mathfunc + otherfunc) / row.outer_prod);
 
@@ -157,7 +168,7 @@ impl AnsorBlock {
     fn count_operations(&mut self, statement: &Statement) {
         let Statement { nest, block, .. } = statement;
         for (value, uses) in nest.values[block.values.clone()].iter().zip(uses(statement)) {
-            let times = statement.iterations() * uses;
+            let times = self.outer_prod * uses;
             match value.op {
                 Op::Literal(_) => {}
                 Op::Index(ref index) => self.count_index(statement, index, times),
@@ -170,7 +181,14 @@ impl AnsorBlock {
                 Op::Unary(UnaryOp::Neg, _) => self.of(value.dtype).addsub += times,
                 Op::Unary(..) => self.of(value.dtype).mathfunc += times,
                 Op::Cast(_) => self.of(value.dtype).otherfunc += times,
-                Op::Select(..) => self.select_op += times,
+                Op::Select(condition, ..) => {
+                    self.select_op += times;
+                    // Ansor guards a load with a call, and counts every call as a function.
+                    self.float.mathfunc +=
+                        times * f32::from(value.dtype == DType::F32 && is_positional(nest, condition));
+                }
+                // A table's factors fold into the additions.
+                Op::Binary(BinaryOp::Mul, a, b) if is_from_table(nest, a) || is_from_table(nest, b) => {}
                 Op::Binary(op, a, b) => {
                     let by_float_literal = nest[b].dtype == DType::F32 && matches!(nest[b].op, Op::Literal(_));
                     let op = if op == BinaryOp::Div && by_float_literal { BinaryOp::Mul } else { op };
@@ -184,7 +202,7 @@ impl AnsorBlock {
             }
         }
         if let Some(op) = block.reduce {
-            let times = statement.iterations();
+            let times = self.outer_prod;
             *self.counter(op.combiner(), nest[block.value].dtype) += times;
             self.float.mad += times * f32::from(statement.accumulates_product());
             self.count_index(statement, &block.store.offset, times);
@@ -219,6 +237,19 @@ impl AnsorBlock {
                 self.count_index(statement, inner, times);
             }
         }
+    }
+}
+
+fn is_from_table(nest: &Nest, value: ValueId) -> bool {
+    matches!(nest[value].op, Op::Load(load) if matches!(nest[nest[load].buffer].storage, Storage::Table(_)))
+}
+
+/// Whether a condition tests loop counters, and not data.
+fn is_positional(nest: &Nest, condition: ValueId) -> bool {
+    match nest[condition].op {
+        Op::NonNegative(_) | Op::Index(_) => true,
+        Op::Unary(_, a) | Op::Binary(_, a, _) => is_positional(nest, a),
+        _ => false,
     }
 }
 

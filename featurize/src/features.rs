@@ -31,7 +31,7 @@ impl Schema {
         HardwareBlock::names("", &mut columns);
         PlacementBlock::names("", &mut columns);
         GpuBlock::names("gpu.", &mut columns);
-        Self { name: "ansor+machine".into(), version: 3, columns }
+        Self { name: "ansor+machine".into(), version: 4, columns }
     }
 }
 

@@ -24,6 +24,7 @@
 //! | `ops` | lowers each operator to views and tensor expressions; holds the one table of operators |
 //! | `ir` | the unfused graph: index algebra, layout, constant folding, fusion, and emitting tasks |
 //! | `constant` | weights as recipes, followed only when a library is built |
+//! | `outline` | a network without its weights, for timing on another machine |
 //! | `family` | the rules that sort tasks into families |
 //!
 //! There is no pass for layout and none for folding. An operator's result is a *view* of a buffer, so a convolution
@@ -39,6 +40,7 @@ mod model;
 mod network;
 mod onnx;
 mod ops;
+mod outline;
 mod strided;
 
 pub use builtin::builtin_names;
@@ -47,3 +49,4 @@ pub use error::GraphError;
 pub use family::{FamilyRule, UnknownRule};
 pub use network::{Call, Network, Port, TensorId, TensorInfo};
 pub use ops::operator_names;
+pub use outline::Outline;

@@ -28,6 +28,21 @@ impl Compiler {
         }
     }
 
+    /// A compiler for the processor that Rust calls `architecture`: the usual one, or else Debian's cross compiler.
+    pub fn for_architecture(architecture: &str) -> Result<Self, MeasureError> {
+        let usual = Self::find()?;
+        let target = usual.run(&["-dumpmachine"], None, Duration::from_secs(30));
+        let target = target.map_or(std::env::consts::ARCH.into(), |it| it.trim().replace("arm64", "aarch64"));
+        if target.starts_with(architecture) {
+            return Ok(usual);
+        }
+        let is_word = architecture.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let cross = is_word.then(|| Self::new(&format!("{architecture}-linux-gnu-gcc")).ok()).flatten();
+        cross.ok_or_else(|| {
+            usual.broken(format!("it builds for {target}, and a cross compiler for {architecture} is needed"))
+        })
+    }
+
     /// The compiler `command`: a program, or a program and flags separated by spaces.
     pub fn new(command: &str) -> Result<Self, MeasureError> {
         let whole = Path::new(command).is_file() || command.trim().is_empty();

@@ -24,6 +24,14 @@ pub enum MeasureError {
         /// The cause.
         detail: String,
     },
+    /// A queue's server or workers are missing, or refuse.
+    #[error("queue {server}: {detail}")]
+    Queue {
+        /// The server's address, without any credential.
+        server: String,
+        /// The cause.
+        detail: String,
+    },
     /// No folder lets us write programs and run them.
     #[error("no temporary folder is both writable and executable; set TMPDIR to one. Tried: {0}")]
     NoScratchFolder(String),

@@ -34,6 +34,7 @@ mod process;
 mod scratch;
 mod system;
 mod timing;
+mod underway;
 mod worker;
 mod workshop;
 
@@ -44,4 +45,7 @@ pub use gpu::{Device, Nvrtc, find_gpus};
 pub use host::{host_isas, host_machine};
 pub use library::{Library, Signature, compile_library, library_file};
 pub use local::LocalMeasurer;
-pub use measurer::{Batch, Failure, FailureKind, Measurement, Measurer, Spent, Toolchain, median};
+pub use measurer::{Batch, Failure, FailureKind, Measurement, Measurer, Spent, Started, Toolchain, median};
+pub use scratch::Scratch;
+pub use system::{host_name, physical_memory};
+pub use underway::Underway;

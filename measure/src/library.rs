@@ -56,6 +56,9 @@ pub struct Library {
     _code: libloading::Library,
 }
 
+// SAFETY: a library's weights and context may be used from any thread, one at a time, which `&mut self` ensures.
+unsafe impl Send for Library {}
+
 impl Library {
     /// Loads the library in `folder`, which must have been built with `signature`. `placement` is the
     /// second argument of its `context_create`: threads, or a GPU's number.

@@ -84,14 +84,14 @@ fn generous_limit(task: &Task) -> Duration {
 impl LocalMeasurer {
     /// Fails at once if the compiler cannot build a program. `machine` must be this CPU, or a part of it.
     pub fn new(machine: Machine, compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
-        Self::start(machine, &[], compiler, seed)
+        Self::open(machine, &[], compiler, seed)
     }
 
     /// Measures on all of `devices` at once, which must be of one model. `compiler` builds what runs on the host.
     pub fn on_gpus(devices: &[Device], compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
         let machine = devices.first().map(|first| &first.machine);
         if let Some(machine) = machine.filter(|&first| devices.iter().all(|device| device.machine == *first)) {
-            return Self::start(machine.clone(), devices, compiler, seed);
+            return Self::open(machine.clone(), devices, compiler, seed);
         }
         let api = machine.and_then(|machine| machine.gpu.as_ref()).map_or(Api::Cuda, |gpu| gpu.api);
         let listed: String =
@@ -99,7 +99,7 @@ impl LocalMeasurer {
         Err(MeasureError::Gpu { api, detail: format!("one run needs devices of one model, and these are:{listed}") })
     }
 
-    fn start(machine: Machine, devices: &[Device], compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
+    fn open(machine: Machine, devices: &[Device], compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
         let (started, on_gpu) = (Instant::now(), machine.gpu.is_some());
         let first = devices.first().map_or(if on_gpu { 0 } else { machine.threads }, |device| device.number);
         let workshop = Workshop::new(machine, devices, compiler)?;

@@ -34,11 +34,13 @@ pub enum FailureKind {
     Timeout,
     /// The kernel's output differs from the default kernel's.
     Wrong,
+    /// Every worker that took its batch from a queue died, or fell silent.
+    Lost,
 }
 
 impl FailureKind {
     /// Every kind.
-    pub const ALL: [Self; 5] = [Self::Invalid, Self::Compile, Self::Crash, Self::Timeout, Self::Wrong];
+    pub const ALL: [Self; 6] = [Self::Invalid, Self::Compile, Self::Crash, Self::Timeout, Self::Wrong, Self::Lost];
 
     /// The name under which datasets store the kind.
     pub fn name(self) -> &'static str {
@@ -48,6 +50,7 @@ impl FailureKind {
             Self::Crash => "crash",
             Self::Timeout => "timeout",
             Self::Wrong => "wrong",
+            Self::Lost => "lost",
         }
     }
 }
@@ -112,12 +115,21 @@ pub struct Batch<'a> {
 }
 
 /// Where a measurer's time went.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spent {
     /// Generating and compiling code.
     pub compiling: Duration,
     /// Checking and timing kernels.
     pub running: Duration,
+}
+
+/// What became of a batch that was handed over.
+#[derive(Clone, Debug)]
+pub enum Started {
+    /// It was measured there and then.
+    Ended(Vec<Measurement>),
+    /// [`Measurer::ended`] will give its measurements with this number.
+    Ticket(u64),
 }
 
 /// Measures candidates on one kind of machine.
@@ -132,12 +144,27 @@ pub trait Measurer {
     /// means that nothing can be measured.
     fn measure(&mut self, batch: &Batch<'_>) -> Result<Vec<Measurement>, MeasureError>;
 
+    /// How many batches it can measure at once just now.
+    fn workers(&self) -> usize {
+        1
+    }
+
+    /// [`measure`](Self::measure) without waiting, if the work is done elsewhere. See [`Underway`](crate::Underway).
+    fn start(&mut self, batch: &Batch<'_>) -> Result<Started, MeasureError> {
+        self.measure(batch).map(Started::Ended)
+    }
+
+    /// The batches that have ended since this was last asked, after waiting at most `wait` for the first.
+    fn ended(&mut self, _wait: Duration) -> Result<Vec<(u64, Vec<Measurement>)>, MeasureError> {
+        Ok(Vec::new())
+    }
+
     /// The most float operations that the machine does in a second just now, if that can be measured.
     fn peak_flops(&mut self) -> Result<Option<f64>, MeasureError> {
         Ok(None)
     }
 
-    /// What became of each device that has stopped working since this was last asked.
+    /// What became of each device or worker that has stopped working since this was last asked.
     fn take_losses(&mut self) -> Vec<String> {
         Vec::new()
     }

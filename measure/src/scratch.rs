@@ -7,8 +7,8 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// Removed when dropped, and also if this process is killed.
-pub(crate) struct Scratch {
+/// A temporary folder that is removed when this is dropped, and also if this process is killed.
+pub struct Scratch {
     path: PathBuf,
     _janitor: Janitor,
 }
@@ -45,6 +45,7 @@ impl Scratch {
         Ok(Self { path, _janitor: janitor })
     }
 
+    /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -77,7 +77,16 @@ fn anonymous_file() -> io::Result<File> {
     tempfile::tempfile()
 }
 
-pub(crate) fn physical_memory() -> u64 {
+/// What this machine is called on its network.
+pub fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the call writes at most so many bytes. If it fails, the name stays empty.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+    String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}
+
+/// This machine's memory in bytes.
+pub fn physical_memory() -> u64 {
     // SAFETY: `sysconf` only reads its argument.
     let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
     if pages > 0 && size > 0 { pages as u64 * size as u64 } else { u64::MAX }

@@ -206,6 +206,8 @@ impl Running {
         let socket = self.socket.get_mut();
         let sent =
             socket.set_read_timeout(Some(limit)).and_then(|()| socket.write_all(format!("{command}\n").as_bytes()));
+        // A process that has just ended may have said why.
+        let sent = sent.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
         match sent.and_then(|()| self.socket.read_line(&mut line)) {
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
                 Err(Failure { kind: FailureKind::Timeout, detail: format!("still running after {limit:.1?}") })

@@ -56,6 +56,10 @@ pub enum ModelError {
     NoData(&'static str),
     #[error("the bundle has no model for the family `{0}`, and none for all families")]
     Untrained(String),
+    #[error("bad feature rows: {0}")]
+    BadRows(String),
+    #[error("the cost model failed: {0}")]
+    Failed(String),
     #[error(transparent)]
     Dataset(#[from] DatasetError),
 }

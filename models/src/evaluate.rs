@@ -2,21 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use foresee_dataset::{Dataset, Origin, Prediction, Program};
+use foresee_dataset::{Census, Dataset, Excerpt, Origin, Prediction, Program, RecordSource, Tally};
 use foresee_featurize::Features;
+use foresee_graph::FamilyRule;
 use foresee_program::{Machine, Task, TaskKey};
-use rand::SeedableRng;
-use rand::seq::SliceRandom;
-use rand_pcg::Pcg64Mcg;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::error::{ModelError, Result};
 use crate::examples::{Examples, choose_machine, most_measured, weights};
 use crate::metrics::Ranking;
-use crate::{Bundle, Scores};
+use crate::{Bundle, CostModel, Scores};
 
-/// A task with more programs than this is scored on a sample, since pairs grow with the square.
-const MAX_PROGRAMS: usize = 8192;
+/// A task with more records than this is scored on a sample, which bounds the memory.
+const MAX_RECORDS: usize = 65_536;
 
 /// Which records to score a bundle on.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +28,7 @@ pub struct EvalOptions {
     /// The machine whose records are used: the start of its key, or part of its description. By default the bundle's
     /// own, or else one that has over two thirds of the records.
     pub machine: Option<String>,
-    /// Picks the programs of a task that has more than 8,192.
+    /// Picks the records of a task that has more than 65,536.
     pub seed: u64,
 }
 
@@ -72,9 +71,30 @@ pub struct Evaluation {
     pub overlap: Overlap,
     /// The machine whose records were used.
     pub machine: Machine,
-    /// One for each scored record, in the dataset's order.
+    /// One for each scored record, in the dataset's order. [`evaluate_on`] hands them out instead.
     #[serde(skip)]
     pub predictions: Vec<Prediction>,
+}
+
+/// What is scored: a bundle, or any other model.
+#[derive(Clone, Copy)]
+pub struct Ranker<'a> {
+    model: &'a dyn CostModel,
+    rule: FamilyRule,
+    bundle: Option<&'a Bundle>,
+}
+
+impl<'a> Ranker<'a> {
+    /// `rule` sorts the tasks for the scores of each family.
+    pub fn new(model: &'a dyn CostModel, rule: FamilyRule) -> Self {
+        Self { model, rule, bundle: None }
+    }
+}
+
+impl<'a> From<&'a Bundle> for Ranker<'a> {
+    fn from(bundle: &'a Bundle) -> Self {
+        Self { model: bundle, rule: bundle.rule(), bundle: Some(bundle) }
+    }
 }
 
 /// One task under the bundle, the estimate and a random order.
@@ -85,6 +105,43 @@ fn rank(examples: &Examples, scores: &[f32], keep: impl Fn(&Program) -> bool) ->
     let seconds: Vec<_> = kept.iter().map(|&n| examples.programs[n].seconds).collect();
     let by = |score: &dyn Fn(usize) -> f32| Ranking::new(&kept.iter().map(|&n| score(n)).collect::<Vec<_>>(), &seconds);
     Some([by(&|n| scores[n])?, by(&|n| Features::efficiency(&examples.features[n]))?, by(&|_| 0.0)?])
+}
+
+/// What scoring one task found.
+struct Verdict {
+    all: Option<Rankings>,
+    by_origin: [(Origin, Option<Rankings>); 2],
+    predictions: Vec<Prediction>,
+}
+
+impl Ranker<'_> {
+    fn judge(&self, excerpt: &Excerpt, examples: &Examples, weight: f64) -> Result<Verdict> {
+        let (records, task, family) = (excerpt.dataset.records(), examples.task, self.rule.family(examples.task));
+        let origin = |program: &Program| records[program.records[0]].origin;
+        // A bundle reads no steps, so they are not copied for it.
+        let programs = examples.programs.iter().filter(|_| self.bundle.is_none());
+        let schedules: Vec<_> = programs.map(|program| records[program.records[0]].schedule.clone()).collect();
+        let scores = self.model.score(task, &schedules, &examples.features).filter(|it| it.len() == examples.len());
+        let scores = scores.ok_or_else(|| ModelError::Untrained(family.clone()))?;
+        let predict = |(program, &score): (&Program, &f32), &record: &usize| Prediction {
+            record: excerpt.positions[record],
+            program: excerpt.positions[program.records[0]],
+            task: task.key(),
+            family: family.clone(),
+            weight,
+            origin: origin(program),
+            seconds: program.seconds,
+            score,
+        };
+        let predict = &predict;
+        let scored = examples.programs.iter().zip(&scores);
+        Ok(Verdict {
+            all: rank(examples, &scores, |_| true),
+            by_origin: [Origin::Random, Origin::Search]
+                .map(|it| (it, rank(examples, &scores, |program| origin(program) == it))),
+            predictions: scored.flat_map(|it| it.0.records.iter().map(move |record| predict(it, record))).collect(),
+        })
+    }
 }
 
 /// Combines the tasks that have a weight.
@@ -100,69 +157,82 @@ fn compare(tasks: &[(&Task, Rankings)], weight: impl Fn(&Task) -> Option<f64>) -
 /// A task counts as often as the networks hold it. Programs with equal scores count as if shuffled. A failed
 /// program is slower than every other in a pair, and costs the task's slowest time when it is ranked first.
 pub fn evaluate(bundle: &Bundle, dataset: &Dataset, options: &EvalOptions) -> Result<Evaluation> {
-    let no_data = || ModelError::NoData("evaluate");
-    let (networks, records) = (dataset.networks_among(&options.networks)?, dataset.records());
-    let machine = choose_machine(dataset, options.machine.as_deref(), Some(bundle.machine()))?.ok_or_else(no_data)?;
-    let all_weights = weights(networks.iter().copied());
-    let weight = |task: &Task| all_weights.get(&task.key()).copied().or(options.networks.is_empty().then_some(1.0));
-    let origin = |program: &Program| records[program.records[0]].origin;
-
-    let mut rng = Pcg64Mcg::seed_from_u64(options.seed);
-    let (mut scored, mut origins, mut predictions) = (Vec::new(), HashMap::<_, Vec<_>>::new(), Vec::new());
-    for (task, weight) in dataset.tasks().iter().filter_map(|task| Some((task, weight(task)?))) {
-        let mut programs = most_measured(dataset, task, machine);
-        programs.retain(|program| options.origin.is_none_or(|wanted| origin(program) == wanted));
-        if programs.len() > MAX_PROGRAMS {
-            programs = programs.partial_shuffle(&mut rng, MAX_PROGRAMS).0.to_vec();
-        }
-        let Some(examples) = Examples::new(dataset, task, programs, machine) else { continue };
-        let family = bundle.rule().family(task);
-        let scores = bundle.scores(task, &examples.features).ok_or_else(|| ModelError::Untrained(family.clone()))?;
-        scored.extend(rank(&examples, &scores, |_| true).map(|rankings| (task, rankings)));
-        for wanted in [Origin::Random, Origin::Search] {
-            let rankings = rank(&examples, &scores, |program| origin(program) == wanted);
-            origins.entry(wanted).or_default().extend(rankings.map(|rankings| (task, rankings)));
-        }
-        for (program, score) in examples.programs.iter().zip(scores) {
-            predictions.extend(program.records.iter().map(|&record| Prediction {
-                record,
-                program: program.records[0],
-                task: task.key(),
-                family: family.clone(),
-                weight,
-                origin: origin(program),
-                seconds: program.seconds,
-                score,
-            }));
-        }
-    }
+    let mut predictions = Vec::new();
+    let keep = &mut |more: &[Prediction]| {
+        predictions.extend_from_slice(more);
+        Ok(())
+    };
+    let evaluation = evaluate_on(bundle.into(), dataset, options, keep)?;
     predictions.sort_by_key(|prediction| prediction.record);
+    Ok(Evaluation { predictions, ..evaluation })
+}
+
+/// The same for any model, on records that need not fit in memory. It reads a few tasks at a time, and hands their
+/// predictions to `sink` in the dataset's order.
+pub fn evaluate_on(
+    ranker: Ranker<'_>,
+    source: &dyn RecordSource,
+    options: &EvalOptions,
+    sink: &mut dyn FnMut(&[Prediction]) -> Result<(), foresee_dataset::DatasetError>,
+) -> Result<Evaluation> {
+    let no_data = || ModelError::NoData("evaluate");
+    let (catalog, rule) = (source.catalog(), ranker.rule);
+    let (mut networks, census) = (catalog.networks_among(&options.networks)?, Census::of(source)?);
+    let machine =
+        choose_machine(&census, options.machine.as_deref(), ranker.bundle.map(Bundle::machine))?.ok_or_else(no_data)?;
+    networks.retain(|network| network.is_for(machine));
+    let (all_weights, key) = (weights(networks.iter().copied()), machine.key());
+    let weight_of = |task: TaskKey| all_weights.get(&task).copied().or(options.networks.is_empty().then_some(1.0));
+    let weight = |task: &Task| weight_of(task.key());
+
+    let (mut scored, mut origins) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+    let wanted = |tally: &Tally| tally.machine == key && weight_of(tally.task).is_some();
+    for excerpt in census.batches(wanted, MAX_RECORDS, options.seed) {
+        let excerpt = excerpt?;
+        let judge = |task: &Task| {
+            let (dataset, task) = (&excerpt.dataset, catalog.task(task.key())?);
+            let mut programs = most_measured(dataset, task, machine);
+            programs.retain(|it| options.origin.is_none_or(|wanted| dataset.records()[it.records[0]].origin == wanted));
+            let examples = Examples::new(dataset, task, programs, machine)?;
+            Some(ranker.judge(&excerpt, &examples, weight(task)?).map(|verdict| (task, verdict)))
+        };
+        let mut predictions = Vec::new();
+        for (task, verdict) in excerpt.dataset.tasks().par_iter().filter_map(judge).collect::<Result<Vec<_>>>()? {
+            scored.extend(verdict.all.map(|rankings| (task, rankings)));
+            for (origin, rankings) in verdict.by_origin {
+                origins.entry(origin).or_default().extend(rankings.map(|rankings| (task, rankings)));
+            }
+            predictions.extend(verdict.predictions);
+        }
+        predictions.sort_by_key(|prediction| prediction.record);
+        sink(&predictions)?;
+    }
 
     let names: BTreeSet<&String> = networks.iter().map(|network| &network.name).collect();
     let of_network = |name: &String| {
         let own = weights(networks.iter().copied().filter(|network| network.name == *name));
         Some((name.clone(), compare(&scored, |task| own.get(&task.key()).copied())?))
     };
-    let families: BTreeSet<String> = scored.iter().map(|(task, _)| bundle.rule().family(task)).collect();
+    let families: BTreeSet<String> = scored.iter().map(|(task, _)| rule.family(task)).collect();
     let of_family = |family: String| {
-        let comparison = compare(&scored, |task| weight(task).filter(|_| bundle.rule().family(task) == family))?;
+        let comparison = compare(&scored, |task| weight(task).filter(|_| rule.family(task) == family))?;
         Some((family, comparison))
     };
     let of_origin = |(origin, tasks): (Origin, Vec<_>)| Some((origin.name().into(), compare(&tasks, weight)?));
     let count = |seen: &BTreeSet<TaskKey>, key: fn(&Task) -> TaskKey| {
         scored.iter().filter(|(task, _)| seen.contains(&key(task))).count()
     };
-    let training = bundle.training();
+    let overlap = ranker.bundle.map(Bundle::training).map(|training| Overlap {
+        tasks: count(&training.tasks, Task::key),
+        core_tasks: count(&training.core_keys, Task::core_key),
+    });
     Ok(Evaluation {
         all: compare(&scored, weight).ok_or_else(no_data)?,
         by_network: names.into_iter().filter_map(of_network).collect(),
         by_family: families.into_iter().filter_map(of_family).collect(),
         by_origin: origins.into_iter().filter_map(of_origin).collect(),
-        overlap: Overlap {
-            tasks: count(&training.tasks, Task::key),
-            core_tasks: count(&training.core_keys, Task::core_key),
-        },
+        overlap: overlap.unwrap_or_default(),
         machine: machine.clone(),
-        predictions,
+        predictions: Vec::new(),
     })
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use foresee_dataset::{Dataset, Program, Record, StoredNetwork, programs};
-use foresee_featurize::{Features, featurize_schedule};
+use foresee_dataset::{Census, Dataset, Program, Record, StoredNetwork, programs};
+use foresee_featurize::Features;
 use foresee_program::{Machine, MachineKey, Task, TaskKey};
 use rayon::prelude::*;
 
@@ -11,35 +11,38 @@ use crate::error::{ModelError, Result};
 use crate::gbdt::Packs;
 use crate::{Group, Sample, loss};
 
-/// The machines that have records, that with the most first.
-pub(crate) fn measured_machines(dataset: &Dataset) -> Vec<&Machine> {
+/// The machines that have timings, each with their number, that with the most first.
+pub(crate) fn measured_machines<'a>(census: &Census<'a>) -> Vec<(&'a Machine, usize)> {
     let mut counts: HashMap<&MachineKey, usize> = HashMap::new();
-    dataset.records().iter().for_each(|record| *counts.entry(&record.machine).or_default() += 1);
-    let mut machines: Vec<_> = dataset.machines().iter().filter(|it| counts.contains_key(&it.key())).collect();
-    machines.sort_by_key(|machine| std::cmp::Reverse(counts[&machine.key()]));
+    census.tallies().iter().for_each(|tally| *counts.entry(&tally.machine).or_default() += tally.timed);
+    let counted =
+        |machine: &'a Machine| Some((machine, counts.get(&machine.key()).copied().filter(|&count| count > 0)?));
+    let mut machines: Vec<_> = census.catalog().machines().iter().filter_map(counted).collect();
+    machines.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     machines
 }
 
 /// The machine that `wanted` names by the start of its key or by part of its description. Without a name, `preferred`
-/// if it has records, or else one that has over two thirds of them all.
+/// if it has timings, or else one that has over two thirds of them all.
 pub(crate) fn choose_machine<'a>(
-    dataset: &'a Dataset,
+    census: &Census<'a>,
     wanted: Option<&str>,
     preferred: Option<&Machine>,
 ) -> Result<Option<&'a Machine>> {
-    let machines = measured_machines(dataset);
+    let (machines, counts): (Vec<&Machine>, Vec<usize>) = measured_machines(census).into_iter().unzip();
     let describe = |machines: &[&Machine]| machines.iter().map(|it| format!("{} ({it})", it.key())).collect();
     let Some(wanted) = wanted.filter(|_| !machines.is_empty()) else {
-        let has_most = |machine: &&Machine| {
-            let key = machine.key();
-            3 * dataset.records().iter().filter(|record| record.machine == key).count() > 2 * dataset.records().len()
-        };
+        let has_most = |_: &&Machine| 3 * counts[0] > 2 * counts.iter().sum::<usize>();
         let preferred = machines.iter().copied().find(|&machine| Some(machine) == preferred);
         return match preferred.or(machines.first().copied().filter(has_most)) {
             None if !machines.is_empty() => Err(ModelError::SeveralMachines(describe(&machines))),
             chosen => Ok(chosen),
         };
     };
+    // A whole name may be a part of another.
+    if let [machine] = machines.iter().copied().filter(|machine| machine.cpu == wanted).collect::<Vec<_>>()[..] {
+        return Ok(Some(machine));
+    }
     let matches = |machine: &&Machine| {
         machine.key().0.starts_with(wanted) || machine.to_string().to_lowercase().contains(&wanted.to_lowercase())
     };
@@ -104,7 +107,7 @@ impl<'a> Examples<'a> {
     /// the others differ in their result.
     pub fn new(dataset: &Dataset, task: &'a Task, programs: Vec<Program>, machine: &'a Machine) -> Option<Self> {
         let example = |program: Program| {
-            let features = featurize_schedule(task, &dataset.records()[program.records[0]].schedule, machine).ok()?;
+            let features = dataset.records()[program.records[0]].features(task, machine)?;
             Some((program, features))
         };
         let (programs, features) = programs.into_par_iter().filter_map(example).unzip();

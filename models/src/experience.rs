@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foresee_dataset::Dataset;
+use foresee_dataset::{Census, Dataset};
 use foresee_program::{Machine, Task};
 use rayon::prelude::*;
 
@@ -18,7 +18,8 @@ impl Bundle {
     /// Takes in what `dataset` can teach about tasks like `wanted` on `machine`: its best schedules, and frozen trees
     /// for what the bundle gets wrong in it. Gives the number of its tasks that were of use.
     pub fn learn_from(&mut self, dataset: &Dataset, wanted: &[&Task], machine: &Machine) -> usize {
-        let mut machines = measured_machines(dataset);
+        let Ok(census) = Census::of(dataset) else { return 0 };
+        let mut machines: Vec<&Machine> = measured_machines(&census).into_iter().map(|it| it.0).collect();
         machines.retain(|other| other.is_same_kind(machine));
         machines.sort_by_key(|other| (*other != machine, other.isa != machine.isa));
         let cores: BTreeSet<&str> = wanted.iter().map(|task| task.core()).collect();

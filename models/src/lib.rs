@@ -4,6 +4,7 @@
 //! - A [`Bundle`] is one: a model for each family, on top of a model for all. `format` and `store` keep it.
 //!   It also has the best schedules seen (`precedents`), and a [`Specimen`] of its training data.
 //! - [`train`] makes a bundle from a dataset, and [`evaluate`] gives its [`Scores`] on one.
+//! - [`RowModels`] are family models over the feature rows of another compiler.
 //! - [`study`] measures what families are worth.
 //!
 //! Underneath, `gbdt` and `neural` are the two kinds of [`Model`], and `loss` says what both learn. `online` fits trees
@@ -53,6 +54,7 @@ mod neural;
 mod online;
 mod packed;
 mod precedents;
+mod rows;
 mod specimen;
 mod store;
 pub mod study;
@@ -62,8 +64,9 @@ pub use bundle::{Bundle, TrainingData};
 pub use cost_model::{CostModel, Group, Sample, Suggestion};
 pub use device::{Device, TreeTrainer};
 pub use error::ModelError;
-pub use evaluate::{Comparison, EvalOptions, Evaluation, Overlap, evaluate};
+pub use evaluate::{Comparison, EvalOptions, Evaluation, Overlap, Ranker, evaluate, evaluate_on};
 pub use kind::{Loss, Model};
 pub use metrics::Scores;
+pub use rows::{RowGroup, RowModels};
 pub use specimen::Specimen;
-pub use training::{TrainOptions, TrainProgress, train};
+pub use training::{TrainOptions, TrainProgress, train, train_on};

@@ -64,14 +64,27 @@ impl Scores {
 }
 
 fn pairwise(ranked: &[(f32, f64)]) -> Option<f64> {
-    let (mut halves, mut pairs) = (0_u64, 0_u64);
-    for (position, first) in ranked.iter().enumerate() {
-        for second in ranked[position + 1..].iter().filter(|second| second.1 != first.1) {
-            pairs += 1;
-            halves += if first.0 == second.0 { 1 } else { 2 * u64::from(first.1 < second.1) };
-        }
+    let pairs_within = |run: &[(f32, f64)]| (run.len() * (run.len() - 1) / 2) as u64;
+    let differing =
+        |all: &[(f32, f64)]| pairs_within(all) - all.chunk_by(|a, b| a.1 == b.1).map(pairs_within).sum::<u64>();
+    let tied: u64 = ranked.chunk_by(|a, b| a.0 == b.0).map(differing).sum();
+    let mut by_time = ranked.to_vec();
+    let wrong = sort_counting_inversions(&mut by_time);
+    let pairs = if ranked.is_empty() { 0 } else { differing(&by_time) };
+    (pairs > 0).then(|| (2 * (pairs - wrong) - tied) as f64 / (2 * pairs) as f64)
+}
+
+/// Sorts by time, and gives the number of pairs of which the slower came first.
+fn sort_counting_inversions(all: &mut [(f32, f64)]) -> u64 {
+    if all.len() < 2 {
+        return 0;
     }
-    (pairs > 0).then(|| halves as f64 / (2 * pairs) as f64)
+    let (first, second) = all.split_at_mut(all.len() / 2);
+    let within = sort_counting_inversions(first) + sort_counting_inversions(second);
+    let across: usize = first.iter().map(|own| second.partition_point(|other| other.1 < own.1)).sum();
+    // The standard sort finds the two sorted halves, and only merges them.
+    all.sort_by(|a, b| a.1.total_cmp(&b.1));
+    within + across as u64
 }
 
 /// The expected least time among the first `k`. Within a tie, `ranked` holds the faster programs first.
@@ -121,6 +134,22 @@ mod tests {
     #[test]
     fn a_failure_is_last_in_pairs_and_costs_the_slowest_time() {
         assert_eq!(scores(&[3.0, 2.0, 1.0], &[None, Some(1.0), Some(4.0)]), [0.25, 1.0, 1.0 / 3.0]);
+    }
+
+    #[test]
+    fn pairs_are_counted_as_a_look_at_each_would() {
+        use rand::{Rng, SeedableRng};
+        let mut rng = rand_pcg::Pcg64Mcg::seed_from_u64(0);
+        for count in 8..60 {
+            let predicted: Vec<f32> = (0..count).map(|_| f32::from(rng.random_range(0..6_u8))).collect();
+            let seconds: Vec<f64> = (0..count).map(|_| f64::from(rng.random_range(1..9))).collect();
+            let pairs =
+                (0..count).flat_map(|a| (0..count).map(move |b| (a, b))).filter(|&(a, b)| seconds[a] < seconds[b]);
+            let worth: Vec<f64> =
+                pairs.map(|(a, b)| f64::from(predicted[a].total_cmp(&predicted[b]) as i8 + 1) / 2.0).collect();
+            let found = scores(&predicted, &seconds.into_iter().map(Some).collect::<Vec<_>>())[2];
+            assert!((found - worth.iter().sum::<f64>() / worth.len() as f64).abs() < 1e-12);
+        }
     }
 
     #[test]

@@ -84,15 +84,16 @@ fn own_model_files(root: &Path) -> Result<BTreeSet<String>> {
 }
 
 fn put(root: &Path, name: &str, content: &[u8]) -> Result<()> {
-    let (pending, path) = (root.join(PENDING), root.join(name));
+    replace_file(&root.join(PENDING), &root.join(name), content).map_err(ModelError::io("write", &root.join(name)))
+}
+
+/// Writes `pending`, and renames it to `path` once it is on the disk.
+pub(crate) fn replace_file(pending: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
     let write = || {
-        let mut file = File::create(&pending)?;
+        let mut file = File::create(pending)?;
         file.write_all(content)?;
         file.sync_data()?;
-        fs::rename(&pending, &path)
+        fs::rename(pending, path)
     };
-    write().map_err(|error| {
-        let _ = fs::remove_file(&pending);
-        ModelError::io("write", &path)(error)
-    })
+    write().inspect_err(|_| drop(fs::remove_file(pending)))
 }

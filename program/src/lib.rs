@@ -53,7 +53,7 @@ pub use launch::{Launch, lower_for};
 pub use lower::{LowerError, lower};
 pub use machine::{Isa, Machine, MachineKey};
 pub use nest::{
-    Access, Block, BlockId, Buffer, BufferId, Guard, LoadId, Loop, Nest, Op, Place, Storage, Value, ValueId,
+    Access, Binding, Block, BlockId, Buffer, BufferId, Guard, LoadId, Loop, Nest, Op, Place, Storage, Value, ValueId,
 };
 pub use packing::Packing;
 pub use plan::{Plan, RegisterTile, Tail, vector_pieces};

@@ -4,7 +4,7 @@ use crate::packing::PackedLoop;
 use crate::state::{Location, StageState, State};
 use crate::statement::Statement;
 use crate::walk::Walk;
-use crate::{Access, Affine, AtomKind, Atoms, Block, BlockId, Buffer, BufferId, Depths, Loop, Nest, Packing};
+use crate::{Access, Affine, AtomKind, Atoms, Binding, Block, BlockId, Buffer, BufferId, Depths, Loop, Nest, Packing};
 use crate::{Place, Schedule, Source, StageId, Storage, Task};
 use smallvec::SmallVec;
 
@@ -133,16 +133,21 @@ impl<'a> Lowering<'a> {
             walk.values[axis].add_scaled(origin, 1);
             walk.confine(axis, stage.def.shape[axis], true, &self.nest.atoms);
         }
+        let bindings = self.bindings_around(stage).iter().copied().chain(walk.bindings()).collect();
         let Walk { loops, guards, mut values, open_loops, .. } = walk;
         let (first_value, first_load) = (self.nest.values.len(), self.nest.loads.len());
         let value = Statement::new(self.state, &mut self.nest).value(body, &values)?;
         values.truncate(stage.def.shape.len());
 
         self.lowered[id.0] = Some(Lowered { block: BlockId(self.nest.blocks.len()), open_loops });
-        let inherited = match stage.location {
-            Location::At(target, _) => self.lowered[target.0].as_ref().map(|outer| self.nest[outer.block].unroll_limit),
+        let outer = match stage.location {
+            Location::At(target, _) => self.lowered[target.0].as_ref().map(|outer| &self.nest[outer.block]),
             _ => None,
         };
+        let starts_bound = stage.leaves.first().is_some_and(|&leaf| stage.iters[leaf].annotation.is_bound());
+        let inherited = outer.map(|outer| (outer.unroll_limit, outer.limit_is_on_binding));
+        let (unroll_limit, limit_is_on_binding) =
+            stage.unroll_limit.map(|limit| (limit, starts_bound)).or(inherited).unwrap_or_default();
         self.nest.blocks.push(Block {
             place,
             depth,
@@ -153,11 +158,22 @@ impl<'a> Lowering<'a> {
             reduce: stage.def.reduction().map(|reduction| reduction.op),
             values: first_value..self.nest.values.len(),
             loads: first_load..self.nest.loads.len(),
-            unroll_limit: stage.unroll_limit.or(inherited).unwrap_or(0),
+            unroll_limit,
+            limit_is_on_binding,
+            bindings,
         });
         self.nest.buffers[id.0].shape = region.extents;
         self.address(buffer, &region.origin, if is_output { &[] } else { &stage.alignments });
         Ok(())
+    }
+
+    /// Those of the stages that `stage` is computed inside.
+    fn bindings_around(&self, stage: &StageState<'_>) -> &[Binding] {
+        let Location::At(target, iter) = stage.location else { return &[] };
+        let (outer, Some(lowered)) = (&self.state.stages[target.0], &self.lowered[target.0]) else { return &[] };
+        let inner = outer.leaves.iter().rev().take_while(|&&leaf| leaf != iter);
+        let all = &self.nest[lowered.block].bindings;
+        &all[..all.len() - inner.filter(|&&leaf| outer.iters[leaf].annotation.is_bound()).count()]
     }
 
     fn place(&self, stage: &StageState<'_>) -> Result<Option<Place>, String> {

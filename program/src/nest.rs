@@ -124,6 +124,19 @@ pub struct Loop {
     pub fused_with_next: bool,
 }
 
+/// A loop that the schedule binds to a GPU's grid, even one that has a single iteration and so is dropped.
+#[derive(Clone, Copy, Debug)]
+pub struct Binding {
+    /// What it is bound to.
+    pub annotation: Annotation,
+    /// Whether it walks a reduction axis.
+    pub reduce: bool,
+    /// Its iterations.
+    pub extent: i64,
+    /// The length that its split asked for, which may be more.
+    pub asked: i64,
+}
+
 /// Skips the iterations of a tail tile, or of a region's edge, that fall outside the stage.
 #[derive(Clone, Debug)]
 pub struct Guard {
@@ -167,6 +180,10 @@ pub struct Block {
     pub loads: Range<usize>,
     /// The most statements that automatic unrolling may make.
     pub unroll_limit: i64,
+    /// Whether that limit was set on a bound loop.
+    pub limit_is_on_binding: bool,
+    /// The bound loops around the statement, outermost first.
+    pub bindings: Vec<Binding>,
 }
 
 /// A scheduled task as loops over buffers.

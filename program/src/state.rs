@@ -199,6 +199,8 @@ impl<'a> State<'a> {
                 let iter = self.computed(*target)?.leaf(*iter)?;
                 self.relocate(*stage, Location::At(self.order[*target], iter))?;
             }
+            // A table is folded into its readers anyway.
+            Step::Inline { stage } if matches!(self.stages[self.id(*stage)?.0].def.source, Source::Table(_)) => {}
             Step::Inline { stage } => self.relocate(*stage, Location::Inline)?,
             Step::ComputeRoot { stage } => self.relocate(*stage, Location::Root)?,
             Step::CacheRead { stage, scope, readers } => self.cache_read(*stage, scope, readers)?,

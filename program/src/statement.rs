@@ -96,7 +96,11 @@ impl<'a, 'n> Statement<'a, 'n> {
             }
             Expr::Cast(dtype, a) => {
                 let a = self.value(a, axes)?;
-                if self.nest[a].dtype == *dtype { Term::Value(a) } else { self.derived(Op::Cast(a), *dtype, &[a]) }
+                match self.nest[a].op {
+                    _ if self.nest[a].dtype == *dtype => Term::Value(a),
+                    Op::Literal(value) => Term::Value(self.push(Op::Literal(value.cast(*dtype)), *dtype, 0)),
+                    _ => self.derived(Op::Cast(a), *dtype, &[a]),
+                }
             }
         })
     }
@@ -116,6 +120,9 @@ impl<'a, 'n> Statement<'a, 'n> {
             }
         }
         let dtype = if op.is_comparison() { DType::Bool } else { self.nest[a].dtype };
+        if let (BinaryOp::Mul, &Op::Literal(a), &Op::Literal(b)) = (op, &self.nest[a].op, &self.nest[b].op) {
+            return Term::Value(self.push(Op::Literal(a.binary(op, b)), dtype, 0));
+        }
         self.derived(Op::Binary(op, a, b), dtype, &[a, b])
     }
 

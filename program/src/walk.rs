@@ -1,7 +1,7 @@
 //! From a stage's splits and fuses to its loops, and from their counters back to its axes.
 
 use crate::state::{IterId, Relation, StageState};
-use crate::{Affine, Atoms, Guard, Loop};
+use crate::{Affine, Atoms, Binding, Guard, Loop};
 use smallvec::SmallVec;
 
 /// The deepest nest, set by the width of [`Depths`](crate::Depths).
@@ -101,6 +101,21 @@ impl<'a> Walk<'a> {
         });
         self.values[iter] = counter.into();
         Ok(())
+    }
+
+    /// The stage's own bound loops.
+    pub fn bindings(&self) -> impl Iterator<Item = Binding> {
+        self.stage.leaves.iter().filter(|&&leaf| self.stage.iters[leaf].annotation.is_bound()).map(|&leaf| {
+            let length = |relation: &Relation| match relation {
+                Relation::Split { first, lengths, inner_first, .. } => {
+                    lengths.get(leaf.checked_sub(first + usize::from(*inner_first))?).copied()
+                }
+                Relation::Fuse { .. } => None,
+            };
+            let (own, extent) = (self.stage.iters[leaf], self.extents[leaf]);
+            let asked = self.stage.relations.iter().find_map(length).unwrap_or(extent);
+            Binding { annotation: own.annotation, reduce: own.reduce, extent, asked }
+        })
     }
 
     /// Adds the guards that keep `iter` from 0 up to `extent`, unless its range already does.

@@ -2,7 +2,7 @@
 
 use super::judge::{Verdict, median};
 use super::trace::Trace;
-use crate::assemble::assemble;
+use crate::assemble::Assembly;
 use crate::error::At;
 use crate::folder::Folder;
 use crate::{Error, Event, TuneOptions, TunedNetwork, tune};
@@ -51,7 +51,7 @@ pub(super) fn time(
         (&early, verdict.schedules(warm, early_seconds - guessed.time.build)),
     ] {
         let folder = Folder::open(out, std::slice::from_ref(network), true)?;
-        assemble(network, &network.name, schedules, &folder, measurer, report)?;
+        Assembly { network, name: &network.name, folder: &folder }.here(schedules, measurer, report)?;
     }
 
     let mut libraries = Vec::new();

@@ -213,7 +213,8 @@ impl Study<'_> {
         report(Event::Stage(format!("seed {}: tuning as {}", setting.seed, arm.name())));
         let (started, options) = (Instant::now(), arm.options(self.options, setting.seed));
         let mut search = Search::open(std::slice::from_ref(self.network), out, &options, started, report)?;
-        let found = search.run(Objective::TotalLatency, &Deadline::new(started, options.time), self.stop, report)?;
+        let found =
+            search.run(None, Objective::TotalLatency, &Deadline::new(started, options.time), self.stop, report)?;
         if found.reason == StopReason::Interrupted { Err(interrupted()) } else { put(&mark, setting) }
     }
 }

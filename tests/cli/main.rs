@@ -6,8 +6,12 @@ mod cuda_on_cpu;
 mod embedding;
 mod experience;
 mod faults;
+mod fleet;
 mod gpus;
+mod importing;
 mod learning;
+mod logins;
+mod nats;
 #[path = "../../graph/tests/common/mod.rs"]
 mod onnx;
 mod pipeline;

@@ -20,13 +20,16 @@ pub(crate) struct Pace {
     pub trials: usize,
     pub measured: usize,
     pub busy: Duration,
+    /// The trials that are being measured, and how many rounds can be at once.
+    pub underway: usize,
+    pub workers: usize,
     /// The seconds gained so far, at each number of trials where that changed.
     gains: Vec<(usize, f64)>,
 }
 
 impl Pace {
     pub fn new(tasks: usize) -> Self {
-        Self { tasks, ..Self::default() }
+        Self { tasks, workers: 1, ..Self::default() }
     }
 
     /// Counts a trial that lowered the latency by `gain` seconds. A lucky timing that is corrected gives a negative one.
@@ -47,23 +50,24 @@ impl Pace {
 
     /// Whether searching as long again would hardly lower `latency`, going by the later half of the trials so far.
     pub fn has_dried_up(&self, latency: Duration) -> bool {
-        let minutes = self.average_trial().as_secs_f64() * (self.trials / 2) as f64 / 60.0;
+        let minutes = self.average_trial().as_secs_f64() * (self.trials / 2 / self.workers) as f64 / 60.0;
         let gain = self.gained_by(self.trials) - self.gained_by(self.trials / 2);
         self.trials >= (PATIENCE.0 * self.tasks).max(PATIENCE.1)
             && gain < LEAST_GAIN * minutes.max(1.0) * latency.as_secs_f64()
     }
 
-    /// How many more trials the budget allows if each takes `each`, or else the average so far.
+    /// How many more trials the budget allows one round if each takes `each`, or else the average so far.
     pub fn trials_left(&self, budget: Budget, each: Option<Duration>) -> usize {
         let by_time = |deadline: Instant| {
             deadline.saturating_duration_since(Instant::now()).div_duration_f64(each.unwrap_or(self.average_trial()))
         };
-        let by_trials = budget.trials.map_or(usize::MAX, |most| most.saturating_sub(self.trials));
+        let by_trials = budget.trials.map_or(usize::MAX, |most| most.saturating_sub(self.trials + self.underway));
         budget.deadline.map_or(usize::MAX, |deadline| by_time(deadline) as usize).min(by_trials)
     }
 
     pub fn round_size(&self, budget: Budget) -> usize {
-        let left = if budget.is_open() { self.trials } else { self.trials_left(budget, None) };
+        let each = self.average_trial().div_f64(self.workers as f64);
+        let left = if budget.is_open() { self.trials } else { self.trials_left(budget, Some(each)) };
         let rounds = self.tasks.max(1) * ROUNDS_PER_TASK;
         (left.saturating_add(self.measured) / rounds).clamp(SMALLEST_ROUND, LARGEST_ROUND)
     }

@@ -5,11 +5,11 @@ use crate::pace::{Pace, SMALLEST_ROUND};
 use crate::pick::Picker;
 use crate::scheduler::{Objective, Scheduler, Standing};
 use crate::{Budget, Overhead, Round, StopReason, Strategy, TaskResult, TuneError};
-use foresee_dataset::{DatasetWriter, Record};
+use foresee_dataset::{DatasetWriter, Origin, Record};
 use foresee_graph::{FamilyRule, Network};
-use foresee_measure::{Batch, Measurer};
+use foresee_measure::{Batch, Measurement, Measurer, Underway};
 use foresee_models::CostModel;
-use foresee_program::{Task, TaskKey};
+use foresee_program::{Schedule, Task, TaskKey};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
@@ -24,6 +24,15 @@ const MAX_OVERHEAD: f64 = 0.22;
 /// So many failures, if they are also three quarters of all trials, are not the candidates' fault. Even then a few
 /// candidates work: those that come to the same code as a default schedule.
 const MAX_FAILURES: usize = 32;
+
+/// A round whose candidates have been chosen.
+struct Attempt {
+    task: usize,
+    foreseen: bool,
+    picked: Vec<(Schedule, Origin)>,
+    started: Instant,
+    searching: Duration,
+}
 
 /// Tunes one or more networks. Every measurement goes into a dataset, from which a later tuner resumes.
 pub struct Tuner<'a> {
@@ -41,6 +50,7 @@ pub struct Tuner<'a> {
     failures: usize,
     /// What a trial of each task took in its last round.
     trial_times: Vec<Option<Duration>>,
+    notify: Option<&'a dyn Fn(String)>,
 }
 
 impl<'a> Tuner<'a> {
@@ -88,9 +98,15 @@ impl<'a> Tuner<'a> {
             weight_bytes: networks.iter().map(|network| network.weight_bytes()).max().unwrap_or(0),
             overhead: Overhead { searching: started.elapsed(), training: Duration::ZERO },
             failures: 0,
+            notify: None,
         };
         tuner.resume()?;
         Ok(tuner)
+    }
+
+    /// Has `notify` told, as it happens, of each device or worker that the measurer loses.
+    pub fn send_notices_to(&mut self, notify: &'a dyn Fn(String)) {
+        self.notify = Some(notify);
     }
 
     fn resume(&mut self) -> Result<(), TuneError> {
@@ -122,6 +138,8 @@ impl<'a> Tuner<'a> {
     }
 
     /// Tunes until the budget is spent, the objective is met, or `stop` is set. It may be called again.
+    ///
+    /// A measurer with several workers gets a round for each. Those that are under way at the end are not waited for.
     pub fn run(
         &mut self,
         strategy: Strategy,
@@ -131,44 +149,85 @@ impl<'a> Tuner<'a> {
         report: &mut dyn FnMut(&Round),
     ) -> Result<StopReason, TuneError> {
         self.scheduler.objective = objective;
-        // The task and size behind the sibling's round that the last round earned.
-        let mut earned: Option<(usize, usize)> = None;
+        let (mut underway, mut earned) = (Underway::<Attempt>::default(), None);
         loop {
+            self.pace.workers = self.measurer.workers().max(1);
+            self.pace.underway = underway.iter().map(|attempt| attempt.picked.len()).sum();
             if let Some(reason) = self.reason_to_stop(budget, stop) {
                 return Ok(reason);
             }
-            let sibling = earned.take().and_then(|(first, size)| {
-                let family = &self.histories[first].family;
-                Some((self.scheduler.choose(|other| other != first && self.histories[other].family == *family)?, size))
-            });
-            let (task, size) = if let Some(opening) = sibling.or_else(|| self.opening_round(budget)) {
-                opening
-            } else if let Some(task) = self.scheduler.choose(|_| true) {
-                let size = self.pace.round_size(budget);
-                if let Strategy::Foresee { p } = strategy {
-                    earned = Some((task, ((size as f64 * p).round() as usize).max(2)));
+            // A task has one round at a time, since its candidates meet the best that the round before it found.
+            let is_free = |task: usize| underway.iter().all(|attempt| attempt.task != task);
+            let room = underway.has_room(self.pace.workers);
+            match room.then(|| self.next_round(strategy, budget, &mut earned, &is_free)) {
+                Some(Ok(choice)) => {
+                    let attempt = self.search(choice);
+                    if attempt.picked.is_empty() {
+                        report(&self.describe(&attempt, 0, attempt.searching));
+                        continue;
+                    }
+                    let history = &self.histories[attempt.task];
+                    let candidates: Vec<_> = attempt.picked.iter().map(|picked| picked.0.clone()).collect();
+                    let (task, best, weight_bytes) = (&history.task, Some(&history.best), self.weight_bytes);
+                    let batch = Batch { task, candidates: &candidates, best, weight_bytes };
+                    underway.start(self.measurer, &batch, attempt)?;
+                    if underway.has_room(self.pace.workers) {
+                        continue;
+                    }
                 }
-                (task, size)
-            } else {
-                return Ok(StopReason::Exhausted);
-            };
-            let size = size.min(self.pace.trials_left(budget, self.trial_times[task]));
-            if size == 0 {
-                return Ok(StopReason::Time);
+                Some(Err(reason)) if underway.is_empty() => return Ok(reason),
+                _ => {}
             }
-            let (measured, overhead) = self.round(task, size)?;
-            let history = &self.histories[task];
-            report(&Round {
-                task: history.task.key(),
-                measured,
-                foreseen: sibling.is_some(),
-                trials: self.trials(),
-                estimate: self.estimate(),
-                latency: history.latency().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
-                versus_default: history.versus_default(),
-                records: self.writer.stored(),
-                overhead,
-            });
+            for (mut attempt, measurements) in underway.collect(self.measurer)? {
+                let (learning, measured) = (Instant::now(), measurements.len());
+                self.learn(&mut attempt, measurements)?;
+                report(&self.describe(&attempt, measured, attempt.searching + learning.elapsed()));
+            }
+            if let Some(notify) = self.notify {
+                self.measurer.take_losses().into_iter().for_each(notify);
+            }
+        }
+    }
+
+    /// The task and size of the next round among the tasks that are free, and whether it is a sibling's. `earned` has the
+    /// task and size behind the sibling's round that the last round earned.
+    fn next_round(
+        &self,
+        strategy: Strategy,
+        budget: Budget,
+        earned: &mut Option<(usize, usize)>,
+        is_free: &dyn Fn(usize) -> bool,
+    ) -> Result<(usize, usize, bool), StopReason> {
+        let sibling = earned.take().and_then(|(first, size)| {
+            let is_kin = |other: usize| other != first && self.histories[other].family == self.histories[first].family;
+            Some((self.scheduler.choose(|other| is_kin(other) && is_free(other))?, size))
+        });
+        let (task, size) = if let Some(opening) = sibling.or_else(|| self.opening_round(budget, is_free)) {
+            opening
+        } else {
+            let (task, size) =
+                (self.scheduler.choose(is_free).ok_or(StopReason::Exhausted)?, self.pace.round_size(budget));
+            if let Strategy::Foresee { p } = strategy {
+                *earned = Some((task, ((size as f64 * p).round() as usize).max(2)));
+            }
+            (task, size)
+        };
+        let size = size.min(self.pace.trials_left(budget, self.trial_times[task]));
+        if size == 0 { Err(StopReason::Time) } else { Ok((task, size, sibling.is_some())) }
+    }
+
+    fn describe(&self, attempt: &Attempt, measured: usize, overhead: Duration) -> Round {
+        let history = &self.histories[attempt.task];
+        Round {
+            task: history.task.key(),
+            measured,
+            foreseen: attempt.foreseen,
+            trials: self.trials(),
+            estimate: self.estimate(),
+            latency: history.latency().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+            versus_default: history.versus_default(),
+            records: self.writer.stored(),
+            overhead,
         }
     }
 
@@ -185,37 +244,29 @@ impl<'a> Tuner<'a> {
     }
 
     /// Every task is tuned once, the heaviest first, before the scheduler has anything to go by.
-    fn opening_round(&self, budget: Budget) -> Option<(usize, usize)> {
-        let waiting =
-            || self.scheduler.tasks.iter().enumerate().filter(|(_, task)| task.latencies.is_empty() && !task.exhausted);
+    fn opening_round(&self, budget: Budget, is_free: &dyn Fn(usize) -> bool) -> Option<(usize, usize)> {
+        let is_new = |&(n, task): &(usize, &Standing)| task.latencies.is_empty() && !task.exhausted && is_free(n);
+        let waiting = || self.scheduler.tasks.iter().enumerate().filter(is_new);
         let work = |task: &Standing| task.flops * task.weight();
         let (task, _) = waiting().max_by(|a, b| work(a.1).total_cmp(&work(b.1)))?;
         Some((task, self.pace.trials_left(budget, None).div_ceil(waiting().count()).clamp(1, SMALLEST_ROUND)))
     }
 
-    /// Gives the trials, and the time that did not go into measuring them.
-    fn round(&mut self, task: usize, size: usize) -> Result<(usize, Duration), TuneError> {
+    fn search(&mut self, (task, size, foreseen): (usize, usize, bool)) -> Attempt {
         let (started, history) = (Instant::now(), &self.histories[task]);
-        let over = self.overhead.searching + self.overhead.training > self.pace.busy.mul_f64(MAX_OVERHEAD)
-            && self.pace.measured > 0;
+        let allowed = self.pace.busy.mul_f64(MAX_OVERHEAD / self.pace.workers as f64);
+        let over = self.overhead.searching + self.overhead.training > allowed && self.pace.measured > 0;
         let effort = (size * EFFORT).clamp(512, 8192) / if over { 4 } else { 1 };
         let picked = Picker::new(history, self.model, &mut self.rng).pick(size, RANDOM_SHARE, effort);
-        self.overhead.searching += started.elapsed();
+        let searching = started.elapsed();
+        self.overhead.searching += searching;
         self.scheduler.tasks[task].exhausted = picked.len() < size;
-        if picked.is_empty() {
-            return Ok((0, started.elapsed()));
-        }
+        Attempt { task, foreseen, picked, started, searching }
+    }
 
-        let (candidates, origins): (Vec<_>, Vec<_>) = picked.into_iter().unzip();
-        let batch = Batch {
-            task: &history.task,
-            candidates: &candidates,
-            best: Some(&history.best),
-            weight_bytes: self.weight_bytes,
-        };
-        let measuring = Instant::now();
-        let measurements = self.measurer.measure(&batch)?;
-        let measuring = measuring.elapsed();
+    /// Stores a round's records, and fine-tunes its family's model.
+    fn learn(&mut self, attempt: &mut Attempt, measurements: Vec<Measurement>) -> Result<(), TuneError> {
+        let (task, started, history) = (attempt.task, attempt.started, &self.histories[attempt.task]);
         let (key, machine, toolchain) = (history.task.key(), self.measurer.machine().key(), self.measurer.toolchain());
         let record = |((schedule, origin), measurement)| Record {
             task: key,
@@ -225,7 +276,7 @@ impl<'a> Tuner<'a> {
             origin,
             measurement,
         };
-        let records: Vec<Record> = candidates.into_iter().zip(origins).zip(measurements).map(record).collect();
+        let records: Vec<Record> = attempt.picked.drain(..).zip(measurements).map(record).collect();
         self.pace.measured += records.len();
         self.failures += records.iter().filter(|record| record.seconds().is_none()).count();
         if let Some(failure) = records.iter().find_map(|record| record.measurement.failure.clone())
@@ -244,7 +295,7 @@ impl<'a> Tuner<'a> {
         self.overhead.training += learning.elapsed();
         self.trial_times[task] = Some(started.elapsed() / records.len() as u32);
         self.pace.busy += started.elapsed();
-        Ok((records.len(), started.elapsed().saturating_sub(measuring)))
+        Ok(())
     }
 
     /// Records of this machine and toolchain for these networks.

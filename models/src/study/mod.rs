@@ -20,6 +20,7 @@ use crate::error::{ModelError, Result};
 use crate::examples::{Examples, choose_machine, most_measured, spread, weights};
 use crate::gbdt::{BoostParams, Gbdt};
 use crate::metrics::Ranking;
+use foresee_dataset::Census;
 pub use matrix::{Matrix, MatrixTask, matrix};
 pub use rules::{RuleScores, Rules, rules};
 pub use transfer::{Transfer, transfer};
@@ -88,7 +89,8 @@ struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     fn new(dataset: &'a Dataset, options: &StudyOptions) -> Result<Self> {
-        let machine = choose_machine(dataset, options.machine.as_deref(), None)?.ok_or(ModelError::TooFewToStudy)?;
+        let machine = choose_machine(&Census::of(dataset)?, options.machine.as_deref(), None)?
+            .ok_or(ModelError::TooFewToStudy)?;
         let mut rng = Pcg64Mcg::seed_from_u64(options.seed);
         let subjects = subjects(dataset, (&options.networks, options.tasks), machine, |mut positions| {
             positions.shuffle(&mut rng);

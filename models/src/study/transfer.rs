@@ -9,6 +9,7 @@ use super::{StudyOptions, Subject, subjects};
 use crate::error::{ModelError, Result};
 use crate::examples::choose_machine;
 use crate::{Bundle, Group, Scores};
+use foresee_dataset::Census;
 
 /// What a bundle scores on the programs of one network that it has not learnt from.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,7 +34,7 @@ pub fn transfer(bundle: &Bundle, dataset: &Dataset, options: &StudyOptions) -> R
     if networks.is_empty() {
         return Err(ModelError::NothingHeldOut);
     }
-    let machine = choose_machine(dataset, options.machine.as_deref(), Some(&bundle.machine))?;
+    let machine = choose_machine(&Census::of(dataset)?, options.machine.as_deref(), Some(&bundle.machine))?;
     let machine = machine.ok_or(ModelError::TooFewToStudy)?;
     let study = |network: &String| {
         let subjects = subjects(dataset, (std::slice::from_ref(network), options.tasks), machine, |mut positions| {

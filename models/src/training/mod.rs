@@ -9,7 +9,7 @@ mod trees;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foresee_dataset::{Dataset, HoldOut};
+use foresee_dataset::{Census, Dataset, HoldOut, RecordSource, Tally};
 use foresee_graph::FamilyRule;
 use foresee_program::{Machine, TaskKey};
 use rand::SeedableRng;
@@ -27,6 +27,8 @@ use crate::{Bundle, Device, Loss, Model, Scores, TreeTrainer};
 /// Of each core operator's shapes, one in this many is set aside, and at least one if there are `MIN_TO_VALIDATE`.
 const VALIDATION_STEP: usize = 8;
 const MIN_TO_VALIDATE: usize = 5;
+/// Training takes about 10 kB for each record.
+const MAX_RECORDS: usize = 500_000;
 
 /// What to train, on what, and from where.
 #[derive(Clone, Debug, Default)]
@@ -47,6 +49,8 @@ pub struct TrainOptions {
     pub machine: Option<String>,
     /// Trains on this share of each task's programs.
     pub sample: Option<f64>,
+    /// The most records to read, drawn evenly from the tasks; by default 500,000.
+    pub max_records: Option<usize>,
     /// The most epochs of a network, or trees of a layer.
     pub rounds: Option<usize>,
     /// What trains it.
@@ -161,20 +165,55 @@ fn initial(options: &TrainOptions, machine: &Machine) -> Result<Bundle> {
 
 /// Trains a model of all families, and each family's corrections to it.
 pub fn train(dataset: &Dataset, options: &TrainOptions, progress: &mut dyn FnMut(TrainProgress)) -> Result<Bundle> {
+    train_on(dataset, options, progress)
+}
+
+/// The most records of one tally with which all of `tallies` come to at most `total`, but at least two.
+fn quota(tallies: &[&Tally], mut total: usize) -> usize {
+    let mut sizes: Vec<usize> = tallies.iter().map(|tally| tally.records).collect();
+    sizes.sort_unstable();
+    for (done, &size) in sizes.iter().enumerate() {
+        match total / (sizes.len() - done) {
+            share if share < size => return share.max(2),
+            _ => total -= size,
+        }
+    }
+    usize::MAX
+}
+
+/// The same on records that need not fit in memory.
+pub fn train_on(
+    source: &dyn RecordSource,
+    options: &TrainOptions,
+    progress: &mut dyn FnMut(TrainProgress),
+) -> Result<Bundle> {
     let no_data = || ModelError::NoData("train on");
     if let Some(share) = options.sample.filter(|&share| !(share > 0.0 && share <= 1.0)) {
         return Err(ModelError::BadShare(share));
     }
-    let hold_out = HoldOut::new(dataset, &options.hold_out)?;
-    let machines = match options.machine.as_deref() {
-        Some("all") => measured_machines(dataset),
-        wanted => choose_machine(dataset, wanted, None)?.into_iter().collect(),
+    let hold_out = HoldOut::new(source.catalog(), &options.hold_out)?;
+    let census = Census::of(source)?;
+    let machines: Vec<&Machine> = match options.machine.as_deref() {
+        Some("all") => measured_machines(&census).into_iter().map(|(machine, _)| machine).collect(),
+        wanted => choose_machine(&census, wanted, None)?.into_iter().collect(),
     };
     let bundle = initial(options, machines.first().ok_or_else(no_data)?)?;
     let (trees, networks) = options.device.trainers(bundle.model)?;
 
+    let keys: Vec<_> = machines.iter().map(|machine| machine.key()).collect();
+    let is_used = |tally: &&Tally| {
+        keys.contains(&tally.machine) && source.catalog().task(tally.task).is_some_and(|task| !hold_out.contains(task))
+    };
+    let tallies: Vec<&Tally> = census.tallies().iter().filter(is_used).collect();
+    let quota = quota(&tallies, options.max_records.unwrap_or(MAX_RECORDS));
+    if quota < usize::MAX {
+        progress(TrainProgress { stage: "drawing a sample of each task", done: 0, most: quota, merit: None });
+    }
+    let dataset =
+        &census.gather(&tallies.into_iter().map(|tally| (tally, quota)).collect::<Vec<_>>(), options.seed)?.dataset;
+
     let (mut rng, mut examples) = (Pcg64Mcg::seed_from_u64(options.seed), Vec::new());
-    for (done, task) in dataset.tasks().iter().enumerate().filter(|(_, task)| !hold_out.contains(task)) {
+    for (done, task) in dataset.tasks().iter().enumerate() {
         progress(TrainProgress { stage: "featurizing tasks", done, most: dataset.tasks().len(), merit: None });
         for machine in &machines {
             for mut programs in comparable(dataset, task, machine) {
@@ -199,8 +238,9 @@ pub fn train(dataset: &Dataset, options: &TrainOptions, progress: &mut dyn FnMut
         bundle.training.records += programs.iter().map(|program| program.records.len()).sum::<usize>();
     }
     let used: BTreeSet<TaskKey> = examples.iter().map(|examples| examples.task.key()).collect();
-    let networks = dataset.networks().iter().filter(|network| network.tasks.iter().any(|(key, _)| used.contains(key)));
-    bundle.training.networks.extend(networks.map(|network| network.name.clone()));
+    let networks =
+        source.catalog().networks().iter().filter(|network| network.tasks.iter().any(|(key, _)| used.contains(key)));
+    bundle.training.networks.extend(networks.map(|network| network.base_name().into()));
     (bundle.training.held_out, bundle.training.seed) = (options.hold_out.clone(), options.seed);
     Ok(bundle)
 }

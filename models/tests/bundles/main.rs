@@ -1,6 +1,7 @@
 //! Training, fine-tuning, scoring and storing bundles.
 
 mod invented;
+mod rows;
 mod schedules;
 mod scoring;
 mod storing;

@@ -1,12 +1,16 @@
 //! `dataset` and `featurize`.
 
-use crate::arguments::{Build, Repeat};
+use crate::arguments::{Build, Repeat, Retime};
 use crate::networks::{open_all, start};
-use crate::output::{Outcome, Progress, table};
-use foresee::{BuildProgress, BuildSummary, Dataset, DatasetOptions, Error, Repeats, Spread};
+use crate::output::{Outcome, Progress, say, table};
+use foresee::{
+    BuildProgress, BuildSummary, DatasetOptions, DatasetReader, Error, Info, Kind, Network, Queue, Repeats, Retiming,
+    Spread,
+};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 pub fn build(arguments: &Build, stop: &AtomicBool) -> Result<Outcome, Error> {
@@ -16,9 +20,58 @@ pub fn build(arguments: &Build, stop: &AtomicBool) -> Result<Outcome, Error> {
     (options.per_task, options.target) = (arguments.per_task as usize, (&measuring.machine).into());
     (options.seed, options.overwrite) = (measuring.seed, measuring.overwrite);
     options.cost_model = start(&arguments.cost_model)?;
+    (options.queue, options.shard) = (measuring.workers.queue()?, arguments.shard.unwrap_or_default());
+    if let Some(mut queue) = options.queue.clone().filter(|queue| queue.machine.as_deref() == Some("all")) {
+        queue.machine = Some(String::new());
+        return build_for_each_kind(&networks, &measuring.output, (&options, &queue), stop, progress);
+    }
     let summary =
         foresee::build_dataset(&networks, &measuring.output, &options, stop, &mut |now| show(&mut progress, now))?;
+    if summary.tasks == 0 && arguments.shard.is_some() {
+        progress.say("note: there are more shards than tasks, and this one has none");
+    }
     Ok(measured(&summary, &progress))
+}
+
+/// All kinds work at once, each into a folder named by its id. One that fails does not stop the others.
+fn build_for_each_kind(
+    networks: &[Network],
+    output: &Path,
+    (options, queue): (&DatasetOptions, &Queue),
+    stop: &AtomicBool,
+    progress: Progress,
+) -> Result<Outcome, Error> {
+    let (kinds, progress) = (queue.kinds(options.target)?, Mutex::new(progress));
+    let build = |kind: &Kind| {
+        let (mut options, mut queue) = (options.clone(), queue.clone());
+        queue.machine = Some(kind.id());
+        options.queue = Some(queue);
+        let built = foresee::build_dataset(networks, &output.join(kind.id()), &options, stop, &mut |now| {
+            let mut progress = progress.lock().unwrap_or_else(PoisonError::into_inner);
+            now.notice.iter().for_each(|notice| progress.say(&format!("note: {}: {notice}", kind.id())));
+            progress.update(&format!("{}: {} of {} records", kind.id(), now.done, now.total), None);
+        });
+        built.inspect_err(|error| say(&format!("{} stopped: {error}", kind.id())))
+    };
+    let summaries = std::thread::scope(|scope| {
+        let running: Vec<_> = kinds.iter().map(|kind| scope.spawn(|| build(kind))).collect();
+        let ended = running.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        ended.collect::<Result<Vec<_>, _>>()
+    })?;
+    let (progress, mut total) =
+        (progress.into_inner().unwrap_or_else(PoisonError::into_inner), BuildSummary::default());
+    let (mut datasets, mut lines) = (Vec::new(), String::new());
+    for (kind, summary) in kinds.iter().zip(summaries) {
+        let folder = output.join(kind.id());
+        lines += &format!("\n{}: {} records on {kind}", folder.display(), summary.records);
+        datasets.push(json!({"folder": folder, "machine": kind.machine, "records": summary.records}));
+        (total.tasks, total.interrupted) = (summary.tasks, total.interrupted || summary.interrupted);
+        (total.records, total.failed) = (total.records + summary.records, total.failed + summary.failed);
+        (total.measured, total.exhausted) = (total.measured + summary.measured, total.exhausted.max(summary.exhausted));
+    }
+    let mut outcome = measured(&total, &progress);
+    (outcome.json["datasets"], outcome.text) = (datasets.into(), outcome.text + &lines);
+    Ok(outcome)
 }
 
 pub fn repeat(arguments: &Repeat, stop: &AtomicBool) -> Result<Outcome, Error> {
@@ -27,6 +80,16 @@ pub fn repeat(arguments: &Repeat, stop: &AtomicBool) -> Result<Outcome, Error> {
     (repeats.fastest, repeats.sample) = (arguments.fastest, arguments.sample);
     let (path, target) = (&arguments.dataset, (&arguments.machine).into());
     let summary = foresee::repeat_records(path, &repeats, target, stop, &mut |now| show(&mut progress, now))?;
+    Ok(measured(&summary, &progress))
+}
+
+pub fn retime(arguments: &Retime, stop: &AtomicBool) -> Result<Outcome, Error> {
+    let (mut progress, mut retiming) = (Progress::new(), Retiming::default());
+    (retiming.networks, retiming.seed) = (arguments.network.clone(), arguments.seed);
+    retiming.per_task = arguments.per_task.map(|count| count as usize);
+    let (path, target) = (&arguments.dataset, (&arguments.machine).into());
+    let output = arguments.output.as_ref().unwrap_or(path);
+    let summary = foresee::retime_records(path, output, &retiming, target, stop, &mut |now| show(&mut progress, now))?;
     Ok(measured(&summary, &progress))
 }
 
@@ -60,7 +123,7 @@ fn measured(summary: &BuildSummary, progress: &Progress) -> Outcome {
 }
 
 pub fn info(path: &Path) -> Result<Outcome, Error> {
-    let info = Dataset::open(path)?.info();
+    let info = Info::of(&DatasetReader::open(path)?)?;
     let mut text = format!("{} records ({} failed) of {} tasks", info.records, info.failed, info.tasks);
     let breakdowns = [
         ("network", &info.by_network),
@@ -92,7 +155,7 @@ pub fn info(path: &Path) -> Result<Outcome, Error> {
 
 pub fn featurize(dataset: &Path, output: &Path) -> Result<Outcome, Error> {
     let started = Instant::now();
-    let summary = foresee::export_features(&Dataset::open(dataset)?, output)?;
+    let summary = foresee::export_features(&DatasetReader::open(dataset)?, output)?;
     let (programs, rows, skipped, seconds) =
         (summary.programs, summary.rows, summary.skipped, started.elapsed().as_secs_f64());
     let text = format!("wrote {rows} rows of {programs} programs in {seconds:.2} s; {skipped} records do not lower");

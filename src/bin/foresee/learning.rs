@@ -2,7 +2,9 @@
 
 use crate::arguments::{Eval, Recipe, Selection, Train};
 use crate::output::{Outcome, Progress, say, table};
-use foresee::{Bundle, Comparison, Dataset, Error, EvalOptions, Model, Scores, TrainOptions};
+use foresee::{
+    Bundle, Comparison, DatasetReader, Error, EvalOptions, Model, PredictionFile, RecordSource, Scores, TrainOptions,
+};
 use serde_json::json;
 use std::path::Path;
 use std::time::Instant;
@@ -22,11 +24,11 @@ pub fn train_options(recipe: &Recipe, selection: &Selection) -> TrainOptions {
     options
 }
 
-pub fn train_with_progress(dataset: &Dataset, options: &TrainOptions) -> Result<Bundle, Error> {
+pub fn train_with_progress(dataset: &dyn RecordSource, options: &TrainOptions) -> Result<Bundle, Error> {
     let mut progress = Progress::new();
     let (mut stage, mut since) = (String::new(), Instant::now());
     let mut last = since;
-    let bundle = foresee::train(dataset, options, &mut |now| {
+    let bundle = foresee::train_on(dataset, options, &mut |now| {
         if now.stage != stage {
             (stage, since) = (now.stage.into(), last);
         }
@@ -38,11 +40,14 @@ pub fn train_with_progress(dataset: &Dataset, options: &TrainOptions) -> Result<
     Ok(bundle)
 }
 
-pub fn train(Train { dataset, output, recipe, init, sample, selection }: &Train) -> Result<Outcome, Error> {
+pub fn train(
+    Train { dataset, output, recipe, init, sample, max_records, selection }: &Train,
+) -> Result<Outcome, Error> {
     let started = Instant::now();
     let mut options = train_options(recipe, selection);
     (options.init, options.sample) = (init.as_deref().map(load_bundle).transpose()?, *sample);
-    let dataset = Dataset::open(dataset)?;
+    options.max_records = max_records.map(|most| most as usize);
+    let dataset = DatasetReader::open(dataset)?;
     Bundle::check_folder(output)?;
     let bundle = train_with_progress(&dataset, &options)?;
     bundle.save(output)?;
@@ -56,7 +61,7 @@ pub fn train(Train { dataset, output, recipe, init, sample, selection }: &Train)
             ));
         }
     }
-    if selection.machine.is_none() && dataset.machines().len() > 1 {
+    if selection.machine.is_none() && dataset.catalog().machines().len() > 1 {
         say(&format!("note: used the records of {} alone; --machine picks another, or all", bundle.machine()));
     }
     let (model, families, records, seconds) = (
@@ -79,12 +84,13 @@ pub fn eval(Eval { bundle, dataset, network, origin, predictions, selection }: &
     let mut options = EvalOptions::default();
     (options.networks, options.origin) = (network.clone(), origin.map(Into::into));
     (options.machine, options.seed) = (selection.machine.clone(), selection.seed);
-    let (bundle, dataset) = (load_bundle(bundle)?, Dataset::open(dataset)?);
-    let result = foresee::evaluate(&bundle, &dataset, &options)?;
-    if let Some(path) = predictions {
-        foresee::export_predictions(&result.predictions, path)?;
-    }
-    if dataset.machines().len() > 1 {
+    let (bundle, dataset) = (load_bundle(bundle)?, DatasetReader::open(dataset)?);
+    let mut file = predictions.as_ref().map(PredictionFile::create).transpose()?;
+    let result = foresee::evaluate_on((&bundle).into(), &dataset, &options, &mut |predictions| {
+        file.iter_mut().try_for_each(|file| file.write(predictions))
+    })?;
+    file.map(PredictionFile::finish).transpose()?;
+    if dataset.catalog().machines().len() > 1 {
         say(&format!("note: scored the records of {}", result.machine));
     }
     if result.overlap.core_tasks > 0 {

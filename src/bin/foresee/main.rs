@@ -2,6 +2,8 @@
 
 mod arguments;
 mod data;
+mod fleet;
+mod importing;
 mod learning;
 mod networks;
 mod output;
@@ -10,7 +12,7 @@ mod running;
 mod studies;
 mod tuning_study;
 
-use arguments::{Arguments, Command, DatasetCommand};
+use arguments::{Arguments, Command, DatasetCommand, ImportCommand};
 use clap::Parser;
 use foresee::Error;
 use output::{Outcome, printable, say};
@@ -40,6 +42,10 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
         Command::Tasks { network, dims, families } => networks::tasks(network, dims, *families),
         Command::Dataset(DatasetCommand::Build(build)) => data::build(build, &stop_flag()),
         Command::Dataset(DatasetCommand::Repeat(repeat)) => data::repeat(repeat, &stop_flag()),
+        Command::Dataset(DatasetCommand::Retime(retime)) => data::retime(retime, &stop_flag()),
+        Command::Dataset(DatasetCommand::Import(ImportCommand::Tenset(import))) => {
+            importing::tenset(import, &stop_flag())
+        }
         Command::Dataset(DatasetCommand::Merge { sources, output }) => data::merge(sources, output),
         Command::Dataset(DatasetCommand::Info { dataset }) => data::info(dataset),
         Command::Featurize { dataset, output } => data::featurize(dataset, output),
@@ -50,7 +56,11 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
         Command::Report(report) => reports::report(report),
         Command::Run(run) => running::run(run),
         Command::Bench { tuned, runs } => running::bench(tuned, *runs),
-        Command::Doctor(machine) => running::doctor(machine),
+        Command::Worker(worker) => fleet::worker(worker, &stop_flag()),
+        Command::Doctor { machine, server } => match server.queue()? {
+            Some(queue) => fleet::doctor(&queue),
+            None => running::doctor(machine),
+        },
     }
 }
 

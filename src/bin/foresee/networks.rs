@@ -63,6 +63,7 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     (options.target, options.seed, options.overwrite) =
         ((&measuring.machine).into(), measuring.seed, measuring.overwrite);
     (options.time, options.name, options.device) = (arguments.time, arguments.name.clone(), arguments.device);
+    options.queue = measuring.workers.queue()?;
     let limit = options.time_limit();
     options.time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
 

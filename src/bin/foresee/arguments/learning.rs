@@ -109,6 +109,9 @@ pub struct Train {
     /// Train on only this share of each task's programs, such as 0.1
     #[arg(long, value_name = "SHARE", value_parser = share)]
     pub sample: Option<f64>,
+    /// The most records to read, drawn evenly from the tasks; each takes about 10 kB [default: 500000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
+    pub max_records: Option<u32>,
     #[command(flatten)]
     pub selection: Selection,
 }

@@ -1,13 +1,17 @@
 //! The command line.
 
+mod fleet;
+mod importing;
 mod learning;
 mod tuning;
 
+pub use fleet::{Server, Worker, Workers};
+pub use importing::{Import, ImportCommand, Retime};
 pub use learning::{Eval, Recipe, Selection, Study, StudyCommand, Train, Transfer};
 pub use tuning::{Report, StrategyKind, Tune, TuningStudy, WarmStartKind};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use foresee::{Api, FamilyRule, Isa, Repeats, Target};
+use foresee::{Api, FamilyRule, Isa, Repeats, Shard, Target};
 use std::path::PathBuf;
 
 /// Tunes a neural network's kernels, starting from what was learnt on other networks.
@@ -33,7 +37,7 @@ pub enum Command {
         #[arg(long, value_name = "RULE", default_value_t)]
         families: FamilyRule,
     },
-    /// Build or describe a dataset of measured programs
+    /// Build, import or describe a dataset of measured programs
     #[command(subcommand)]
     Dataset(DatasetCommand),
     /// Export a dataset's feature vectors to Parquet
@@ -52,7 +56,7 @@ pub enum Command {
     #[command(subcommand)]
     Study(StudyCommand),
     /// Tune networks and build their libraries
-    Tune(Tune),
+    Tune(Box<Tune>),
     /// Write an HTML page about a tuning, a bundle or a dataset
     Report(Report),
     /// Run a tuned network on .npy files
@@ -65,16 +69,28 @@ pub enum Command {
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
         runs: Option<u32>,
     },
-    /// Check that this machine can compile and time kernels
-    Doctor(Machine),
+    /// Offer this machine's CPU, or each of its GPUs, to a queue until stopped
+    Worker(Worker),
+    /// Check that this machine can compile and time kernels, or list the workers of a queue
+    Doctor {
+        #[command(flatten)]
+        machine: Machine,
+        #[command(flatten)]
+        server: Server,
+    },
 }
 
 #[derive(Subcommand)]
 pub enum DatasetCommand {
     /// Measure programs for every task of some networks; the same command resumes
-    Build(Build),
+    Build(Box<Build>),
     /// Measure stored programs again, to confirm the fastest and to show the noise; the same command resumes
     Repeat(Repeat),
+    /// Time here the programs that a dataset has from other machines, such as imported ones; the same command resumes
+    Retime(Retime),
+    /// Read another tool's records into a dataset; the same command resumes
+    #[command(subcommand)]
+    Import(ImportCommand),
     /// Add datasets, or the records of tunings, to one dataset; records that it has already are skipped
     Merge {
         /// Dataset folders, or output folders of `foresee tune`
@@ -164,6 +180,8 @@ pub struct Measuring {
     pub dims: Dims,
     #[command(flatten)]
     pub machine: Machine,
+    #[command(flatten)]
+    pub workers: Workers,
     /// Seeds the choice of candidates and their inputs
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
@@ -183,6 +201,9 @@ pub struct Build {
     /// What guides the searched programs: `scratch`, `pretrained` or a bundle folder
     #[arg(long, value_name = "BUNDLE", default_value = "scratch")]
     pub cost_model: PathBuf,
+    /// Measure only part I of N of the tasks, numbered from 0 or from 1; `dataset merge` joins the parts
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
     #[command(flatten)]
     pub measuring: Measuring,
 }

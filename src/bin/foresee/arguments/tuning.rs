@@ -114,7 +114,7 @@ pub struct Report {
     pub machine: Option<String>,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text)
         .map_err(|error| format!("{error}; write a number and a unit, such as 20ms, 90s or 3m"))
 }

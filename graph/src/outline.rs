@@ -1,0 +1,170 @@
+//! A network without its names and weights, from which another machine makes one that takes as long to run.
+
+use std::collections::HashSet;
+
+use foresee_program::{DType, Data, Scalar, Stage, Task, Tensor, checked_elements};
+use serde::{Deserialize, Serialize};
+
+use crate::constant::Recipe;
+use crate::{Call, Constant, GraphError, Network, Port, TensorId, TensorInfo};
+
+/// What stands in for a constant. It stays within the real one's range, so sums stay finite and indices valid.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StandIn {
+    Floats { mean: f32, reach: f32 },
+    Integers(i64),
+    Truths,
+}
+
+impl StandIn {
+    fn of(tensor: &Tensor) -> Self {
+        let values = match &tensor.data {
+            Data::F32(values) => values,
+            Data::I64(values) => return Self::Integers(values.first().copied().unwrap_or(0)),
+            Data::Bool(_) => return Self::Truths,
+        };
+        // A mask's huge numbers are no part of the spread. An odd step meets every column of most matrices.
+        let sample = values.iter().step_by((values.len() / 4096) | 1).filter(|value| value.abs() < 1e18);
+        let sample: Vec<f64> = sample.map(|&value| value.into()).collect();
+        let average =
+            |of: &dyn Fn(f64) -> f64| sample.iter().map(|&it| of(it)).sum::<f64>() / sample.len().max(1) as f64;
+        let mean = average(&|value| value);
+        let room = [-1.0, 1.0].map(|side| sample.iter().map(|value| side * (value - mean)).fold(0.0, f64::max));
+        let reach = (3.0 * average(&|value| (value - mean).powi(2))).sqrt().min(room[0]).min(room[1]);
+        Self::Floats { mean: mean as f32, reach: reach as f32 }
+    }
+
+    fn constant(self, elements: i64, seed: u64) -> Constant {
+        let recipe = match self {
+            Self::Floats { mean, reach } => Recipe::Seeded { seed, mean, reach },
+            Self::Integers(value) => Recipe::Fill(Scalar::I64(value)),
+            Self::Truths => Recipe::Fill(Scalar::Bool(true)),
+        };
+        Constant::new(&[elements], recipe)
+    }
+}
+
+/// A network's tasks and their wiring, with two numbers in place of each weight.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outline {
+    tasks: Vec<Task>,
+    tensors: Vec<(DType, i64, Option<StandIn>)>,
+    inputs: Vec<(usize, Vec<i64>)>,
+    outputs: Vec<(usize, Vec<i64>)>,
+    /// A task, its inputs and its outputs.
+    calls: Vec<(usize, Vec<usize>, Vec<usize>)>,
+}
+
+impl Outline {
+    /// Reads each of the network's weights once.
+    pub fn of(network: &Network) -> Result<Self, GraphError> {
+        let tensor = |TensorInfo { dtype, elements, constant }: &TensorInfo| {
+            Ok((*dtype, *elements, constant.as_ref().map(Constant::load).transpose()?.as_ref().map(StandIn::of)))
+        };
+        let ports = |ports: &[Port]| ports.iter().map(|port| (port.tensor.0, port.shape.clone())).collect();
+        let numbers = |tensors: &[TensorId]| tensors.iter().map(|tensor| tensor.0).collect();
+        Ok(Self {
+            tasks: network.tasks.clone(),
+            tensors: network.tensors.iter().map(tensor).collect::<Result<_, GraphError>>()?,
+            inputs: ports(&network.inputs),
+            outputs: ports(&network.outputs),
+            calls: network.calls.iter().map(|it| (it.task, numbers(&it.inputs), numbers(&it.outputs))).collect(),
+        })
+    }
+
+    /// The network with seeded weights. An outline may come from anywhere, so its wiring is checked.
+    pub fn into_network(self) -> Result<Network, GraphError> {
+        let name = String::from("outline");
+        let invalid = |cause: String| GraphError::Invalid { network: name.clone(), cause };
+        let mut tensors = Vec::new();
+        for (n, (dtype, elements, stand_in)) in self.tensors.into_iter().enumerate() {
+            checked_elements(&[elements]).ok_or_else(|| invalid(format!("tensor {n} has {elements} elements")))?;
+            let constant = stand_in.map(|stand_in| stand_in.constant(elements, n as u64));
+            if constant.as_ref().is_some_and(|constant| constant.dtype() != dtype) {
+                return Err(invalid(format!("the values of tensor {n} are not {dtype}")));
+            }
+            tensors.push(TensorInfo { dtype, elements, constant });
+        }
+        let port = |(n, shape): (usize, Vec<i64>)| {
+            let fits = |it: &&TensorInfo| it.constant.is_none() && checked_elements(&shape) == Some(it.elements);
+            let tensor = tensors.get(n).filter(fits).ok_or_else(|| invalid(format!("tensor {n} is not {shape:?}")))?;
+            Ok(Port { name: n.to_string(), dtype: tensor.dtype, shape, tensor: TensorId(n) })
+        };
+        let ports = |ports: Vec<_>| ports.into_iter().map(port).collect::<Result<Vec<_>, GraphError>>();
+        let (inputs, outputs) = (ports(self.inputs)?, ports(self.outputs)?);
+        let ids = |numbers: Vec<usize>| numbers.into_iter().map(TensorId).collect();
+        let call = |(task, inputs, outputs)| Call { task, inputs: ids(inputs), outputs: ids(outputs) };
+        let (tasks, calls) = (self.tasks, self.calls.into_iter().map(call).collect());
+        let network = Network { name: name.clone(), inputs, outputs, tensors, tasks, calls, notices: Vec::new() };
+        check_wiring(&network).map_err(invalid).map(|()| network)
+    }
+}
+
+/// Every kernel must get buffers of its own sizes, and read only what has been written.
+fn check_wiring(Network { inputs, outputs, tensors, tasks, calls, .. }: &Network) -> Result<(), String> {
+    let constants = (0..tensors.len()).filter(|&n| tensors[n].constant.is_some()).map(TensorId);
+    let mut written: HashSet<TensorId> = inputs.iter().map(|port| port.tensor).chain(constants).collect();
+    let fit = |ids: &[TensorId], stages: Vec<&Stage>| {
+        let fits = |(id, stage): (&TensorId, &&Stage)| {
+            tensors.get(id.0).is_some_and(|it| {
+                (it.dtype, it.elements) == (stage.dtype, stage.elements())
+                    && (it.constant.is_some() || !stage.is_constant())
+            })
+        };
+        ids.len() == stages.len() && ids.iter().zip(&stages).all(fits)
+    };
+    for (n, call) in calls.iter().enumerate() {
+        let task = tasks.get(call.task).ok_or_else(|| format!("call {n} has no task"))?;
+        if !fit(&call.inputs, task.inputs().collect()) || !fit(&call.outputs, task.outputs().collect()) {
+            return Err(format!("the tensors of call {n} do not fit its task"));
+        }
+        if !call.inputs.iter().all(|id| written.contains(id)) || !call.outputs.iter().all(|&id| written.insert(id)) {
+            return Err(format!("call {n} reads a tensor before it is written, or writes one again"));
+        }
+    }
+    let unwritten = outputs.iter().find(|port| !written.contains(&port.tensor) && tensors[port.tensor.0].elements > 0);
+    unwritten.map_or(Ok(()), |port| Err(format!("no call writes tensor {}", port.tensor.0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outline(name: &str) -> (Network, Outline) {
+        let network = Network::open(name, &[("size".to_owned(), 32)].into()).unwrap();
+        let outline = Outline::of(&network).unwrap();
+        (network, outline)
+    }
+
+    #[test]
+    fn the_stand_in_has_the_same_structure_and_weights_in_the_same_range() {
+        let (network, outline) = outline("mobilenet_v2");
+        let copy = outline.into_network().unwrap();
+        assert_eq!((copy.fingerprint(), copy.weight_bytes()), (network.fingerprint(), network.weight_bytes()));
+        let variances = Tensor::f32(&[5], vec![0.01, 0.02, 0.03, 9.0, f32::NEG_INFINITY]);
+        let drawn = StandIn::of(&variances).constant(1000, 0).load().unwrap();
+        assert!(drawn.as_f32().unwrap().iter().all(|value| (0.009..9.0).contains(value)));
+    }
+
+    #[test]
+    fn bad_wiring_is_refused() {
+        type Edit = fn(&mut Outline);
+        let edits: [(Edit, &str); 7] = [
+            (|it| it.calls[0].0 = 1000, "has no task"),
+            (|it| it.calls[1].1[0] = 100_000, "do not fit"),
+            (|it| it.tensors[it.calls[1].2[0]].1 -= 1, "do not fit"),
+            (|it| it.tensors[0].1 = -4, "-4 elements"),
+            (|it| it.calls.reverse(), "before it is written"),
+            (|it| drop(it.calls.pop()), "no call writes"),
+            (|it| it.inputs[0].1.push(2), "is not"),
+        ];
+        let (_, sound) = outline("mobilenet_v1");
+        for (edit, cause) in edits {
+            let mut outline = sound.clone();
+            edit(&mut outline);
+            let refusal = outline.into_network().unwrap_err().to_string();
+            assert!(refusal.contains(cause), "{refusal}");
+        }
+    }
+}

@@ -1,0 +1,31 @@
+"""Foresee tunes a neural network's kernels, starting from what was learnt on other networks.
+
+`Dataset` reads measured programs, `train` makes a `Bundle` of cost models from them, `evaluate` scores it, `tune` uses
+it, and `TunedNetwork` runs the result. A `CostModel` of your own can take a bundle's place. `foresee.tvm` has a cost
+model for TVM's MetaSchedule.
+"""
+
+from ._cost_model import CostModel, Group, Task
+from ._dataset import Dataset, build_dataset
+from ._features import COLUMNS, Features
+from ._learning import Bundle, evaluate, train
+from ._native import VERSION, Error
+from ._tuning import Port, TunedNetwork, tune
+
+__version__ = VERSION
+__all__ = [
+    "COLUMNS",
+    "Bundle",
+    "CostModel",
+    "Dataset",
+    "Error",
+    "Features",
+    "Group",
+    "Port",
+    "Task",
+    "TunedNetwork",
+    "build_dataset",
+    "evaluate",
+    "train",
+    "tune",
+]

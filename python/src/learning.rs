@@ -1,0 +1,102 @@
+//! Bundles, training and evaluation.
+
+use crate::caller::supervise;
+use crate::datasets::Dataset;
+use crate::options::{from_json, parsed};
+use crate::plugin::Plugin;
+use crate::{raised, to_json};
+use foresee::{EvalOptions, Loss, Model, Origin, Ranker, TrainOptions};
+use pyo3::prelude::*;
+use serde::Deserialize;
+use serde_json::json;
+use std::path::PathBuf;
+
+#[pyclass(frozen)]
+pub struct Bundle(pub foresee::Bundle);
+
+#[pymethods]
+impl Bundle {
+    #[staticmethod]
+    fn load(path: PathBuf) -> PyResult<Self> {
+        foresee::Bundle::load(path).map(Self).map_err(raised)
+    }
+
+    #[staticmethod]
+    fn pretrained() -> PyResult<Self> {
+        foresee::pretrained().map(Self).map_err(raised)
+    }
+
+    fn save(&self, path: PathBuf) -> PyResult<()> {
+        self.0.save(path).map_err(raised)
+    }
+
+    fn info(&self) -> String {
+        let Self(bundle) = self;
+        let (families, records): (Vec<_>, _) = (bundle.families().collect(), bundle.training().records);
+        json!({"model": bundle.model(), "families": families, "records": records, "validation": bundle.validation()})
+            .to_string()
+    }
+}
+
+/// A bundle, or the adapter of a model in Python.
+#[derive(FromPyObject)]
+pub enum AnyModel {
+    Bundle(Py<Bundle>),
+    Adapter(Py<PyAny>),
+}
+
+#[derive(Deserialize)]
+struct Training {
+    model: Option<Model>,
+    loss: Option<Loss>,
+    families: Option<String>,
+    hold_out: Vec<String>,
+    machine: Option<String>,
+    max_records: Option<usize>,
+    rounds: Option<usize>,
+    device: String,
+    seed: u64,
+}
+
+#[pyfunction]
+pub fn train(py: Python<'_>, dataset: &Dataset, init: Option<&Bundle>, options: &str) -> PyResult<Bundle> {
+    let (given, mut options) = (from_json::<Training>(options)?, TrainOptions::default());
+    (options.model, options.loss, options.rule) = (given.model, given.loss, parsed(given.families.as_deref())?);
+    (options.hold_out, options.machine, options.seed) = (given.hold_out, given.machine, given.seed);
+    (options.max_records, options.rounds) = (given.max_records, given.rounds);
+    (options.device, options.init) = (given.device.parse().map_err(raised)?, init.map(|init| init.0.clone()));
+    supervise(py, |caller| Ok(Bundle(foresee::train_on(&dataset.0, &options, &mut |_| caller.leave_if_stopped())?)))
+}
+
+#[derive(Deserialize)]
+struct Evaluating {
+    networks: Vec<String>,
+    origin: Option<String>,
+    machine: Option<String>,
+    families: Option<String>,
+    seed: u64,
+}
+
+#[pyfunction]
+pub fn evaluate(py: Python<'_>, model: AnyModel, dataset: &Dataset, options: &str) -> PyResult<String> {
+    let (given, mut options) = (from_json::<Evaluating>(options)?, EvalOptions::default());
+    let origin = |name: String| {
+        let origin = [Origin::Random, Origin::Search].into_iter().find(|origin| origin.name() == name);
+        origin.ok_or_else(|| raised(format!("unknown origin {name:?}; the origins are random and search")))
+    };
+    (options.networks, options.origin) = (given.networks, given.origin.map(origin).transpose()?);
+    (options.machine, options.seed) = (given.machine, given.seed);
+    let rule = parsed(given.families.as_deref())?.unwrap_or_default();
+    to_json(&supervise(py, |caller| {
+        let score = |ranker: Ranker<'_>| {
+            foresee::evaluate_on(ranker, &dataset.0, &options, &mut |_| {
+                caller.leave_if_stopped();
+                Ok(())
+            })
+        };
+        Ok(match model {
+            AnyModel::Bundle(bundle) => score((&bundle.get().0).into()),
+            AnyModel::Adapter(adapter) => score(Ranker::new(&Plugin::new(adapter, rule, caller), rule)),
+        }?)
+    })?)
+}

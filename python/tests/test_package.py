@@ -1,0 +1,126 @@
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import foresee
+import numpy as np
+import pytest
+from conftest import WEIGHTS
+
+pytestmark = pytest.mark.filterwarnings("ignore:the bundle was trained for another machine")
+DIMS = {"batch": 64}
+
+
+class Estimate(foresee.CostModel):
+    def __init__(self):
+        self.learnt, self.threads, self.steps = [], set(), 0
+
+    def score(self, task, features, schedules):
+        assert len(schedules) == len(features)
+        self.threads.add(threading.get_ident())
+        self.steps += sum(len(schedule["steps"]) for schedule in schedules)
+        return features.efficiency
+
+    def fine_tune(self, family, groups):
+        assert all(group.task.family == family and len(group.costs) == len(group.features) for group in groups)
+        self.learnt += groups
+
+
+class Answering(foresee.CostModel):
+    def __init__(self, answer):
+        self.answer = answer
+
+    def score(self, task, features, schedules):
+        return self.answer(len(features))
+
+
+def test_a_dataset_is_tables_and_arrays(dataset):
+    records, tasks = dataset.table(), dataset.table("tasks", ["key"])
+    assert records.num_rows == len(dataset) == dataset.info()["records"] > 24
+    assert set(records["task"].to_pylist()) == set(tasks["key"].to_pylist())
+    positions, features = dataset.features()
+    assert positions.tolist() == list(range(len(dataset))) and len(features) == len(dataset)
+    assert features.rows.shape == (features.offsets[-1], len(foresee.COLUMNS))
+    products = 2 ** features[0][:, foresee.COLUMNS.index("float_mul")] - 1
+    assert products.max() == pytest.approx(64 * 48 * 40, rel=1e-3)
+    np.testing.assert_allclose(features.sums()[-1], features[-1].sum(axis=0), rtol=1e-5)
+
+
+def test_a_bundle_is_trained_saved_and_scored(dataset, tmp_path):
+    bundle = foresee.train(dataset, model="gbdt", seed=np.int64(1))
+    bundle.save(tmp_path)
+    scores = foresee.evaluate(foresee.Bundle.load(tmp_path), dataset.path)
+    assert scores == foresee.evaluate(bundle, dataset) and scores["pairwise"] > 0.6
+    assert bundle.info()["model"] == "gbdt" and "conv" in foresee.Bundle.pretrained().info()["families"]
+
+
+def test_a_python_model_is_scored_like_any_other(dataset):
+    scores = foresee.evaluate(Estimate(), dataset)
+    assert (scores["top1"], scores["pairwise"]) == (scores["roofline"]["top1"], scores["roofline"]["pairwise"])
+
+
+def test_a_python_model_steers_the_search(network, tmp_path):
+    model = Estimate()
+    report = foresee.tune(network, tmp_path, trials=30, cost_model=model, dims=DIMS)
+    assert report["trials"] == 30 and model.steps > 1000 and model.threads == {threading.get_ident()}
+    assert sum({group.task.key: len(group.costs) for group in model.learnt}.values()) == 30
+
+
+def test_a_tuned_network_runs_on_arrays_from_any_thread(network, tmp_path):
+    foresee.tune(network, tmp_path, trials=8, dims=DIMS)
+    tuned, x = foresee.TunedNetwork(tmp_path), np.random.default_rng(1).normal(size=(48, 64)).T
+    assert tuned.inputs == [foresee.Port("x", np.dtype("float32"), (64, 48))]
+    with ThreadPoolExecutor(3) as pool:
+        for y, shares in pool.map(tuned.run, [x, {"x": x}, x.astype(">f4"), x.tolist()]):
+            np.testing.assert_allclose(y, np.maximum(x @ WEIGHTS, 0), atol=1e-4)
+            np.testing.assert_allclose(shares.sum(axis=1), 1, atol=1e-4)
+    assert tuned.bench(3).shape == (3,)
+    for inputs, cause in [
+        ((x[:3],), "shape"),
+        ((x * 1j,), "complex"),
+        (({"z": x},), "'z'"),
+        ((x, x), "an array for each"),
+    ]:
+        with pytest.raises(foresee.Error, match=cause):
+            tuned.run(*inputs)
+
+
+@pytest.mark.parametrize(
+    ("answer", "error", "cause"),
+    [
+        (lambda count: 1 / 0, ZeroDivisionError, "division"),
+        (lambda count: np.zeros(count + 1), foresee.Error, "shape"),
+        (lambda count: np.full(count, np.nan), foresee.Error, "not finite"),
+    ],
+)
+def test_a_failing_model_ends_the_call_with_its_own_error(network, dataset, tmp_path, answer, error, cause):
+    with pytest.raises(error, match=cause):
+        foresee.evaluate(Answering(answer), dataset)
+    with pytest.raises(error, match=cause):
+        foresee.tune(network, tmp_path, trials=10_000, cost_model=Answering(answer), dims=DIMS)
+
+
+def test_ctrl_c_keeps_what_was_measured(network, tmp_path):
+    class Interrupting(Estimate):
+        def fine_tune(self, family, groups):
+            signal.raise_signal(signal.SIGINT)
+
+    # A job that a shell starts in the background inherits an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        foresee.tune(network, tmp_path, trials=10_000, cost_model=Interrupting(), dims=DIMS)
+    assert foresee.tune(network, tmp_path, trials=0, cost_model="scratch", dims=DIMS)["trials"] > 0
+
+
+def test_bad_arguments_name_their_cause(network, dataset, tmp_path):
+    calls = {
+        "absent": lambda: foresee.Dataset(tmp_path / "absent"),
+        "unknown table": lambda: dataset.table("rows"),
+        "forest": lambda: foresee.train(dataset, model="forest"),
+        "family rule": lambda: foresee.train(dataset, families="kin"),
+        "bad time": lambda: foresee.tune(network, tmp_path, time=-1),
+        "nowhere": lambda: foresee.tune("nowhere", tmp_path),
+    }
+    for cause, call in calls.items():
+        with pytest.raises(foresee.Error, match=cause):
+            call()

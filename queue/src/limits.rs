@@ -1,0 +1,53 @@
+//! The sizes of job that a worker accepts. Reading a task checks its expressions, and lowering checks a schedule.
+
+use foresee_graph::Network;
+use foresee_measure::physical_memory;
+use foresee_program::{Schedule, Task};
+
+const MAX_CANDIDATES: usize = 256;
+const MAX_STEPS: usize = 4096;
+const MAX_STAGES: usize = 1024;
+const MAX_VARIANTS: usize = 16;
+const MAX_TASKS: usize = 4096;
+/// The terms of all of a task's stages, which a fast core takes minutes over.
+const MAX_TERMS: f64 = 1e13;
+
+fn at_most<T: PartialOrd + std::fmt::Display>(count: T, limit: T, what: &str) -> Result<(), String> {
+    if count > limit { Err(format!("{count} {what} are past a worker's limit of {limit}")) } else { Ok(()) }
+}
+
+/// A worker holds a task's inputs and expected outputs beside the kernel's own copies.
+fn check_bytes(bytes: impl Iterator<Item = u64>) -> Result<(), String> {
+    at_most(bytes.fold(0, u64::saturating_add), physical_memory() / 3, "bytes of tensors")
+}
+
+fn check_task<'a>(task: &Task, mut schedules: impl Iterator<Item = &'a Schedule>) -> Result<f64, String> {
+    at_most(task.variants().len(), MAX_VARIANTS, "variants")?;
+    let mut most_terms = 0f64;
+    for stages in task.variants().iter().map(|variant| variant.dag.stages()) {
+        at_most(stages.len(), MAX_STAGES, "stages")?;
+        check_bytes(stages.iter().map(|stage| stage.bytes() as u64))?;
+        let terms = stages.iter().map(|it| it.elements() as f64 * it.reduce_extents().iter().product::<i64>() as f64);
+        most_terms = most_terms.max(terms.sum());
+    }
+    at_most(most_terms, MAX_TERMS, "terms")?;
+    schedules.try_for_each(|schedule| at_most(schedule.steps.len(), MAX_STEPS, "steps")).map(|()| most_terms)
+}
+
+pub(crate) fn check_batch(task: &Task, candidates: &[Schedule], best: Option<&Schedule>) -> Result<(), String> {
+    at_most(candidates.len(), MAX_CANDIDATES, "candidates")?;
+    check_task(task, candidates.iter().chain(best)).map(drop)
+}
+
+pub(crate) fn check_network(network: &Network, schedules: &[Schedule]) -> Result<(), String> {
+    at_most(network.tasks.len(), MAX_TASKS, "tasks")?;
+    if schedules.len() != network.tasks.len() {
+        return Err(format!("{} schedules do not fit {} tasks", schedules.len(), network.tasks.len()));
+    }
+    let terms = network.tasks.iter().zip(schedules).map(|(task, it)| check_task(task, std::iter::once(it)));
+    let terms = terms.collect::<Result<Vec<f64>, _>>()?;
+    at_most(network.calls.iter().map(|call| terms[call.task]).sum(), MAX_TERMS, "terms")?;
+    let ports = network.inputs.iter().chain(&network.outputs).map(|port| &network.tensors[port.tensor.0]);
+    let held = network.tensors.iter().filter(|tensor| tensor.constant.is_some()).chain(ports);
+    check_bytes(held.map(|tensor| tensor.elements as u64 * tensor.dtype.bytes() as u64))
+}

@@ -1,0 +1,230 @@
+//! Offering one device to a queue.
+
+use crate::link::{LEASE, Link, PAUSE, TICKET, answer_subject, connect, pull};
+use crate::messages::{Answer, Job, decode, encode};
+use crate::{Endpoint, Kind, NetworkTiming, WorkerInfo, limits, presence};
+use async_nats::jetstream::consumer::PullConsumer;
+use async_nats::jetstream::{AckKind, Message};
+use foresee_graph::Network;
+use foresee_measure::{Batch, MeasureError, Measurer, Spent};
+use foresee_program::Schedule;
+use futures_util::StreamExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+/// A job that has been delivered so often is answered as lost, and not run again.
+const MAX_TRIES: u32 = 3;
+/// A measurer keeps something of every task that it has met, so a fresh one takes over after so many jobs.
+const RENEWAL: usize = 1000;
+
+/// A device that does jobs, one at a time.
+pub trait Station {
+    /// What measures its batches.
+    fn measurer(&mut self) -> &mut dyn Measurer;
+
+    /// Builds, checks and times `network`, in turns with a library of the `earlier` schedules.
+    fn time_network(
+        &mut self,
+        network: &Network,
+        schedules: Vec<Schedule>,
+        earlier: Option<Vec<Schedule>>,
+    ) -> Result<NetworkTiming, String>;
+
+    /// The processor that its libraries are for.
+    fn architecture(&self) -> &str {
+        std::env::consts::ARCH
+    }
+}
+
+/// What a worker has done.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct Served {
+    /// The jobs that it answered.
+    pub jobs: usize,
+    /// The candidates that it measured in them.
+    pub candidates: usize,
+}
+
+fn kind_of(station: &mut impl Station) -> Kind {
+    let (architecture, measurer) = (station.architecture().into(), station.measurer());
+    let (machine, toolchain) = (measurer.machine().clone(), measurer.toolchain().clone());
+    Kind { machine, toolchain, architecture, system: std::env::consts::OS.into() }
+}
+
+/// Does the jobs for the kind of station that `open` makes, until `stop` is set and the job in hand is done. It outlasts
+/// any outage of the server. If the station breaks, its job goes back to the queue and this fails.
+pub fn serve<S: Station>(
+    endpoint: &Endpoint,
+    name: &str,
+    open: impl Fn() -> Result<S, MeasureError>,
+    stop: &AtomicBool,
+    say: &dyn Fn(&str),
+) -> Result<Served, MeasureError> {
+    let (runtime, link) = connect(endpoint)?;
+    let _inside = runtime.enter();
+    let mut station = open()?;
+    let (kind, mut served) = (kind_of(&mut station), Served::default());
+    let jobs = runtime.block_on(link.jobs(&kind.id())).map_err(|detail| endpoint.error(detail))?;
+    let info = WorkerInfo { name: name.into(), version: presence::version(), kind: Some(kind.clone()) };
+    runtime.block_on(answer_roll_calls(&link, &info)).map_err(|detail| endpoint.error(detail))?;
+    say(&format!("{name} waits for jobs on {endpoint} as kind {}: {kind}", kind.id()));
+
+    let mut intake = Intake { link: &link, kind: kind.id(), jobs, stop, say };
+    while let Some(message) = runtime.block_on(intake.next_job()) {
+        let message = Arc::new(message);
+        let lease = runtime.spawn(keep_lease(Arc::clone(&message)));
+        let tries = message.info().map_or(1, |info| info.delivered);
+        let done = match tries > MAX_TRIES.into() {
+            true => Ok(Ok(Answer::Lost(MAX_TRIES))),
+            false => catch_unwind(AssertUnwindSafe(|| work(&mut station, &message.payload))),
+        };
+        let panicked = done.is_err();
+        let answer = match done.unwrap_or(Ok(Answer::Refused("it met a bug; see the worker's log".into()))) {
+            Ok(answer) => answer,
+            Err(broken) => {
+                lease.abort();
+                runtime.block_on(acknowledge(&message, AckKind::Nak(None)));
+                return Err(broken);
+            }
+        };
+        match &answer {
+            Answer::Measured(measurements, _) => served.candidates += measurements.len(),
+            Answer::Refused(cause) => say(&format!("{name} refused a job: {cause}")),
+            Answer::Lost(tries) => say(&format!("{name} gave up a job that {tries} workers took and did not finish")),
+            Answer::Timed(_) => {}
+        }
+        runtime.block_on(intake.reply(&message, &answer));
+        lease.abort();
+        served.jobs += 1;
+        if panicked || served.jobs.is_multiple_of(RENEWAL) {
+            drop(station);
+            station = open()?;
+            if kind_of(&mut station) != kind {
+                return Err(endpoint.error("this machine or its compiler has changed; start the worker again"));
+            }
+        }
+    }
+    Ok(served)
+}
+
+/// An error is the station's fault, and a refusal the job's.
+fn work(station: &mut impl Station, job: &[u8]) -> Result<Answer, MeasureError> {
+    let (task, candidates, best, weight_bytes) = match decode(job) {
+        Ok(Job::Measure { task, candidates, best, weight_bytes }) => (task, candidates, best, weight_bytes),
+        Ok(Job::TimeNetwork { outline, schedules, earlier }) => {
+            let timed = outline.into_network().map_err(|error| error.to_string()).and_then(|network| {
+                earlier.iter().chain([&schedules]).try_for_each(|it| limits::check_network(&network, it))?;
+                station.time_network(&network, schedules, earlier)
+            });
+            return Ok(timed.map_or_else(Answer::Refused, Answer::Timed));
+        }
+        Err(cause) => return Ok(Answer::Refused(format!("it is not a job: {cause}"))),
+    };
+    if let Err(cause) = limits::check_batch(&task, &candidates, best.as_ref()) {
+        return Ok(Answer::Refused(format!("task {}: {cause}", task.key())));
+    }
+    let measurer = station.measurer();
+    let before = measurer.spent();
+    match measurer.measure(&Batch { task: &task, candidates: &candidates, best: best.as_ref(), weight_bytes }) {
+        Ok(measurements) => {
+            let Spent { compiling, running } = measurer.spent();
+            let spent = Spent { compiling: compiling - before.compiling, running: running - before.running };
+            Ok(Answer::Measured(measurements, spent))
+        }
+        // A device that has died fails default kernels too, and then cannot even show its peak rate.
+        Err(error @ (MeasureError::TooLarge { .. } | MeasureError::DefaultKernel { .. })) => {
+            measurer.peak_flops().map(|_| Answer::Refused(error.to_string()))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+async fn answer_roll_calls(link: &Link, info: &WorkerInfo) -> Result<(), String> {
+    let (client, said) = (link.client.clone(), serde_json::to_vec(info).map_err(|error| error.to_string())?);
+    let mut calls = client.subscribe(presence::SUBJECT).await.map_err(|error| error.to_string())?;
+    client.flush().await.map_err(|error| error.to_string())?;
+    tokio::spawn(async move {
+        while let Some(call) = calls.next().await {
+            if let Some(inbox) = call.reply {
+                let _ = client.publish(inbox, said.clone().into()).await;
+            }
+        }
+    });
+    Ok(())
+}
+
+async fn keep_lease(message: Arc<Message>) {
+    loop {
+        tokio::time::sleep(LEASE / 5).await;
+        let _ = message.ack_with(AckKind::Progress).await;
+    }
+}
+
+/// If this is lost the job is delivered again, which costs time and nothing else.
+async fn acknowledge(message: &Message, kind: AckKind) {
+    let _ = tokio::time::timeout(Duration::from_secs(2), message.double_ack_with(kind)).await;
+}
+
+struct Intake<'a> {
+    link: &'a Link,
+    kind: String,
+    jobs: PullConsumer,
+    stop: &'a AtomicBool,
+    say: &'a dyn Fn(&str),
+}
+
+impl Intake<'_> {
+    /// Tries until `attempt` works, or until told to stop.
+    async fn persist<T>(&self, attempt: impl AsyncFn() -> Result<T, String>) -> Option<T> {
+        let mut failed = false;
+        loop {
+            match attempt().await {
+                Ok(value) => {
+                    failed.then(|| (self.say)("the server is back"));
+                    return Some(value);
+                }
+                Err(_) if self.stop.load(Ordering::Relaxed) => return None,
+                Err(cause) if !std::mem::replace(&mut failed, true) => (self.say)(&format!("{cause}; trying again")),
+                Err(_) => tokio::time::sleep(PAUSE).await,
+            }
+        }
+    }
+
+    /// One at a time, so that no job waits behind a busy worker while another is free.
+    async fn next_job(&mut self) -> Option<Message> {
+        while !self.stop.load(Ordering::Relaxed) {
+            let asked = tokio::time::Instant::now();
+            if let Some(message) = pull(&self.jobs, 1).await.next().await {
+                return Some(message);
+            }
+            tokio::time::sleep_until(asked + PAUSE).await;
+            // The server may have come back without its streams.
+            self.jobs = self.persist(async || self.link.jobs(&self.kind).await).await?;
+        }
+        None
+    }
+
+    /// A job leaves the queue only once its answer is stored.
+    async fn reply(&self, message: &Message, answer: &Answer) {
+        let run = message.subject.rsplit('.').next().unwrap_or_default();
+        let ticket: Option<u64> = message.headers.as_ref().and_then(|it| it.get(TICKET)?.as_str().parse().ok());
+        let body = encode(answer).and_then(|body| self.link.check_size(body.len()).map(|()| body));
+        let body = body.or_else(|cause| encode(&Answer::Refused(format!("cannot send the answer: {cause}"))));
+        if let (Some(ticket), Ok(body), true) = (ticket, body, run.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
+            let store = async || {
+                let stored = self.link.store(&answer_subject(run), &ticket.to_string(), None, &body).await;
+                if stored.is_err() {
+                    self.link.jobs(&self.kind).await?;
+                }
+                stored
+            };
+            if self.persist(store).await.is_none() {
+                return;
+            }
+        }
+        acknowledge(message, AckKind::Ack).await;
+    }
+}

@@ -1,0 +1,30 @@
+//! Reads TenSet, and the logs of TVM's auto-scheduler Ansor, into a dataset. It needs neither TVM nor Python.
+//!
+//! [`import`] does it all. `layout` finds the files. Tasks come through `pickle`, which reads Python's format as data,
+//! `nodes`, which holds TVM's objects, and `compute`, which turns them into tensor expressions; `catalog` keeps them by
+//! their workload keys. Records come through `blocks` of lines, `line` and `steps`, and `machines` names their machines.
+//! `docs/tenset.md` describes what becomes of each.
+//!
+//! ```no_run
+//! use foresee_tenset::{ImportOptions, import};
+//!
+//! let summary = import("tenset".as_ref(), "dataset".as_ref(), &ImportOptions::default(), &false.into(), &mut |_| {})?;
+//! println!("{} records, {} rejected", summary.records, summary.rejected);
+//! # Ok::<(), foresee_tenset::ImportError>(())
+//! ```
+
+mod blocks;
+mod catalog;
+mod compute;
+mod error;
+mod fold;
+mod import;
+mod layout;
+mod line;
+mod machines;
+mod nodes;
+mod pickle;
+mod steps;
+
+pub use error::{ImportError, Reason, Rejection};
+pub use import::{ImportEvent, ImportOptions, ImportSummary, Rejected, import};

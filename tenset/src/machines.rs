@@ -1,0 +1,92 @@
+//! The machine behind each folder of logs. A log says little of it, so the rest is looked up or assumed.
+
+use std::collections::HashMap;
+
+use foresee_program::{Api, Gpu, Isa, Machine, MachineKey};
+
+use crate::line::Heading;
+
+/// The machine of programs that nothing has run.
+const UNTIMED: &str = "untimed programs";
+/// For an unknown folder of TenSet's layout, whose records name the cores of another machine.
+const ASSUMED_CORES: usize = 8;
+
+/// TenSet's CPUs: the folder, the vectors, the cores that it used, and the caches in KiB.
+const CPUS: [(&str, Isa, usize, [u64; 3]); 4] = [
+    ("platinum-8272", Isa::Avx512, 16, [32, 1024, 36_608]),
+    ("e5-2673", Isa::Avx2, 8, [32, 256, 51_200]),
+    ("epyc-7452", Isa::Avx2, 4, [32, 512, 16_384]),
+    ("graviton2", Isa::Neon, 16, [64, 1024, 32_768]),
+];
+
+fn gpu(name: &str) -> Machine {
+    // The generic GPU has the sizes of a T4.
+    let mut gpu = Gpu::generic(Api::Cuda);
+    if name == "k80" {
+        (gpu.capability, gpu.units, gpu.unit_threads) = (37, 13, 2048);
+        (gpu.unit_shared_bytes, gpu.unit_registers) = (112 << 10, 128 << 10);
+    }
+    Machine::of_gpu(name, gpu)
+}
+
+fn isa(target: &str) -> Isa {
+    let options = target.split_whitespace().filter(|option| !option.starts_with("-model"));
+    let has = |words: &[&str]| options.clone().any(|option| words.iter().any(|word| option.contains(word)));
+    if has(&["aarch64", "arm", "neon"]) {
+        Isa::Neon
+    } else if has(&["avx512", "cascadelake", "cooperlake", "icelake", "tigerlake", "rapids", "znver4", "znver5"]) {
+        Isa::Avx512
+    } else if has(&["avx2", "haswell", "broadwell", "lake", "znver"]) {
+        Isa::Avx2
+    } else {
+        Isa::Baseline
+    }
+}
+
+pub(crate) struct Machines {
+    /// By name, and by whether it is a GPU.
+    known: HashMap<(String, bool), MachineKey>,
+    threads: Option<usize>,
+    /// Those met since this was last emptied, each with what had to be assumed about it.
+    pub new: Vec<(Machine, Option<String>)>,
+}
+
+impl Machines {
+    /// A machine of `stored` keeps its description, so that an import that resumes adds to the same one.
+    pub fn new(stored: &[Machine], threads: Option<usize>) -> Self {
+        let known = stored.iter().map(|it| ((it.cpu.clone(), it.gpu.is_some()), it.key())).collect();
+        Self { known, threads, new: Vec::new() }
+    }
+
+    /// For a record in the folder called `folder`, or for one that was not timed.
+    pub fn key(&mut self, folder: Option<&str>, in_tenset: bool, heading: &Heading<'_>) -> MachineKey {
+        let name = folder.unwrap_or(UNTIMED);
+        let describe = || {
+            let (machine, assumed) = describe(name, heading, self.threads.or(heading.cores.filter(|_| !in_tenset)));
+            let assumed = assumed
+                .filter(|_| folder.is_some())
+                .map(|it| format!("the logs in `{name}` do not describe their machine, so {it}"));
+            let key = machine.key();
+            self.new.push((machine, assumed));
+            key
+        };
+        self.known.entry((name.into(), heading.on_gpu)).or_insert_with(describe).clone()
+    }
+}
+
+fn describe(name: &str, heading: &Heading<'_>, threads: Option<usize>) -> (Machine, Option<String>) {
+    if heading.on_gpu {
+        return (gpu(name), (!["t4", "k80"].contains(&name)).then(|| "it is given the sizes of a T4".into()));
+    }
+    let known = CPUS.into_iter().find(|cpu| cpu.0 == name);
+    let cores = threads.or(known.map(|cpu| cpu.2));
+    let mut machine = Machine::generic(known.map_or(isa(&heading.target), |cpu| cpu.1), cores.unwrap_or(ASSUMED_CORES));
+    machine.cpu = name.into();
+    if let Some((.., caches)) = known {
+        [machine.l1_bytes, machine.l2_bytes, machine.l3_bytes] = caches.map(|size| size << 10);
+    }
+    (
+        machine,
+        cores.is_none().then(|| format!("it is given {ASSUMED_CORES} threads; --threads sets them in a new dataset")),
+    )
+}

@@ -1,0 +1,120 @@
+//! Ansor's steps as its logs write them.
+
+use std::fmt::Formatter;
+
+use foresee_program::{Annotation, Step, Task};
+use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, SeqAccess, Visitor};
+
+/// By their numbers in a log.
+const ANNOTATIONS: [Annotation; 11] = [
+    Annotation::Serial,
+    Annotation::Unroll,
+    Annotation::Vectorize,
+    Annotation::Parallel,
+    Annotation::VirtualThread,
+    Annotation::BlockX,
+    Annotation::ThreadX,
+    Annotation::BlockY,
+    Annotation::ThreadY,
+    Annotation::BlockZ,
+    Annotation::ThreadZ,
+];
+
+/// A step, or the name of one that is not known.
+pub(crate) struct Logged(pub Result<Step, String>);
+
+#[derive(serde::Deserialize)]
+#[serde(untagged)]
+enum Flag {
+    Number(u8),
+    Truth(bool),
+}
+
+impl From<Flag> for bool {
+    fn from(flag: Flag) -> Self {
+        matches!(flag, Flag::Number(1..) | Flag::Truth(true))
+    }
+}
+
+/// The next field of a list that must have one.
+pub(crate) fn next<'de, T: Deserialize<'de>, A: SeqAccess<'de>>(fields: &mut A) -> Result<T, A::Error> {
+    fields.next_element()?.ok_or_else(|| A::Error::custom("a list has too few fields"))
+}
+
+/// Passes over the fields that later versions have added.
+pub(crate) fn skip_rest<'de, A: SeqAccess<'de>>(mut fields: A) -> Result<(), A::Error> {
+    while fields.next_element::<IgnoredAny>()?.is_some() {}
+    Ok(())
+}
+
+fn read<'de, A: SeqAccess<'de>>(fields: &mut A) -> Result<Result<Step, String>, A::Error> {
+    Ok(Ok(match next::<&str, _>(fields)? {
+        "SP" => {
+            let (stage, iter, IgnoredAny) = (next(fields)?, next(fields)?, next(fields)?);
+            Step::Split { stage, iter, lengths: next(fields)?, inner_first: next::<Flag, _>(fields)?.into() }
+        }
+        "FSP" => {
+            Step::FollowSplit { stage: next(fields)?, iter: next(fields)?, step: next(fields)?, parts: next(fields)? }
+        }
+        "FFSP" => {
+            let (stage, iter, steps, level) = (next(fields)?, next(fields)?, next(fields)?, next(fields)?);
+            Step::FollowFusedSplit { stage, iter, steps, level, as_factor: next::<Flag, _>(fields)?.into() }
+        }
+        "RE" => Step::Reorder { stage: next(fields)?, order: next(fields)? },
+        "FU" => Step::Fuse { stage: next(fields)?, iters: next(fields)? },
+        "AN" => {
+            let (stage, iter, number): (_, _, usize) = (next(fields)?, next(fields)?, next(fields)?);
+            let Some(&annotation) = ANNOTATIONS.get(number) else { return Ok(Err(format!("annotation {number}"))) };
+            Step::Annotate { stage, iter, annotation }
+        }
+        "PR" => {
+            let (stage, iter, text): (_, _, &str) = (next(fields)?, next(fields)?, next(fields)?);
+            let limit = text.strip_prefix("auto_unroll_max_step$").and_then(|limit| limit.parse::<u32>().ok());
+            let Some(limit) = limit else { return Ok(Err(format!("pragma \"{text:.60}\""))) };
+            Step::AutoUnroll { stage, iter, limit: limit.into() }
+        }
+        "SA" => Step::AlignStorage {
+            stage: next(fields)?,
+            iter: next(fields)?,
+            factor: next(fields)?,
+            offset: next(fields)?,
+        },
+        "CA" => Step::ComputeAt { stage: next(fields)?, target: next(fields)?, iter: next(fields)? },
+        "CI" => Step::Inline { stage: next(fields)? },
+        "CR" => Step::ComputeRoot { stage: next(fields)? },
+        "CHR" => Step::CacheRead { stage: next(fields)?, scope: next(fields)?, readers: next(fields)? },
+        "CHW" => Step::CacheWrite { stage: next(fields)?, scope: next(fields)? },
+        "RF" => Step::Rfactor { stage: next(fields)?, iter: next(fields)?, position: next(fields)? },
+        other => return Ok(Err(format!("step \"{other:.60}\""))),
+    }))
+}
+
+impl<'de> Deserialize<'de> for Logged {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Fields;
+        impl<'de> Visitor<'de> for Fields {
+            type Value = Logged;
+
+            fn expecting(&self, f: &mut Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a step")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut fields: A) -> Result<Logged, A::Error> {
+                let step = read(&mut fields)?;
+                skip_rest(fields).map(|()| Logged(step))
+            }
+        }
+        deserializer.deserialize_seq(Fields)
+    }
+}
+
+/// The steps that pack each weight of `task` after `steps`, as TVM's layout rewrite does.
+pub(crate) fn packing(task: &Task, steps: &[Step]) -> Vec<Step> {
+    let moved = |position: usize, step: &Step| match *step {
+        Step::CacheRead { stage, .. } => position + usize::from(stage < position),
+        Step::CacheWrite { stage, .. } | Step::Rfactor { stage, .. } => position + usize::from(stage <= position),
+        _ => position,
+    };
+    let weights = task.dag().ids().filter(|&id| task.dag()[id].is_constant());
+    weights.map(|id| Step::Pack { stage: steps.iter().fold(id.0, moved) }).collect()
+}

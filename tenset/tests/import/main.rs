@@ -1,0 +1,6 @@
+//! Importing files that the tests write, and the sample that TenSet's own TVM wrote.
+
+mod fuzz;
+mod logs;
+mod sample;
+mod written;
