@@ -7,7 +7,7 @@ install_packages() {
   $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@"
 }
 install_packages chromium clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev procps qemu-user \
-  ocl-icd-libopencl1 oclgrind opencl-c-headers pocl-opencl-icd nats-server openssl
+  ocl-icd-libopencl1 oclgrind opencl-c-headers pocl-opencl-icd nats-server openssl z3
 [ -d .venv ] || python3 -m venv .venv
 .venv/bin/pip install -q -r .ci/requirements.txt
 work=$(mktemp -d)

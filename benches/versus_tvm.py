@@ -23,6 +23,8 @@ from tvm.relax.frontend.onnx import from_onnx
 from tvm.s_tir import meta_schedule as ms
 
 ROUND = 16
+# With TVM's own 512, searching takes three quarters of each round. Both models get the same.
+POPULATION = 96
 TURNS = 15
 
 
@@ -68,7 +70,10 @@ def tune(tasks: list[Any], folder: Path, trials: int, model: Any, seed: int) -> 
     if not (folder / "seconds").exists():
         shutil.rmtree(folder, ignore_errors=True)
         started = time.monotonic()
-        contexts, weights = ms.relax_integration.extracted_tasks_to_tune_contexts(tasks, str(folder), seed=seed + 1)
+        search = ms.search_strategy.EvolutionarySearch(population_size=POPULATION)
+        contexts, weights = ms.relax_integration.extracted_tasks_to_tune_contexts(
+            tasks, str(folder), strategy=search, seed=seed + 1
+        )
         ms.tune_tasks(
             tasks=contexts,
             task_weights=weights,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 /// A failure whose message names the cause.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the first seven pass on the error of the crate of that name")]
+#[allow(missing_docs, reason = "the first eight pass on the error of the crate of that name")]
 pub enum Error {
     #[error(transparent)]
     Graph(#[from] foresee_graph::GraphError),
@@ -19,6 +19,8 @@ pub enum Error {
     Models(#[from] foresee_models::ModelError),
     #[error(transparent)]
     Tune(#[from] foresee_tune::TuneError),
+    #[error(transparent)]
+    Rewrite(#[from] foresee_rewrite::RewriteError),
     #[error(transparent)]
     Import(#[from] foresee_tenset::ImportError),
     /// A file or folder is missing, damaged, in use, or not what was asked for.

@@ -4,7 +4,8 @@
 //! [`build_dataset`] measures programs, [`train`] makes a [`Bundle`] of cost models from them, [`tune`] uses it or
 //! the [`pretrained`] one on a new [`Network`], and [`TunedNetwork`] runs the result. [`report`] shows any of these
 //! as a page, and [`tuning_study`] measures the time that a bundle saves. [`tenset`] imports the records of TenSet and
-//! Ansor. With a [`Queue`], the machines that [`serve`] it do the measuring. The `foresee-*` crates hold the parts.
+//! Ansor. [`rewrite`] improves a network's graph first.
+//! With a [`Queue`], the machines that [`serve`] it do the measuring. The `foresee-*` crates hold the parts.
 //!
 //! ```no_run
 //! use foresee::{Bundle, Network, TuneOptions, TunedNetwork, read_npy, tune};
@@ -33,6 +34,7 @@ mod pretrained;
 mod proving;
 mod queue;
 mod reporting;
+mod rewriting;
 mod search;
 mod serving;
 mod site;
@@ -57,6 +59,7 @@ pub use foresee_models::{
 };
 pub use foresee_program::{Api, DType, Data, Isa, Tensor};
 pub use foresee_queue::{Endpoint, Kind, Served, WorkerInfo};
+pub use foresee_rewrite::{Applied, PriceErrors, PriceModel, SearchOptions, rules};
 pub use foresee_tenset as tenset;
 pub use foresee_tune::{Round, StopReason, Strategy};
 pub use manifest::PortInfo;
@@ -64,6 +67,7 @@ pub use npy::{read_npy, write_npy};
 pub use pretrained::pretrained;
 pub use queue::Queue;
 pub use reporting::{ReportOptions, report};
+pub use rewriting::{RewriteOptions, RewriteReport, rewrite, tune_rewritten};
 pub use serving::serve;
 pub use target::Target;
 pub use tune_types::{Event, NetworkReport, Start, TaskReport, TimeSplit, TuneOptions, TuneReport, WarmStart};

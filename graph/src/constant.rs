@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use crate::GraphError;
-use crate::onnx::Stored;
+use crate::onnx::{Format, Stored};
 use crate::strided::{self, Strided};
 
 /// A tensor that is known before the network runs. It is cheap to clone, and holds no large values.
@@ -47,6 +47,10 @@ pub(crate) enum Recipe {
     /// The sum of this many products of two walks, whose last strides are those of the sum.
     Products(Strided, Strided, i64),
     Computed(Dag, Vec<Constant>),
+    /// The same elements under another shape.
+    Reshaped(Constant),
+    /// Floats in so many rows, each of which is one row of every part in turn.
+    Joined(Vec<Constant>, usize),
 }
 
 impl Recipe {
@@ -54,7 +58,8 @@ impl Recipe {
         match self {
             Recipe::Strided(first, second) => [first].into_iter().chain(second).map(|walk| &walk.source).collect(),
             Recipe::Products(first, second, _) => vec![&first.source, &second.source],
-            Recipe::Computed(_, inputs) => inputs.iter().collect(),
+            Recipe::Computed(_, inputs) | Recipe::Joined(inputs, _) => inputs.iter().collect(),
+            Recipe::Reshaped(source) => vec![source],
             _ => Vec::new(),
         }
     }
@@ -81,7 +86,13 @@ impl Constant {
         Constant(Arc::new(Inner { shape: shape.to_vec(), recipe, cost }))
     }
 
-    pub(crate) fn known(tensor: Tensor) -> Constant {
+    /// Random floats of this shape, for when only the shape matters.
+    pub fn seeded(shape: &[i64]) -> Constant {
+        Constant::new(shape, Recipe::Seeded { seed: 0, mean: 0.0, reach: 1.0 })
+    }
+
+    /// The values of `tensor`.
+    pub fn known(tensor: Tensor) -> Constant {
         Constant::new(&tensor.shape.clone(), Recipe::Known(tensor))
     }
 
@@ -100,6 +111,8 @@ impl Constant {
             Recipe::Seeded { .. } | Recipe::Strided(..) | Recipe::Products(..) | Recipe::Fill(Scalar::F32(_)) => {
                 DType::F32
             }
+            Recipe::Joined(..) => DType::F32,
+            Recipe::Reshaped(source) => source.dtype(),
             Recipe::Fill(Scalar::I64(_)) => DType::I64,
             Recipe::Fill(Scalar::Bool(_)) => DType::Bool,
             Recipe::Computed(dag, _) => dag[dag.outputs()[0]].dtype,
@@ -147,12 +160,31 @@ impl Constant {
             Recipe::Products(first, second, terms) => {
                 Tensor::f32(shape, strided::products(first, second, shape, *terms)?)
             }
+            Recipe::Reshaped(source) => Tensor { shape: shape.to_vec(), ..source.load()? },
+            Recipe::Joined(parts, rows) => {
+                let (parts, mut values) =
+                    (parts.iter().map(Constant::load).collect::<Result<Vec<_>, _>>()?, Vec::with_capacity(count));
+                for row in 0..*rows {
+                    for part in parts.iter().filter_map(Tensor::as_f32) {
+                        values.extend_from_slice(&part[row * (part.len() / rows)..][..part.len() / rows]);
+                    }
+                }
+                Tensor::f32(shape, values)
+            }
             Recipe::Computed(dag, inputs) => {
                 let inputs = inputs.iter().map(Constant::load).collect::<Result<Vec<_>, _>>()?;
                 let outputs = interpret(dag, &inputs.iter().collect::<Vec<_>>());
                 outputs.map_err(|error| GraphError::Interpret(error.to_string()))?.swap_remove(0)
             }
         })
+    }
+
+    /// The `TensorProto.DataType`, and the values as ONNX stores them.
+    pub(crate) fn encoded(&self) -> Result<(i32, bytes::Bytes), GraphError> {
+        match &self.0.recipe {
+            Recipe::Stored(stored) => stored.encoded(),
+            _ => Ok((Format::code_of(self.dtype()), self.load()?.bytes().to_vec().into())),
+        }
     }
 
     /// Checks that every file behind these constants is there and long enough.

@@ -13,6 +13,9 @@ pub enum GraphError {
     /// The model file could not be read.
     #[error("cannot read {}: {cause}", path.display())]
     Read { path: PathBuf, cause: std::io::Error },
+    /// A model file could not be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: std::io::Error },
     /// The file is not ONNX, or its graph is not well formed or of a kind that can be compiled.
     #[error("{network}: {cause}")]
     Invalid { network: String, cause: String },

@@ -21,6 +21,7 @@
 //! | `onnx` | decodes a file, binds its dimensions and bounds its external data |
 //! | `builtin` | writes the built-in networks as ONNX operators |
 //! | `model` | takes either through the steps below |
+//! | `operators` | the same as ONNX operators, to edit and to write out |
 //! | `ops` | lowers each operator to views and tensor expressions; holds the one table of operators |
 //! | `ir` | the unfused graph: index algebra, layout, constant folding, fusion, and emitting tasks |
 //! | `constant` | weights as recipes, followed only when a library is built |
@@ -39,6 +40,7 @@ mod ir;
 mod model;
 mod network;
 mod onnx;
+pub mod operators;
 mod ops;
 mod outline;
 mod strided;

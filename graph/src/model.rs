@@ -7,25 +7,30 @@ use foresee_program::DType;
 
 use crate::error::{Fault, Lowered, refuse, require};
 use crate::ir::{Graph, NodeId, Value, fuse};
-use crate::onnx::Folder;
 use crate::onnx::proto::NodeProto;
+use crate::onnx::{Envelope, Folder};
 use crate::ops::{self, Context};
 use crate::{Call, Constant, GraphError, Network, Port, TensorId, TensorInfo};
 
-pub(crate) struct Input {
+/// What the caller supplies.
+#[derive(Clone)]
+#[allow(missing_docs, reason = "the names say it")]
+pub struct Input {
     pub name: String,
     pub dtype: DType,
     pub shape: Vec<i64>,
 }
 
 /// What a file and a built-in network have in common.
-#[derive(Default)]
-pub(crate) struct Model {
+#[derive(Clone, Default)]
+#[allow(missing_docs, reason = "the rest are ONNX's own")]
+pub struct Model {
     pub name: String,
     /// The path or built-in name, for messages.
     pub source: String,
     pub opset: i64,
     pub folder: Arc<Folder>,
+    pub envelope: Arc<Envelope>,
     pub inputs: Vec<Input>,
     pub constants: Vec<(String, Constant)>,
     /// In any order.
@@ -35,9 +40,13 @@ pub(crate) struct Model {
 }
 
 impl Model {
+    /// Lowers, fuses and wires it.
     pub fn into_network(self) -> Result<Network, GraphError> {
-        let invalid = |Fault(cause)| GraphError::Invalid { network: self.source.clone(), cause };
-        let nodes = self.sorted_nodes().map_err(invalid)?;
+        self.wire(self.lower()?).map_err(|fault| self.invalid(fault))
+    }
+
+    pub(crate) fn lower(&self) -> Result<Context<'_>, GraphError> {
+        let (nodes, invalid) = (self.needed_nodes()?, |fault| self.invalid(fault));
         let mut context = Context::new(self.opset, self.folder.clone(), &nodes, &self.outputs);
         for input in &self.inputs {
             context.values.insert(&input.name, context.graph.input(&input.shape, input.dtype));
@@ -53,11 +62,11 @@ impl Model {
                 cause,
             })?;
         }
-        self.wire(context).map_err(invalid)
+        Ok(context)
     }
 
     /// The nodes that the outputs need, producers first, and otherwise in the file's order.
-    fn sorted_nodes(&self) -> Lowered<Vec<&NodeProto>> {
+    pub(crate) fn sorted_nodes(&self) -> Lowered<Vec<&NodeProto>> {
         require!(!self.outputs.is_empty(), "the graph has no outputs");
         let given = self.inputs.iter().map(|input| &input.name).chain(self.constants.iter().map(|(name, _)| name));
         let computed =

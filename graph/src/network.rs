@@ -1,12 +1,13 @@
 //! A network as the rest of Foresee sees it: tasks, and the calls that wire them together.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use foresee_program::{DType, Task, Tensor, interpret};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Constant, GraphError, builtin, onnx};
+use crate::model::Model;
+use crate::onnx::Format;
+use crate::{Constant, GraphError};
 
 /// A tensor's position in [`Network::tensors`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,16 +72,7 @@ impl Network {
     ///
     /// `dims` binds named dimensions. An unbound leading dimension is 1, with a notice. No weights are read.
     pub fn open(name_or_path: &str, dims: &BTreeMap<String, i64>) -> Result<Network, GraphError> {
-        let path = Path::new(name_or_path);
-        let model = match builtin::find(name_or_path) {
-            // An output folder is often named after its network, and must not hide it.
-            Some(builtin) if !path.is_file() => builtin.model(dims)?,
-            _ if path.extension().is_none() && matches!(path.try_exists(), Ok(false)) => {
-                return Err(GraphError::NotFound { name: name_or_path.to_owned() });
-            }
-            _ => onnx::read(path, dims)?,
-        };
-        model.into_network()
+        Model::open(name_or_path, dims)?.into_network()
     }
 
     /// Opens several networks, each with those of `dims` that it has. One that none of them has is an error.
@@ -113,6 +105,14 @@ impl Network {
     pub fn weight_bytes(&self) -> u64 {
         let constants = self.tensors.iter().filter(|tensor| tensor.constant.is_some());
         constants.map(|tensor| tensor.elements as u64 * tensor.dtype.bytes() as u64).sum()
+    }
+
+    /// Whether its file has floats of another width than float32.
+    pub fn has_other_floats(&self) -> bool {
+        Format::all()
+            .filter(|it| it.dtype == DType::F32)
+            .filter_map(Format::notice)
+            .any(|it| self.notices.contains(&it))
     }
 
     /// Says which file of external weights is absent or short, without loading any.

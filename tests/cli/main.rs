@@ -16,4 +16,5 @@ mod nats;
 mod onnx;
 mod pipeline;
 mod reports;
+mod rewriting;
 mod support;

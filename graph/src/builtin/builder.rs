@@ -7,16 +7,9 @@ use crate::Constant;
 use crate::constant::Recipe;
 use crate::model::{Input, Model};
 use crate::onnx::proto::{Attribute, NodeProto, attribute_kind as kind};
+pub(super) use crate::onnx::proto::{int, ints};
 
 const OPSET: i64 = 20;
-
-pub(super) fn int(name: &str, i: i64) -> Attribute {
-    Attribute { name: name.to_owned(), kind: kind::INT, i, ..Attribute::default() }
-}
-
-pub(super) fn ints(name: &str, values: &[i64]) -> Attribute {
-    Attribute { name: name.to_owned(), kind: kind::INTS, ints: values.to_vec(), ..Attribute::default() }
-}
 
 pub(super) fn float(name: &str, f: f32) -> Attribute {
     Attribute { name: name.to_owned(), kind: kind::FLOAT, f, ..Attribute::default() }

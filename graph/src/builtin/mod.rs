@@ -5,6 +5,7 @@
 mod builder;
 mod convolutional;
 mod map;
+mod searched;
 mod transformer;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use self::convolutional::{
     Block, dcgan, efficientnet_b0, mobilenet_v1, mobilenet_v2, pointnet, regnet_x, resnet, resnet_v2, resnet3d,
     squeezenet, unet,
 };
+use self::searched::{nasnet_a, nasrnn};
 use self::transformer::{BASE, HUGE, LARGE, MINI, bert, erf_gelu, gpt2, vit};
 use crate::GraphError;
 use crate::error::{Fault, Lowered, require};
@@ -44,6 +46,8 @@ const BUILTINS: &[Builtin] = &[
     Builtin { name: "minilm", length: TEXT, define: |b, n| bert(b, n, MINI, 30522) },
     Builtin { name: "mobilenet_v1", length: IMAGE, define: mobilenet_v1 },
     Builtin { name: "mobilenet_v2", length: IMAGE, define: mobilenet_v2 },
+    Builtin { name: "nasnet_a", length: IMAGE, define: nasnet_a },
+    Builtin { name: "nasrnn", length: ("steps", 5), define: nasrnn },
     Builtin { name: "pointnet", length: ("points", 1024), define: pointnet },
     Builtin { name: "regnet_x_400mf", length: IMAGE, define: regnet_x },
     Builtin { name: "resnet152_v2", length: IMAGE, define: |b, n| resnet_v2(b, n, [3, 8, 36, 3]) },

@@ -2,8 +2,9 @@
 
 pub(crate) mod proto;
 mod tensor;
+mod write;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +12,8 @@ use bytes::Bytes;
 use prost::Message;
 
 use self::proto::{GraphProto, ModelProto, ValueInfo};
-pub(crate) use self::tensor::{Folder, Format, Stored, constant};
+pub use self::tensor::Folder;
+pub(crate) use self::tensor::{Format, Stored, constant};
 use crate::GraphError;
 use crate::error::{Fault, Lowered, refuse, require};
 use crate::ir::volume;
@@ -21,6 +23,14 @@ use crate::ops::{self, OPSETS};
 /// Protobuf's own limit.
 const MAX_FILE_BYTES: u64 = 2 << 30;
 
+/// What a file says beside its graph, which a file written from it says again.
+#[derive(Default)]
+pub struct Envelope {
+    header: ModelProto,
+    /// The element type of each input and output.
+    formats: HashMap<String, i32>,
+}
+
 pub(crate) fn read(path: &Path, dims: &BTreeMap<String, i64>) -> Result<Model, GraphError> {
     let source = path.display().to_string();
     let unreadable = |cause| GraphError::Read { path: path.to_owned(), cause };
@@ -29,9 +39,12 @@ pub(crate) fn read(path: &Path, dims: &BTreeMap<String, i64>) -> Result<Model, G
     if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
         return Err(invalid(Fault("not an ONNX file, which is a regular file of at most 2 GiB".into())));
     }
-    let (graph, opset) = decode(std::fs::read(path).map_err(unreadable)?.into()).map_err(invalid)?;
+    let (header, graph, opset) = decode(std::fs::read(path).map_err(unreadable)?.into()).map_err(invalid)?;
     ops::check_support(&source, &graph.node)?;
+    let format = |port: &ValueInfo| Some((port.name.clone(), port.r#type.as_ref()?.tensor_type.as_ref()?.elem_type));
+    let formats = graph.input.iter().chain(&graph.output).filter_map(format).filter(|it| it.1 != 0).collect();
     let mut model = Model {
+        envelope: Arc::new(Envelope { header, formats }),
         name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         source: source.clone(),
         opset,
@@ -65,15 +78,15 @@ pub(crate) fn read(path: &Path, dims: &BTreeMap<String, i64>) -> Result<Model, G
     Ok(model)
 }
 
-/// The graph and its opset.
-fn decode(bytes: Bytes) -> Lowered<(GraphProto, i64)> {
+/// The model without its graph, the graph, and its opset.
+fn decode(bytes: Bytes) -> Lowered<(ModelProto, GraphProto, i64)> {
     require!(!bytes.is_empty(), "the file is empty");
     require!(!bytes.starts_with(b"version https://git-lfs"), "this is a Git LFS pointer; run `git lfs pull`");
-    let model = match ModelProto::decode(bytes) {
+    let mut model = match ModelProto::decode(bytes) {
         Ok(model) => model,
         Err(error) => refuse!("the file is truncated, or is not ONNX ({error})"),
     };
-    let Some(graph) = model.graph else { refuse!("the file is truncated, or is not ONNX (it holds no graph)") };
+    let Some(graph) = model.graph.take() else { refuse!("the file is truncated, or is not ONNX (it holds no graph)") };
     require!(!model.opset_import.is_empty(), "the file is truncated, or is not ONNX (it names no opset)");
     require!(graph.sparse_initializer.is_empty(), "sparse initializers are not supported");
     // A graph of nothing but foreign operators names no standard opset, and is refused for its operators.
@@ -81,7 +94,7 @@ fn decode(bytes: Bytes) -> Lowered<(GraphProto, i64)> {
     let (opset, first, last) = (standard.map_or(*OPSETS.end(), |set| set.version), OPSETS.start(), OPSETS.end());
     require!(opset <= *last, "its opset {opset} is newer than this version of Foresee, which reads {first} to {last}");
     require!(opset >= *first, "its opset {opset} is older than {first}; upgrade it with onnx.version_converter");
-    Ok((graph, opset))
+    Ok((model, graph, opset))
 }
 
 enum Extent {

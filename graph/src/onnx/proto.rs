@@ -1,7 +1,8 @@
-//! The part of ONNX's protobuf schema that the importer reads.
+//! The part of ONNX's protobuf schema that is read and written.
 //!
 //! Subgraphs, functions and sparse tensors stay undecoded bytes: only their presence matters, and a file cannot
 //! then nest messages to exhaust the stack. `Bytes` fields share the file's buffer instead of copying it.
+#![allow(missing_docs, reason = "these are ONNX's own messages and fields")]
 
 use bytes::Bytes;
 use prost::Message;
@@ -10,6 +11,12 @@ use prost::Message;
 pub(crate) struct ModelProto {
     #[prost(int64, tag = "1")]
     pub ir_version: i64,
+    #[prost(string, tag = "2")]
+    pub producer_name: String,
+    #[prost(bytes = "bytes", tag = "6")]
+    pub doc_string: Bytes,
+    #[prost(bytes = "bytes", repeated, tag = "14")]
+    pub metadata_props: Vec<Bytes>,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<GraphProto>,
     #[prost(message, repeated, tag = "8")]
@@ -39,7 +46,7 @@ pub(crate) struct GraphProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct NodeProto {
+pub struct NodeProto {
     #[prost(string, repeated, tag = "1")]
     pub input: Vec<String>,
     #[prost(string, repeated, tag = "2")]
@@ -55,7 +62,7 @@ pub(crate) struct NodeProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Attribute {
+pub struct Attribute {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(float, tag = "2")]
@@ -75,6 +82,16 @@ pub(crate) struct Attribute {
     pub kind: i32,
 }
 
+/// An attribute that is one integer.
+pub fn int(name: &str, i: i64) -> Attribute {
+    Attribute { name: name.to_owned(), kind: attribute_kind::INT, i, ..Attribute::default() }
+}
+
+/// An attribute that is a list of integers.
+pub fn ints(name: &str, values: &[i64]) -> Attribute {
+    Attribute { name: name.to_owned(), kind: attribute_kind::INTS, ints: values.to_vec(), ..Attribute::default() }
+}
+
 /// ONNX's `AttributeProto.AttributeType`.
 pub(crate) mod attribute_kind {
     pub const FLOAT: i32 = 1;
@@ -86,7 +103,7 @@ pub(crate) mod attribute_kind {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct TensorProto {
+pub struct TensorProto {
     #[prost(int64, repeated, tag = "1")]
     pub dims: Vec<i64>,
     #[prost(int32, tag = "2")]
@@ -113,7 +130,7 @@ pub(crate) struct TensorProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Entry {
+pub struct Entry {
     #[prost(string, tag = "1")]
     pub key: String,
     #[prost(string, tag = "2")]

@@ -57,6 +57,17 @@ impl Format {
         }
     }
 
+    pub fn all() -> impl Iterator<Item = Format> {
+        FORMATS.into_iter()
+    }
+
+    /// The `TensorProto.DataType` that holds `dtype` as it is.
+    pub fn code_of(dtype: DType) -> i32 {
+        Self::all()
+            .find(|format| format.dtype == dtype && format.notice().is_none())
+            .map_or(0, |format| format.code as i32)
+    }
+
     /// What to tell the user, if values of this format are computed in another.
     pub fn notice(self) -> Option<String> {
         let Format { name, dtype, .. } = self;
@@ -87,7 +98,7 @@ impl Format {
 
 /// The folder that a model's external data must lie in.
 #[derive(Debug, Default)]
-pub(crate) struct Folder {
+pub struct Folder {
     /// Absolute, so that weights can be loaded after a change of directory.
     named: PathBuf,
     /// Where the model file really is. Model caches link both it and its data into one other folder.
@@ -95,7 +106,7 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    pub fn of(model: &Path) -> std::io::Result<Folder> {
+    pub(crate) fn of(model: &Path) -> std::io::Result<Folder> {
         let parent = |path: PathBuf| path.parent().map_or_else(PathBuf::new, Path::to_owned);
         Ok(Folder { named: parent(std::path::absolute(model)?).canonicalize()?, real: parent(model.canonicalize()?) })
     }
@@ -150,7 +161,9 @@ impl Span {
     /// The real path, if the file is in bounds and holds the span.
     fn check(&self) -> Result<PathBuf, GraphError> {
         let real = self.path.canonicalize().map_err(|error| match error.kind() {
-            std::io::ErrorKind::NotFound => self.error("it is absent, and building a library needs the weights"),
+            std::io::ErrorKind::NotFound => {
+                self.error("it is absent, and building a library or rewriting needs the weights")
+            }
             _ => self.error(error),
         })?;
         if !real.starts_with(&self.folder.named) && !real.starts_with(&self.folder.real) {
@@ -193,6 +206,20 @@ impl Stored {
 
     pub fn check(&self) -> Result<(), GraphError> {
         if let Place::External(span) = &self.place { span.check().map(drop) } else { Ok(()) }
+    }
+
+    /// The `TensorProto.DataType`, and the values as they are stored.
+    pub fn encoded(&self) -> Result<(i32, Bytes), GraphError> {
+        let span = match &self.place {
+            Place::Inline(bytes) => return Ok((self.format.code as i32, bytes.clone())),
+            Place::External(span) => span,
+        };
+        let (mut file, mut bytes) =
+            (File::open(span.check()?).map_err(|it| span.error(it))?, vec![0; span.length as usize]);
+        file.seek(SeekFrom::Start(span.offset))
+            .and_then(|_| file.read_exact(&mut bytes))
+            .map_err(|it| span.error(it))?;
+        Ok((self.format.code as i32, bytes.into()))
     }
 
     pub fn load(&self, shape: &[i64]) -> Result<Tensor, GraphError> {

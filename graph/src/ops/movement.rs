@@ -1,11 +1,13 @@
 //! Operators that choose each element from one of several places: joining, padding and masking.
 
-use foresee_program::{MAX_ELEMENTS, UnaryOp};
+use foresee_program::{DType, MAX_ELEMENTS, UnaryOp};
 
 use super::Op;
 use super::context::{axes_in, axis_in};
+use crate::Constant;
+use crate::constant::Recipe;
 use crate::error::{Lowered, refuse, require};
-use crate::ir::{Formula, Graph, Index, Value, replaced};
+use crate::ir::{Formula, Graph, Index, Value, replaced, volume};
 
 pub(super) fn concat(op: &mut Op) -> Lowered<Value> {
     let parts = op.all_inputs()?;
@@ -25,6 +27,13 @@ pub(super) fn join(graph: &mut Graph, parts: &[Value], axis: usize) -> Lowered<V
         return Ok(filled.first().map_or(first, |part| part).clone());
     }
     let shape = replaced(&first.shape, axis, filled.iter().map(|part| part.shape[axis]).sum());
+    // Merged weights are large, and the interpreter would take seconds over them.
+    if filled.iter().all(|part| part.dtype == DType::F32 && graph.is_constant(part)) && volume(&shape)? > 0 {
+        let whole = filled.iter().map(|part| graph.operand("part", part)).collect::<Lowered<Vec<_>>>()?;
+        let parts = whole.iter().filter_map(|part| graph[part.node].constant().cloned()).collect();
+        let rows = shape[..axis].iter().product::<i64>() as usize;
+        return graph.constant(Constant::new(&shape, Recipe::Joined(parts, rows)));
+    }
     graph.compute("concat", &shape, &graph.layout(&filled, shape.len()), |axes| bisect(&filled, axis, 0, axes))
 }
 

@@ -8,6 +8,7 @@ mod learning;
 mod networks;
 mod output;
 mod reports;
+mod rewriting;
 mod running;
 mod studies;
 mod tuning_study;
@@ -53,6 +54,8 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
         Command::Eval(eval) => learning::eval(eval),
         Command::Study(study) => studies::run(study),
         Command::Tune(tune) => networks::tune(tune, &stop_flag()),
+        Command::Rewrite(rewrite) => rewriting::rewrite(rewrite, &stop_flag()),
+        Command::Rules(command) => rewriting::rules(command),
         Command::Report(report) => reports::report(report),
         Command::Run(run) => running::run(run),
         Command::Bench { tuned, runs } => running::bench(tuned, *runs),

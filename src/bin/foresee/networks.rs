@@ -47,7 +47,7 @@ pub fn start(cost_model: &Path) -> Result<Start, Error> {
 pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     let mut progress = Progress::new();
     let measuring = &arguments.measuring;
-    let networks = open_all(&arguments.networks, &measuring.dims)?;
+    let networks = if arguments.rewrite { Vec::new() } else { open_all(&arguments.networks, &measuring.dims)? };
     let mut options = TuneOptions::default();
     (options.cost_model, options.experience) = (start(&arguments.cost_model)?, arguments.experience.clone());
     options.warm_start = match arguments.warm_start {
@@ -68,7 +68,7 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     options.time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
 
     let mut measured = 0;
-    let report = foresee::tune_all(&networks, &measuring.output, &options, stop, &mut |event| match event {
+    let mut show = |event| match event {
         Event::Round(round) => {
             measured += round.measured;
             let by_time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
@@ -79,10 +79,22 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
             progress.update(&format!("{} trials, {latency}", round.trials), by_time.into_iter().chain(by_trials).min());
         }
         Event::Notice(notice) => progress.say(&format!("note: {notice}")),
+        Event::Stage(stage) => progress.say(&stage),
         Event::Building => progress.say("building and checking the library"),
         _ => {}
-    })?;
-    Ok(Outcome { text: describe(&report), json: json!(report) })
+    };
+    if !arguments.rewrite {
+        let report = foresee::tune_all(&networks, &measuring.output, &options, stop, &mut show)?;
+        return Ok(Outcome { text: describe(&report), json: json!(report) });
+    }
+    let [network] = &arguments.networks[..] else {
+        return Err(Error::Request("--rewrite takes one network; rewrite several first, and tune their files".into()));
+    };
+    let dims = measuring.dims.sizes.iter().cloned().collect();
+    let (rewriting, report) = foresee::tune_rewritten(network, &dims, &measuring.output, &options, stop, &mut show)?;
+    let mut json = json!(report);
+    json["rewrite"] = json!(rewriting);
+    Ok(Outcome { text: format!("{}\n\n{}", crate::rewriting::describe(&rewriting), describe(&report)), json })
 }
 
 fn describe(report: &TuneReport) -> String {

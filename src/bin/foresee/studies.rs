@@ -22,6 +22,7 @@ pub fn run(command: &StudyCommand) -> Result<Outcome, Error> {
         StudyCommand::Rules(study) => on(study, &rules),
         StudyCommand::Matrix(study) => on(study, &matrix),
         StudyCommand::Transfer(all) => on(&all.study, &|dataset, options| transfer(dataset, all, options)),
+        StudyCommand::Prices(arguments) => crate::rewriting::prices(arguments),
         StudyCommand::Tuning(arguments) => crate::tuning_study::run(arguments, &crate::stop_flag()),
     }
 }

@@ -145,6 +145,8 @@ pub enum StudyCommand {
     Transfer(Transfer),
     /// The tuning time that a bundle, families and foresee tuning save on a network; the same command resumes
     Tuning(TuningStudy),
+    /// The error of the predicted latencies that rewriting goes by
+    Prices(super::Prices),
 }
 
 #[derive(Args)]

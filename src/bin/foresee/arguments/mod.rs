@@ -3,11 +3,13 @@
 mod fleet;
 mod importing;
 mod learning;
+mod rewriting;
 mod tuning;
 
 pub use fleet::{Server, Worker, Workers};
 pub use importing::{Import, ImportCommand, Retime};
 pub use learning::{Eval, Recipe, Selection, Study, StudyCommand, Train, Transfer};
+pub use rewriting::{Prices, Rewrite, RulesCommand};
 pub use tuning::{Report, StrategyKind, Tune, TuningStudy, WarmStartKind};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -57,6 +59,11 @@ pub enum Command {
     Study(StudyCommand),
     /// Tune networks and build their libraries
     Tune(Box<Tune>),
+    /// Rewrite a network's graph into a faster one that computes the same
+    Rewrite(Rewrite),
+    /// Generate or verify the rules of rewriting; both need Z3
+    #[command(subcommand)]
+    Rules(RulesCommand),
     /// Write an HTML page about a tuning, a bundle or a dataset
     Report(Report),
     /// Run a tuned network on .npy files

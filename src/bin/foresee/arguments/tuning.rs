@@ -60,6 +60,9 @@ pub struct Tune {
     /// What fits the online updates: cpu, cuda[:N], or xgboost for libxgboost on the CPU
     #[arg(long, default_value_t)]
     pub device: Device,
+    /// Rewrite the graph first, as `foresee rewrite` does, within the same time
+    #[arg(long)]
+    pub rewrite: bool,
     /// The prefix of the library's files and symbols [default: the network's name]
     #[arg(long)]
     pub name: Option<String>,

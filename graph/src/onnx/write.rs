@@ -1,0 +1,159 @@
+//! From a [`Model`] to an ONNX file.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use foresee_program::DType;
+use prost::Message;
+use prost::encoding::{bytes, float, int64};
+
+use super::proto::{Attribute, Dimension, Entry, ModelProto, NodeProto, OperatorSetId, ShapeProto, TensorProto};
+use super::proto::{TensorType, TypeProto, ValueInfo, attribute_kind as kind};
+use super::tensor::Format;
+use crate::GraphError;
+use crate::model::Model;
+
+/// A model with more bytes of weights keeps all but its small ones in a file beside it.
+const MAX_INLINE: u64 = 1 << 30;
+const SMALL: usize = 1024;
+
+/// Adds `message` to `into` as the field `tag`.
+fn nest(tag: u32, message: Vec<u8>, into: &mut Vec<u8>) {
+    bytes::encode(tag, &message, into);
+}
+
+/// ONNX tells a zero from an absent value, which the derived encoder does not.
+fn attribute(attribute: &Attribute) -> Vec<u8> {
+    let mut encoded = attribute.encode_to_vec();
+    match attribute.kind {
+        kind::INT => int64::encode(3, &attribute.i, &mut encoded),
+        kind::FLOAT => float::encode(2, &attribute.f, &mut encoded),
+        _ => {}
+    }
+    encoded
+}
+
+fn node(node: &NodeProto) -> Vec<u8> {
+    let mut encoded = NodeProto { attribute: Vec::new(), ..node.clone() }.encode_to_vec();
+    node.attribute.iter().for_each(|it| nest(5, attribute(it), &mut encoded));
+    encoded
+}
+
+/// A file that takes its name only when it is complete, and is removed if it never does.
+struct Pending {
+    path: PathBuf,
+    temporary: PathBuf,
+    file: File,
+}
+
+impl Pending {
+    fn failed(path: &Path) -> impl Fn(std::io::Error) -> GraphError {
+        move |cause| GraphError::Write { path: path.into(), cause }
+    }
+
+    fn create(path: PathBuf) -> Result<Self, GraphError> {
+        let temporary = path.with_added_extension(format!("{}.pending", std::process::id()));
+        Ok(Self { file: File::create(&temporary).map_err(Self::failed(&path))?, path, temporary })
+    }
+
+    fn write(&mut self, content: &[u8]) -> Result<(), GraphError> {
+        self.file.write_all(content).map_err(Self::failed(&self.path))
+    }
+
+    fn keep(self) -> Result<(), GraphError> {
+        self.file
+            .sync_all()
+            .and_then(|()| std::fs::rename(&self.temporary, &self.path))
+            .map_err(Self::failed(&self.path))
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.temporary);
+    }
+}
+
+impl Model {
+    fn port(&self, name: &str, dtype: DType, shape: &[i64]) -> Vec<u8> {
+        let elem_type = self.envelope.formats.get(name).copied().unwrap_or(Format::code_of(dtype));
+        let dim = shape.iter().map(|&extent| Dimension { dim_value: Some(extent), dim_param: None }).collect();
+        let tensor_type = Some(TensorType { elem_type, shape: Some(ShapeProto { dim }) });
+        ValueInfo { name: name.into(), r#type: Some(TypeProto { tensor_type }) }.encode_to_vec()
+    }
+
+    /// Writes what the outputs need, with every dimension fixed. Over 1 GiB of weights go into `PATH.data`.
+    pub fn save(&self, path: &Path) -> Result<(), GraphError> {
+        self.save_with_limit(path, MAX_INLINE)
+    }
+
+    fn save_with_limit(&self, path: &Path, max_inline: u64) -> Result<(), GraphError> {
+        let (nodes, forms, mut graph) = (self.needed_nodes()?, self.forms()?, Vec::new());
+        let read: HashSet<&String> = nodes.iter().flat_map(|node| &node.input).chain(&self.outputs).collect();
+        let constants: Vec<_> = self.constants.iter().filter(|(name, _)| read.contains(name)).collect();
+        let size =
+            constants.iter().map(|(_, it)| it.shape().iter().product::<i64>() as u64 * it.dtype().bytes() as u64);
+        let mut file = Pending::create(path.into())?;
+        let mut data =
+            (size.sum::<u64>() > max_inline).then(|| Pending::create(path.with_added_extension("data"))).transpose()?;
+
+        nodes.iter().for_each(|it| nest(1, node(it), &mut graph));
+        nest(2, format!("{}.graph", self.name).into_bytes(), &mut graph);
+        let mut offset = 0;
+        for (name, constant) in constants {
+            let (data_type, values) = constant.encoded()?;
+            let mut tensor =
+                TensorProto { name: name.clone(), dims: constant.shape().to_vec(), data_type, ..Default::default() };
+            if let Some(data) = data.as_mut().filter(|_| values.len() > SMALL) {
+                let location = data.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                let place =
+                    [("location", location), ("offset", offset.to_string()), ("length", values.len().to_string())];
+                tensor.external_data = place.map(|(key, value)| Entry { key: key.into(), value }).into();
+                (tensor.data_location, offset) = (1, offset + values.len());
+                data.write(&values)?;
+            } else {
+                tensor.raw_data = values;
+            }
+            nest(5, tensor.encode_to_vec(), &mut graph);
+        }
+        self.inputs.iter().for_each(|it| nest(11, self.port(&it.name, it.dtype, &it.shape), &mut graph));
+        self.outputs.iter().for_each(|it| nest(12, self.port(it, forms[it].dtype, &forms[it].shape), &mut graph));
+
+        let mut header = ModelProto { producer_name: "foresee".into(), ..self.envelope.header.clone() };
+        // Before version 4 an initializer had to be an input too.
+        header.ir_version = if header.opset_import.is_empty() { 9 } else { header.ir_version.max(4) };
+        if header.opset_import.is_empty() {
+            header.opset_import.push(OperatorSetId { domain: String::new(), version: self.opset });
+        }
+        let mut start = header.encode_to_vec();
+        prost::encoding::encode_key(7, prost::encoding::WireType::LengthDelimited, &mut start);
+        prost::encoding::encode_varint(graph.len() as u64, &mut start);
+        file.write(&start).and_then(|()| file.write(&graph))?;
+        data.map_or(Ok(()), Pending::keep).and_then(|()| file.keep())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Network;
+
+    #[test]
+    fn a_saved_model_opens_with_the_same_tasks_and_weights_wherever_those_lie() {
+        let (folder, dims) = (tempfile::tempdir().unwrap(), [("size".to_owned(), 32)].into());
+        let model = Model::open("squeezenet", &dims).unwrap();
+        let weights = |network: &Network| {
+            network.tensors.iter().filter_map(|it| Some(it.constant.as_ref()?.load().unwrap().data)).collect::<Vec<_>>()
+        };
+        for (limit, files) in [(MAX_INLINE, 1), (0, 2)] {
+            let path = folder.path().join("net.onnx");
+            model.save_with_limit(&path, limit).unwrap();
+            let [saved, original] = [Model::open(path.to_str().unwrap(), &Default::default()).unwrap(), model.clone()]
+                .map(|model| model.into_network().unwrap());
+            assert!(saved.fingerprint() == original.fingerprint() && weights(&saved) == weights(&original));
+            assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), files);
+        }
+    }
+}

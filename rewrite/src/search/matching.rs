@@ -1,0 +1,246 @@
+//! Finding where a rule fits a graph, and building its other side there.
+
+use super::graph::{Arena, Filling, Geometry, Id, Kind, Pool};
+use crate::rules::Rule;
+use crate::rules::term::{Op, Term, Window, operators, variables};
+
+/// One direction of a rule.
+pub(super) struct Step<'a> {
+    pub from: &'a [Term],
+    pub to: &'a [Term],
+    /// The axes that 0 and 1 stand for. A rule with no operator that tells axes apart holds along any.
+    axes: [Option<usize>; 2],
+}
+
+impl<'a> Step<'a> {
+    pub fn all(rules: &'a [Rule]) -> Vec<Self> {
+        let step = |(from, to)| {
+            let uses = |wanted: &dyn Fn(Op) -> bool| operators(from).chain(operators(to)).any(wanted);
+            let axes = if uses(&|op| matches!(op, Op::MatMul | Op::Transpose | Op::Identity)) {
+                [Some(1), Some(0)]
+            } else if uses(&|op| {
+                op.window().is_some() || matches!(op, Op::Enlarge | Op::Widen | Op::PoolKernel | Op::UnitKernel)
+            }) {
+                [Some(3), Some(2)]
+            } else {
+                [None; 2]
+            };
+            Self { from, to, axes }
+        };
+        rules.iter().flat_map(Rule::directions).map(step).collect()
+    }
+}
+
+#[derive(Clone, Default)]
+struct Match {
+    variables: Vec<(u8, Id)>,
+    axes: [Option<usize>; 2],
+    /// What "any window" stands for, in a convolution and in a pool.
+    geometry: Option<Geometry>,
+    pool: Option<Pool>,
+    roots: Vec<Id>,
+}
+
+fn bind<T: PartialEq + Copy>(slot: &mut Option<T>, value: T) -> bool {
+    *slot.get_or_insert(value) == value
+}
+
+fn centred_pool(is_maximum: bool) -> Option<Pool> {
+    Some(Pool { is_maximum, kernel: [3; 2], counts_padding: !is_maximum, geometry: Geometry::centred(&[3; 2])? })
+}
+
+fn filling(op: Op) -> Option<Filling> {
+    let all = [
+        (Op::Ones, Filling::Ones),
+        (Op::Identity, Filling::Identity),
+        (Op::PoolKernel, Filling::Ninths),
+        (Op::UnitKernel, Filling::Centre),
+    ];
+    all.into_iter().find(|pair| pair.0 == op).map(|pair| pair.1)
+}
+
+impl Match {
+    fn bind_axis(&mut self, label: u8, axis: usize) -> bool {
+        self.axes[usize::from(1 - label)] != Some(axis) && bind(&mut self.axes[usize::from(label)], axis)
+    }
+
+    /// Whether the node `id` is an `op`.
+    fn admits(&mut self, arena: &Arena, op: Op, id: Id) -> bool {
+        let node = &arena[id];
+        match (op, node.kind) {
+            (Op::Conv(window) | Op::Grouped(window), Kind::Conv { geometry, .. }) => {
+                let (image, kernel) = (&arena[node.inputs[0]].shape, &arena[node.inputs[1]].shape);
+                (image[1] == kernel[1]) == matches!(op, Op::Conv(_))
+                    && match window {
+                        Window::Any => bind(&mut self.geometry, geometry),
+                        Window::Same => Geometry::centred(&kernel[2..]) == Some(geometry),
+                    }
+            }
+            (Op::Average(window) | Op::Maximum(window), Kind::Pool(pool)) => {
+                pool.is_maximum == matches!(op, Op::Maximum(_))
+                    && match window {
+                        Window::Any => bind(&mut self.pool, pool),
+                        Window::Same => centred_pool(pool.is_maximum) == Some(pool),
+                    }
+            }
+            (Op::Concat(label), Kind::Concat(axis))
+            | (Op::First(label) | Op::Second(label), Kind::Slice { axis, .. }) => self.bind_axis(label, axis),
+            (_, Kind::Constant(own)) => filling(op) == Some(own),
+            (Op::Add, Kind::Add)
+            | (Op::Mul, Kind::Mul)
+            | (Op::Scale, Kind::Scale)
+            | (Op::Relu, Kind::Relu)
+            | (Op::Transpose, Kind::Transpose)
+            | (Op::MatMul, Kind::MatMul { .. })
+            | (Op::Enlarge, Kind::Enlarge)
+            | (Op::Widen, Kind::Widen) => true,
+            _ => false,
+        }
+    }
+
+    /// Every way in which this can go on so that `term` is the node `id`.
+    fn extend(mut self, arena: &Arena, term: &Term, id: Id) -> Vec<Self> {
+        let (op, operands) = match term {
+            Term::Apply(op, operands) if self.admits(arena, *op, id) => (*op, operands),
+            Term::Apply(..) => return Vec::new(),
+            Term::Variable(letter) => {
+                let bound = self.variable(*letter);
+                self.variables.extend(bound.is_none().then_some((*letter, id)));
+                return Vec::from_iter(bound.is_none_or(|bound| bound == id).then_some(self));
+            }
+        };
+        let inputs = &arena[id].inputs;
+        let in_order = |swapped: usize| {
+            operands.iter().enumerate().fold(vec![self.clone()], |ways, (at, operand)| {
+                ways.into_iter().flat_map(|way| way.extend(arena, operand, inputs[at ^ swapped])).collect()
+            })
+        };
+        (0..=usize::from(op.commutes() && inputs[0] != inputs[1])).flat_map(in_order).collect()
+    }
+
+    fn variable(&self, letter: u8) -> Option<Id> {
+        self.variables.iter().find(|bound| bound.0 == letter).map(|bound| bound.1)
+    }
+
+    /// Where along `label` a concatenation inside `term` joins it.
+    fn cut(&self, arena: &mut Arena, term: &Term, label: u8, like: &[i64]) -> Option<i64> {
+        let Term::Apply(op, operands) = term else { return None };
+        if *op == Op::Concat(label) {
+            let first = self.build(arena, &operands[0], like)?;
+            return Some(extent_of(arena, first, self.axes[usize::from(label)]?));
+        }
+        cut_sources(*op, label)
+            .into_iter()
+            .find_map(|(operand, label)| self.cut(arena, &operands[operand], label, like))
+    }
+
+    /// `term` as a node. A constant takes its extents from `like`.
+    fn build(&self, arena: &mut Arena, term: &Term, like: &[i64]) -> Option<Id> {
+        let (op, operands) = match term {
+            Term::Variable(letter) => return self.variable(*letter),
+            Term::Apply(op, operands) => (*op, operands),
+        };
+        if let Some(filling) = filling(op) {
+            let shape = match filling {
+                Filling::Ones => like.to_vec(),
+                Filling::Identity => vec![*like.last().filter(|&&size| size <= 4096)?; 2],
+                _ => vec![*like.get(1)?, 1, 3, 3],
+            };
+            return Some(arena.constant(filling, shape));
+        }
+        let inputs: Vec<Id> = operands.iter().map(|operand| self.build(arena, operand, like)).collect::<Option<_>>()?;
+        let axis = |label: u8| self.axes[usize::from(label)];
+        let kind = match op {
+            Op::Conv(window) | Op::Grouped(window) => {
+                let (image, kernel) = (&arena[inputs[0]].shape, &arena[inputs[1]].shape);
+                let geometry = if window == Window::Any { self.geometry } else { Geometry::centred(kernel.get(2..)?) };
+                let fits = if matches!(op, Op::Conv(_)) { kernel.get(1) } else { kernel.first() } == image.get(1);
+                Kind::Conv { geometry: geometry.filter(|_| fits)?, flipped: false }
+            }
+            Op::Average(Window::Same) | Op::Maximum(Window::Same) => {
+                Kind::Pool(centred_pool(matches!(op, Op::Maximum(_)))?)
+            }
+            Op::Average(_) | Op::Maximum(_) => {
+                Kind::Pool(self.pool.filter(|it| it.is_maximum == matches!(op, Op::Maximum(_)))?)
+            }
+            Op::Concat(label) => Kind::Concat(axis(label)?),
+            Op::First(label) | Op::Second(label) => {
+                let (axis, cut) = (axis(label)?, self.cut(arena, &operands[0], label, like)?);
+                let (start, end) =
+                    if matches!(op, Op::First(_)) { (0, cut) } else { (cut, extent_of(arena, inputs[0], axis)) };
+                Kind::Slice { axis, start, end }
+            }
+            Op::Add => Kind::Add,
+            Op::Mul => Kind::Mul,
+            Op::Scale => Kind::Scale,
+            Op::Relu => Kind::Relu,
+            Op::Transpose => Kind::Transpose,
+            Op::MatMul => Kind::MatMul { flipped: false },
+            Op::Enlarge => Kind::Enlarge,
+            _ => Kind::Widen,
+        };
+        arena.make(kind, &inputs)
+    }
+}
+
+/// The operands, each with an axis, from which `op` takes its cut along `label`, in order.
+fn cut_sources(op: Op, label: u8) -> Vec<(usize, u8)> {
+    match (op, label) {
+        (Op::First(own) | Op::Second(own), _) if own == label => vec![],
+        (Op::Add | Op::Mul | Op::Concat(_), _) => vec![(0, label), (1, label)],
+        (Op::Transpose, _) => vec![(0, 1 - label)],
+        (Op::MatMul, 1) => vec![(1, 1)],
+        (Op::Conv(_), 1) => vec![(1, 0)],
+        (Op::Grouped(_), 1) => vec![(0, 1), (1, 0)],
+        _ if op == Op::Widen || op.arity() == 0 => vec![],
+        _ => vec![(0, label)],
+    }
+}
+
+fn extent_of(arena: &Arena, id: Id, axis: usize) -> i64 {
+    arena[id].shape.iter().rev().nth(axis).copied().unwrap_or(0)
+}
+
+/// For each place among `sites` where `step` fits, the nodes that it replaces, each with its replacement.
+pub(super) fn apply(arena: &mut Arena, sites: &[Id], step: &Step<'_>) -> Vec<Vec<(Id, Id)>> {
+    let mut ways = vec![Match { axes: step.axes, ..Match::default() }];
+    for term in step.from {
+        let Term::Apply(op, _) = term else { return Vec::new() };
+        let arena = &*arena;
+        let roots: Vec<Id> = sites.iter().copied().filter(|&id| Match::default().admits(arena, *op, id)).collect();
+        let pairs =
+            ways.iter().flat_map(|way| roots.iter().filter(|id| !way.roots.contains(id)).map(move |&id| (way, id)));
+        let extended = pairs.flat_map(|(way, id)| {
+            Match { roots: [&way.roots[..], &[id]].concat(), ..way.clone() }.extend(arena, term, id)
+        });
+        ways = extended.collect();
+    }
+    let (mut found, has_constants) = (Vec::new(), operators(step.to).any(|op| op.arity() == 0));
+    let has_splits = operators(step.from).any(|op| matches!(op, Op::First(_) | Op::Second(_)));
+    for mut way in ways {
+        // A slice is the rule's split only if it cuts where that would, so building the side again must give the same nodes.
+        let is_faithful = |(&root, term): (&Id, &Term)| way.build(arena, term, &[]) == Some(root);
+        if has_splits && !way.roots.iter().zip(step.from).all(is_faithful) {
+            continue;
+        }
+        // Joining along an axis that the rule leaves open pays only where it undoes a split.
+        let mut bound = variables(step.from).into_iter().filter_map(|letter| way.variable(letter));
+        let split = bound.find_map(|id| if let Kind::Slice { axis, .. } = arena[id].kind { Some(axis) } else { None });
+        if let (Some(axis), [None, None], Some(Op::Concat(label))) =
+            (split, way.axes, operators(step.to).find(|op| matches!(op, Op::Concat(_))))
+        {
+            way.bind_axis(label, axis);
+        }
+        let mut shapes: Vec<_> =
+            way.roots.iter().chain(way.variables.iter().map(|it| &it.1)).map(|&id| arena[id].shape.clone()).collect();
+        shapes.truncate(if has_constants { usize::MAX } else { 1 });
+        found.extend(shapes.iter().find_map(|like| {
+            let built = way.roots.iter().zip(step.to).map(|(&old, term)| {
+                let new = way.build(arena, term, like)?;
+                (arena[new].shape == arena[old].shape).then_some((old, new))
+            });
+            built.collect::<Option<Vec<_>>>()
+        }));
+    }
+    found
+}
