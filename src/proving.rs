@@ -95,6 +95,12 @@ pub(crate) fn compile_unchecked(
     Ok(Library::load(build, &function.prefix, function.signature(), measurer.placement()? as i32)?)
 }
 
+/// The median at each position of some passes over the same things.
+pub(crate) fn medians(passes: &[Vec<Duration>]) -> Vec<Duration> {
+    let at = |n: usize| median(&passes.iter().map(|pass| pass[n]).collect::<Vec<_>>()).unwrap_or_default();
+    (0..passes.first().map_or(0, Vec::len)).map(at).collect()
+}
+
 /// Times the new library, the old one and the kernels alone in turns, so that a change in the machine's speed touches
 /// all alike. The times that chose the best kernels would make a poor estimate: they were the lucky ones among many.
 pub(crate) fn race(
@@ -118,8 +124,6 @@ pub(crate) fn race(
             old_times.extend(&old.time(inputs, warm_up + runs)?[warm_up..]);
         }
     }
-    let of_task = |task: usize| median(&passes.iter().map(|pass| pass[task]).collect::<Vec<_>>()).unwrap_or_default();
-    let kernels: Vec<Duration> = (0..network.tasks.len()).map(of_task).collect();
-    let latency = median(&new_times).unwrap_or(once);
+    let (latency, kernels) = (median(&new_times).unwrap_or(once), medians(&passes));
     Ok(NetworkTiming { latency, earlier: median(&old_times), kernels, peak_flops, ..NetworkTiming::default() })
 }

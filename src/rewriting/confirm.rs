@@ -1,6 +1,6 @@
 //! Measuring whether one network is faster than another that computes the same.
 
-use crate::proving::{compile_unchecked, verify};
+use crate::proving::{compile_unchecked, medians, verify};
 use crate::tuned::seeded_inputs;
 use crate::{Error, PortInfo};
 use foresee_dataset::DatasetWriter;
@@ -24,7 +24,7 @@ const RACE: Duration = Duration::from_secs(2);
 const TOLERANCE: f64 = 1e-4;
 
 pub(super) struct Judge<'a> {
-    pub measurer: LocalMeasurer,
+    measurer: LocalMeasurer,
     bundle: Bundle,
     writer: DatasetWriter,
     seed: u64,
@@ -106,11 +106,8 @@ impl<'a> Judge<'a> {
         self.measurer.prepare(&network.tasks)?;
         self.schedules(&network, Some(deadline))?;
         let passes = (0..PASSES).map(|_| self.measurer.time_best(&network)).collect::<Result<Vec<_>, _>>()?;
-        for (n, task) in network.tasks.iter().enumerate() {
-            prices.record(
-                task,
-                median(&passes.iter().map(|pass| pass[n]).collect::<Vec<_>>()).unwrap_or_default().as_secs_f64(),
-            );
+        for (task, time) in network.tasks.iter().zip(medians(&passes)) {
+            prices.record(task, time.as_secs_f64());
         }
         Ok(())
     }
@@ -131,7 +128,7 @@ impl<'a> Judge<'a> {
             let times = libraries.iter_mut().map(|it| Ok(it.0.time(&inputs, 2)?[1]));
             turns.push(times.collect::<Result<Vec<Duration>, Error>>()?);
         }
-        let before = median(&turns.iter().map(|turn| turn[0]).collect::<Vec<_>>()).unwrap_or_default();
+        let before = medians(&turns)[0];
         let scaled =
             |turn: &Vec<Duration>| before.mul_f64(turn[turn.len() - 1].as_secs_f64() / turn[0].as_secs_f64().max(1e-9));
         Ok(Race { before, after: median(&turns.iter().map(scaled).collect::<Vec<_>>()).unwrap_or_default(), error })
