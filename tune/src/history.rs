@@ -1,7 +1,7 @@
 //! What is known of one task: its space, what was measured, and the best so far.
 
 use crate::samples::Samples;
-use foresee_dataset::Record;
+use foresee_dataset::{Origin, Record};
 use foresee_featurize::{Features, featurize_schedule};
 use foresee_models::{CostModel, Group};
 use foresee_program::{Machine, MachineKey, Schedule, Task};
@@ -13,6 +13,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 const ELITES: usize = 24;
 /// The records that the machine's usual speed is taken from.
 const RECENT: usize = 256;
+/// A winner that took this many times the best's usual time has met a machine that was not itself.
+const DISTURBED: f64 = 1.25;
 
 /// Schedules that differ only in loops of one iteration make the same program, and the same features.
 pub(crate) fn program_hash(features: &Features) -> u64 {
@@ -60,6 +62,8 @@ pub(crate) struct History {
     pub proven: Option<Schedule>,
     /// The best schedules of similar tasks, fitted to this one, the most promising first.
     pub precedents: Vec<Genome>,
+    /// The winners of a disturbed round, which have no record until they have been timed in the next.
+    pub postponed: Vec<(Schedule, Origin)>,
     /// The variants that have been tried.
     pub variants: HashSet<String>,
     /// The fastest first.
@@ -90,6 +94,7 @@ impl History {
             warm: false,
             proven: None,
             precedents: Vec::new(),
+            postponed: Vec::new(),
             siblings,
             programs: HashSet::new(),
             variants: HashSet::new(),
@@ -106,6 +111,29 @@ impl History {
         self.precedents = suggestions.iter().filter_map(|it| self.space.genome(&it.schedule)).collect();
         self.proven = suggestions.into_iter().find(|it| it.proven).map(|it| it.schedule);
         self.warm = model.score(&self.task, &[], &[]).is_some();
+    }
+
+    /// What has beaten the default in those `others` that have this task's core operator, fitted to this task.
+    pub fn borrow_from(&self, others: &[Self]) -> Vec<Genome> {
+        let lends = |other: &&Self| {
+            other.task.core() == self.task.core()
+                && other.task.key() != self.task.key()
+                && other.best != *other.space.default_schedule()
+        };
+        let fit = |other: &Self| self.space.adapt(&other.space, &other.space.genome(&other.best)?);
+        others.iter().filter(lends).filter_map(fit).collect()
+    }
+
+    /// Takes the doubtful wins out of a round's `records`. A disturbed machine favours other kernels: while two threads
+    /// share a core, one that uses a single thread can win. A second win stands, since the machine may have changed for good.
+    pub fn postpone_doubtful(&mut self, records: &mut Vec<Record>) {
+        let (earlier, usual) = (std::mem::take(&mut self.postponed), self.latency());
+        let is_doubtful = |record: &mut Record| {
+            record.won()
+                && seconds(record).zip(usual).is_some_and(|(own, usual)| own > DISTURBED * usual)
+                && earlier.iter().all(|earlier| earlier.0 != record.schedule)
+        };
+        self.postponed = records.extract_if(.., is_doubtful).map(|record| (record.schedule, record.origin)).collect();
     }
 
     /// Takes in a record of this machine and toolchain, and gives the seconds by which it lowered the best. Records must

@@ -6,6 +6,7 @@ use foresee_dataset::Origin;
 use foresee_featurize::featurize_schedule;
 use foresee_models::CostModel;
 use foresee_program::Schedule;
+use foresee_space::Genome;
 use rand::Rng;
 use rand_pcg::Pcg64Mcg;
 use std::collections::{HashMap, HashSet};
@@ -18,6 +19,9 @@ const DRAWS: usize = 200;
 const STORED_TRIALS: usize = 12;
 /// What each place in the order of the stored schedules takes off the score.
 const STORED_RANK: f32 = 0.004;
+/// The most of a round that goes to what other tasks have found, and how far below the best's score that may be.
+const BORROWED: f64 = 0.25;
+const BORROWED_MARGIN: f32 = 0.08;
 /// What an outline that was never tried adds to the score. It shrinks with the root of the trials of that outline.
 const NOVELTY: f32 = 0.1;
 /// The programs that are scored for a task that is built without measuring.
@@ -25,6 +29,7 @@ const GUESS_EFFORT: usize = 512;
 
 pub(crate) struct Picker<'a> {
     breeder: Breeder<'a>,
+    borrowed: &'a [Genome],
     picked: Vec<(Schedule, Origin)>,
     programs: HashSet<u64>,
     outlines: HashMap<u64, u32>,
@@ -33,7 +38,12 @@ pub(crate) struct Picker<'a> {
 impl<'a> Picker<'a> {
     pub fn new(history: &'a History, model: &'a dyn CostModel, rng: &'a mut Pcg64Mcg) -> Self {
         let breeder = Breeder { history, model, rng };
-        Self { breeder, picked: Vec::new(), programs: HashSet::new(), outlines: HashMap::new() }
+        Self { breeder, borrowed: &[], picked: Vec::new(), programs: HashSet::new(), outlines: HashMap::new() }
+    }
+
+    /// Also considers what other tasks of the run have found.
+    pub fn borrowing(self, borrowed: &'a [Genome]) -> Self {
+        Self { borrowed, ..self }
     }
 
     fn is_trained(&self) -> bool {
@@ -74,6 +84,7 @@ impl<'a> Picker<'a> {
     pub fn pick(mut self, count: usize, random: f64, effort: usize) -> Vec<(Schedule, Origin)> {
         let history = self.breeder.history;
         let space = &history.space;
+        history.postponed.iter().for_each(|(schedule, origin)| self.offer(schedule.clone(), *origin, count));
         // Every candidate meets the default kernel anyway, so a task's only trial is better spent on a good guess.
         if count > 1 || history.trials > 0 || (!history.warm && history.precedents.is_empty()) {
             self.offer(space.default_schedule().clone(), Origin::Default, count);
@@ -83,6 +94,7 @@ impl<'a> Picker<'a> {
             let stored = self.stored();
             self.take_best(&stored, count.min(self.picked.len() + count.div_ceil(2)));
         }
+        self.take_borrowed(count.min(self.picked.len() + (count as f64 * BORROWED).round() as usize));
         let searched = (self.picked.len()..count).filter(|_| !self.breeder.rng.random_bool(random)).count();
         if searched > 0 {
             let until = self.picked.len() + searched;
@@ -107,6 +119,16 @@ impl<'a> Picker<'a> {
             self.offer(space.schedule(&genome), Origin::Random, count);
         }
         self.picked
+    }
+
+    fn take_borrowed(&mut self, limit: usize) {
+        let history = self.breeder.history;
+        let best = history.space.genome(&history.best).filter(|_| history.trials > 0 && !self.borrowed.is_empty());
+        if let Some(best) = best.and_then(|best| self.breeder.score(&[best]).pop()) {
+            let mut borrowed = self.breeder.score(self.borrowed);
+            borrowed.retain(|it| it.score >= best.score - BORROWED_MARGIN);
+            self.take_best(&borrowed, limit);
+        }
     }
 
     /// A model may misjudge a whole variant, so each gets a trial. Until a model has learnt anything, the space's own

@@ -32,6 +32,8 @@ pub(crate) struct Standing {
     /// The best seconds after each round.
     pub latencies: Vec<f64>,
     pub exhausted: bool,
+    /// What this tuner's rounds of it took, and their trials.
+    spent: (Duration, usize),
 }
 
 impl Standing {
@@ -43,7 +45,18 @@ impl Standing {
             kind: (task.core().into(), task.variants().len()),
             latencies: Vec::new(),
             exhausted: false,
+            spent: Default::default(),
         }
+    }
+
+    /// Counts a round of so many `trials`.
+    pub fn spend(&mut self, time: Duration, trials: usize) {
+        self.spent = (self.spent.0 + time, self.spent.1 + trials);
+    }
+
+    /// The mean seconds of a trial, once there was one.
+    fn trial_seconds(&self) -> Option<f64> {
+        Some(self.spent.0.as_secs_f64() / self.spent.1 as f64).filter(|seconds| seconds.is_normal())
     }
 
     /// How often all the networks call it.
@@ -54,6 +67,8 @@ impl Standing {
 
 pub(crate) struct Scheduler {
     pub objective: Objective,
+    /// Whether gains are weighed against the time that a task's trials take, as they should be unless trials are counted.
+    pub by_time: bool,
     pub tasks: Vec<Standing>,
 }
 
@@ -89,7 +104,11 @@ impl Scheduler {
     /// The task with the most potential among those that `eligible` accepts and that can still help.
     pub fn choose(&self, eligible: impl Fn(usize) -> bool) -> Option<usize> {
         let open = self.tasks.iter().enumerate().filter(|&(n, task)| !task.exhausted && eligible(n));
-        let gradients = open.map(|(n, task)| (n, self.gradient(task))).filter(|&(_, gradient)| gradient < 0.0);
+        // After resuming, a task whose trials have not been timed yet counts as the quickest.
+        let quickest = self.tasks.iter().filter_map(Standing::trial_seconds).reduce(f64::min);
+        let cost = |task: &Standing| task.trial_seconds().or(quickest).filter(|_| self.by_time).unwrap_or(1.0);
+        let gradients =
+            open.map(|(n, task)| (n, self.gradient(task) / cost(task))).filter(|&(_, gradient)| gradient < 0.0);
         gradients.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(n, _)| n)
     }
 }
@@ -105,11 +124,12 @@ mod tests {
             kind: ("conv".into(), 1),
             latencies: latencies.to_vec(),
             exhausted: false,
+            spent: Default::default(),
         }
     }
 
     fn choice(objective: Objective, tasks: Vec<Standing>) -> Option<usize> {
-        Scheduler { objective, tasks }.choose(|_| true)
+        Scheduler { objective, by_time: false, tasks }.choose(|_| true)
     }
 
     #[test]
@@ -125,6 +145,18 @@ mod tests {
             let exhausted = Standing { exhausted: true, ..rival };
             assert_eq!(choice(Objective::TotalLatency, vec![plain.clone(), exhausted]), Some(0));
         }
+    }
+
+    #[test]
+    fn slow_trials_count_against_a_task_only_when_time_is_what_is_spent() {
+        let mut tasks = vec![standing(&[2], 1.0, &[1.0; 5]), standing(&[1], 1.0, &[1.0; 5])];
+        tasks[0].spend(Duration::from_secs(12), 4);
+        let mut scheduler = Scheduler { objective: Objective::TotalLatency, by_time: true, tasks };
+        assert_eq!(scheduler.choose(|_| true), Some(0), "a task without a time is not taken for quicker than all");
+        scheduler.tasks[1].spend(Duration::from_secs(16), 16);
+        assert_eq!(scheduler.choose(|_| true), Some(1));
+        scheduler.by_time = false;
+        assert_eq!(scheduler.choose(|_| true), Some(0));
     }
 
     #[test]

@@ -17,7 +17,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-const RANDOM_SHARE: f64 = 0.05;
+/// From scratch, and with a model that already knows what most random programs show.
+const RANDOM_SHARE: [f64; 2] = [0.05, 0.01];
 /// Programs scored for each that is measured, while searching and training stay under `MAX_OVERHEAD` of the time.
 const EFFORT: usize = 192;
 const MAX_OVERHEAD: f64 = 0.22;
@@ -93,7 +94,7 @@ impl<'a> Tuner<'a> {
             model,
             writer,
             histories,
-            scheduler: Scheduler { objective: Objective::default(), tasks },
+            scheduler: Scheduler { objective: Objective::default(), by_time: false, tasks },
             networks: networks.len(),
             weight_bytes: networks.iter().map(|network| network.weight_bytes()).max().unwrap_or(0),
             overhead: Overhead { searching: started.elapsed(), training: Duration::ZERO },
@@ -148,7 +149,7 @@ impl<'a> Tuner<'a> {
         stop: &AtomicBool,
         report: &mut dyn FnMut(&Round),
     ) -> Result<StopReason, TuneError> {
-        self.scheduler.objective = objective;
+        (self.scheduler.objective, self.scheduler.by_time) = (objective, budget.trials.is_none());
         let (mut underway, mut earned) = (Underway::<Attempt>::default(), None);
         loop {
             self.pace.workers = self.measurer.workers().max(1);
@@ -179,8 +180,8 @@ impl<'a> Tuner<'a> {
                 _ => {}
             }
             for (mut attempt, measurements) in underway.collect(self.measurer)? {
-                let (learning, measured) = (Instant::now(), measurements.len());
-                self.learn(&mut attempt, measurements)?;
+                let learning = Instant::now();
+                let measured = self.learn(&mut attempt, measurements)?;
                 report(&self.describe(&attempt, measured, attempt.searching + learning.elapsed()));
             }
             if let Some(notify) = self.notify {
@@ -257,15 +258,18 @@ impl<'a> Tuner<'a> {
         let allowed = self.pace.busy.mul_f64(MAX_OVERHEAD / self.pace.workers as f64);
         let over = self.overhead.searching + self.overhead.training > allowed && self.pace.measured > 0;
         let effort = (size * EFFORT).clamp(512, 8192) / if over { 4 } else { 1 };
-        let picked = Picker::new(history, self.model, &mut self.rng).pick(size, RANDOM_SHARE, effort);
+        // This run's bests join the stored schedules. Without any of those, tasks share nothing but their models.
+        let borrowed = if history.precedents.is_empty() { Vec::new() } else { history.borrow_from(&self.histories) };
+        let picker = Picker::new(history, self.model, &mut self.rng).borrowing(&borrowed);
+        let picked = picker.pick(size, RANDOM_SHARE[usize::from(history.warm)], effort);
         let searching = started.elapsed();
         self.overhead.searching += searching;
         self.scheduler.tasks[task].exhausted = picked.len() < size;
         Attempt { task, foreseen, picked, started, searching }
     }
 
-    /// Stores a round's records, and fine-tunes its family's model.
-    fn learn(&mut self, attempt: &mut Attempt, measurements: Vec<Measurement>) -> Result<(), TuneError> {
+    /// Stores a round's records, fine-tunes its family's model, and gives the number of records.
+    fn learn(&mut self, attempt: &mut Attempt, measurements: Vec<Measurement>) -> Result<usize, TuneError> {
         let (task, started, history) = (attempt.task, attempt.started, &self.histories[attempt.task]);
         let (key, machine, toolchain) = (history.task.key(), self.measurer.machine().key(), self.measurer.toolchain());
         let record = |((schedule, origin), measurement)| Record {
@@ -276,14 +280,17 @@ impl<'a> Tuner<'a> {
             origin,
             measurement,
         };
-        let records: Vec<Record> = attempt.picked.drain(..).zip(measurements).map(record).collect();
-        self.pace.measured += records.len();
+        let mut records: Vec<Record> = attempt.picked.drain(..).zip(measurements).map(record).collect();
+        let timed = records.len();
+        self.pace.measured += timed;
         self.failures += records.iter().filter(|record| record.seconds().is_none()).count();
         if let Some(failure) = records.iter().find_map(|record| record.measurement.failure.clone())
             && self.failures >= MAX_FAILURES.max(self.pace.measured * 3 / 4)
         {
             return Err(TuneError::EverythingFails { failures: self.failures, trials: self.pace.measured, failure });
         }
+        self.histories[task].postpone_doubtful(&mut records);
+        self.scheduler.tasks[task].exhausted &= records.len() == timed;
         self.writer.append(records.clone())?;
 
         let learning = Instant::now();
@@ -293,9 +300,10 @@ impl<'a> Tuner<'a> {
         fine_tune(self.model, &self.histories[task].family, &self.histories);
         self.model.take_error().map_or(Ok(()), Err)?;
         self.overhead.training += learning.elapsed();
-        self.trial_times[task] = Some(started.elapsed() / records.len() as u32);
+        self.trial_times[task] = Some(started.elapsed() / timed as u32);
+        self.scheduler.tasks[task].spend(started.elapsed(), timed);
         self.pace.busy += started.elapsed();
-        Ok(())
+        Ok(records.len())
     }
 
     /// Records of this machine and toolchain for these networks.

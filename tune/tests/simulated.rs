@@ -1,6 +1,6 @@
 //! The tuner's decisions, on a simulated machine whose timings follow a formula.
 
-use foresee_dataset::DatasetWriter;
+use foresee_dataset::{Dataset, DatasetWriter, Record};
 use foresee_featurize::Features;
 use foresee_graph::{FamilyRule, Network};
 use foresee_measure::{Batch, MeasureError, Measurement, Measurer, Toolchain};
@@ -10,7 +10,7 @@ use foresee_space::Space;
 use foresee_tune::{Budget, Objective, Round, StopReason, Strategy, Tuner};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 /// Likes three accumulators best, which no default schedule and no roofline estimate would guess.
@@ -46,6 +46,45 @@ impl Measurer for Simulated {
     }
 }
 
+/// Runs everything ten times slower in the batches that `is_slow` names by their number, and notes who won in those.
+struct Moody {
+    steady: Simulated,
+    is_slow: fn(usize) -> bool,
+    batches: usize,
+    slow_winners: Vec<Schedule>,
+    /// Whether the slowest candidate of a slow batch wins it.
+    misleads: bool,
+}
+
+impl Measurer for Moody {
+    fn machine(&self) -> &Machine {
+        self.steady.machine()
+    }
+
+    fn toolchain(&self) -> &Toolchain {
+        self.steady.toolchain()
+    }
+
+    fn measure(&mut self, batch: &Batch<'_>) -> Result<Vec<Measurement>, MeasureError> {
+        let mut all = self.steady.measure(batch)?;
+        self.batches += 1;
+        if (self.is_slow)(self.batches) {
+            all.iter_mut().for_each(|it| it.timings[0] *= 10);
+            if self.misleads {
+                all.iter_mut().for_each(|it| it.versus_best = None);
+                all.iter_mut().max_by_key(|it| it.timings[0]).unwrap().versus_best = Some(0.9);
+            }
+            let winners = batch.candidates.iter().zip(&all).filter(|it| it.1.versus_best.is_some());
+            self.slow_winners.extend(winners.map(|it| it.0.clone()));
+        }
+        Ok(all)
+    }
+}
+
+fn simulated() -> Simulated {
+    Simulated(Machine::generic(Isa::Avx2, 2), Toolchain { compiler: "simulated".into(), codegen: 0 })
+}
+
 fn network(name: &str) -> Network {
     Network::open(name, &[("size".to_owned(), 32)].into()).unwrap()
 }
@@ -67,19 +106,30 @@ fn learner() -> Bundle {
 
 fn run(
     networks: &[&Network],
-    mut model: impl CostModel,
+    model: impl CostModel,
     strategy: Strategy,
     objective: Objective,
     trials: impl Into<Option<usize>>,
 ) -> (StopReason, Vec<Round>) {
-    let (machine, folder) = (Machine::generic(Isa::Avx2, 2), tempfile::tempdir().unwrap());
-    let mut measurer = Simulated(machine, Toolchain { compiler: "simulated".into(), codegen: 0 });
+    let (reason, rounds, _) = run_on(&mut simulated(), networks, model, strategy, objective, trials.into());
+    (reason, rounds)
+}
+
+fn run_on(
+    measurer: &mut dyn Measurer,
+    networks: &[&Network],
+    mut model: impl CostModel,
+    strategy: Strategy,
+    objective: Objective,
+    trials: Option<usize>,
+) -> (StopReason, Vec<Round>, Vec<Record>) {
+    let folder = tempfile::tempdir().unwrap();
     let mut writer = DatasetWriter::open(folder.path(), false).unwrap();
-    let mut tuner = Tuner::new(networks, FamilyRule::CoreOp, &mut measurer, &mut model, &mut writer, 1).unwrap();
-    let (budget, mut rounds) = (Budget { trials: trials.into(), deadline: None }, Vec::new());
+    let mut tuner = Tuner::new(networks, FamilyRule::CoreOp, measurer, &mut model, &mut writer, 1).unwrap();
+    let (budget, mut rounds) = (Budget { trials, deadline: None }, Vec::new());
     let reason =
         tuner.run(strategy, objective, budget, &false.into(), &mut |round| rounds.push(round.clone())).unwrap();
-    (reason, rounds)
+    (reason, rounds, Dataset::open(folder.path()).unwrap().records().to_vec())
 }
 
 #[test]
@@ -126,7 +176,7 @@ fn without_a_budget_tuning_goes_on_while_it_gains_and_then_stops() {
 #[test]
 fn schedules_stored_for_other_sizes_are_among_the_first_candidates() {
     let (machine, network) = (Machine::generic(Isa::Avx2, 2), network("resnet18"));
-    let simulated = Simulated(machine.clone(), Toolchain { compiler: "simulated".into(), codegen: 0 });
+    let simulated = simulated();
     let (mut bundle, mut rng) = (learner(), Pcg64Mcg::seed_from_u64(0));
     for task in &Network::open("resnet18", &[("size".to_owned(), 96)].into()).unwrap().tasks {
         let space = Space::new(task, &machine);
@@ -140,4 +190,51 @@ fn schedules_stored_for_other_sizes_are_among_the_first_candidates() {
     };
     let (warm, cold) = (opened(bundle), opened(learner()));
     assert!(warm < cold.mul_f64(0.8), "{warm:?} with stored schedules, {cold:?} without");
+}
+
+#[test]
+fn what_one_task_finds_is_tried_on_the_others_once_there_are_stored_schedules() {
+    let (machine, network) = (Machine::generic(Isa::Avx2, 2), network("resnet18"));
+    let spaces: HashMap<_, _> = network.tasks.iter().map(|task| (task.key(), Space::new(task, &machine))).collect();
+    // The records that are another task's best of the time, fitted to their own.
+    let borrowed = |bundle| {
+        let (_, _, records) =
+            run_on(&mut simulated(), &[&network], bundle, Strategy::Ansor, Objective::TotalLatency, Some(240));
+        let mut bests = HashMap::new();
+        let is_borrowed = |record: &&Record| {
+            let own = &spaces[&record.task];
+            if record.won() {
+                bests.extend(own.genome(&record.schedule).map(|genome| (record.task, genome)));
+            }
+            let others = bests.iter().filter(|(task, _)| **task != record.task);
+            others
+                .filter_map(|(task, best)| own.adapt(&spaces[task], best))
+                .any(|it| own.schedule(&it) == record.schedule)
+        };
+        records.iter().filter(is_borrowed).count()
+    };
+    let (mut bundle, task) = (learner(), network.tasks.iter().find(|task| task.core() == "conv").unwrap());
+    bundle.store(task, &machine, spaces[&task.key()].default_schedule(), 1.0);
+    let (with, without) = (borrowed(bundle), borrowed(learner()));
+    assert!(with >= without + 10, "{with} with stored schedules, {without} without");
+}
+
+/// Tunes dcgan, and gives the winners of the slow batches with all records.
+fn moody_run(is_slow: fn(usize) -> bool, misleads: bool) -> (Vec<Schedule>, Vec<Record>) {
+    let mut measurer = Moody { steady: simulated(), is_slow, batches: 0, slow_winners: Vec::new(), misleads };
+    let (_, rounds, records) =
+        run_on(&mut measurer, &[&network("dcgan")], learner(), Strategy::Ansor, Objective::TotalLatency, Some(96));
+    let distinct: HashSet<_> = records.iter().map(|record| (record.task, &record.schedule)).collect();
+    assert_eq!([records.len(), distinct.len(), rounds.iter().map(|round| round.measured).sum()], [96; 3]);
+    (measurer.slow_winners, records)
+}
+
+#[test]
+fn a_win_on_a_disturbed_machine_counts_only_if_it_repeats() {
+    let (false_winners, records) = moody_run(|batch| batch == 8, true);
+    let again = records.iter().find(|record| record.schedule == false_winners[0]).unwrap();
+    assert!(!again.won());
+
+    let (winners, records) = moody_run(|batch| batch >= 8, false);
+    assert!(records.iter().any(|record| record.won() && winners.contains(&record.schedule)));
 }
