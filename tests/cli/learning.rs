@@ -19,8 +19,10 @@ fn the_shipped_bundle_is_that_of_the_shipped_datasets_and_ranks_them() {
     assert!(bytes(&folder.join("bundle")) < 10_000_000 && bytes(&folder) < 25_000_000);
     let (bundle, dataset) = (foresee::pretrained().unwrap(), Dataset::open(folder.join("data")).unwrap());
     assert!(bundle == Bundle::load(folder.join("bundle")).unwrap());
-    let records = dataset.records().len() + Dataset::open(folder.join("data-epyc")).unwrap().records().len();
-    assert!(bundle.training().records > dataset.records().len() && bundle.training().records <= records);
+    let [epyc, tuned] =
+        ["data-epyc", "data-tuned"].map(|name| Dataset::open(folder.join(name)).unwrap().records().len());
+    let learnt = bundle.training().records - dataset.records().len();
+    assert!(learnt > epyc.max(tuned) && learnt <= epyc + tuned);
 
     let networks = foresee_graph::builtin_names().into_iter().map(|name| Network::open(name, &Default::default()));
     let cores: BTreeSet<String> = networks.flat_map(|it| it.unwrap().tasks).map(|task| task.core().into()).collect();
