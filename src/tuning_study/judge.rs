@@ -12,8 +12,10 @@ use rand_pcg::Pcg64Mcg;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-/// After the first pass, only programs within this factor of their task's fastest are timed again.
-const CLOSE: f64 = 1.25;
+/// Every program is timed this often, so that its median outlasts a disturbed timing.
+const LEAST_TIMINGS: usize = 3;
+/// Each task is visited this often after its first pass, so that it meets the machine in several moods.
+const SWEEPS: u32 = 6;
 
 pub(super) fn median(values: &[f64]) -> Option<f64> {
     let mut sorted = values.to_vec();
@@ -29,6 +31,8 @@ struct Case {
     programs: Vec<(Schedule, Vec<f64>)>,
     /// The default kernel's time at each timing.
     default_ms: Vec<f64>,
+    /// What its passes took, but for the first.
+    spent: Duration,
 }
 
 impl Case {
@@ -46,9 +50,9 @@ impl Case {
         self.weight * self.ratio(program) * median(&self.default_ms).unwrap_or(0.0)
     }
 
+    /// Times every program, even one that has looked slow: it may be fast in the machine's other moods.
     fn pass(&mut self, task: &Task, bytes: u64, measurer: &mut dyn Measurer, rng: &mut Pcg64Mcg) -> Result<(), Error> {
-        let limit = self.ratio(self.fastest()) * CLOSE;
-        let mut chosen: Vec<usize> = (0..self.programs.len()).filter(|&n| self.ratio(n) <= limit).collect();
+        let mut chosen: Vec<usize> = (0..self.programs.len()).collect();
         chosen.shuffle(rng);
         let candidates: Vec<Schedule> = chosen.iter().map(|&n| self.programs[n].0.clone()).collect();
         let measured = measurer.measure(&Batch { task, candidates: &candidates, best: None, weight_bytes: bytes })?;
@@ -65,7 +69,7 @@ impl Case {
 /// A case for each task, in the network's order.
 pub(super) struct Verdict(Vec<Case>);
 
-/// Times everything once, and then for about `time` more, which tasks share by what they add to the latency.
+/// Times everything a few times, and for about `time` after the first, which tasks share by what they add to the latency.
 pub(super) fn judge(
     network: &Network,
     traces: &[Trace],
@@ -81,7 +85,13 @@ pub(super) fn judge(
                 programs.push((win.schedule.clone(), Vec::new()));
             }
         }
-        Case { key: task.key(), weight: network.weight(n).into(), programs, default_ms: Vec::new() }
+        Case {
+            key: task.key(),
+            weight: network.weight(n).into(),
+            programs,
+            default_ms: Vec::new(),
+            spent: Duration::ZERO,
+        }
     };
     let mut verdict = Verdict(network.tasks.iter().enumerate().map(case).collect());
     let mut pass = |case: &mut Case, task: &Task| match stop.load(Ordering::Relaxed) {
@@ -90,10 +100,15 @@ pub(super) fn judge(
     };
     verdict.0.iter_mut().zip(&network.tasks).try_for_each(|(case, task)| pass(case, task))?;
     let total = verdict.best_known_ms().max(f64::MIN_POSITIVE);
-    for (case, task) in verdict.0.iter_mut().zip(&network.tasks) {
-        let (started, share) = (Instant::now(), time.mul_f64(case.ms(case.fastest()) / total));
-        while case.programs.len() > 1 && started.elapsed() < share {
-            pass(case, task)?;
+    for sweep in 1..=SWEEPS {
+        for (case, task) in verdict.0.iter_mut().zip(&network.tasks).filter(|it| it.0.programs.len() > 1) {
+            let share = time.mul_f64(case.ms(case.fastest()) / total) * sweep / SWEEPS;
+            let mut owed = (sweep as usize) < LEAST_TIMINGS;
+            while std::mem::take(&mut owed) || case.spent < share {
+                let started = Instant::now();
+                pass(case, task)?;
+                case.spent += started.elapsed();
+            }
         }
     }
     Ok(verdict)
