@@ -6,10 +6,16 @@ install_packages() {
   $as_root apt-get update -qq
   $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@"
 }
+# The three mostly wait for the network, so they run side by side.
+[ -d .venv ] || python3 -m venv .venv
+.venv/bin/pip install -q -r .ci/requirements.txt &
+python_packages=$!
+cargo fetch --locked --quiet --target "$(rustc --print host-tuple)" &
+crates=$!
 install_packages chromium clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev procps qemu-user \
   ocl-icd-libopencl1 oclgrind opencl-c-headers pocl-opencl-icd nats-server openssl z3
-[ -d .venv ] || python3 -m venv .venv
-.venv/bin/pip install -q -r .ci/requirements.txt
+wait "$python_packages"
+wait "$crates"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 packages=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
