@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Tunes one network for ten times the usual minute, and prints its memory and the cost of a round in each tenth.
+"""Tunes one network for ten times the usual 3 minutes, and prints its memory and a round's cost in each tenth.
 
 Linux only. Memory is the most that was resident in the tuner, and in the child that runs kernels, without compilers.
 """
@@ -28,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("network")
     parser.add_argument("--work", type=Path, required=True, help="the output folder, which is overwritten")
-    parser.add_argument("--time", default="10m")
+    parser.add_argument("--time", default="30m")
     arguments = parser.parse_args()
     options = ["--time", arguments.time, "--overwrite", "-o", arguments.work]
     samples, started = [], time.monotonic()
