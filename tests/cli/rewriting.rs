@@ -83,7 +83,7 @@ fn tuning_resumes_with_the_graph_that_it_chose() {
 #[test]
 fn a_bad_file_of_rules_or_a_missing_z3_is_named() {
     let mut place = Place::new();
-    place.write("rules.txt", "\u{feff}# fine\r\n(relu a) = (relu a)\r\n(relu a b) = a\r\n");
+    place.write("rules.txt", "\u{feff}# fine\r(relu a) = (relu a)\r\n(relu a b) = a\r\n");
     assert_mentions(place.refusal("rules verify rules.txt"), &["rules.txt", "line 3", "relu takes 1"]);
     place.1.push(("FORESEE_Z3", "absent".into()));
     assert_mentions(place.refusal("rules generate -o new.txt"), &["z3", "FORESEE_Z3"]);

@@ -208,7 +208,8 @@ impl Rule {
     pub fn read_all(text: &str) -> Result<Vec<Self>, RewriteError> {
         let (known, mut rules): (Vec<_>, _) =
             (Op::all().into_iter().map(|op| (op.to_string(), op)).collect(), Vec::new());
-        for (line, text) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (line, text) in (1..).zip(lines) {
             let text = text.split('#').next().unwrap_or_default().trim();
             if text.len() > MAX_LINE {
                 return Err(RewriteError::Syntax { line, cause: format!("it is longer than {MAX_LINE} bytes") });
