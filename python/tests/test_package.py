@@ -1,3 +1,5 @@
+import json
+import math
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -34,6 +36,13 @@ class Answering(foresee.CostModel):
         return self.answer(len(features))
 
 
+def iterations(extents, steps):
+    """Loops run over whole tiles, and the default tiles depend on the machine's vectors."""
+    splits = [step["split"] for step in json.loads(steps) if "split" in step]
+    tiles = {split["iter"]: math.prod(split["lengths"]) for split in splits}
+    return math.prod(extent + -extent % tiles.get(axis, 1) for axis, extent in enumerate(extents))
+
+
 def test_a_dataset_is_tables_and_arrays(dataset):
     records, tasks = dataset.table(), dataset.table("tasks", ["key"])
     assert records.num_rows == len(dataset) == dataset.info()["records"] > 24
@@ -42,7 +51,7 @@ def test_a_dataset_is_tables_and_arrays(dataset):
     assert positions.tolist() == list(range(len(dataset))) and len(features) == len(dataset)
     assert features.rows.shape == (features.offsets[-1], len(foresee.COLUMNS))
     products = 2 ** features[0][:, foresee.COLUMNS.index("float_mul")] - 1
-    assert products.max() == pytest.approx(64 * 48 * 40, rel=1e-3)
+    assert products.max() == pytest.approx(iterations((64, 40, 48), records["steps"][0].as_py()), rel=1e-3)
     np.testing.assert_allclose(features.sums()[-1], features[-1].sum(axis=0), rtol=1e-5)
 
 
