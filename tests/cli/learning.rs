@@ -50,7 +50,7 @@ fn tuning_starts_from_the_shipped_bundle_and_says_when_the_machine_differs() {
 
 #[test]
 fn a_user_repeats_adapts_scores_and_studies_their_own_records() {
-    let place = Place::new();
+    let place = Place::with_longer_kernels();
     place.json("dataset build conv.onnx mlp.onnx --per-task 15 -o data");
     let repeated = place.json("dataset repeat data --network mlp --fastest 0 --sample 3");
     assert_eq!([&repeated["tasks"], &repeated["measured"]], [2, 6]);

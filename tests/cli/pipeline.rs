@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 #[test]
 fn measure_pretrain_and_warm_start() {
-    let place = Place::new();
+    let place = Place::with_longer_kernels();
     let tasks = place.json("tasks conv.onnx");
     let families: Vec<_> =
         tasks["tasks"].as_array().unwrap().iter().map(|task| task["family"].as_str().unwrap()).collect();

@@ -10,11 +10,15 @@ use std::time::{Duration, Instant};
 
 /// A convolution with a Winograd form, a pool and a dense layer: three tasks.
 pub fn convolutional(channels: i64, seed: u64) -> Model {
+    classifier(channels, 10, seed)
+}
+
+fn classifier(channels: i64, classes: i64, seed: u64) -> Model {
     Model::new(13)
         .input("x", "batch 16 9 11")
         .floats("w", &random(&[channels, 16, 3, 3], seed))
         .floats("b", &random(&[channels], seed + 1))
-        .floats("head", &random(&[channels, 10], seed + 2))
+        .floats("head", &random(&[channels, classes], seed + 2))
         .node("Conv", "x,w,b", "conv", &[ints("pads", &[1, 1, 1, 1])])
         .node("Relu", "conv", "relu", &[])
         .node("GlobalAveragePool", "relu", "pooled", &[])
@@ -24,10 +28,10 @@ pub fn convolutional(channels: i64, seed: u64) -> Model {
 }
 
 /// Two outputs, and an input whose name would break out of a C string, a comment and a command line.
-pub fn perceptron() -> Model {
+fn perceptron(rows: i64) -> Model {
     let name = "*/\"x=$(y)\\";
     Model::new(13)
-        .input(name, "7 33")
+        .input(name, &format!("{rows} 33"))
         .floats("w", &random(&[33, 19], 5))
         .node("MatMul", &format!("{name},w"), "scores", &[])
         .node("Softmax", "scores", "shares", &[])
@@ -44,8 +48,18 @@ impl Place {
         let place = Self(tempfile::tempdir().unwrap(), Vec::new());
         place.write("conv.onnx", convolutional(24, 1).encode());
         place.write("wide.onnx", convolutional(40, 1).encode());
-        place.write("mlp.onnx", perceptron().encode());
+        place.write("mlp.onnx", perceptron(7).encode());
         std::fs::create_dir(place.path("tmp")).unwrap();
+        place
+    }
+
+    /// The same with kernels of a microsecond or more, for tests that count on every task being learnt or scored.
+    /// Some clocks tick every 10 ns, so all programs of a smaller task may get one time, which leaves nothing to rank.
+    pub fn with_longer_kernels() -> Self {
+        let place = Self::new();
+        place.write("conv.onnx", classifier(120, 300, 1).encode());
+        place.write("wide.onnx", classifier(136, 300, 1).encode());
+        place.write("mlp.onnx", perceptron(140).encode());
         place
     }
 
