@@ -1,6 +1,6 @@
 //! A library whose convolution has a Winograd form gives the plain form's result wherever that one's would be spoilt.
 
-#[path = "../graph/tests/common/mod.rs"]
+#[path = "../compiler/graph/tests/common/mod.rs"]
 mod onnx;
 
 use foresee_codegen::{Ports, write_library};

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use foresee_measure::Toolchain;
 use foresee_program::{Machine, MachineKey};
 
 use crate::error::Result;
-use crate::{DatasetWriter, Record};
+use crate::{DatasetWriter, Record, Toolchain};
 
 impl DatasetWriter {
     /// Says which records come from another machine or toolchain than these, if any do.

@@ -25,6 +25,9 @@ pub struct Dataset {
 }
 
 impl Dataset {
+    /// The `format` in a dataset's manifest.
+    pub const FORMAT: &str = crate::manifest::FORMAT;
+
     /// Reads the dataset in the folder `path`. It takes no lock, and may be called while a writer is at work.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Manifest::with_current(path.as_ref(), |manifest| Self::read(path.as_ref(), manifest))

@@ -4,8 +4,6 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use foresee_graph::GraphError;
-use foresee_measure::{Failure, MeasureError};
 use foresee_program::{MachineKey, TaskKey};
 
 pub(crate) type Error = DatasetError;
@@ -47,17 +45,7 @@ pub enum DatasetError {
     #[error("the dataset has no network with the graph of {name}; it has: {}", known.join(", "))]
     UnknownGraph { name: String, known: Vec<String> },
     #[error(transparent)]
-    Graph(#[from] GraphError),
-    #[error("nothing can be measured again, since no record is from this machine and toolchain: {0}")]
-    NothingToRepeat(String),
-    #[error("there is nothing to time here: those tasks have no records from another machine of this kind ({0})")]
-    NothingToRetime(String),
-    #[error(transparent)]
-    Measure(#[from] MeasureError),
-    #[error("the measurer gave {found} results for {expected} candidates")]
-    Miscount { found: usize, expected: usize },
-    #[error("all {count} candidates of task {task} failed, the first with {first}")]
-    EverythingFailed { task: TaskKey, count: usize, first: Failure },
+    Network(#[from] crate::OpenError),
 }
 
 impl DatasetError {

@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use crate::columns::Fault;
 use crate::error::{Error, Result};
-use crate::pending::Pending;
+use crate::files::Pending;
 use crate::{Dataset, Record, RecordSource};
 
 /// The rows of a row group. The file's footer, which stays in memory, has an entry for each column of each group.

@@ -1,12 +1,11 @@
 //! A locked dataset folder, changed only in ways that survive a crash.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::files::{LockedFolder, PENDING, is_taken, names_in};
 use crate::manifest::{MANIFEST, Manifest, Part, Table};
-use crate::pending::PENDING;
 
 /// A part that is ready to be written.
 pub(crate) struct NewPart {
@@ -17,26 +16,19 @@ pub(crate) struct NewPart {
 
 #[derive(Debug)]
 pub(crate) struct Folder {
-    root: PathBuf,
-    /// The folder itself, locked. The system frees the lock when the process ends, however it ends.
-    handle: File,
+    locked: LockedFolder,
     manifest: Manifest,
 }
 
 impl Folder {
     pub fn open(root: &Path, overwrite: bool) -> Result<Self> {
-        fs::create_dir_all(root).map_err(Error::io("create the folder", root))?;
-        let handle = File::open(root).map_err(Error::io("open", root))?;
-        match handle.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Err(Error::Locked { path: root.into() }),
-            Err(TryLockError::Error(error)) => return Err(Error::io("lock", root)(error)),
-        }
+        let locked = LockedFolder::lock(root).map_err(Error::io("write to the folder", root))?;
+        let locked = locked.ok_or_else(|| Error::Locked { path: root.into() })?;
         Self::check(root, overwrite)?;
         // Overwriting is also the way out of a manifest that cannot be read.
         let held = if overwrite { Manifest::read(root).ok().flatten() } else { Manifest::read(root)? };
         let resumes = held.is_some() && !overwrite;
-        let mut folder = Self { root: root.into(), handle, manifest: held.unwrap_or_else(Manifest::empty) };
+        let mut folder = Self { locked, manifest: held.unwrap_or_else(Manifest::empty) };
         if !resumes {
             let old = folder.manifest.parts.clone();
             folder.commit(Vec::new(), &old)?;
@@ -64,7 +56,7 @@ impl Folder {
     }
 
     pub fn root(&self) -> &Path {
-        &self.root
+        self.locked.root()
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -77,11 +69,11 @@ impl Folder {
         let written = added.into_iter().try_for_each(|NewPart { table, rows, content }| {
             let mut part = Part::new(table, manifest.next_number(table), rows, &content);
             // A file that sweeping has left is not ours, so its number is passed over.
-            while is_taken(&part.path(&self.root)) {
-                let exhausted = || Error::InTheWay { path: part.path(&self.root) };
+            while is_taken(&part.path(self.root())) {
+                let exhausted = || Error::InTheWay { path: part.path(self.root()) };
                 part.number = part.number.checked_add(1).ok_or_else(exhausted)?;
             }
-            let (folder, path) = (table.folder(&self.root), part.path(&self.root));
+            let (folder, path) = (table.folder(self.root()), part.path(self.root()));
             manifest.parts.push(part);
             fs::create_dir_all(&folder).map_err(Error::io("create the folder", &folder))?;
             self.put(&path, &content)?;
@@ -90,7 +82,7 @@ impl Folder {
         });
         manifest.parts.retain(|part| !dropped.contains(part));
         let committed = written.and_then(|()| {
-            let path = self.root.join(MANIFEST);
+            let path = self.root().join(MANIFEST);
             let content = serde_json::to_vec_pretty(&manifest).map_err(|error| Error::encode(&path, error))?;
             self.put(&path, &content)
         });
@@ -101,32 +93,25 @@ impl Folder {
         }
         self.manifest = manifest;
         // Readers see the commit already, so it must not be reported as failed. The next commit syncs again.
-        let _ = self.handle.sync_all();
+        let _ = self.locked.sync();
         for part in dropped {
             // What cannot be removed now, the next writer sweeps.
-            let _ = fs::remove_file(part.path(&self.root));
+            let _ = fs::remove_file(part.path(self.root()));
         }
         Ok(())
     }
 
     fn put(&self, path: &Path, content: &[u8]) -> Result<()> {
-        let pending = self.root.join(PENDING);
-        let write = || {
-            let mut file = File::create(&pending)?;
-            file.write_all(content)?;
-            file.sync_data()?;
-            fs::rename(&pending, path)
-        };
-        write().map_err(Error::io("write", path))
+        self.locked.put(path, content).map_err(Error::io("write", path))
     }
 
     /// Removes the parts that the manifest does not list: those that a crash left merged, overwritten or uncommitted.
     pub fn sweep(&self) -> Result<()> {
-        let _ = fs::remove_file(self.root.join(PENDING));
+        let _ = self.locked.remove_pending();
         for table in Table::ALL {
-            let folder = table.folder(&self.root);
+            let folder = table.folder(self.root());
             fs::create_dir_all(&folder).map_err(Error::io("create the folder", &folder))?;
-            let listed: Vec<PathBuf> = self.manifest.parts_of(table).map(|part| part.path(&self.root)).collect();
+            let listed: Vec<PathBuf> = self.manifest.parts_of(table).map(|part| part.path(self.root())).collect();
             for name in names_in(&folder).map_err(Error::io("list", &folder))? {
                 let path = folder.join(&name);
                 if !listed.contains(&path) && table.has_written(&path) {
@@ -136,20 +121,4 @@ impl Folder {
         }
         Ok(())
     }
-}
-
-impl Drop for Folder {
-    fn drop(&mut self) {
-        // A child that is being spawned shares the handle for a moment, so closing it may not free the lock.
-        let _ = self.handle.unlock();
-    }
-}
-
-/// Whether anything has this name, be it only a link that leads nowhere.
-fn is_taken(path: &Path) -> bool {
-    path.symlink_metadata().is_ok()
-}
-
-fn names_in(folder: &Path) -> io::Result<Vec<String>> {
-    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
 }

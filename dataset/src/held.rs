@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::error::Result;
-use crate::{Census, Record, RecordSource};
+use crate::{Record, RecordIndex, RecordSource};
 
 /// Two measurements of one program differ in their timings, so only a copy of a record has its fingerprint.
 fn fingerprint(Record { schedule, toolchain, measurement, .. }: &Record) -> u64 {
@@ -36,8 +36,8 @@ pub struct Held<'a> {
 impl<'a> Held<'a> {
     /// For the records of `source`.
     pub fn new(source: &'a dyn RecordSource) -> Result<Self> {
-        let census = Census::of(source)?;
-        let groups = census.tallies().iter().map(|it| ((it.task, it.machine.clone()), Group::OnDisk(it.pieces())));
+        let index = RecordIndex::of(source)?;
+        let groups = index.tallies().iter().map(|it| ((it.task, it.machine.clone()), Group::OnDisk(it.pieces())));
         Ok(Self { source, groups: groups.collect() })
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::noise::Differences;
-use crate::{Census, Dataset, Noise, Record, RecordSource};
+use crate::{Dataset, Noise, Record, RecordIndex, RecordSource};
 
 /// The noise of a task with more records than this on one machine is taken from a sample.
 const MAX_RECORDS_FOR_NOISE: usize = 16_384;
@@ -140,8 +140,8 @@ impl Info {
             networks.entry(catalog.base_label(network)).or_default().extend(network.tasks.iter().map(|&(key, _)| key));
         }
         let of_tasks = |keys: HashSet<TaskKey>| total(keys.iter().filter_map(|key| tasks.get(key)));
-        let (census, mut differences) = (Census::of(source)?, Differences::default());
-        for excerpt in census.batches(|_| true, MAX_RECORDS_FOR_NOISE, 0) {
+        let (index, mut differences) = (RecordIndex::of(source)?, Differences::default());
+        for excerpt in index.batches(|_| true, MAX_RECORDS_FOR_NOISE, 0) {
             differences.add(&excerpt?.dataset);
         }
         let Counts { records, failed, .. } = total(tasks.values());

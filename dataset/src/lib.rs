@@ -1,21 +1,20 @@
 //! Measured records, stored with their tasks, networks and machines as a folder of Parquet tables.
 //!
 //! - [`Dataset`] reads a folder, and [`DatasetWriter`] adds [`Record`]s to one, a batch at a time.
-//! - [`DatasetReader`] leaves the records on the disk, and a [`Census`] fetches those of a few tasks at a time.
-//! - [`build`] fills a dataset with what a [`Proposer`] suggests, [`repeat`] measures some of it again, and [`retime`]
-//!   measures what came from another machine.
+//! - [`DatasetReader`] leaves the records on the disk, and a [`RecordIndex`] fetches those of a few tasks at a time.
 //! - [`programs`] takes repeated measurements together, and [`Noise`] says how well they agree.
 //! - [`HoldOut`] says which tasks to keep from a model so that a network is new to it: those that share a
 //!   [`TwinKey`] with one of its own.
 //! - [`export_features`] writes feature rows, which a dataset does not store, and [`export_predictions`] a
 //!   model's scores.
 //!
+//! It links no compiler. Where a user names a network by its file, a [`NetworkOpener`] reads that.
+//!
 //! Underneath, `tables` defines the columns, `manifest` lists and checks the files, and `folder` holds the lock and
 //! orders the writes so that a crash loses at most one batch. `docs/datasets.md` describes the format.
 //!
 //! ```
-//! use foresee_dataset::{Dataset, DatasetWriter, Origin, Record, StoredNetwork};
-//! use foresee_measure::{Measurement, Toolchain};
+//! use foresee_dataset::{Dataset, DatasetWriter, Measurement, Origin, Record, StoredNetwork, Toolchain};
 //! use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Task};
 //! use std::time::Duration;
 //!
@@ -42,53 +41,46 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod batch;
-mod build;
 mod change;
 mod columns;
 mod dataset;
 mod error;
 mod export;
+mod files;
 mod folder;
 mod held;
 mod info;
-mod leaders;
 mod manifest;
+mod measurement;
 mod merge;
 mod naming;
 mod network;
 mod noise;
-mod pending;
 mod predictions;
 mod programs;
 mod reader;
 mod record;
-mod repeat;
-mod retime;
-mod shard;
 mod source;
 mod split;
 mod tables;
 mod twins;
 mod writer;
 
-pub use build::{BuildProgress, BuildSummary, Proposer, build, build_shard};
 pub use dataset::Dataset;
 pub use error::DatasetError;
 pub use export::{ExportSummary, export_features, featurize_records};
+pub use files::{LockedFolder, PENDING, is_taken, names_in, replace_file};
 pub use held::Held;
 pub use info::{Counts, Info, NetworkSize};
+pub use measurement::{Failure, FailureKind, Measurement, Toolchain, median};
+pub use naming::{Location, NetworkOpener, NoCompiler, OpenError};
 pub use network::StoredNetwork;
 pub use noise::{Noise, Spread};
-pub use pending::{PENDING, replace_file};
 pub use predictions::{Prediction, PredictionFile, export_predictions};
 pub use programs::{Program, programs};
 pub use reader::DatasetReader;
 pub use record::{Origin, Record, steady_seconds};
-pub use repeat::{Repeats, repeat};
-pub use retime::{Retiming, retime};
-pub use shard::Shard;
-pub use source::{Census, Excerpt, RecordFilter, RecordSource, Tally};
+pub use source::{Excerpt, RecordFilter, RecordIndex, RecordSource, Tally};
 pub use split::HoldOut;
 pub use twins::TwinKey;
 pub use writer::DatasetWriter;

@@ -12,7 +12,7 @@ use crate::columns;
 use crate::error::{Error, Result};
 
 pub(crate) const MANIFEST: &str = "manifest.json";
-const FORMAT: &str = "foresee-dataset";
+pub(crate) const FORMAT: &str = "foresee-dataset";
 const VERSION: u64 = 1;
 
 /// A folder of Parquet files that have the same columns.

@@ -1,11 +1,55 @@
 //! Which of a dataset's networks a name or a file means, and what each is called.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use foresee_graph::NetworkSource;
+use foresee_program::Task;
 
 use crate::error::{Error, Result};
 use crate::{Dataset, StoredNetwork};
+
+/// Why a [`NetworkOpener`] could not read a network.
+pub type OpenError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Where a network that a user names can be read, besides a dataset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// In an ONNX file.
+    File,
+    /// Among the built-in networks.
+    Builtin,
+    /// Nowhere.
+    Unknown,
+}
+
+/// Reads the networks that a user names. That takes the compiler, which this crate does not link.
+pub trait NetworkOpener: Sync {
+    /// The name that `text` gives its network, and where that is.
+    fn locate<'a>(&self, text: &'a str) -> (&'a str, Location);
+
+    /// The [`StoredNetwork::graph`] of the network that `text` means.
+    fn graph_id(&self, text: &str) -> Result<String, OpenError>;
+
+    /// That network's tasks, at `dims` or any other size that fits.
+    fn tasks(&self, text: &str, dims: &BTreeMap<String, i64>) -> Result<Vec<Task>, OpenError>;
+}
+
+/// Stands where there is no compiler. Networks are then known only by the names that a dataset has for them.
+#[derive(Clone, Copy, Debug)]
+pub struct NoCompiler;
+
+impl NetworkOpener for NoCompiler {
+    fn locate<'a>(&self, text: &'a str) -> (&'a str, Location) {
+        (text, Location::Unknown)
+    }
+
+    fn graph_id(&self, text: &str) -> Result<String, OpenError> {
+        Err(format!("{text} cannot be read without the compiler").into())
+    }
+
+    fn tasks(&self, text: &str, _dims: &BTreeMap<String, i64>) -> Result<Vec<Task>, OpenError> {
+        Err(format!("{text} cannot be read without the compiler").into())
+    }
+}
 
 impl Dataset {
     /// What `network` is called here: its name, and if another graph has that name too, the start of its graph's hash.
@@ -23,7 +67,7 @@ impl Dataset {
 
     /// Every size of the network that `name` means: a label, or an ONNX file, which is known by its graph. It is an
     /// error if there is none, or if several graphs have that name.
-    pub fn networks_called(&self, name: &str) -> Result<Vec<&StoredNetwork>> {
+    pub fn networks_called(&self, name: &str, opener: &dyn NetworkOpener) -> Result<Vec<&StoredNetwork>> {
         let matching =
             |test: &dyn Fn(&StoredNetwork) -> bool| Vec::from_iter(self.networks.iter().filter(|it| test(it)));
         let labelled = matching(&|it| match it.name == name {
@@ -33,12 +77,12 @@ impl Dataset {
         if !labelled.is_empty() {
             return Ok(labelled);
         }
-        let source = NetworkSource::parse(name);
-        let graph = source.is_file().then(|| source.graph_id()).transpose()?;
+        let (given_name, location) = opener.locate(name);
+        let graph = (location == Location::File).then(|| opener.graph_id(name)).transpose()?;
         let mut sizes = matching(&|it| graph.is_some() && it.graph == graph);
         if sizes.is_empty() {
             let is_other_graph = |it: &StoredNetwork| graph.is_some() && it.graph.is_some();
-            sizes = matching(&|it| !is_other_graph(it) && it.is_called(source.name.unwrap_or(source.place)));
+            sizes = matching(&|it| !is_other_graph(it) && it.is_called(given_name));
         }
         let graphs: HashSet<&String> = sizes.iter().filter_map(|it| it.graph.as_ref()).collect();
         let name = name.into();
@@ -53,8 +97,8 @@ impl Dataset {
     }
 
     /// Every size of the networks that any of `names` means, each once; for no names, every network.
-    pub fn networks_among(&self, names: &[String]) -> Result<Vec<&StoredNetwork>> {
-        let named = names.iter().map(|name| self.networks_called(name)).collect::<Result<Vec<_>>>()?.concat();
+    pub fn networks_among(&self, names: &[String], opener: &dyn NetworkOpener) -> Result<Vec<&StoredNetwork>> {
+        let named = names.iter().map(|name| self.networks_called(name, opener)).collect::<Result<Vec<_>>>()?.concat();
         Ok(self.networks.iter().filter(|network| names.is_empty() || named.contains(network)).collect())
     }
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use arrow_array::types::{UInt32Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, ListArray, StringArray, UInt32Array, UInt64Array};
-use foresee_graph::Network;
 use foresee_program::{Machine, TaskKey};
 
 use crate::columns::{Columns, Fault, numbers, optional_texts, texts};
@@ -20,11 +19,11 @@ pub struct StoredNetwork {
     pub name: String,
     /// Each task, and how often the network holds it.
     pub tasks: Vec<(TaskKey, u32)>,
-    /// Its [`Network::graph_id`]. A network without one, such as an imported one, is known by its name alone.
+    /// A hash of its graph that no size changes. A network without one, such as an imported one, is known by its name alone.
     pub graph: Option<String>,
     /// The sizes that its named dimensions were given.
     pub dims: BTreeMap<String, i64>,
-    /// The [`Network::weight_bytes`] that its programs were timed with, which for a generated one are not its task's.
+    /// The bytes of weights that its programs were timed with, which for a generated one are not its task's.
     pub weight_bytes: Option<u64>,
 }
 
@@ -67,19 +66,6 @@ impl StoredNetwork {
 
     fn imported(&self) -> Option<(&str, &str)> {
         self.name.rsplit_once('@').filter(|(sized, target)| sized.ends_with(']') && ["llvm", "cuda"].contains(target))
-    }
-}
-
-impl From<&Network> for StoredNetwork {
-    fn from(network: &Network) -> Self {
-        let tasks = network.tasks.iter().enumerate().map(|(index, task)| (task.key(), network.weight(index)));
-        Self {
-            name: network.name.clone(),
-            tasks: tasks.collect(),
-            graph: network.graph_id.clone(),
-            dims: network.dims.clone(),
-            weight_bytes: Some(network.weight_bytes()),
-        }
     }
 }
 

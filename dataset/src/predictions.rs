@@ -11,7 +11,7 @@ use parquet::arrow::ArrowWriter;
 use crate::Origin;
 use crate::columns::{Fault, batch, numbers, texts, writer};
 use crate::error::Result;
-use crate::pending::Pending;
+use crate::files::Pending;
 
 /// What a model made of one record.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! What a dataset holds besides tasks and machines.
 
+use crate::{Measurement, Toolchain};
 use foresee_featurize::{Features, featurize};
-use foresee_measure::{Measurement, Toolchain};
 use foresee_program::{Machine, MachineKey, Schedule, Task, TaskKey, lower};
 use serde::{Deserialize, Serialize};
 
@@ -82,7 +82,7 @@ pub fn steady_seconds(records: &[&Record]) -> Vec<Option<f64>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use foresee_measure::FailureKind;
+    use crate::FailureKind;
     use std::time::Duration;
 
     #[test]

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::writer::FULL_PART;
 use crate::{Dataset, Record};
 
-/// The records that [`Census::batches`] puts together, unless one task has more.
+/// The records that [`RecordIndex::batches`] puts together, unless one task has more.
 const BATCH_RECORDS: usize = 100_000;
 
 /// Decides from a record's task and machine, and from whether it has a timing, if the rest of it is read.
@@ -80,12 +80,12 @@ pub struct Excerpt {
 }
 
 /// Where the records of each task and machine are.
-pub struct Census<'a> {
+pub struct RecordIndex<'a> {
     source: &'a dyn RecordSource,
     tallies: Vec<Tally>,
 }
 
-impl<'a> Census<'a> {
+impl<'a> RecordIndex<'a> {
     /// Counts the records of `source`, without parsing their schedules.
     pub fn of(source: &'a dyn RecordSource) -> Result<Self> {
         let count = |number: usize| {

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foresee_graph::{Network, NetworkSource};
 use foresee_program::Task;
 
 use crate::error::{Error, Result};
-use crate::{Dataset, StoredNetwork, TwinKey};
+use crate::{Dataset, Location, NetworkOpener, StoredNetwork, TwinKey};
 
 /// The tasks that a model must not see if some networks are to be new to it.
 ///
@@ -19,18 +18,24 @@ pub struct HoldOut {
 
 impl HoldOut {
     /// Holds out these networks at every size. Each is a network of the dataset, an ONNX file or a built-in name.
-    pub fn new(dataset: &Dataset, networks: &[String]) -> Result<Self> {
+    pub fn new(dataset: &Dataset, networks: &[String], opener: &dyn NetworkOpener) -> Result<Self> {
         let mut hold_out = Self::default();
-        networks.iter().try_for_each(|name| hold_out.add(dataset, name, &BTreeMap::new()))?;
+        networks.iter().try_for_each(|name| hold_out.add(dataset, name, &BTreeMap::new(), opener))?;
         Ok(hold_out)
     }
 
     /// Holds out one more network. `dims` serves a file that opens only at certain sizes.
-    pub fn add(&mut self, dataset: &Dataset, name: &str, dims: &BTreeMap<String, i64>) -> Result<()> {
-        let source = NetworkSource::parse(name);
-        let stored = match dataset.networks_called(name) {
+    pub fn add(
+        &mut self,
+        dataset: &Dataset,
+        name: &str,
+        dims: &BTreeMap<String, i64>,
+        opener: &dyn NetworkOpener,
+    ) -> Result<()> {
+        let (_, location) = opener.locate(name);
+        let stored = match dataset.networks_called(name, opener) {
             Err(Error::UnknownGraph { .. }) => Vec::new(),
-            Err(Error::UnknownNetwork { .. }) if source.is_builtin() => Vec::new(),
+            Err(Error::UnknownNetwork { .. }) if location == Location::Builtin => Vec::new(),
             stored => stored?,
         };
         // Other sizes of its graph may be stored under other names.
@@ -38,9 +43,9 @@ impl HoldOut {
             |it: &&StoredNetwork| stored.iter().any(|own| own == it || own.graph.is_some() && own.graph == it.graph);
         let calls = dataset.networks().iter().filter(is_held).flat_map(|network| &network.tasks);
         let mut keys: BTreeSet<_> = calls.filter_map(|&(key, _)| dataset.task(key)).flat_map(TwinKey::of).collect();
-        if source.is_file() || stored.is_empty() {
-            match Network::open_at_any_size(name, dims) {
-                Ok(network) => keys.extend(network.tasks.iter().flat_map(TwinKey::of)),
+        if location == Location::File || stored.is_empty() {
+            match opener.tasks(name, dims) {
+                Ok(tasks) => keys.extend(tasks.iter().flat_map(TwinKey::of)),
                 Err(error) if stored.is_empty() => return Err(error.into()),
                 // The dataset has it at sizes that do fit.
                 Err(_) => {}

@@ -6,13 +6,12 @@ use std::time::Duration;
 use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::types::{Float32Type, Float64Type, Int64Type, UInt32Type};
 use arrow_array::{Array, ArrayRef, Float32Array, Float64Array, Int64Array, ListArray, UInt32Array};
-use foresee_measure::{Failure, FailureKind, Measurement, Toolchain};
 use foresee_program::{Machine, MachineKey, Schedule, Task};
 use serde::Serialize;
 
 use crate::columns::{Columns, Fault, numbers, optional_texts, texts};
 use crate::manifest::Table;
-use crate::{Origin, Record, RecordFilter};
+use crate::{Failure, FailureKind, Measurement, Origin, Record, RecordFilter, Toolchain};
 
 /// A row of one of the tables.
 pub(crate) trait Row: Sized + Send + Sync {

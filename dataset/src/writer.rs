@@ -3,8 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use foresee_graph::Network;
-use foresee_measure::Measurer;
 use foresee_program::{Machine, Task, TaskKey};
 use rayon::prelude::*;
 
@@ -41,7 +39,7 @@ impl DatasetWriter {
         Ok(Self { folder, dataset, keeps_records: true })
     }
 
-    /// The same, for a writer whose memory must not grow: its [`dataset`](Self::dataset) has no records, and
+    /// Opens a writer whose memory does not grow: its [`dataset`](Self::dataset) has no records, and
     /// [`replay`](Self::replay) reads them from the disk.
     pub fn open_to_append(path: impl AsRef<Path>, overwrite: bool) -> Result<Self> {
         let folder = Folder::open(path.as_ref(), overwrite)?;
@@ -83,16 +81,11 @@ impl DatasetWriter {
     }
 
     /// Stores a network and its tasks, unless they are there already.
-    pub fn add_network(&mut self, network: &Network) -> Result<()> {
-        self.add_tasks(StoredNetwork::from(network), &network.tasks)
-    }
-
-    /// Stores a network that is known only by its tasks, unless they are there already.
     pub fn add_tasks(&mut self, network: StoredNetwork, tasks: &[Task]) -> Result<()> {
         self.add_catalog(&[network], tasks)
     }
 
-    /// The same for any number of networks, and for tasks that belong to none.
+    /// Stores networks and tasks, unless they are there already. A task may belong to no network.
     pub fn add_catalog(&mut self, added: &[StoredNetwork], tasks: &[Task]) -> Result<()> {
         let mut all_tasks = self.dataset.tasks().to_vec();
         let mut positions: HashMap<TaskKey, usize> = all_tasks.iter().map(Task::key).zip(0..).collect();
@@ -129,15 +122,6 @@ impl DatasetWriter {
         self.replace_tables(vec![self.encode(&machines)?])?;
         self.dataset.machines = machines;
         Ok(())
-    }
-
-    /// Stores the machine of `measurer` with its probes, which are measured unless the dataset has them.
-    pub fn add_probed_machine(&mut self, measurer: &mut dyn Measurer) -> Result<()> {
-        let mut machine = measurer.machine().clone();
-        if self.dataset.machine(&machine.key()).is_none_or(|stored| stored.probes.is_none()) {
-            machine.probes = measurer.probe()?;
-        }
-        self.add_machine(&machine)
     }
 
     /// Stores all of the records or none. Their tasks and machines must have been added.

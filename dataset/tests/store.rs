@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Int64Type};
-use common::{machine, network, scale, schedule, timed, toolchain};
-use foresee_dataset::{Dataset, DatasetError, DatasetWriter, HoldOut, Origin, Record, export_features};
+use common::{add_network, machine, scale, schedule, timed, toolchain};
+use foresee_dataset::{
+    Dataset, DatasetError, DatasetWriter, FailureKind, HoldOut, Measurement, Origin, Record, export_features,
+};
 use foresee_featurize::featurize_schedule;
-use foresee_measure::{FailureKind, Measurement};
 use foresee_program::{Isa, Machine, Variant};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use tempfile::tempdir;
@@ -47,7 +48,7 @@ fn records(numbers: Range<usize>) -> Vec<Record> {
 fn open(path: &Path) -> DatasetWriter {
     let mut writer = DatasetWriter::open(path, false).unwrap();
     writer.add_machine(&machine()).unwrap();
-    writer.add_network(&network("net", vec![scale(64, 2.0), scale(32, 2.0)])).unwrap();
+    add_network(&mut writer, "net", vec![scale(64, 2.0), scale(32, 2.0)]);
     writer
 }
 
@@ -97,7 +98,7 @@ fn a_stored_task_gains_new_variants() {
     let folder = tempdir().unwrap();
     let variant = Variant { name: "other".into(), dag: scale(64, 2.0).dag().clone(), transforms: Vec::new() };
     let extended = scale(64, 2.0).with_variant(variant).unwrap();
-    open(folder.path()).add_network(&network("net", vec![extended.clone(), scale(32, 2.0)])).unwrap();
+    add_network(&mut open(folder.path()), "net", vec![extended.clone(), scale(32, 2.0)]);
     assert_eq!(open(folder.path()).dataset().tasks(), [extended, scale(32, 2.0)]);
 }
 
@@ -268,16 +269,21 @@ fn a_killed_writer_leaves_whole_batches_and_no_lock() {
 fn holding_out_covers_every_size_and_every_fusion_of_a_core() {
     let folder = tempdir().unwrap();
     let mut writer = DatasetWriter::open(folder.path(), false).unwrap();
-    writer.add_network(&network("held", vec![scale(16, 2.0)])).unwrap();
-    writer.add_network(&network("held", vec![scale(32, 2.0)])).unwrap();
-    writer.add_network(&network("kept", vec![scale(32, 3.0), scale(64, 2.0)])).unwrap();
+    add_network(&mut writer, "held", vec![scale(16, 2.0)]);
+    add_network(&mut writer, "held", vec![scale(32, 2.0)]);
+    add_network(&mut writer, "kept", vec![scale(32, 3.0), scale(64, 2.0)]);
     let dataset = writer.dataset();
-    let hold_out = HoldOut::new(dataset, &["networks/held.onnx".into()]).unwrap();
+    let hold_out = HoldOut::new(dataset, &["networks/held.onnx".into()], &foresee_dataset::NoCompiler).unwrap();
     assert_eq!(
         dataset.tasks().iter().map(|task| hold_out.contains(task)).collect::<Vec<_>>(),
         [true, true, true, false]
     );
-    assert!(HoldOut::new(dataset, &["typo".into()]).unwrap_err().to_string().ends_with("held, kept"));
+    assert!(
+        HoldOut::new(dataset, &["typo".into()], &foresee_dataset::NoCompiler)
+            .unwrap_err()
+            .to_string()
+            .ends_with("held, kept")
+    );
 }
 
 #[test]

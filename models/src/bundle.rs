@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foresee_featurize::Features;
-use foresee_graph::FamilyRule;
-use foresee_program::{Machine, Schedule, Task, TaskKey};
+use foresee_program::{FamilyRule, Machine, Schedule, Task, TaskKey};
 
 use crate::gbdt::{BoostParams, Gbdt, Packs};
 use crate::neural::Network;
-use crate::precedents::{Precedent, Precedents};
+use crate::stored_schedules::{StoredSchedules, TaskSchedules};
 use crate::{CostModel, Group, Model, Scores, Suggestion, TrainingData, online};
 
 /// One family's corrections to the model of all families.
@@ -63,9 +62,9 @@ pub struct Bundle {
     pub(crate) network: Option<Network>,
     pub(crate) fallback: Gbdt,
     pub(crate) families: BTreeMap<String, Family>,
-    pub(crate) precedents: Precedents,
+    pub(crate) stored_schedules: StoredSchedules,
     /// Still packed, since only a report reads it.
-    pub(crate) specimen: Option<Vec<u8>>,
+    pub(crate) validation_sample: Option<Vec<u8>>,
 }
 
 impl Bundle {
@@ -80,8 +79,8 @@ impl Bundle {
             network: None,
             fallback: Gbdt::new(Features::WIDTH),
             families: BTreeMap::new(),
-            precedents: Precedents::default(),
-            specimen: None,
+            stored_schedules: StoredSchedules::default(),
+            validation_sample: None,
         }
     }
 
@@ -102,19 +101,19 @@ impl Bundle {
 
     /// The bundle with its models, and none of its stored schedules.
     pub fn without_schedules(self) -> Self {
-        Self { precedents: Precedents::default(), ..self }
+        Self { stored_schedules: StoredSchedules::default(), ..self }
     }
 
     /// The bundle with its stored schedules, and models that have learnt nothing yet.
     pub fn without_models(self) -> Self {
         let mut training = self.training;
         training.records = 0;
-        Self { training, precedents: self.precedents, ..Self::scratch(self.rule, &self.machine) }
+        Self { training, stored_schedules: self.stored_schedules, ..Self::scratch(self.rule, &self.machine) }
     }
 
     /// The tasks that it has stored schedules for, each with the machine that those were best on.
     pub fn stored_tasks(&self) -> impl Iterator<Item = (&Task, &Machine)> {
-        self.precedents.tasks()
+        self.stored_schedules.tasks()
     }
 
     /// Stores a schedule that took `versus_default` times as long as the task's default kernel on `machine`, unless
@@ -122,7 +121,7 @@ impl Bundle {
     pub fn store(&mut self, task: &Task, machine: &Machine, schedule: &Schedule, versus_default: f64) {
         self.training.note_machine(machine);
         if versus_default.is_normal() {
-            self.precedents.extend(vec![Precedent::single(task, machine, schedule, versus_default)]);
+            self.stored_schedules.extend(vec![TaskSchedules::single(task, machine, schedule, versus_default)]);
             self.training.note(task);
         }
     }
@@ -286,6 +285,6 @@ impl CostModel for Bundle {
     }
 
     fn suggest(&self, task: &Task, machine: &Machine) -> Vec<Suggestion> {
-        self.precedents.suggest(task, machine)
+        self.stored_schedules.suggest(task, machine)
     }
 }

@@ -23,13 +23,15 @@ pub struct Group<'a> {
     pub samples: Vec<Sample<'a>>,
 }
 
-/// A schedule that is worth trying before any search.
+/// A schedule that has served some task, and is worth trying before any search. The tuner fits it to the task at hand.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Suggestion {
+    /// The task that it served.
+    pub task: Task,
+    /// The machine that it ran on.
+    pub machine: Machine,
     /// The schedule.
     pub schedule: Schedule,
-    /// Whether it is the best that was measured for this very task on this machine.
-    pub proven: bool,
 }
 
 /// Ranks the programs of a task, and learns from measurements as they arrive.
@@ -41,7 +43,8 @@ pub trait CostModel: Send + Sync {
     /// Learns from everything that this run has measured in one family.
     fn fine_tune(&mut self, family: &str, groups: &[Group]);
 
-    /// Schedules that served tasks like this one, the most promising first.
+    /// Schedules that served tasks like this one, the most promising first. The first that served this very task on
+    /// this machine is taken for its best so far.
     fn suggest(&self, _task: &Task, _machine: &Machine) -> Vec<Suggestion> {
         Vec::new()
     }
@@ -49,5 +52,11 @@ pub trait CostModel: Send + Sync {
     /// What has gone wrong since this was last asked, which ends the search.
     fn take_error(&mut self) -> Option<ModelError> {
         None
+    }
+}
+
+impl std::fmt::Debug for dyn CostModel + '_ {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("CostModel")
     }
 }

@@ -9,7 +9,7 @@ use crate::cuda::Cuda;
 use crate::error::{ModelError, Result};
 use crate::gbdt::{BoostParams, Gbdt, Packs, Xgboost, boost_on_gpu};
 use crate::neural::NetworkTrainer;
-use crate::{Bundle, CostModel, Group, Model, Suggestion, online};
+use crate::{Bundle, CompilerServices, CostModel, Group, Model, Suggestion, online};
 
 /// What trains a model. A device that is not there is an error, and never replaced by another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,10 +69,10 @@ impl Device {
     }
 
     /// What fits the trees of online updates on this device.
-    pub fn tree_trainer(self) -> Result<TreeTrainer> {
+    pub fn tree_trainer(self, services: &dyn CompilerServices) -> Result<TreeTrainer> {
         let grower = match self {
             Self::Cpu => Grower::Cpu,
-            Self::Cuda(number) => Grower::Cuda(Cuda::open(number).map_err(|cause| self.refusal(cause))?),
+            Self::Cuda(number) => Grower::Cuda(Cuda::open(number, services).map_err(|cause| self.refusal(cause))?),
             Self::Xgboost => Grower::Xgboost(Arc::new(Xgboost::open().map_err(|cause| self.refusal(cause))?)),
             Self::Vulkan(_) => {
                 return Err(self.refusal("it trains networks only, and these are trees; use cuda, xgboost or cpu"));
@@ -81,10 +81,12 @@ impl Device {
         Ok(TreeTrainer { device: self, grower })
     }
 
-    fn network_trainer(self) -> Result<NetworkTrainer> {
+    fn network_trainer(self, services: &dyn CompilerServices) -> Result<NetworkTrainer> {
         match self {
             Self::Cpu => Ok(NetworkTrainer::Burn(burn::tensor::Device::flex())),
-            Self::Cuda(number) => Cuda::open(number).map(NetworkTrainer::Cuda).map_err(|cause| self.refusal(cause)),
+            Self::Cuda(number) => {
+                Cuda::open(number, services).map(NetworkTrainer::Cuda).map_err(|cause| self.refusal(cause))
+            }
             Self::Xgboost => Err(self.refusal("it trains trees only; use --model gbdt")),
             #[cfg(feature = "vulkan")]
             Self::Vulkan(number) => {
@@ -98,15 +100,19 @@ impl Device {
     }
 
     /// What trains each half of `model`. It is an error if this device can train no part of it.
-    pub(crate) fn trainers(self, model: Model) -> Result<(TreeTrainer, NetworkTrainer)> {
+    pub(crate) fn trainers(
+        self,
+        model: Model,
+        services: &dyn CompilerServices,
+    ) -> Result<(TreeTrainer, NetworkTrainer)> {
         let is_blend = model == Model::Blend;
         let networks = if model == Model::Gbdt || (is_blend && !self.trains_networks()) { Self::Cpu } else { self };
         let trees = if model == Model::Gbdt || (is_blend && self.trains_trees()) { self } else { Self::Cpu };
-        let trees = trees.tree_trainer()?;
+        let trees = trees.tree_trainer(services)?;
         let networks = match &trees.grower {
             // Opening a GPU takes a second or two.
             Grower::Cuda(gpu) if networks == self => NetworkTrainer::Cuda(gpu.clone()),
-            _ => networks.network_trainer()?,
+            _ => networks.network_trainer(services)?,
         };
         Ok((trees, networks))
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use foresee_dataset::DatasetError;
-use foresee_graph::FamilyRule;
+use foresee_program::FamilyRule;
 
 use crate::{Device, Model};
 
@@ -22,8 +22,6 @@ pub enum ModelError {
     NotABundle { path: PathBuf, reason: &'static str },
     #[error("{} has a newer format (version {found}) than this Foresee reads ({supported}); upgrade Foresee", path.display())]
     NewerFormat { path: PathBuf, found: u64, supported: u64 },
-    #[error("{} has a format (version {found}) from before the first release; train it again from its dataset", path.display())]
-    UnreleasedFormat { path: PathBuf, found: u64 },
     #[error("{} is truncated: it has {found} of {expected} bytes", path.display())]
     Truncated { path: PathBuf, found: usize, expected: usize },
     #[error("{} is corrupt: {cause}", path.display())]

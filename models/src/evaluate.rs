@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use foresee_dataset::{Census, Dataset, Excerpt, Origin, Prediction, Program, RecordSource, StoredNetwork, Tally};
+use foresee_dataset::{
+    Excerpt, NetworkOpener, Origin, Prediction, Program, RecordIndex, RecordSource, StoredNetwork, Tally,
+};
 use foresee_featurize::Features;
-use foresee_graph::FamilyRule;
-use foresee_program::{Machine, Task, TaskKey};
+use foresee_program::{FamilyRule, Machine, Task, TaskKey};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -75,9 +76,6 @@ pub struct Evaluation {
     pub overlap: Overlap,
     /// The machine whose records were used.
     pub machine: Machine,
-    /// One for each scored record, in the dataset's order. [`evaluate_on`] hands them out instead.
-    #[serde(skip)]
-    pub predictions: Vec<Prediction>,
 }
 
 /// What is scored: a bundle, or any other model.
@@ -156,34 +154,24 @@ fn compare(tasks: &[(&Task, Rankings)], weight: impl Fn(&Task) -> Option<f64>) -
     Some(Comparison { bundle: scores(0)?, roofline: scores(1)?, random: scores(2)? })
 }
 
-/// Ranks each task's programs with `bundle`, and compares the order with their timings.
+/// Ranks each task's programs with `ranker`, and compares the order with their timings.
 ///
 /// A task counts as often as the networks hold it. Programs with equal scores count as if shuffled. A failed
 /// program is slower than every other in a pair, and earns nothing when it is ranked first.
-pub fn evaluate(bundle: &Bundle, dataset: &Dataset, options: &EvalOptions) -> Result<Evaluation> {
-    let mut predictions = Vec::new();
-    let keep = &mut |more: &[Prediction]| {
-        predictions.extend_from_slice(more);
-        Ok(())
-    };
-    let evaluation = evaluate_on(bundle.into(), dataset, options, keep)?;
-    predictions.sort_by_key(|prediction| prediction.record);
-    Ok(Evaluation { predictions, ..evaluation })
-}
-
-/// The same for any model, on records that need not fit in memory. It reads a few tasks at a time, and hands their
-/// predictions to `sink` in the dataset's order.
-pub fn evaluate_on(
+///
+/// It reads a few tasks at a time, and hands a prediction for each of their records to `sink`, in the dataset's order.
+pub fn evaluate(
     ranker: Ranker<'_>,
     source: &dyn RecordSource,
     options: &EvalOptions,
+    opener: &dyn NetworkOpener,
     sink: &mut dyn FnMut(&[Prediction]) -> Result<(), foresee_dataset::DatasetError>,
 ) -> Result<Evaluation> {
     let no_data = || ModelError::NoData("evaluate");
     let (catalog, rule) = (source.catalog(), ranker.rule);
-    let (mut networks, census) = (catalog.networks_among(&options.networks)?, Census::of(source)?);
+    let (mut networks, index) = (catalog.networks_among(&options.networks, opener)?, RecordIndex::of(source)?);
     let machine =
-        choose_machine(&census, options.machine.as_deref(), ranker.bundle.map(Bundle::machine))?.ok_or_else(no_data)?;
+        choose_machine(&index, options.machine.as_deref(), ranker.bundle.map(Bundle::machine))?.ok_or_else(no_data)?;
     networks.retain(|network| network.is_for(machine));
     let (all_weights, key) = (weights(networks.iter().copied()), machine.key());
     let weight_of = |task: TaskKey| all_weights.get(&task).copied().or(options.networks.is_empty().then_some(1.0));
@@ -191,7 +179,7 @@ pub fn evaluate_on(
 
     let (mut scored, mut origins) = (Vec::new(), HashMap::<_, Vec<_>>::new());
     let wanted = |tally: &Tally| tally.machine == key && weight_of(tally.task).is_some();
-    for excerpt in census.batches(wanted, MAX_RECORDS, options.seed) {
+    for excerpt in index.batches(wanted, MAX_RECORDS, options.seed) {
         let excerpt = excerpt?;
         let judge = |task: &Task| {
             let (dataset, task) = (&excerpt.dataset, catalog.task(task.key())?);
@@ -240,6 +228,5 @@ pub fn evaluate_on(
         by_origin: origins.into_iter().filter_map(of_origin).collect(),
         overlap: overlap.unwrap_or_default(),
         machine: machine.clone(),
-        predictions: Vec::new(),
     })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use foresee_dataset::{Census, Dataset, Program, Record, StoredNetwork, programs};
+use foresee_dataset::{Dataset, Program, Record, RecordIndex, StoredNetwork, programs};
 use foresee_featurize::Features;
 use foresee_program::{Machine, MachineKey, Task, TaskKey};
 use rayon::prelude::*;
@@ -12,12 +12,12 @@ use crate::gbdt::Packs;
 use crate::{Group, Sample, loss};
 
 /// The machines that have timings, each with their number, that with the most first.
-pub(crate) fn measured_machines<'a>(census: &Census<'a>) -> Vec<(&'a Machine, usize)> {
+pub(crate) fn measured_machines<'a>(index: &RecordIndex<'a>) -> Vec<(&'a Machine, usize)> {
     let mut counts: HashMap<&MachineKey, usize> = HashMap::new();
-    census.tallies().iter().for_each(|tally| *counts.entry(&tally.machine).or_default() += tally.timed);
+    index.tallies().iter().for_each(|tally| *counts.entry(&tally.machine).or_default() += tally.timed);
     let counted =
         |machine: &'a Machine| Some((machine, counts.get(&machine.key()).copied().filter(|&count| count > 0)?));
-    let mut machines: Vec<_> = census.catalog().machines().iter().filter_map(counted).collect();
+    let mut machines: Vec<_> = index.catalog().machines().iter().filter_map(counted).collect();
     machines.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     machines
 }
@@ -25,11 +25,11 @@ pub(crate) fn measured_machines<'a>(census: &Census<'a>) -> Vec<(&'a Machine, us
 /// The machine that `wanted` names by the start of its key or by part of its description. Without a name, `preferred`
 /// if it has timings, or else one that has over twice as many as any other.
 pub(crate) fn choose_machine<'a>(
-    census: &Census<'a>,
+    index: &RecordIndex<'a>,
     wanted: Option<&str>,
     preferred: Option<&Machine>,
 ) -> Result<Option<&'a Machine>> {
-    choose_among(measured_machines(census), wanted, preferred)
+    choose_among(measured_machines(index), wanted, preferred)
 }
 
 /// What [`choose_machine`] does, among some of the [`measured_machines`].

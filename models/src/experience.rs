@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use foresee_dataset::{Census, Dataset};
+use foresee_dataset::{Dataset, RecordIndex};
 use foresee_program::{Machine, Task};
 use rayon::prelude::*;
 
-use crate::Bundle;
 use crate::examples::{Examples, measured_machines, most_measured, spread};
-use crate::precedents::{MAX_TASKS, Precedent};
+use crate::stored_schedules::{MAX_TASKS, TaskSchedules};
+use crate::{Bundle, CompilerServices};
 
 /// A family learns from at most so many tasks of one dataset, and so many of their programs.
 const TASKS: usize = 48;
@@ -17,9 +17,15 @@ const SAMPLES: usize = 3000;
 impl Bundle {
     /// Takes in what `dataset` can teach about tasks like `wanted` on `machine`: its best schedules, and frozen trees
     /// for what the bundle gets wrong in it. Gives the number of its tasks that were of use.
-    pub fn learn_from(&mut self, dataset: &Dataset, wanted: &[&Task], machine: &Machine) -> usize {
-        let Ok(census) = Census::of(dataset) else { return 0 };
-        let mut machines: Vec<&Machine> = measured_machines(&census).into_iter().map(|it| it.0).collect();
+    pub fn learn_from(
+        &mut self,
+        dataset: &Dataset,
+        wanted: &[&Task],
+        machine: &Machine,
+        services: &dyn CompilerServices,
+    ) -> usize {
+        let Ok(index) = RecordIndex::of(dataset) else { return 0 };
+        let mut machines: Vec<&Machine> = measured_machines(&index).into_iter().map(|it| it.0).collect();
         machines.retain(|other| other.is_same_kind(machine));
         machines.sort_by_key(|other| (*other != machine, other.isa != machine.isa));
         let cores: BTreeSet<&str> = wanted.iter().map(|task| task.core()).collect();
@@ -33,8 +39,9 @@ impl Bundle {
             programs.into_iter().find(|(_, _, programs)| !programs.is_empty())
         };
         let measured: Vec<_> = tasks.par_iter().filter_map(measured).collect();
-        let precedents = measured.par_iter().filter_map(|(task, on, all)| Precedent::of(dataset, task, on, all));
-        self.precedents.extend(precedents.collect());
+        let stored_schedules =
+            measured.par_iter().filter_map(|(task, on, all)| TaskSchedules::of(dataset, task, on, all, services));
+        self.stored_schedules.extend(stored_schedules.collect());
 
         for family in wanted.iter().map(|task| self.rule.family(task)).collect::<BTreeSet<_>>() {
             let own = spread(measured.iter().filter(|it| self.rule.family(it.0) == family).collect(), TASKS, |it| it.0);

@@ -1,13 +1,12 @@
 //! A bundle as files: a manifest, a file for each layer of trees, and one each for a neural network, the stored
-//! schedules and the specimen.
+//! schedules and the validation sample.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use foresee_featurize::{Features, Schema};
-use foresee_graph::FamilyRule;
-use foresee_program::{Machine, TaskKey};
+use foresee_program::{FamilyRule, Machine, TaskKey};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -26,7 +25,7 @@ type Affixes = (&'static str, &'static str);
 const TREES: Affixes = ("trees-", ".json");
 const NETWORK: Affixes = ("network-", ".safetensors");
 const SCHEDULES: Affixes = ("schedules-", ".json.zst");
-const SPECIMEN: Affixes = ("specimen-", ".json.zst");
+const VALIDATION_SAMPLE: Affixes = ("specimen-", ".json.zst");
 
 /// Gives the content of the bundle's file of this name.
 type Reader<'a> = &'a dyn Fn(&str) -> io::Result<Vec<u8>>;
@@ -52,7 +51,8 @@ struct Manifest {
     fallback: Option<ModelFile>,
     families: BTreeMap<String, FamilyFiles>,
     schedules: Option<ModelFile>,
-    specimen: Option<ModelFile>,
+    #[serde(rename = "specimen")]
+    validation_sample: Option<ModelFile>,
     training: TrainingData,
     features: Schema,
 }
@@ -89,12 +89,12 @@ fn is_named((prefix, suffix): Affixes, name: &str) -> bool {
 }
 
 pub(crate) fn is_model_file(name: &str) -> bool {
-    [TREES, NETWORK, SCHEDULES, SPECIMEN].into_iter().any(|affixes| is_named(affixes, name))
+    [TREES, NETWORK, SCHEDULES, VALIDATION_SAMPLE].into_iter().any(|affixes| is_named(affixes, name))
 }
 
 /// Whether `name` is what a bundle would call a file of this `content`.
 pub(crate) fn is_name_of(name: &str, content: &[u8]) -> bool {
-    [TREES, NETWORK, SCHEDULES, SPECIMEN].into_iter().any(|affixes| name_of(affixes, content) == name)
+    [TREES, NETWORK, SCHEDULES, VALIDATION_SAMPLE].into_iter().any(|affixes| name_of(affixes, content) == name)
 }
 
 /// Whether `content` is a bundle's manifest, even if it is damaged or of another version.
@@ -136,6 +136,9 @@ impl ModelFile {
 }
 
 impl Bundle {
+    /// The `format` in a bundle's manifest.
+    pub const FORMAT: &str = FORMAT;
+
     /// Reads a bundle whose files `read` gives by name, such as one inside a program. Errors call its folder `root`.
     pub fn from_files(root: &Path, read: &dyn Fn(&str) -> io::Result<Vec<u8>>) -> Result<Self> {
         let manifest = read_manifest(root, read)?;
@@ -150,11 +153,13 @@ impl Bundle {
         let network = |NetworkFile { file, families }| {
             file.read((root, read), NETWORK, |content| Network::from_safetensors(content, manifest.model, families))
         };
-        let precedents = manifest.schedules.map(|file| file.read((root, read), SCHEDULES, packed::unpack));
-        let specimen = manifest.specimen.map(|file| file.read((root, read), SPECIMEN, |content| Ok(content.to_vec())));
+        let stored_schedules = manifest.schedules.map(|file| file.read((root, read), SCHEDULES, packed::unpack));
+        let validation_sample = manifest
+            .validation_sample
+            .map(|file| file.read((root, read), VALIDATION_SAMPLE, |content| Ok(content.to_vec())));
         let mut bundle = Self {
-            precedents: precedents.transpose()?.unwrap_or_default(),
-            specimen: specimen.transpose()?,
+            stored_schedules: stored_schedules.transpose()?.unwrap_or_default(),
+            validation_sample: validation_sample.transpose()?,
             rule: manifest.family_rule,
             machine: manifest.machine,
             training: manifest.training,
@@ -179,9 +184,11 @@ impl Bundle {
             let file = ModelFile::add(&mut files, NETWORK, own.to_safetensors().map_err(io::Error::other)?);
             network = Some(NetworkFile { file, families: own.families().to_vec() });
         }
-        let schedules = (!self.precedents.is_empty()).then(|| packed::pack(&self.precedents)).transpose()?;
+        let schedules =
+            (!self.stored_schedules.is_empty()).then(|| packed::pack(&self.stored_schedules)).transpose()?;
         let schedules = schedules.map(|content| ModelFile::add(&mut files, SCHEDULES, content));
-        let specimen = self.specimen.clone().map(|content| ModelFile::add(&mut files, SPECIMEN, content));
+        let validation_sample =
+            self.validation_sample.clone().map(|content| ModelFile::add(&mut files, VALIDATION_SAMPLE, content));
         let mut trees = |trees: &Gbdt| match trees.is_empty() {
             true => Ok(None),
             false => trees.to_xgboost_json().map(|content| Some(ModelFile::add(&mut files, TREES, content))),
@@ -204,7 +211,7 @@ impl Bundle {
             fallback: trees(&self.fallback)?,
             families,
             schedules,
-            specimen,
+            validation_sample,
             training: self.training.clone(),
             features: Schema::current(),
         };
@@ -230,7 +237,9 @@ fn read_manifest(root: &Path, read: Reader) -> Result<Manifest> {
     }
     match value["version"].as_u64() {
         Some(found) if found > VERSION => return Err(ModelError::NewerFormat { path, found, supported: VERSION }),
-        Some(found) if found < VERSION => return Err(ModelError::UnreleasedFormat { path, found }),
+        Some(found) if found < VERSION => {
+            return Err(ModelError::corrupt(&path, format!("there is no version {found}")));
+        }
         _ => {}
     }
     let manifest: Manifest = serde_json::from_value(value).map_err(malformed)?;

@@ -2,10 +2,11 @@
 //!
 //! - A [`CostModel`] ranks a task's programs and learns from [`Group`]s of measurements.
 //! - A [`Bundle`] is one: a model for each family, on top of a model for all. `format` and `store` keep it.
-//!   It also has the best schedules seen (`precedents`), and a [`Specimen`] of its training data.
+//!   It also has the best schedules seen (`stored_schedules`), and a [`ValidationSample`] of its training data.
 //! - [`train`] makes a bundle from a dataset, and [`evaluate`] gives its [`Scores`] on one.
 //!   Each score has an [`Interval`], and [`TrainingData`] says what the bundle has seen.
 //! - [`RowModels`] are family models over the feature rows of another compiler.
+//! - [`CompilerServices`] are the few things that training asks of the compiler, which this crate does not link.
 //! - [`study`] measures what families are worth.
 //!
 //! Underneath, `gbdt` and `neural` are the two kinds of [`Model`], and `loss` says what both learn. `online` fits trees
@@ -14,9 +15,8 @@
 //!
 //! ```
 //! use foresee_featurize::{Features, featurize_all};
-//! use foresee_graph::FamilyRule;
 //! use foresee_models::{Bundle, Group, Sample};
-//! use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Step, Task};
+//! use foresee_program::{DType, DagBuilder, FamilyRule, Isa, Machine, Schedule, Step, Task};
 //!
 //! let mut dag = DagBuilder::default();
 //! let x = dag.input("x", &[4096], DType::F32);
@@ -56,23 +56,25 @@ mod metrics;
 mod neural;
 mod online;
 mod packed;
-mod precedents;
 mod provenance;
 mod rows;
-mod specimen;
+mod services;
 mod store;
+mod stored_schedules;
 pub mod study;
 mod training;
+mod validation_sample;
 
 pub use bundle::Bundle;
 pub use cost_model::{CostModel, Group, Sample, Suggestion};
 pub use device::{Device, TreeTrainer};
 pub use error::ModelError;
-pub use evaluate::{Comparison, EvalOptions, Evaluation, Overlap, Ranker, evaluate, evaluate_on};
+pub use evaluate::{Comparison, EvalOptions, Evaluation, Overlap, Ranker, evaluate};
 pub use interval::Interval;
 pub use kind::{Loss, Model};
 pub use metrics::Scores;
 pub use provenance::TrainingData;
 pub use rows::{RowGroup, RowModels};
-pub use specimen::Specimen;
-pub use training::{TrainOptions, TrainProgress, train, train_on};
+pub use services::{CompilerServices, Outliner, ServiceError};
+pub use training::{TrainOptions, TrainProgress, train};
+pub use validation_sample::ValidationSample;

@@ -83,7 +83,7 @@ impl Bundle {
         }
         let mut untraced = training.tasks.clone();
         training.processors.insert(self.machine.processor());
-        for (task, machine) in self.precedents.tasks() {
+        for (task, machine) in self.stored_schedules.tasks() {
             untraced.remove(&task.key());
             training.twin_keys.extend(TwinKey::of(task));
             training.processors.insert(machine.processor());

@@ -4,12 +4,12 @@
 //! needs, and replacing the manifest switches from the old bundle to the new in one step.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use foresee_dataset::PENDING;
+use foresee_dataset::{LockedFolder, PENDING};
 
 use crate::Bundle;
 use crate::error::{ModelError, Result};
@@ -59,30 +59,23 @@ impl Bundle {
     /// Like [`save`](Self::save), for a folder that is known to be meant for a bundle, whatever else it holds.
     pub fn save_among_others(&self, path: impl AsRef<Path>) -> Result<()> {
         let root = path.as_ref();
-        fs::create_dir_all(root).map_err(ModelError::io("create the folder", root))?;
-        let folder = File::open(root).map_err(ModelError::io("open", root))?;
-        folder.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => ModelError::Locked { path: root.into() },
-            TryLockError::Error(error) => ModelError::io("lock", root)(error),
-        })?;
-        let saved = self.replace(root, &folder);
-        // A child that is being spawned shares the handle for a moment, so closing it may not free the lock.
-        let _ = folder.unlock();
-        saved
-    }
-
-    fn replace(&self, root: &Path, folder: &File) -> Result<()> {
+        let folder = LockedFolder::lock(root).map_err(ModelError::io("write to the folder", root))?;
+        let folder = folder.ok_or_else(|| ModelError::Locked { path: root.into() })?;
+        let put = |name: &str, content: &[u8]| {
+            let path = root.join(name);
+            folder.put(&path, content).map_err(ModelError::io("write", &path))
+        };
         Self::check_manifest(root)?;
         let mut stale = own_model_files(root)?;
         let (manifest, files) = self.to_files().map_err(ModelError::io("write", root))?;
         for (name, content) in files {
-            put(root, &name, &content)?;
+            put(&name, &content)?;
             stale.remove(&name);
         }
         // The new names must be on the disk before the manifest, and the manifest before the old files go.
-        folder.sync_all().map_err(ModelError::io("sync", root))?;
-        put(root, MANIFEST, &manifest)?;
-        folder.sync_all().map_err(ModelError::io("sync", root))?;
+        folder.sync().map_err(ModelError::io("sync", root))?;
+        put(MANIFEST, &manifest)?;
+        folder.sync().map_err(ModelError::io("sync", root))?;
         let remove =
             |name: &String| fs::remove_file(root.join(name)).map_err(ModelError::io("remove", &root.join(name)));
         stale.iter().try_for_each(remove)
@@ -109,9 +102,7 @@ fn names_in(root: &Path) -> Result<BTreeSet<String>> {
     if !root.exists() {
         return Ok(BTreeSet::new());
     }
-    let list = || fs::read_dir(root)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect();
-    let names: io::Result<BTreeSet<String>> = list();
-    names.map_err(ModelError::io("list", root))
+    Ok(foresee_dataset::names_in(root).map_err(ModelError::io("list", root))?.into_iter().collect())
 }
 
 /// The files of models that saves have written: those that the manifest names, and those named after their content.
@@ -123,22 +114,9 @@ fn own_model_files(root: &Path) -> Result<BTreeSet<String>> {
     Ok(names)
 }
 
-/// Writes a file that gets its name once it is on the disk.
-fn put(root: &Path, name: &str, content: &[u8]) -> Result<()> {
-    let pending = root.join(PENDING);
-    let path = root.join(name);
-    let write = || {
-        let mut file = File::create(&pending)?;
-        file.write_all(content)?;
-        file.sync_data()?;
-        fs::rename(&pending, &path)
-    };
-    write().inspect_err(|_| drop(fs::remove_file(&pending))).map_err(ModelError::io("write", &path))
-}
-
 #[cfg(test)]
 mod tests {
-    use foresee_graph::FamilyRule;
+    use foresee_program::FamilyRule;
     use foresee_program::{Isa, Machine};
 
     use super::*;
@@ -147,7 +125,7 @@ mod tests {
     fn a_reader_whose_bundle_is_replaced_reads_the_new_one() {
         let folder = tempfile::tempdir().unwrap();
         let blank = Bundle::scratch(FamilyRule::CoreOp, &Machine::generic(Isa::Avx2, 1));
-        let [old, new] = [1, 2].map(|byte| Bundle { specimen: Some(vec![byte]), ..blank.clone() });
+        let [old, new] = [1, 2].map(|byte| Bundle { validation_sample: Some(vec![byte]), ..blank.clone() });
         old.save(folder.path()).unwrap();
         let replacement = std::cell::Cell::new(Some(&new));
         let read = |name: &str| {

@@ -15,7 +15,7 @@ fn generated_tasks_need_no_network_and_a_larger_number_resumes() {
     let dataset = Dataset::open(place.path("data")).unwrap();
     assert!(dataset.records().iter().all(|record| record.measurement.measured_at.is_some()));
     assert!(dataset.records().iter().any(|record| record.measurement.uncertainty.is_some()));
-    assert_eq!(dataset.networks()[0].weight_bytes, Some(foresee::generated(0).unwrap().weight_bytes()));
+    assert_eq!(dataset.networks()[0].weight_bytes, Some(foresee_graph::generated(0).unwrap().weight_bytes()));
     assert_eq!(place.json("dataset info data")["networks"].as_array().unwrap().len(), 2);
     assert!(dataset.machines()[0].probes.is_some_and(|probes| probes.memory_gbs > 0.0));
     assert!(place.json("doctor")["machine"]["probes"]["arithmetic_gflops"].as_f64() > Some(0.0));

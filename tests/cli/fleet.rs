@@ -3,11 +3,12 @@
 use crate::nats::{Running, Server, free_port};
 use crate::onnx::{Model, assert_mentions, random};
 use crate::support::{Place, eventually, json_of, stdout_of};
-use foresee::{Dataset, Endpoint, Queue};
+use foresee::{Dataset, Queue};
+use foresee_dataset::{FailureKind, Measurement, Toolchain};
 use foresee_graph::Network;
-use foresee_measure::{Batch, FailureKind, MeasureError, Measurement, Measurer, Toolchain};
+use foresee_measure::{Batch, MeasureError, Measurer};
 use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Step, Task};
-use foresee_queue::{Fleet, NetworkTiming, Station};
+use foresee_queue::{Endpoint, Fleet, NetworkTiming, Station};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, Write};

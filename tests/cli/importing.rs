@@ -59,7 +59,8 @@ fn holding_out_a_network_removes_its_pool_in_an_imported_layout() {
     std::os::unix::fs::symlink(log, place.path("log.json.gz")).unwrap();
     place.json("dataset import tenset log.json.gz -o data");
     let dataset = foresee::Dataset::open(place.path("data")).unwrap();
-    let hold_out = foresee_dataset::HoldOut::new(&dataset, &["mobilenet_v2".into()]).unwrap();
+    let hold_out =
+        foresee_dataset::HoldOut::new(&dataset, &["mobilenet_v2".into()], &foresee_tune::WithCompiler).unwrap();
     let pools = Vec::from_iter(dataset.tasks().iter().filter(|task| task.core() == "pool"));
     assert!(!pools.is_empty() && pools.iter().all(|task| hold_out.contains(task)));
 }

@@ -15,7 +15,7 @@ mod learning;
 mod logins;
 mod nats;
 mod numbers;
-#[path = "../../graph/tests/common/mod.rs"]
+#[path = "../../compiler/graph/tests/common/mod.rs"]
 mod onnx;
 mod outages;
 mod outputs;

@@ -1,4 +1,4 @@
-//! `report` and `study tuning`. `conformance/report_pages.py` looks at the pages in a browser.
+//! `report` and `study tuning`. `tests/conformance/report_pages.py` looks at the pages in a browser.
 
 use crate::onnx::assert_mentions;
 use crate::support::Place;

@@ -99,7 +99,7 @@ fn every_shipped_rule_is_proved_and_small_ones_are_found_again() {
         ["fingerprinted", "tested", "renamed", "pruned", "proved"].map(|stage| counts[stage].as_u64().unwrap());
     assert!(stages.is_sorted_by(|a, b| a >= b) && stages[4] > 5, "{counts}");
     for rule in String::from_utf8(place.read("small.txt")).unwrap().lines().filter(|line| !line.starts_with('#')) {
-        assert!(foresee::rules::SHIPPED.lines().any(|line| line == rule), "{rule}");
+        assert!(foresee_rewrite::rules::SHIPPED.lines().any(|line| line == rule), "{rule}");
     }
 }
 
@@ -122,9 +122,11 @@ fn a_false_rule_and_a_false_property_are_caught() {
         );
     }
     // With all the properties, which would prove anything if they contradicted each other.
-    let mut prover =
-        foresee::rules::Prover::new(foresee::rules::Rule::read_all(foresee::rules::PROPERTIES).unwrap()).unwrap();
-    for claim in foresee::rules::Rule::read_all(&false_ones.join("\n")).unwrap() {
+    let mut prover = foresee_rewrite::rules::Prover::new(
+        foresee_rewrite::rules::Rule::read_all(foresee_rewrite::rules::PROPERTIES).unwrap(),
+    )
+    .unwrap();
+    for claim in foresee_rewrite::rules::Rule::read_all(&false_ones.join("\n")).unwrap() {
         assert!(!prover.proves(&claim).unwrap());
     }
 }

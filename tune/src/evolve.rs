@@ -58,8 +58,8 @@ impl Breeder<'_> {
 
     /// Everyone who lived in any generation, each program once, the best-scored first. About `effort` are scored.
     pub fn evolve(&mut self, effort: usize) -> Vec<Individual> {
-        let History { space, elites, precedents, .. } = self.history;
-        let (population, guesses) = (effort / GENERATIONS, [space.starters(), precedents].concat());
+        let History { space, elites, suggested, .. } = self.history;
+        let (population, guesses) = (effort / GENERATIONS, [space.starters(), suggested].concat());
         // Scores have no fixed scale, so parents are drawn by rank.
         let by_rank = |count: usize, rng: &mut Pcg64Mcg| (rng.random::<f64>().powi(3) * count as f64) as usize;
         let (mut all, mut seen): (Vec<Individual>, _) = (Vec::new(), HashSet::new());

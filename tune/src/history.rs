@@ -1,6 +1,7 @@
 //! What is known of one task: its space, what was measured, and the best so far.
 
 use crate::samples::Samples;
+use crate::suggestions::fitted_suggestions;
 use foresee_dataset::{Origin, Record};
 use foresee_featurize::{Features, featurize_schedule};
 use foresee_models::{CostModel, Group};
@@ -61,7 +62,7 @@ pub(crate) struct History {
     /// The best schedule of an earlier run on this machine.
     pub proven: Option<Schedule>,
     /// The best schedules of similar tasks, fitted to this one, the most promising first.
-    pub precedents: Vec<Genome>,
+    pub suggested: Vec<Genome>,
     /// The winners of a disturbed round, which have no record until they have been timed in the next.
     pub postponed: Vec<(Schedule, Origin)>,
     /// The variants that have been tried.
@@ -93,7 +94,7 @@ impl History {
             outlines: HashMap::new(),
             warm: false,
             proven: None,
-            precedents: Vec::new(),
+            suggested: Vec::new(),
             postponed: Vec::new(),
             siblings,
             programs: HashSet::new(),
@@ -107,8 +108,8 @@ impl History {
 
     /// Takes in what `model` knows before anything is measured.
     pub fn consult(&mut self, model: &dyn CostModel) {
-        let suggestions = model.suggest(&self.task, &self.machine);
-        self.precedents = suggestions.iter().filter_map(|it| self.space.genome(&it.schedule)).collect();
+        let suggestions = fitted_suggestions(model, &self.task, &self.machine, &self.space);
+        self.suggested = suggestions.iter().filter_map(|it| self.space.genome(&it.schedule)).collect();
         self.proven = suggestions.into_iter().find(|it| it.proven).map(|it| it.schedule);
         self.warm = model.score(&self.task, &[], &[]).is_some();
     }

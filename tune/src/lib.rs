@@ -3,11 +3,14 @@
 //! A [`Tuner`] runs [`Round`]s until its [`Budget`] is spent, and says why it stopped. In each, `scheduler` chooses
 //! a task, `pace` sizes the round, `pick` fills it with stored schedules and with what `evolve` finds that the cost
 //! model likes, and `history` takes in what was measured.
-//! [`DatasetProposer`] uses the same search to fill a dataset.
+//!
+//! `collect` has the loops that fill a dataset, where a [`DatasetProposer`] uses the same search. [`WithCompiler`] lends
+//! the compiler to datasets and models, which do not link it.
 //!
 //! ```no_run
 //! use foresee_dataset::DatasetWriter;
-//! use foresee_graph::{FamilyRule, Network};
+//! use foresee_graph::Network;
+//! use foresee_program::FamilyRule;
 //! use foresee_measure::{Compiler, LocalMeasurer, host_machine};
 //! use foresee_models::Bundle;
 //! use foresee_tune::{Budget, Objective, Strategy, Tuner};
@@ -24,22 +27,29 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod collect;
 mod evolve;
 mod history;
 mod pace;
 mod pick;
-mod proposer;
 mod samples;
 mod scheduler;
+mod services;
 mod settings;
+mod suggestions;
 mod tuner;
 
-pub use proposer::{DatasetProposer, Sampling};
+pub use collect::{
+    BadShard, BuildProgress, BuildSummary, DatasetProposer, Proposer, Quota, Repeats, Retiming, Sampling, Shard, build,
+    repeat, retime,
+};
 pub use scheduler::Objective;
+pub use services::{WithCompiler, stored_network};
 pub use settings::{Budget, Overhead, Round, StopReason, Strategy, TaskResult};
+pub use suggestions::{FittedSchedule, fitted_suggestions};
 pub use tuner::Tuner;
 
-/// Why tuning could not go on. What was measured until then is in the dataset.
+/// Why tuning or collecting could not go on. What was measured until then is in the dataset.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum TuneError {
@@ -52,6 +62,30 @@ pub enum TuneError {
     /// The cost model cannot go on.
     #[error(transparent)]
     Model(#[from] foresee_models::ModelError),
+    /// The dataset has nothing to measure again.
+    #[error("nothing can be measured again, since no record is from this machine and toolchain: {0}")]
+    NothingToRepeat(String),
+    /// The dataset has nothing from another machine.
+    #[error("there is nothing to time here: those tasks have no records from another machine of this kind ({0})")]
+    NothingToRetime(String),
+    /// A measurer broke its contract.
+    #[error("the measurer gave {found} results for {expected} candidates")]
+    Miscount {
+        /// The results.
+        found: usize,
+        /// The candidates.
+        expected: usize,
+    },
+    /// A whole batch failed in a way that points to the setup.
+    #[error("all {count} candidates of task {task} failed, the first with {first}")]
+    BatchFailed {
+        /// The task.
+        task: foresee_program::TaskKey,
+        /// The candidates.
+        count: usize,
+        /// The first one's failure.
+        first: foresee_dataset::Failure,
+    },
     /// Hardly any candidate works.
     #[error("{failures} of {trials} candidates failed, lately with {failure}")]
     EverythingFails {
@@ -60,6 +94,6 @@ pub enum TuneError {
         /// How many were tried.
         trials: usize,
         /// A recent failure.
-        failure: foresee_measure::Failure,
+        failure: foresee_dataset::Failure,
     },
 }

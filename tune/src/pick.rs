@@ -53,7 +53,7 @@ impl<'a> Picker<'a> {
 
     /// The stored schedules, scored by the model if it has learnt anything, and by how like this task theirs were.
     fn stored(&mut self) -> Vec<Individual> {
-        let (mut stored, trained) = (self.breeder.score(&self.breeder.history.precedents), self.is_trained());
+        let (mut stored, trained) = (self.breeder.score(&self.breeder.history.suggested), self.is_trained());
         for (rank, individual) in stored.iter_mut().enumerate() {
             individual.score = if trained { individual.score } else { 0.0 } - STORED_RANK * rank as f32;
         }
@@ -87,7 +87,7 @@ impl<'a> Picker<'a> {
         let space = &history.space;
         history.postponed.iter().for_each(|(schedule, origin)| self.offer(schedule.clone(), *origin, count));
         // Every candidate meets the default kernel anyway, so a task's only trial is better spent on a good guess.
-        if count > 1 || history.trials > 0 || (!history.warm && history.precedents.is_empty()) {
+        if count > 1 || history.trials > 0 || (!history.warm && history.suggested.is_empty()) {
             self.offer(space.default_schedule().clone(), Origin::Default, count);
         }
         history.best_elsewhere().for_each(|schedule| self.offer(schedule.clone(), Origin::Search, count));

@@ -23,7 +23,7 @@ pub enum Objective {
 
 /// What the scheduler knows of one task.
 #[derive(Clone, Debug)]
-pub(crate) struct Standing {
+pub(crate) struct TaskStats {
     /// How often each network calls the task.
     pub weights: Vec<u32>,
     pub flops: f64,
@@ -36,7 +36,7 @@ pub(crate) struct Standing {
     spent: (Duration, usize),
 }
 
-impl Standing {
+impl TaskStats {
     /// A task that none of the `networks` calls yet.
     pub fn new(task: &Task, networks: usize) -> Self {
         Self {
@@ -69,7 +69,7 @@ pub(crate) struct Scheduler {
     pub objective: Objective,
     /// Whether gains are weighed against the time that a task's trials take, as they should be unless trials are counted.
     pub by_time: bool,
-    pub tasks: Vec<Standing>,
+    pub tasks: Vec<TaskStats>,
 }
 
 impl Scheduler {
@@ -85,7 +85,7 @@ impl Scheduler {
     }
 
     /// The expected change of the objective from one more round on `task`; never positive.
-    fn gradient(&self, task: &Standing) -> f64 {
+    fn gradient(&self, task: &TaskStats) -> f64 {
         let Some(&latency) = task.latencies.last() else { return 0.0 };
         let unmet = task.weights.iter().enumerate().filter(|&(network, _)| !self.meets_target(network));
         let weight: f64 = unmet.map(|(_, &weight)| f64::from(weight)).sum();
@@ -105,8 +105,8 @@ impl Scheduler {
     pub fn choose(&self, eligible: impl Fn(usize) -> bool) -> Option<usize> {
         let open = self.tasks.iter().enumerate().filter(|&(n, task)| !task.exhausted && eligible(n));
         // After resuming, a task whose trials have not been timed yet counts as the quickest.
-        let quickest = self.tasks.iter().filter_map(Standing::trial_seconds).reduce(f64::min);
-        let cost = |task: &Standing| task.trial_seconds().or(quickest).filter(|_| self.by_time).unwrap_or(1.0);
+        let quickest = self.tasks.iter().filter_map(TaskStats::trial_seconds).reduce(f64::min);
+        let cost = |task: &TaskStats| task.trial_seconds().or(quickest).filter(|_| self.by_time).unwrap_or(1.0);
         let gradients =
             open.map(|(n, task)| (n, self.gradient(task) / cost(task))).filter(|&(_, gradient)| gradient < 0.0);
         gradients.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(n, _)| n)
@@ -117,8 +117,8 @@ impl Scheduler {
 mod tests {
     use super::*;
 
-    fn standing(weights: &[u32], flops: f64, latencies: &[f64]) -> Standing {
-        Standing {
+    fn stats(weights: &[u32], flops: f64, latencies: &[f64]) -> TaskStats {
+        TaskStats {
             weights: weights.to_vec(),
             flops,
             kind: ("conv".into(), 1),
@@ -128,28 +128,25 @@ mod tests {
         }
     }
 
-    fn choice(objective: Objective, tasks: Vec<Standing>) -> Option<usize> {
+    fn choice(objective: Objective, tasks: Vec<TaskStats>) -> Option<usize> {
         Scheduler { objective, by_time: false, tasks }.choose(|_| true)
     }
 
     #[test]
     fn weight_progress_and_a_faster_sibling_each_attract_rounds() {
-        let plain = standing(&[1], 1.0, &[1.0; 5]);
-        let rivals = [
-            standing(&[2], 1.0, &[1.0; 5]),
-            standing(&[1], 1.0, &[2.0, 2.0, 2.0, 1.5, 1.0]),
-            standing(&[1], 0.1, &[1.0; 5]),
-        ];
+        let plain = stats(&[1], 1.0, &[1.0; 5]);
+        let rivals =
+            [stats(&[2], 1.0, &[1.0; 5]), stats(&[1], 1.0, &[2.0, 2.0, 2.0, 1.5, 1.0]), stats(&[1], 0.1, &[1.0; 5])];
         for rival in rivals {
             assert_eq!(choice(Objective::TotalLatency, vec![plain.clone(), rival.clone()]), Some(1), "{rival:?}");
-            let exhausted = Standing { exhausted: true, ..rival };
+            let exhausted = TaskStats { exhausted: true, ..rival };
             assert_eq!(choice(Objective::TotalLatency, vec![plain.clone(), exhausted]), Some(0));
         }
     }
 
     #[test]
     fn slow_trials_count_against_a_task_only_when_time_is_what_is_spent() {
-        let mut tasks = vec![standing(&[2], 1.0, &[1.0; 5]), standing(&[1], 1.0, &[1.0; 5])];
+        let mut tasks = vec![stats(&[2], 1.0, &[1.0; 5]), stats(&[1], 1.0, &[1.0; 5])];
         tasks[0].spend(Duration::from_secs(12), 4);
         let mut scheduler = Scheduler { objective: Objective::TotalLatency, by_time: true, tasks };
         assert_eq!(scheduler.choose(|_| true), Some(0), "a task without a time is not taken for quicker than all");
@@ -161,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_network_that_meets_its_target_gets_no_more_rounds() {
-        let tasks = vec![standing(&[1, 0], 10.0, &[10.0]), standing(&[0, 1], 1.0, &[1.0])];
+        let tasks = vec![stats(&[1, 0], 10.0, &[10.0]), stats(&[0, 1], 1.0, &[1.0])];
         let targets =
             |first, second| Objective::Targets(vec![Duration::from_secs_f64(first), Duration::from_secs_f64(second)]);
         assert_eq!(choice(Objective::TotalLatency, tasks.clone()), Some(0));

@@ -3,13 +3,13 @@
 use crate::history::{History, fine_tune};
 use crate::pace::{Pace, SMALLEST_ROUND};
 use crate::pick::Picker;
-use crate::scheduler::{Objective, Scheduler, Standing};
+use crate::scheduler::{Objective, Scheduler, TaskStats};
 use crate::{Budget, Overhead, Round, StopReason, Strategy, TaskResult, TuneError};
-use foresee_dataset::{DatasetWriter, Origin, Record};
-use foresee_graph::{FamilyRule, Network};
-use foresee_measure::{Batch, Measurement, Measurer, Underway};
+use foresee_dataset::{DatasetWriter, Measurement, Origin, Record};
+use foresee_graph::Network;
+use foresee_measure::{Batch, Measurer, Underway};
 use foresee_models::CostModel;
-use foresee_program::{Schedule, Task, TaskKey};
+use foresee_program::{FamilyRule, Schedule, Task, TaskKey};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
@@ -67,13 +67,13 @@ impl<'a> Tuner<'a> {
         seed: u64,
     ) -> Result<Self, TuneError> {
         writer.add_machine(measurer.machine())?;
-        let (mut distinct, mut tasks): (Vec<&Task>, Vec<Standing>) = (Vec::new(), Vec::new());
+        let (mut distinct, mut tasks): (Vec<&Task>, Vec<TaskStats>) = (Vec::new(), Vec::new());
         for (number, network) in networks.iter().enumerate() {
-            writer.add_network(network)?;
+            writer.add_tasks(crate::stored_network(network), &network.tasks)?;
             for (index, task) in network.tasks.iter().enumerate() {
                 let position = distinct.iter().position(|known| known.key() == task.key()).unwrap_or_else(|| {
                     distinct.push(task);
-                    tasks.push(Standing::new(task, networks.len()));
+                    tasks.push(TaskStats::new(task, networks.len()));
                     tasks.len() - 1
                 });
                 tasks[position].weights[number] = network.weight(index);
@@ -118,16 +118,16 @@ impl<'a> Tuner<'a> {
         let (mut families, mut batch) = (BTreeSet::new(), None);
         self.writer.replay(&mut |records| {
             for (record, &task) in records.iter().filter_map(|record| Some((record, positions.get(&record.task)?))) {
-                let (history, standing) = (&mut self.histories[task], &mut self.scheduler.tasks[task]);
+                let (history, stats) = (&mut self.histories[task], &mut self.scheduler.tasks[task]);
                 families.insert(history.family.clone());
                 if record.machine == machine && record.toolchain == *self.measurer.toolchain() {
-                    self.pace.count(history.learn(record) * standing.weight());
+                    self.pace.count(history.learn(record) * stats.weight());
                     // The records of one round share their reference time.
                     let round = (task, record.measurement.reference);
                     if batch.replace(round) == Some(round) {
-                        standing.latencies.pop();
+                        stats.latencies.pop();
                     }
-                    standing.latencies.extend(history.latency());
+                    stats.latencies.extend(history.latency());
                 } else if let Some(other) =
                     dataset.machine(&record.machine).filter(|it| it.is_same_kind(&history.machine))
                 {
@@ -257,9 +257,9 @@ impl<'a> Tuner<'a> {
 
     /// Every task is tuned once, the heaviest first, before the scheduler has anything to go by.
     fn opening_round(&self, budget: Budget, is_free: &dyn Fn(usize) -> bool) -> Option<(usize, usize)> {
-        let is_new = |&(n, task): &(usize, &Standing)| task.latencies.is_empty() && !task.exhausted && is_free(n);
+        let is_new = |&(n, task): &(usize, &TaskStats)| task.latencies.is_empty() && !task.exhausted && is_free(n);
         let waiting = || self.scheduler.tasks.iter().enumerate().filter(is_new);
-        let work = |task: &Standing| task.flops * task.weight();
+        let work = |task: &TaskStats| task.flops * task.weight();
         let (task, _) = waiting().max_by(|a, b| work(a.1).total_cmp(&work(b.1)))?;
         Some((task, self.pace.trials_left(budget, None).div_ceil(waiting().count()).clamp(1, SMALLEST_ROUND)))
     }
@@ -270,7 +270,7 @@ impl<'a> Tuner<'a> {
         let over = self.overhead.searching + self.overhead.training > allowed && self.pace.measured > 0;
         let effort = (size * EFFORT).clamp(512, 8192) / if over { 4 } else { 1 };
         // This run's bests join the stored schedules. Without any of those, tasks share nothing but their models.
-        let borrowed = if history.precedents.is_empty() { Vec::new() } else { history.borrow_from(&self.histories) };
+        let borrowed = if history.suggested.is_empty() { Vec::new() } else { history.borrow_from(&self.histories) };
         let picker = Picker::new(history, self.model, &mut self.rng).borrowing(&borrowed);
         let picked = picker.pick(size, RANDOM_SHARE[usize::from(history.warm)], effort);
         let searching = started.elapsed();

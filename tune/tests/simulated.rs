@@ -1,11 +1,11 @@
 //! The tuner's decisions, on a simulated machine whose timings follow a formula.
 
-use foresee_dataset::{Dataset, DatasetWriter, Record};
+use foresee_dataset::{Dataset, DatasetWriter, Measurement, Record, Toolchain};
 use foresee_featurize::Features;
-use foresee_graph::{FamilyRule, Network};
-use foresee_measure::{Batch, MeasureError, Measurement, Measurer, Toolchain};
+use foresee_graph::Network;
+use foresee_measure::{Batch, MeasureError, Measurer};
 use foresee_models::{Bundle, CostModel, Group};
-use foresee_program::{Isa, Machine, Schedule, Task, lower};
+use foresee_program::{FamilyRule, Isa, Machine, Schedule, Task, lower};
 use foresee_space::Space;
 use foresee_tune::{Budget, Objective, Round, StopReason, Strategy, Tuner};
 use rand::SeedableRng;

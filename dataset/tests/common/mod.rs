@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use foresee_graph::{Call, Network};
-use foresee_measure::{Measurement, Toolchain};
+use foresee_dataset::{DatasetWriter, Measurement, StoredNetwork, Toolchain};
 use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Step, Task};
 
 /// Tasks of one length share their core key, whatever the factor.
@@ -14,11 +13,10 @@ pub fn scale(length: i64, factor: f32) -> Task {
     Task::new("scale", vec!["Mul".into()], dag.finish(&[y]).unwrap())
 }
 
-/// Calls its first task twice, and the others once.
-pub fn network(name: &str, tasks: Vec<Task>) -> Network {
-    let calls =
-        (0..tasks.len()).chain([0]).map(|task| Call { task, inputs: Vec::new(), outputs: Vec::new() }).collect();
-    Network { name: name.into(), tasks, calls, ..Network::default() }
+/// Adds a network that calls its first task twice, and the others once.
+pub fn add_network(writer: &mut DatasetWriter, name: &str, tasks: Vec<Task>) {
+    let calls = tasks.iter().enumerate().map(|(n, task)| (task.key(), if n == 0 { 2 } else { 1 }));
+    writer.add_tasks(StoredNetwork::new(name, calls.collect()), &tasks).unwrap();
 }
 
 pub fn machine() -> Machine {

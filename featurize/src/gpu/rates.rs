@@ -84,7 +84,7 @@ impl GpuRates {
         idle_relief: 0.1,
     };
 
-    /// What `tenset/examples/fit_gpu_rates.rs` makes of an A100's records.
+    /// What `dataset/tenset/examples/fit_gpu_rates.rs` makes of an A100's records.
     pub const FITTED: Self = Self {
         test: 1.57,
         division: 2.4,

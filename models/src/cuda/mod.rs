@@ -10,8 +10,8 @@ use cudarc::driver::{
     CudaContext, CudaModule, CudaSlice, CudaStream, DevicePtr, DriverError, LaunchConfig, PushKernelArg,
 };
 use cudarc::nvrtc::Ptx;
-use foresee_measure::{Compiler, MeasureError, Nvrtc, find_gpus};
-use foresee_program::Api;
+
+use crate::{CompilerServices, ServiceError};
 
 /// The threads of every block.
 const THREADS: usize = 128;
@@ -21,13 +21,9 @@ const KERNELS: &str = concat!(include_str!("prelude.cu"), include_str!("trees.cu
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CudaError {
     #[error(transparent)]
-    Setup(#[from] MeasureError),
+    Setup(#[from] ServiceError),
     #[error("the driver gave {:?}", .0.0)]
     Driver(#[from] DriverError),
-    #[error("the driver has {0} devices, which are numbered from 0")]
-    NoDevice(usize),
-    #[error("NVRTC refused the kernels of training: {0}")]
-    Compile(String),
 }
 
 pub(crate) type Result<T> = std::result::Result<T, CudaError>;
@@ -40,11 +36,9 @@ pub(crate) struct Cuda {
 
 impl Cuda {
     /// The GPU with this number in the driver's order.
-    pub fn open(number: usize) -> Result<Self> {
+    pub fn open(number: usize, services: &dyn CompilerServices) -> Result<Self> {
         // This also proves that there is a driver, without which cudarc would panic.
-        let devices = find_gpus(Api::Cuda, &Compiler::find()?)?;
-        let device = devices.get(number).ok_or(CudaError::NoDevice(devices.len()))?;
-        let cubin = Nvrtc::for_device(device)?.compile(KERNELS).map_err(CudaError::Compile)?;
+        let cubin = services.compile_cuda(number, KERNELS)?;
         let context = CudaContext::new(number)?;
         Ok(Self { module: context.load_module(Ptx::from_binary(cubin))?, stream: context.default_stream() })
     }

@@ -1,6 +1,6 @@
 //! Each task's model, scored on each task.
 
-use foresee_dataset::Dataset;
+use foresee_dataset::{Dataset, NetworkOpener};
 use foresee_featurize::Features;
 use foresee_program::TaskKey;
 use rayon::prelude::*;
@@ -58,8 +58,8 @@ fn mean(by_task: impl Iterator<Item = Vec<f64>>) -> (Option<f64>, Option<Interva
 }
 
 /// Trains a model on each task alone, and scores it on a fifth of the programs of every task.
-pub fn matrix(dataset: &Dataset, options: &StudyOptions) -> Result<Matrix> {
-    let mut trial = Trial::new(dataset, options)?;
+pub fn matrix(dataset: &Dataset, options: &StudyOptions, opener: &dyn NetworkOpener) -> Result<Matrix> {
+    let mut trial = Trial::new(dataset, options, opener)?;
     trial.subjects.sort_by_key(|subject| subject.pool.task.core());
     let row = |model: &Gbdt| -> Vec<f64> {
         let accuracy = |subject| Scores::of(trial.rank(model, subject).as_slice()).map_or(0.5, |it| it.pairwise);

@@ -7,10 +7,9 @@ mod matrix;
 mod rules;
 mod transfer;
 
-use foresee_dataset::Dataset;
+use foresee_dataset::{Dataset, NetworkOpener, RecordIndex};
 use foresee_featurize::Features;
-use foresee_graph::FamilyRule;
-use foresee_program::{Machine, Task};
+use foresee_program::{FamilyRule, Machine, Task};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
@@ -20,7 +19,6 @@ use crate::error::{ModelError, Result};
 use crate::examples::{Examples, choose_machine, most_measured, spread, weights};
 use crate::gbdt::{BoostParams, Gbdt};
 use crate::metrics::Ranking;
-use foresee_dataset::Census;
 pub use matrix::{Matrix, MatrixTask, matrix};
 pub use rules::{RuleScores, Rules, rules};
 pub use transfer::{Transfer, transfer};
@@ -60,11 +58,12 @@ impl Subject<'_> {
 /// The tasks of `networks` that `divide` can make a pool and a test of, given their programs' positions.
 fn subjects<'a>(
     dataset: &'a Dataset,
+    opener: &dyn NetworkOpener,
     (networks, most): (&[String], Option<usize>),
     machine: &'a Machine,
     mut divide: impl FnMut(Vec<usize>) -> [Vec<usize>; 2],
 ) -> Result<Vec<Subject<'a>>> {
-    let weights = weights(dataset.networks_among(networks)?);
+    let weights = weights(dataset.networks_among(networks, opener)?);
     let key = machine.key();
     let measured = |task: &&Task| dataset.records_of(task.key()).any(|record| record.machine == key);
     let mut tasks: Vec<&Task> = dataset.tasks().iter().filter(|task| weights.contains_key(&task.key())).collect();
@@ -88,11 +87,11 @@ struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    fn new(dataset: &'a Dataset, options: &StudyOptions) -> Result<Self> {
-        let machine = choose_machine(&Census::of(dataset)?, options.machine.as_deref(), None)?
+    fn new(dataset: &'a Dataset, options: &StudyOptions, opener: &dyn NetworkOpener) -> Result<Self> {
+        let machine = choose_machine(&RecordIndex::of(dataset)?, options.machine.as_deref(), None)?
             .ok_or(ModelError::TooFewToStudy)?;
         let mut rng = Pcg64Mcg::seed_from_u64(options.seed);
-        let subjects = subjects(dataset, (&options.networks, options.tasks), machine, |mut positions| {
+        let subjects = subjects(dataset, opener, (&options.networks, options.tasks), machine, |mut positions| {
             positions.shuffle(&mut rng);
             let (test, rest) = positions.split_at(positions.len() / TEST_STEP);
             [rest.iter().copied().take(options.samples.unwrap_or(256)).collect(), test.to_vec()]

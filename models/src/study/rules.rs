@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use foresee_dataset::Dataset;
-use foresee_graph::FamilyRule;
+use foresee_dataset::{Dataset, NetworkOpener};
+use foresee_program::FamilyRule;
 use serde::Serialize;
 
 use super::{StudyOptions, Subject, Trial};
@@ -56,8 +56,8 @@ fn deal<'a>(subjects: &[Subject<'a>], budget: usize, claim: impl Fn(&Subject) ->
 }
 
 /// Trains a separate model for each family under each rule, and scores it on a fifth of its tasks' programs.
-pub fn rules(dataset: &Dataset, options: &StudyOptions) -> Result<Rules> {
-    let trial = Trial::new(dataset, options)?;
+pub fn rules(dataset: &Dataset, options: &StudyOptions, opener: &dyn NetworkOpener) -> Result<Rules> {
+    let trial = Trial::new(dataset, options, opener)?;
     let subjects = &trial.subjects;
     let samples = subjects.iter().map(|subject| subject.pool.len()).sum::<usize>();
     let latency = |it: &Subject| it.weight * it.pool.seconds().into_iter().flatten().fold(f64::INFINITY, f64::min);

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use foresee_dataset::Dataset;
+use foresee_dataset::{Dataset, NetworkOpener, RecordIndex};
 use serde::Serialize;
 
 use super::{StudyOptions, Subject, subjects};
 use crate::error::{ModelError, Result};
 use crate::examples::choose_machine;
 use crate::{Bundle, Group, Scores};
-use foresee_dataset::Census;
 
 /// What a bundle scores on the programs of one network that it has not learnt from.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -29,18 +28,24 @@ pub struct Transfer {
 
 /// For each network in turn, fine-tunes `bundle` on each task's oldest programs, as a tuner would have met them, and
 /// scores it on the others.
-pub fn transfer(bundle: &Bundle, dataset: &Dataset, options: &StudyOptions) -> Result<Vec<Transfer>> {
+pub fn transfer(
+    bundle: &Bundle,
+    dataset: &Dataset,
+    options: &StudyOptions,
+    opener: &dyn NetworkOpener,
+) -> Result<Vec<Transfer>> {
     let networks = if options.networks.is_empty() { &bundle.training.held_out } else { &options.networks };
     if networks.is_empty() {
         return Err(ModelError::NothingHeldOut);
     }
-    let machine = choose_machine(&Census::of(dataset)?, options.machine.as_deref(), Some(&bundle.machine))?;
+    let machine = choose_machine(&RecordIndex::of(dataset)?, options.machine.as_deref(), Some(&bundle.machine))?;
     let machine = machine.ok_or(ModelError::TooFewToStudy)?;
     let study = |network: &String| {
-        let subjects = subjects(dataset, (std::slice::from_ref(network), options.tasks), machine, |mut positions| {
-            let test = positions.split_off(options.samples.unwrap_or(64).min(positions.len()));
-            [positions, test]
-        })?;
+        let subjects =
+            subjects(dataset, opener, (std::slice::from_ref(network), options.tasks), machine, |mut positions| {
+                let test = positions.split_off(options.samples.unwrap_or(64).min(positions.len()));
+                [positions, test]
+            })?;
         let mut families: BTreeMap<String, Vec<Group>> = BTreeMap::new();
         for Subject { pool, .. } in &subjects {
             families.entry(bundle.rule.family(pool.task)).or_default().push(pool.group());

@@ -9,9 +9,8 @@ mod trees;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foresee_dataset::{Census, Dataset, HoldOut, RecordSource, Tally, TwinKey};
-use foresee_graph::FamilyRule;
-use foresee_program::{Machine, Task, TaskKey};
+use foresee_dataset::{Dataset, HoldOut, RecordIndex, RecordSource, Tally, TwinKey};
+use foresee_program::{FamilyRule, Machine, Task, TaskKey};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
@@ -21,8 +20,8 @@ use crate::error::{ModelError, Result};
 use crate::examples::{Examples, choose_among, choose_machine, comparable, measured_machines, processors_named};
 use crate::metrics::Ranking;
 use crate::neural::Architecture;
-use crate::precedents::{self, Precedent};
-use crate::{Bundle, Device, Loss, Model, Scores, TreeTrainer};
+use crate::stored_schedules::{self, TaskSchedules};
+use crate::{Bundle, CompilerServices, Device, Loss, Model, Scores, TreeTrainer};
 
 /// Of each core operator's layers, one in this many is set aside, and at least one if there are `MIN_TO_VALIDATE`.
 const VALIDATION_STEP: usize = 8;
@@ -150,9 +149,10 @@ impl Trainer<'_> {
         self.bundle = before;
         let rank = |it: &&Examples| Some((Ranking::new(&self.frozen_scores(it), &it.seconds())?, 1.0));
         let validation = Scores::of(&split.watched.iter().filter_map(rank).collect::<Vec<_>>());
-        let specimen = self.bundle.draw_specimen(dataset, &split.watched, true);
-        let specimen = specimen.or_else(|| after.draw_specimen(dataset, &split.learnt, false));
-        Ok(Bundle { validation, specimen, ..after })
+        let validation_sample = self.bundle.draw_validation_sample(dataset, &split.watched, true);
+        let validation_sample =
+            validation_sample.or_else(|| after.draw_validation_sample(dataset, &split.learnt, false));
+        Ok(Bundle { validation, validation_sample, ..after })
     }
 }
 
@@ -171,11 +171,6 @@ fn initial(options: &TrainOptions, machine: &Machine) -> Result<Bundle> {
     let mut bundle = Bundle { machine: machine.clone(), ..init.clone() };
     bundle.families.values_mut().for_each(|family| family.freeze());
     Ok(bundle)
-}
-
-/// Trains a model of all families, and each family's corrections to it.
-pub fn train(dataset: &Dataset, options: &TrainOptions, progress: &mut dyn FnMut(TrainProgress)) -> Result<Bundle> {
-    train_on(dataset, options, progress)
 }
 
 /// The most records of one tally with which all of `tallies` come to at most `total`, but at least two.
@@ -208,14 +203,14 @@ impl Bundle {
 
 /// The machines to learn from, that with the most timings first.
 fn training_machines<'a>(
-    census: &Census<'a>,
+    index: &RecordIndex<'a>,
     wanted: Option<&str>,
     held: &BTreeSet<String>,
 ) -> Result<Vec<&'a Machine>> {
     let is_kept = |machine: &Machine| !held.contains(&machine.processor());
-    let mut kept = measured_machines(census);
+    let mut kept = measured_machines(index);
     kept.retain(|(machine, _)| is_kept(machine));
-    let asks_for_held = || choose_machine(census, wanted, None).is_ok_and(|it| it.is_some_and(|it| !is_kept(it)));
+    let asks_for_held = || choose_machine(index, wanted, None).is_ok_and(|it| it.is_some_and(|it| !is_kept(it)));
     let nothing_left = || ModelError::OnlyHeldOutProcessors(held.iter().cloned().collect());
     if kept.is_empty() && !held.is_empty() {
         return Err(nothing_left());
@@ -229,10 +224,11 @@ fn training_machines<'a>(
     }
 }
 
-/// The same on records that need not fit in memory.
-pub fn train_on(
+/// Trains a model of all families, and each family's corrections to it. The records need not fit in memory.
+pub fn train(
     source: &dyn RecordSource,
     options: &TrainOptions,
+    services: &dyn CompilerServices,
     progress: &mut dyn FnMut(TrainProgress),
 ) -> Result<Bundle> {
     let no_data = || ModelError::NoData("train on");
@@ -240,27 +236,27 @@ pub fn train_on(
         return Err(ModelError::BadShare(share));
     }
     let mut hold_out = HoldOut::default();
-    options.hold_out.iter().try_for_each(|name| hold_out.add(source.catalog(), name, &options.dims))?;
+    options.hold_out.iter().try_for_each(|name| hold_out.add(source.catalog(), name, &options.dims, services))?;
     let held_processors = processors_named(source.catalog(), &options.hold_out_machines)?;
-    let census = Census::of(source)?;
-    let machines = training_machines(&census, options.machine.as_deref(), &held_processors)?;
+    let index = RecordIndex::of(source)?;
+    let machines = training_machines(&index, options.machine.as_deref(), &held_processors)?;
     let mut bundle = initial(options, machines.first().ok_or_else(no_data)?)?;
     bundle
-        .precedents
+        .stored_schedules
         .retain(|task, machine| !hold_out.contains(task) && !held_processors.contains(&machine.processor()));
-    let (trees, networks) = options.device.trainers(bundle.model)?;
+    let (trees, networks) = options.device.trainers(bundle.model, services)?;
 
     let keys: Vec<_> = machines.iter().map(|machine| machine.key()).collect();
     let is_used = |tally: &&Tally| {
         keys.contains(&tally.machine) && source.catalog().task(tally.task).is_some_and(|task| !hold_out.contains(task))
     };
-    let tallies: Vec<&Tally> = census.tallies().iter().filter(is_used).collect();
+    let tallies: Vec<&Tally> = index.tallies().iter().filter(is_used).collect();
     let quota = quota(&tallies, options.max_records.unwrap_or(MAX_RECORDS));
     if quota < usize::MAX {
         progress(TrainProgress { stage: "drawing a sample of each task", done: 0, most: quota, merit: None });
     }
     let dataset =
-        &census.gather(&tallies.into_iter().map(|tally| (tally, quota)).collect::<Vec<_>>(), options.seed)?.dataset;
+        &index.gather(&tallies.into_iter().map(|tally| (tally, quota)).collect::<Vec<_>>(), options.seed)?.dataset;
 
     let (mut rng, mut examples) = (Pcg64Mcg::seed_from_u64(options.seed), Vec::new());
     for (done, task) in dataset.tasks().iter().enumerate() {
@@ -280,12 +276,12 @@ pub fn train_on(
     }
     let split = Split::new(&examples, &mut rng);
     let mut bundle = Trainer { bundle, options, trees, networks, rng, progress }.run(dataset, &split)?;
-    let precedent = |it: &Examples| Precedent::of(dataset, it.task, it.machine, &it.programs);
+    let of_task = |it: &Examples| TaskSchedules::of(dataset, it.task, it.machine, &it.programs, services);
     // The best of many programs is worth more than the best of a few, so those are kept if there is no room for all.
     let mut thorough: Vec<&Examples> = examples.iter().collect();
     thorough.sort_by_key(|it| std::cmp::Reverse(it.len()));
-    thorough.truncate(precedents::MAX_TASKS);
-    bundle.precedents.extend(thorough.into_par_iter().filter_map(precedent).collect());
+    thorough.truncate(stored_schedules::MAX_TASKS);
+    bundle.stored_schedules.extend(thorough.into_par_iter().filter_map(of_task).collect());
     for Examples { task, machine, programs, .. } in &examples {
         bundle.families.entry(bundle.rule.family(task)).or_default();
         bundle.training.note(task);

@@ -1,7 +1,7 @@
 //! What holding out removes, and what a bundle may then claim.
 
 use foresee_dataset::Dataset;
-use foresee_models::{Bundle, Model, ModelError, TrainOptions, evaluate};
+use foresee_models::{Bundle, Model, ModelError, TrainOptions};
 use foresee_program::{Isa, Machine};
 
 use crate::invented::*;
@@ -47,7 +47,7 @@ fn what_a_parent_or_an_experience_saw_is_not_claimed() {
     let mut bundle = child(&PRETRAINED[0]);
     fine_tune(&mut bundle, &matmul("dense", 48, 40), DENSE_FAVOURITE);
     assert_eq!(bundle.training().held_out, ["new"]);
-    bundle.learn_from(&DATASET, &[&matmul("dense", 48, 40)], &machine());
+    bundle.learn_from(&DATASET, &[&matmul("dense", 48, 40)], &machine(), &NoCompiler);
     assert!(bundle.training().held_out.is_empty());
 }
 

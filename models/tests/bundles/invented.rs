@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use foresee_dataset::{Dataset, DatasetWriter, Origin, Record, StoredNetwork};
+pub use foresee_dataset::NoCompiler;
+use foresee_dataset::{Dataset, DatasetWriter, FailureKind, Measurement, Origin, Record, StoredNetwork, Toolchain};
 use foresee_featurize::{Features, featurize_schedule};
-use foresee_measure::{FailureKind, Measurement, Toolchain};
-use foresee_models::{Bundle, EvalOptions, Group, Model, ModelError, Sample, TrainOptions, train};
+use foresee_models::{Bundle, EvalOptions, Evaluation, Group, Model, ModelError, Sample, TrainOptions, train};
 use foresee_program::{Annotation, DType, DagBuilder, Isa, Machine, ReduceOp, Schedule, Step, Task};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -99,7 +99,7 @@ pub static PRETRAINED: LazyLock<[Bundle; 4]> = LazyLock::new(|| MODELS.map(|mode
 pub fn trained(dataset: &Dataset, set: impl FnOnce(&mut TrainOptions)) -> Result<Bundle, ModelError> {
     let mut options = TrainOptions::default();
     set(&mut options);
-    train(dataset, &options, &mut |_| ())
+    train(dataset, &options, &NoCompiler, &mut |_| ())
 }
 
 pub fn holding_out_new(model: Model, set: impl FnOnce(&mut TrainOptions)) -> Bundle {
@@ -109,6 +109,10 @@ pub fn holding_out_new(model: Model, set: impl FnOnce(&mut TrainOptions)) -> Bun
         set(options);
     };
     trained(&DATASET, set).unwrap()
+}
+
+pub fn evaluate(bundle: &Bundle, dataset: &Dataset, options: &EvalOptions) -> Result<Evaluation, ModelError> {
+    foresee_models::evaluate(bundle.into(), dataset, options, &NoCompiler, &mut |_| Ok(()))
 }
 
 pub fn on(network: &str) -> EvalOptions {

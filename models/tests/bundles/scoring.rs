@@ -1,9 +1,9 @@
 //! Evaluations and studies.
 
 use foresee_dataset::Origin;
-use foresee_graph::FamilyRule;
 use foresee_models::study::{StudyOptions, matrix, rules, transfer};
-use foresee_models::{EvalOptions, ModelError, evaluate};
+use foresee_models::{EvalOptions, ModelError};
+use foresee_program::FamilyRule;
 
 use crate::invented::*;
 
@@ -22,10 +22,16 @@ fn each_part_of_a_breakdown_is_what_asking_for_that_part_gives() {
 #[test]
 fn a_repeated_program_counts_once_and_each_record_gets_its_prediction() {
     let dataset = dataset(|writer| writer.append(writer.dataset().records()[..3].to_vec()).unwrap());
-    let evaluation = evaluate(&PRETRAINED[0], &dataset, &on("seen")).unwrap();
+    let mut predictions = Vec::new();
+    let evaluation =
+        foresee_models::evaluate((&PRETRAINED[0]).into(), &dataset, &on("seen"), &NoCompiler, &mut |more| {
+            predictions.extend_from_slice(more);
+            Ok(())
+        });
+    let evaluation = evaluation.unwrap();
     assert_eq!(evaluation.all, evaluate(&PRETRAINED[0], &DATASET, &on("seen")).unwrap().all);
-    let [first, .., last] = &evaluation.predictions[..] else { panic!() };
-    assert_eq!((evaluation.predictions.len(), last.record, last.program), (423, dataset.records().len() - 1, 2));
+    let [first, .., last] = &predictions[..] else { panic!() };
+    assert_eq!((predictions.len(), last.record, last.program), (423, dataset.records().len() - 1, 2));
     let task = dataset.task(first.task).unwrap();
     assert_eq!(
         (first.score, first.seconds),
@@ -36,11 +42,11 @@ fn a_repeated_program_counts_once_and_each_record_gets_its_prediction() {
 #[test]
 fn the_studies_find_the_two_families_that_the_machine_has() {
     let options = StudyOptions::default();
-    let matrix = matrix(&DATASET, &options).unwrap();
+    let matrix = matrix(&DATASET, &options, &NoCompiler).unwrap();
     assert_eq!((matrix.pairwise.len(), matrix.pairwise[13].len(), &*matrix.tasks[13].family), (14, 14, "dense"));
     assert!(matrix.same_family.unwrap() > matrix.other_family.unwrap() + 0.1, "{matrix:?}");
 
-    let rules = rules(&DATASET, &options).unwrap();
+    let rules = rules(&DATASET, &options, &NoCompiler).unwrap();
     let of = |rule| rules.rules.iter().find(|it| it.rule == rule).unwrap();
     let (families, tasks) = (of(FamilyRule::CoreOp), of(FamilyRule::PerTask));
     assert_eq!((rules.samples, families.models, tasks.models, families.full.records), (14 * 24, 2, 14, 14 * 6));
@@ -50,11 +56,11 @@ fn the_studies_find_the_two_families_that_the_machine_has() {
 #[test]
 fn transfer_scores_held_out_networks_on_programs_that_fine_tuning_did_not_see() {
     let mut options = StudyOptions::default();
-    assert!(matches!(transfer(&PRETRAINED[1], &DATASET, &options), Err(ModelError::TooFewToStudy)));
+    assert!(matches!(transfer(&PRETRAINED[1], &DATASET, &options, &NoCompiler), Err(ModelError::TooFewToStudy)));
     options.samples = Some(4);
-    let [new] = &transfer(&PRETRAINED[1], &DATASET, &options).unwrap()[..] else { panic!() };
+    let [new] = &transfer(&PRETRAINED[1], &DATASET, &options, &NoCompiler).unwrap()[..] else { panic!() };
     assert_eq!((&*new.network, new.overlap, new.frozen.records, new.fine_tuned.records), ("new", 0, 104, 104));
     assert!(new.fine_tuned.pairwise > new.scratch.pairwise + 0.1, "{new:?}");
     options.networks = vec!["seen".into()];
-    assert_eq!(transfer(&PRETRAINED[1], &DATASET, &options).unwrap()[0].overlap, 10);
+    assert_eq!(transfer(&PRETRAINED[1], &DATASET, &options, &NoCompiler).unwrap()[0].overlap, 10);
 }

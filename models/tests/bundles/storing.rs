@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use foresee_graph::FamilyRule;
 use foresee_models::{Bundle, ModelError};
+use foresee_program::FamilyRule;
 use tempfile::tempdir;
 
 use crate::invented::*;

@@ -1,9 +1,8 @@
 //! Pretraining and adapting.
 
 use foresee_dataset::Dataset;
-use foresee_graph::FamilyRule;
-use foresee_models::{Bundle, Loss, Model, ModelError, TrainOptions, evaluate, train};
-use foresee_program::{Isa, Machine};
+use foresee_models::{Bundle, Loss, Model, ModelError, TrainOptions, train};
+use foresee_program::{FamilyRule, Isa, Machine};
 
 use crate::invented::*;
 
@@ -38,7 +37,10 @@ fn training_stops_when_the_validation_tasks_gain_no_more() {
     let mut options = TrainOptions::default();
     (options.model, options.rounds) = (Some(Model::Gbdt), Some(100_000));
     let mut last = None;
-    train(&DATASET, &options, &mut |now| last = now.merit.map(|merit| (now.done, now.most, merit)).or(last)).unwrap();
+    train(&*DATASET, &options, &NoCompiler, &mut |now| {
+        last = now.merit.map(|merit| (now.done, now.most, merit)).or(last)
+    })
+    .unwrap();
     assert!(matches!(last, Some((..1000, 100_000, 0.9..=1.0))), "{last:?}");
 }
 

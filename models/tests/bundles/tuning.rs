@@ -1,7 +1,7 @@
 //! Fine-tuning between the rounds of a search.
 
-use foresee_graph::FamilyRule;
-use foresee_models::{Bundle, Group, ModelError, Sample, evaluate};
+use foresee_models::{Bundle, Group, ModelError, Sample};
+use foresee_program::FamilyRule;
 
 use crate::invented::*;
 

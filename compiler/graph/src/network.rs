@@ -1,0 +1,235 @@
+//! A network as the rest of Foresee sees it: tasks, and the calls that wire them together.
+
+use std::collections::BTreeMap;
+
+use foresee_program::{DType, Task, Tensor, interpret};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use crate::onnx::Format;
+use crate::{Constant, GraphError, Routine};
+
+/// A tensor's position in [`Network::tensors`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TensorId(pub usize);
+
+/// An input or output of a network, in ONNX's own layout.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    /// The name in the model, which may hold any characters.
+    pub name: String,
+    /// The element type, after widening.
+    pub dtype: DType,
+    /// The extent of each axis.
+    pub shape: Vec<i64>,
+    /// The buffer.
+    pub tensor: TensorId,
+}
+
+/// A flat row-major buffer, which a task may view under any shape with as many elements.
+#[derive(Clone, Debug)]
+pub struct TensorInfo {
+    /// The element type.
+    pub dtype: DType,
+    /// The number of elements.
+    pub elements: i64,
+    /// The values, for a weight.
+    pub constant: Option<Constant>,
+}
+
+/// One use of a task.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The position in [`Network::tasks`].
+    pub task: usize,
+    /// A tensor for each of the task's input stages. One tensor may appear twice, under two shapes.
+    pub inputs: Vec<TensorId>,
+    /// A tensor for each of the task's outputs.
+    pub outputs: Vec<TensorId>,
+}
+
+/// One use of a routine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RoutineCall {
+    /// How many of [`Network::calls`] run before it.
+    pub after: usize,
+    /// What it does.
+    pub routine: Routine,
+    /// A tensor for each of its inputs.
+    pub inputs: Vec<TensorId>,
+    /// The tensor that it writes.
+    pub output: TensorId,
+}
+
+/// One thing that a network does.
+#[derive(Clone, Copy, Debug)]
+pub enum Step<'a> {
+    /// A call, with its position in [`Network::calls`].
+    Task(usize, &'a Call),
+    /// A routine.
+    Routine(&'a RoutineCall),
+}
+
+impl<'a> Step<'a> {
+    /// The tensors that it reads.
+    pub fn inputs(self) -> &'a [TensorId] {
+        match self {
+            Self::Task(_, call) => &call.inputs,
+            Self::Routine(call) => &call.inputs,
+        }
+    }
+
+    /// The tensors that it writes.
+    pub fn outputs(self) -> &'a [TensorId] {
+        match self {
+            Self::Task(_, call) => &call.outputs,
+            Self::Routine(call) => std::slice::from_ref(&call.output),
+        }
+    }
+}
+
+/// A test that a run must pass.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Check {
+    /// One boolean, which a routine sets if an index is out of range.
+    pub flag: TensorId,
+    /// What to tell the user then.
+    pub message: String,
+}
+
+/// A task that looks at a call's data, and says whether the call must use its task's plain form.
+#[derive(Clone, Debug)]
+pub struct Guard {
+    /// Its output is one boolean.
+    pub task: Task,
+    /// A tensor for each of the task's inputs.
+    pub inputs: Vec<TensorId>,
+}
+
+/// A network with fixed shapes, fused into tasks.
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    /// The name that it was given, or else the built-in name or the file's stem.
+    pub name: String,
+    /// What the caller supplies.
+    pub inputs: Vec<Port>,
+    /// The results. Each is a tensor of its own, written by exactly one call; later calls may read it.
+    pub outputs: Vec<Port>,
+    /// Every buffer: ports, weights and activations.
+    pub tensors: Vec<TensorInfo>,
+    /// The tasks, distinct by key, in order of first use.
+    pub tasks: Vec<Task>,
+    /// The calls, in execution order.
+    pub calls: Vec<Call>,
+    /// The routines between the calls, in execution order.
+    pub routines: Vec<RoutineCall>,
+    /// The tests of indices, in execution order.
+    pub checks: Vec<Check>,
+    /// The guard of each call whose task has variants, by the call's position.
+    pub guards: BTreeMap<usize, Guard>,
+    /// A hash of the operators, their attributes and their shapes. Unlike the [`fingerprint`](Self::fingerprint), it
+    /// stays the same when a new version of Foresee lowers them in another way.
+    pub graph_hash: String,
+    /// A hash that is the same for one graph at every batch, length and image size, and under every name. Only a
+    /// network that was [opened](Self::open) has one.
+    pub graph_id: Option<String>,
+    /// The sizes that its named dimensions were given.
+    pub dims: BTreeMap<String, i64>,
+    /// What was assumed or converted on the way in, for the user to see.
+    pub notices: Vec<String>,
+}
+
+impl Network {
+    /// The calls and the routines, in execution order.
+    pub fn steps(&self) -> Vec<Step<'_>> {
+        let routines = self.routines.iter().map(|call| (call.after, Step::Routine(call)));
+        let calls = self.calls.iter().enumerate().map(|(position, call)| (position, Step::Task(position, call)));
+        let mut steps: Vec<_> = routines.chain(calls).collect();
+        // The sort is stable, so a routine stays ahead of the call that has its number.
+        steps.sort_by_key(|(position, _)| *position);
+        steps.into_iter().map(|(_, step)| step).collect()
+    }
+
+    /// How many calls use task number `task`.
+    pub fn weight(&self, task: usize) -> u32 {
+        self.calls.iter().filter(|call| call.task == task).count() as u32
+    }
+
+    /// The size of all constants, as the plain variants take them.
+    pub fn weight_bytes(&self) -> u64 {
+        let constants = self.tensors.iter().filter(|tensor| tensor.constant.is_some());
+        constants.map(|tensor| tensor.elements as u64 * tensor.dtype.bytes() as u64).sum()
+    }
+
+    /// Whether its file has floats of another width than float32.
+    pub fn has_other_floats(&self) -> bool {
+        let mut halves = Format::all().filter(|it| it.rounding().is_some()).filter_map(Format::notice);
+        halves.any(|notice| self.notices.contains(&notice)) || self.tensors.iter().any(|it| it.dtype == DType::F64)
+    }
+
+    /// Says which file of external weights is absent or short, without loading any.
+    pub fn check_weights(&self) -> Result<(), GraphError> {
+        Constant::check_files(self.tensors.iter().filter_map(|tensor| tensor.constant.as_ref()))
+    }
+
+    /// A hash of the structure: task keys, wiring and port shapes, but no names and no weight values.
+    pub fn fingerprint(&self) -> String {
+        let mut hash = Xxh3::new();
+        let mut add = |numbers: Vec<u64>| {
+            [numbers.len() as u64].iter().chain(&numbers).for_each(|number| hash.update(&number.to_le_bytes()));
+        };
+        add(vec![self.inputs.len() as u64, self.outputs.len() as u64]);
+        for port in self.inputs.iter().chain(&self.outputs) {
+            add(port.shape.iter().map(|&extent| extent as u64).chain([port.tensor.0 as u64]).collect());
+        }
+        for call in &self.calls {
+            let tensors = call.inputs.iter().chain(&call.outputs).map(|tensor| tensor.0 as u64);
+            add(tensors.chain([self.tasks[call.task].key().bits()]).collect());
+        }
+        for call in &self.routines {
+            let tensors = call.inputs.iter().chain([&call.output]).map(|tensor| tensor.0 as u64);
+            add(tensors.chain([xxh3_64(format!("{:?}", call.routine).as_bytes())]).collect());
+        }
+        format!("{:016x}", hash.digest())
+    }
+
+    /// Runs the network call by call with the plain interpreter, which is slow: this is for tests.
+    pub fn interpret(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>, GraphError> {
+        let fail = |cause: String| GraphError::Interpret(format!("{}: {cause}", self.name));
+        if inputs.len() != self.inputs.len() {
+            return Err(fail(format!("{} inputs given, {} needed", inputs.len(), self.inputs.len())));
+        }
+        let mut values = BTreeMap::new();
+        for (Port { name, dtype, shape, tensor }, given) in self.inputs.iter().zip(inputs) {
+            if given.dtype() != *dtype || given.shape != *shape {
+                return Err(fail(format!("{name:?} is {dtype} {shape:?}, not {} {:?}", given.dtype(), given.shape)));
+            }
+            values.insert(*tensor, given.clone());
+        }
+        for step in self.steps() {
+            let load = |id: &TensorId| self.tensors[id.0].constant.as_ref().map(Constant::load).transpose();
+            let weights = step.inputs().iter().map(load).collect::<Result<Vec<_>, _>>()?;
+            let arguments = step.inputs().iter().zip(&weights);
+            let arguments: Vec<_> = arguments.filter_map(|(id, weight)| weight.as_ref().or(values.get(id))).collect();
+            let results = match step {
+                Step::Task(_, call) => interpret(self.tasks[call.task].dag(), &arguments),
+                Step::Routine(call) => Ok(vec![call.routine.run(&arguments)]),
+            };
+            values.extend(step.outputs().iter().copied().zip(results.map_err(|error| fail(error.to_string()))?));
+        }
+        if let Some(failed) = self.checks.iter().find(|check| values[&check.flag].at(0).to_bool()) {
+            return Err(GraphError::OutOfRange(failed.message.clone()));
+        }
+        let take = |port: &Port| {
+            let tensor = values.remove(&port.tensor).ok_or_else(|| fail(format!("no call writes {:?}", port.name)))?;
+            Ok(Tensor { shape: port.shape.clone(), ..tensor })
+        };
+        self.outputs.iter().map(take).collect()
+    }
+}
+
+/// One network serves wherever several do.
+impl AsRef<[Network]> for Network {
+    fn as_ref(&self) -> &[Network] {
+        std::slice::from_ref(self)
+    }
+}

@@ -1,0 +1,186 @@
+//! The arguments of `train`, `eval` and `study`.
+
+use super::{Dims, TuningStudy};
+use clap::{Args, Subcommand, ValueEnum};
+use foresee_dataset::Origin;
+use foresee_models::{Device, Loss, Model};
+use foresee_program::FamilyRule;
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ModelKind {
+    /// The mean of trunk and gbdt
+    Blend,
+    /// A neural trunk with a head for each family
+    Trunk,
+    /// Gradient-boosted trees
+    Gbdt,
+    /// TenSet's perceptron on Ansor's columns, as a baseline
+    Mlp,
+}
+
+impl From<ModelKind> for Model {
+    fn from(kind: ModelKind) -> Self {
+        match kind {
+            ModelKind::Blend => Self::Blend,
+            ModelKind::Trunk => Self::Trunk,
+            ModelKind::Gbdt => Self::Gbdt,
+            ModelKind::Mlp => Self::Mlp,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LossKind {
+    /// Pairs in the wrong order, above all near the top
+    Ranking,
+    /// The squared error of the logarithm of speed
+    Regression,
+}
+
+impl From<LossKind> for Loss {
+    fn from(kind: LossKind) -> Self {
+        match kind {
+            LossKind::Ranking => Self::Ranking,
+            LossKind::Regression => Self::Regression,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum OriginKind {
+    Random,
+    Search,
+}
+
+impl From<OriginKind> for Origin {
+    fn from(kind: OriginKind) -> Self {
+        match kind {
+            OriginKind::Random => Self::Random,
+            OriginKind::Search => Self::Search,
+        }
+    }
+}
+
+/// Which of a dataset's records to use.
+#[derive(Args)]
+pub struct Selection {
+    /// The machine's key or part of its name, if the dataset has several; `train` also takes `all`
+    #[arg(long)]
+    pub machine: Option<String>,
+    /// Seeds every random choice
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+}
+
+/// What to train.
+#[derive(Args)]
+pub struct Recipe {
+    /// The kind of model [default: that of --init, or blend]
+    #[arg(long)]
+    pub model: Option<ModelKind>,
+    /// What training minimizes [default: regression, or ranking for mlp]
+    #[arg(long)]
+    pub loss: Option<LossKind>,
+    /// core-op, op-sequence, op-count, single or per-task [default: that of --init, or core-op]
+    #[arg(long, value_name = "RULE")]
+    pub families: Option<FamilyRule>,
+    /// Leave out this network, ONNX file or built-in name, and its tasks' twins at every size; repeatable
+    #[arg(long, value_name = "NETWORK")]
+    pub hold_out: Vec<String>,
+    /// The most epochs of a network, or trees of a layer; training may stop earlier
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    pub rounds: Option<u32>,
+    /// What trains it: cpu, cuda[:N], vulkan[:N], or xgboost on the CPU [default: cpu]
+    #[arg(long)]
+    pub device: Option<Device>,
+}
+
+#[derive(Args)]
+pub struct Train {
+    /// A dataset folder
+    pub dataset: PathBuf,
+    /// The bundle folder to write
+    #[arg(short, long, value_name = "BUNDLE")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub recipe: Recipe,
+    /// Leave out this machine's processor, at every vector width and thread count; repeatable
+    #[arg(long, value_name = "MACHINE")]
+    pub hold_out_machine: Vec<String>,
+    #[command(flatten)]
+    pub dims: Dims,
+    /// Continue training this bundle, or `pretrained`, as when adapting it to another machine
+    #[arg(long, value_name = "BUNDLE")]
+    pub init: Option<PathBuf>,
+    /// Train on only this share of each task's programs, such as 0.1
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    pub sample: Option<f64>,
+    /// The most records to read, drawn evenly from the tasks; each takes about 10 kB [default: 500000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
+    pub max_records: Option<u32>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    /// A bundle folder, or `pretrained`
+    pub bundle: PathBuf,
+    /// A dataset folder
+    pub dataset: PathBuf,
+    /// Score only the tasks of this network or ONNX file; repeatable
+    #[arg(long)]
+    pub network: Vec<String>,
+    /// Score only the programs that came from here
+    #[arg(long)]
+    pub origin: Option<OriginKind>,
+    /// Write each scored record's prediction to this file
+    #[arg(short = 'o', long, value_name = "FILE.parquet")]
+    pub predictions: Option<PathBuf>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Subcommand)]
+pub enum StudyCommand {
+    /// Accuracy under each family rule, from one model for all to one for each task, on balanced and skewed data
+    Rules(Study),
+    /// The accuracy of each task's model on each task
+    Matrix(Study),
+    /// Pretrained families against one pretrained model on held-out networks, frozen and fine-tuned
+    Transfer(Transfer),
+    /// The tuning time that a bundle, families and foresee tuning save on a network; the same command resumes
+    Tuning(TuningStudy),
+    /// The error of the predicted latencies that rewriting goes by
+    Prices(super::Prices),
+}
+
+#[derive(Args)]
+pub struct Study {
+    /// A dataset folder
+    pub dataset: PathBuf,
+    /// Only this network's tasks; repeatable
+    #[arg(long)]
+    pub network: Vec<String>,
+    /// The programs of a task to learn from [default: 256, or 64 for transfer]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
+    pub samples: Option<u32>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Transfer {
+    #[command(flatten)]
+    pub study: Study,
+    #[command(flatten)]
+    pub recipe: Recipe,
+    /// Study this bundle in place of training any; repeatable
+    #[arg(long, value_name = "BUNDLE", conflicts_with = "Recipe", required_unless_present = "hold_out")]
+    pub bundle: Vec<PathBuf>,
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|&share| share > 0.0 && share <= 1.0).ok_or("expected a number above 0 and up to 1".into())
+}

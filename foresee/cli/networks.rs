@@ -1,0 +1,157 @@
+//! `tasks` and `tune`.
+
+use crate::arguments::{Dims, StrategyKind, Tune, WarmStartKind};
+use crate::output::{Outcome, Progress, say, table};
+use foresee_graph::Network;
+use foresee_jobs::{Error, Event, NetworkReport, Start, TaskReport, TuneOptions, TuneReport, WarmStart};
+use foresee_models::Bundle;
+use foresee_program::FamilyRule;
+use foresee_tune::{StopReason, Strategy};
+use serde_json::json;
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+
+fn open_all(names: &[String], dims: &Dims) -> Result<Vec<Network>, Error> {
+    dims.single()?;
+    open_at_sizes(names, dims)
+}
+
+pub fn open_at_sizes(names: &[String], dims: &Dims) -> Result<Vec<Network>, Error> {
+    let networks = Network::open_at_sizes(names, &dims.sizes)?;
+    let mut said = HashSet::new();
+    for network in &networks {
+        let notices = network.notices.iter().map(|notice| format!("note: {}: {notice}", network.name));
+        notices.filter(|line| said.insert(line.clone())).for_each(|line| say(&line));
+    }
+    Ok(networks)
+}
+
+pub fn open(name: &str, dims: &Dims) -> Result<Network, Error> {
+    Ok(open_all(&[name.into()], dims)?.swap_remove(0))
+}
+
+pub fn tasks(name: &str, dims: &Dims, rule: FamilyRule) -> Result<Outcome, Error> {
+    let network = open(name, dims)?;
+    let (mut entries, mut rows) = (Vec::new(), Vec::new());
+    for (n, task) in network.tasks.iter().enumerate() {
+        let (key, family, weight, flops) = (task.key(), rule.family(task), network.weight(n), task.flops());
+        let shapes: Vec<_> = task.outputs().map(|output| &output.shape).collect();
+        let described = format!("{} -> {:?}", task.ops().join(" "), shapes[0]);
+        entries.push(json!({"key": key, "family": family, "weight": weight, "flops": flops, "ops": task.ops(), "output_shapes": shapes}));
+        rows.push([key.to_string(), family, weight.to_string(), format!("{:.2}", flops / 1e6), described]);
+    }
+    let text = table(["task", "family", "weight", "MFLOP", "operators"], rows);
+    Ok(Outcome { json: json!({"network": network.name, "tasks": entries}), text })
+}
+
+pub fn start(cost_model: &Path) -> Result<Start, Error> {
+    Ok(match cost_model.to_str() {
+        Some("pretrained") => Start::Pretrained,
+        Some("scratch") => Start::Scratch,
+        _ => Bundle::load(cost_model)?.into(),
+    })
+}
+
+/// The folder that a `--cost-model` names, unless it is one of the two words.
+pub fn start_folder(cost_model: &Path) -> Option<&Path> {
+    (!matches!(cost_model.to_str(), Some("pretrained" | "scratch"))).then_some(cost_model)
+}
+
+pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
+    let mut progress = Progress::new();
+    let measuring = &arguments.measuring;
+    let networks = if arguments.rewrite { Vec::new() } else { open_all(&arguments.networks, &measuring.dims)? };
+    let mut options = TuneOptions::default();
+    if let Some(cost_model) = &arguments.cost_model {
+        options.cost_model = match start_folder(cost_model) {
+            Some(folder) => Start::load(folder, &measuring.output)?,
+            None => start(cost_model)?,
+        };
+    }
+    options.experience = arguments.experience.clone();
+    options.warm_start = match arguments.warm_start {
+        WarmStartKind::Both => WarmStart::Both,
+        WarmStartKind::Model => WarmStart::Model,
+        WarmStartKind::Schedules => WarmStart::Schedules,
+    };
+    options.strategy = match arguments.strategy {
+        StrategyKind::Foresee => Strategy::Foresee { p: arguments.foresee_p },
+        StrategyKind::Ansor => Strategy::Ansor,
+    };
+    (options.trials, options.latency, options.families) = (arguments.trials, arguments.latency, arguments.families);
+    (options.target, options.seed, options.overwrite) =
+        ((&measuring.machine).into(), measuring.seed, measuring.overwrite);
+    (options.time, options.name, options.device) = (arguments.time, arguments.name.clone(), arguments.device);
+    options.queue = measuring.workers.queue()?;
+    let limit = options.time_limit();
+    options.time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
+
+    let mut measured = 0;
+    let mut show = |event| match event {
+        Event::Round(round) => {
+            measured += round.measured;
+            let by_time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
+            let by_trials =
+                options.trials.and_then(|most| progress.extrapolate(measured, most.saturating_sub(round.trials)));
+            let latency =
+                round.estimate.map_or("first pass over the tasks".into(), |sum| format!("latency about {sum:.2?}"));
+            progress.update(&format!("{} trials, {latency}", round.trials), by_time.into_iter().chain(by_trials).min());
+        }
+        Event::Notice(notice) => progress.say(&format!("note: {notice}")),
+        Event::Stage(stage) => progress.say(&stage),
+        Event::Building => progress.say("building and checking the library"),
+        _ => {}
+    };
+    if !arguments.rewrite {
+        let report = foresee_jobs::tune(&networks, &measuring.output, &options, stop, &mut show)?;
+        return Ok(Outcome { text: describe(&report), json: json!(report) });
+    }
+    let [network] = &arguments.networks[..] else {
+        return Err(Error::Request("--rewrite takes one network; rewrite several first, and tune their files".into()));
+    };
+    let dims = measuring.dims.single()?;
+    let (rewriting, report) =
+        foresee_jobs::tune_rewritten(network, &dims, &measuring.output, &options, stop, &mut show)?;
+    let mut json = json!(report);
+    json["rewrite"] = json!(rewriting);
+    Ok(Outcome { text: format!("{}\n\n{}", crate::rewriting::describe(&rewriting), describe(&report)), json })
+}
+
+fn describe(report: &TuneReport) -> String {
+    let TuneReport { estimated_ms, trials, new_trials, seconds, stop_reason, time, networks, tasks, .. } = report;
+    let row = |task: &TaskReport| {
+        [
+            task.key.to_string(),
+            task.family.clone(),
+            task.variant.clone(),
+            task.weight.to_string(),
+            task.trials.to_string(),
+            format!("{:.3}", task.latency_ms),
+            format!("{:.1}", task.flops / task.latency_ms / 1e6),
+            format!("{:.1}%", 100.0 * task.latency_ms * f64::from(task.weight) / estimated_ms),
+        ]
+    };
+    let tasks =
+        table(["task", "family", "variant", "weight", "trials", "ms", "GFLOP/s", "share"], tasks.iter().map(row));
+    let parts = [time.compile, time.run, time.search, time.train, time.build, time.other];
+    let part = |(name, part): (&str, f64)| format!("{name} {:.0}%", 100.0 * part / seconds);
+    let parts: Vec<_> =
+        ["compile", "run", "search", "train", "final build", "other"].into_iter().zip(parts).map(part).collect();
+    let reason = match stop_reason {
+        StopReason::Time => "the time was up",
+        StopReason::Trials => "the trials were used",
+        StopReason::Latency => "the target latency was met",
+        StopReason::Converged => "gains had dried up",
+        StopReason::Exhausted => "no program was left to try",
+        _ => "it was interrupted",
+    };
+    let network = |NetworkReport { folder, latency_ms, estimated_ms, .. }: &NetworkReport| {
+        format!("\nlatency {latency_ms:.3} ms (its kernels alone add up to {estimated_ms:.3} ms)\nwrote {folder}")
+    };
+    format!(
+        "{tasks}\n\n{seconds:.1} s: {}\n{new_trials} new trials, {trials} in all; stopped because {reason}{}",
+        parts.join(", "),
+        networks.iter().map(network).collect::<String>()
+    )
+}

@@ -1,0 +1,135 @@
+//! From the best schedules to a checked library in the output folder.
+
+use crate::backend::compiler_for;
+use crate::folder::{Folder, MANIFEST};
+use crate::library_check::{build_checked, compile_checked, verify, write};
+use crate::manifest::{self, Function, Manifest};
+use crate::race::race;
+use crate::tuned::{api_of, intact_build};
+use crate::{Error, Event, Target, TunedNetwork};
+use foresee_dataset::Toolchain;
+use foresee_graph::Network;
+use foresee_measure::{LocalMeasurer, Measurer, compile_library, host_isas, host_machine, library_file};
+use foresee_program::Schedule;
+use foresee_queue::{Cutoff, Fleet, NetworkTiming};
+use std::cell::RefCell;
+use std::path::Path;
+use std::time::Duration;
+
+/// What was built, and what the final timing found.
+pub(crate) struct Built {
+    /// One for each task.
+    pub schedules: Vec<Schedule>,
+    /// The library in use.
+    pub latency: Duration,
+    /// Each task's kernel alone.
+    pub kernels: Vec<Duration>,
+    /// The kernels added up by their weights.
+    pub estimate: Duration,
+}
+
+/// A network, and the folder and name of its library.
+#[derive(Clone, Copy)]
+pub(crate) struct Assembly<'a> {
+    pub network: &'a Network,
+    pub name: &'a str,
+    pub folder: &'a Folder,
+}
+
+impl Assembly<'_> {
+    /// Builds the library from the `best` schedule of each task, and puts it in use unless the one in use is faster.
+    pub fn here(
+        self,
+        best: Vec<Schedule>,
+        measurer: &mut LocalMeasurer,
+        report: &mut dyn FnMut(Event),
+    ) -> Result<Built, Error> {
+        let Self { network, name, folder } = self;
+        self.conclude(measurer.toolchain().clone(), report, |build| {
+            let (schedules, mut notices) = verify(network, best, measurer)?;
+            let (function, new, inputs) = build_checked(build, network, name, &schedules, measurer)?;
+            let target = match (api_of(measurer.machine()), new.placement() as usize) {
+                (None, threads) => Target { threads: Some(threads), ..Target::default() },
+                (api, number) => Target { api, gpus: 1 << (number % 64), ..Target::default() },
+            };
+            let is_rival = folder.keeps_faster_build()
+                && intact_build(folder.root()).is_ok_and(|(_, old)| old.function == function);
+            let old = is_rival.then(|| TunedNetwork::open_on(folder.root(), target).ok()).flatten();
+            let timing = race(network, measurer, new, old.map(|old| old.library), &inputs)?;
+            notices.extend(measurer.take_losses());
+            Ok((function, NetworkTiming { schedules, notices, ..timing }))
+        })
+    }
+
+    /// The same for the machine of a fleet. A worker checks and times a twin with stand-in weights, and the library with
+    /// the real ones is built here.
+    pub fn for_fleet(
+        self,
+        best: Vec<Schedule>,
+        fleet: &mut Fleet,
+        cutoff: Cutoff<'_>,
+        report: &mut dyn FnMut(Event),
+    ) -> Result<Built, Error> {
+        let (Self { network, name, folder }, kind) = (self, fleet.kind().clone());
+        let report = RefCell::new(report);
+        let notify = |notice| report.borrow_mut()(Event::Notice(notice));
+        self.conclude(kind.toolchain.clone(), &mut |event| report.borrow_mut()(event), |build| {
+            let old = intact_build(folder.root()).ok().map(|(_, old)| old);
+            let old = old.filter(|old| folder.keeps_faster_build() && old.function.machine == kind.machine);
+            let schedules_of = |old: &Manifest| {
+                network.tasks.iter().map(|task| old.schedules.get(&task.key()).cloned()).collect::<Option<Vec<_>>>()
+            };
+            let mut timing = fleet.time_network(network, best, old.as_ref().and_then(schedules_of), cutoff, &notify)?;
+            let function = write(build, network, name, &timing.schedules, &kind.machine)?;
+            timing.earlier = timing.earlier.filter(|_| old.is_some_and(|old| old.function == function));
+
+            let (machine, compiler) = (&kind.machine, compiler_for(&kind)?);
+            if machine.gpu.is_none()
+                && kind.architecture == std::env::consts::ARCH
+                && host_isas().contains(&machine.isa)
+            {
+                compile_checked(build, network, &function, &mut LocalMeasurer::new(host_machine(None), compiler, 0)?)?;
+            } else {
+                compile_library(&compiler, build, &function.prefix, machine)?;
+                timing.notices.push("the library was checked only on the worker, with stand-in weights".into());
+            }
+            Ok((function, timing))
+        })
+    }
+
+    /// Has `make` fill a new build, and keeps the faster of that and the one in use.
+    fn conclude(
+        self,
+        toolchain: Toolchain,
+        report: &mut dyn FnMut(Event),
+        make: impl FnOnce(&Path) -> Result<(Function, NetworkTiming), Error>,
+    ) -> Result<Built, Error> {
+        let (Self { network, folder, .. }, build) = (self, self.folder.new_build()?);
+        let result = make(&build).and_then(|(function, timing)| {
+            let NetworkTiming { schedules, latency, earlier, kernels, peak_flops, notices } = timing;
+            notices.into_iter().for_each(|notice| report(Event::Notice(notice)));
+            let estimate =
+                network.calls.iter().map(|call| kernels[call.task]).fold(Duration::ZERO, Duration::saturating_add);
+            if let Some(earlier) = earlier.filter(|&earlier| earlier < latency) {
+                let notice = format!("keeping the earlier build, which takes {earlier:.2?} against {latency:.2?}");
+                report(Event::Notice(notice));
+                return Ok(Built { schedules, latency: earlier, kernels, estimate });
+            }
+            let keys = || network.tasks.iter().map(|task| task.key());
+            let manifest = Manifest {
+                library_hash: manifest::hash_file(&build.join(library_file(&function.prefix)))?,
+                function,
+                toolchain,
+                latency_ms: latency.as_secs_f64() * 1e3,
+                estimated_ms: estimate.as_secs_f64() * 1e3,
+                kernels_ms: keys().zip(kernels.iter().map(|time| time.as_secs_f64() * 1e3)).collect(),
+                peak_gflops: peak_flops.map(|rate| rate / 1e9),
+                schedules: keys().zip(schedules.iter().cloned()).collect(),
+            };
+            manifest::write(&build.join(MANIFEST), &manifest)?;
+            folder.publish(&build).map(|()| Built { schedules, latency, kernels, estimate })
+        });
+        let swept = folder.sweep();
+        result.and_then(|built| swept.map(|()| built))
+    }
+}

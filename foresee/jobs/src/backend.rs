@@ -1,0 +1,39 @@
+//! Where a command measures: here, or on the workers of a queue.
+
+use crate::{Error, Queue, Target};
+use foresee_measure::{Compiler, LocalMeasurer, Measurer, Nvrtc};
+use foresee_program::Api;
+use foresee_queue::{Fleet, Kind};
+
+pub(crate) enum MeasureBackend {
+    Here(Box<LocalMeasurer>),
+    Fleet(Box<Fleet>),
+}
+
+impl MeasureBackend {
+    pub fn open(target: Target, queue: Option<&Queue>, seed: u64) -> Result<Self, Error> {
+        Ok(match queue {
+            Some(queue) => Self::Fleet(Box::new(queue.fleet(target)?)),
+            None => Self::Here(Box::new(target.measurer(seed)?)),
+        })
+    }
+
+    pub fn measurer(&mut self) -> &mut dyn Measurer {
+        match self {
+            Self::Here(measurer) => &mut **measurer,
+            Self::Fleet(fleet) => &mut **fleet,
+        }
+    }
+}
+
+/// What builds a library here for workers of `kind`.
+pub(crate) fn compiler_for(kind: &Kind) -> Result<Compiler, Error> {
+    if kind.system != std::env::consts::OS {
+        let (theirs, ours) = (&kind.system, std::env::consts::OS);
+        return Err(Error::Request(format!("a library for the workers' system, {theirs}, cannot be built on {ours}")));
+    }
+    if let Some(gpu) = kind.machine.gpu.as_ref().filter(|gpu| gpu.api == Api::Cuda) {
+        Nvrtc::find(gpu.capability)?;
+    }
+    Ok(Compiler::for_architecture(&kind.architecture)?)
+}

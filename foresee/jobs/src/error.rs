@@ -1,0 +1,63 @@
+//! Everything that can go wrong in a command.
+
+use std::path::{Path, PathBuf};
+
+/// A failure whose message names the cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the first eight pass on the error of the crate of that name")]
+pub enum Error {
+    #[error(transparent)]
+    Graph(#[from] foresee_graph::GraphError),
+    #[error(transparent)]
+    Codegen(#[from] foresee_codegen::CodegenError),
+    #[error(transparent)]
+    Measure(#[from] foresee_measure::MeasureError),
+    #[error(transparent)]
+    Dataset(#[from] foresee_dataset::DatasetError),
+    #[error(transparent)]
+    Models(#[from] foresee_models::ModelError),
+    #[error(transparent)]
+    Tune(#[from] foresee_tune::TuneError),
+    #[error(transparent)]
+    Rewrite(#[from] foresee_rewrite::RewriteError),
+    #[error(transparent)]
+    Import(#[from] foresee_tenset::ImportError),
+    /// A file or folder is missing, damaged, in use, or not what was asked for.
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: String },
+    /// A file that Foresee did not write has the name of one that it must write.
+    #[error("{} was not written by Foresee, which needs that name; move it, or choose another folder", path.display())]
+    Foreign { path: PathBuf },
+    /// An output would destroy an input or another output, or be mixed up with it.
+    #[error("the output {} {relation} the {role} {}; choose another place for it", output.display(), other.display())]
+    Overlap { output: PathBuf, relation: &'static str, role: &'static str, other: PathBuf },
+    /// Options or inputs that do not fit together, or this machine.
+    #[error("{0}")]
+    Request(String),
+    /// The search is saved, but the library needs weights that are absent.
+    #[error("the search is saved in {}, but building the library needs the weights: {source}", folder.display())]
+    NoWeights { folder: PathBuf, source: foresee_graph::GraphError },
+    /// The assembled library computes something else than its default kernels.
+    #[error("the built library is wrong and was not kept: {0}")]
+    WrongLibrary(String),
+}
+
+impl Error {
+    /// An error about the file or folder at `path`.
+    pub fn file(path: &Path, cause: impl ToString) -> Self {
+        Self::File { path: path.into(), cause: cause.to_string() }
+    }
+}
+
+/// Names the file in another error.
+pub trait At<T> {
+    /// This result, whose error is about `path`.
+    fn at(self, path: &Path) -> Result<T, Error>;
+}
+
+impl<T, E: ToString> At<T> for Result<T, E> {
+    fn at(self, path: &Path) -> Result<T, Error> {
+        self.map_err(|cause| Error::file(path, cause))
+    }
+}

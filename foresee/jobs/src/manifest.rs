@@ -1,0 +1,94 @@
+//! The JSON files of an output folder.
+
+use crate::error::{At, Error};
+use foresee_codegen::Ports;
+use foresee_dataset::Toolchain;
+use foresee_program::{Machine, Schedule, TaskKey};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::Path;
+
+/// The version of the output folder's layout and of its JSON files.
+const VERSION: u64 = 1;
+
+#[derive(Serialize)]
+struct Versioned<'a, T> {
+    version: u64,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+/// `content` with the format's version beside its fields.
+pub fn versioned<T: Serialize>(content: &T) -> impl Serialize {
+    Versioned { version: VERSION, content }
+}
+
+/// The text of a file that holds `content`.
+pub(crate) fn pretty<T: Serialize>(content: &T) -> serde_json::Result<Vec<u8>> {
+    Ok((serde_json::to_string_pretty(&versioned(content))? + "\n").into())
+}
+
+/// Writes a new file and waits for the disk; the caller renames its folder into place.
+pub(crate) fn write<T: Serialize>(path: &Path, content: &T) -> Result<(), Error> {
+    let mut file = std::fs::File::create(path).at(path)?;
+    file.write_all(&pretty(content).at(path)?).and_then(|()| file.sync_all()).at(path)
+}
+
+/// Reads a JSON file that has the format's version beside its fields.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    parse(&std::fs::read(path).at(path)?).at(path)
+}
+
+/// Why a text is none of the folder's JSON files.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ParseError {
+    #[error("truncated or damaged: {0}")]
+    Damaged(#[from] serde_json::Error),
+    #[error("format version {0} is newer than this Foresee reads ({VERSION}); upgrade Foresee")]
+    Newer(u64),
+    #[error("not a file of Foresee's: it has no format version")]
+    Unversioned,
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, ParseError> {
+    let value: serde_json::Value = serde_json::from_slice(text)?;
+    match value["version"].as_u64() {
+        Some(VERSION) => Ok(serde_json::from_value(value)?),
+        Some(newer) if newer > VERSION => Err(ParseError::Newer(newer)),
+        _ => Err(ParseError::Unversioned),
+    }
+}
+
+pub(crate) fn hash_file(path: &Path) -> Result<String, Error> {
+    Ok(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&std::fs::read(path).at(path)?)))
+}
+
+/// What one build computes and how.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    #[serde(flatten)]
+    pub function: Function,
+    pub toolchain: Toolchain,
+    /// Loading a truncated library kills the process, so it is checked first.
+    pub library_hash: String,
+    pub latency_ms: f64,
+    pub estimated_ms: f64,
+    /// Each task's kernel alone, and the machine's peak rate in turns with them.
+    pub kernels_ms: BTreeMap<TaskKey, f64>,
+    pub peak_gflops: Option<f64>,
+    pub schedules: BTreeMap<TaskKey, Schedule>,
+}
+
+/// Builds that agree in all of this can stand in for each other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Function {
+    pub prefix: String,
+    #[serde(flatten)]
+    pub ports: Ports,
+    /// That of the network, which changes with what its tasks compute. A build without one stands in for no other.
+    pub fingerprint: Option<String>,
+    pub weights_hash: String,
+    pub machine: Machine,
+}

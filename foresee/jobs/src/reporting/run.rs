@@ -1,0 +1,111 @@
+//! What a report shows of an output folder. It loads no library, so it runs none of the folder's code.
+
+use crate::Error;
+use crate::builds::retry_if_replaced;
+use crate::folder::MANIFEST;
+use crate::journal::{self, Entry};
+use crate::manifest::{self, Manifest};
+use crate::marker::{MODEL, OutputMarker, RECORDS, owner_of};
+use foresee_dataset::{Dataset, Record, StoredNetwork};
+use foresee_models::Bundle;
+use foresee_program::{Machine, TaskKey};
+use foresee_report::{Curve, Run, TaskRow, run_page};
+use foresee_space::Space;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+/// The sum of the network's best kernels after each round. `kernel_ms` gives the tasks that had none.
+///
+/// Times follow the machine's moods and ratios do not, so every point takes the default kernels' latest times.
+fn curve(network: &StoredNetwork, rounds: &[Entry], kernel_ms: impl Fn(TaskKey) -> Option<f64>) -> Curve {
+    let defaults: HashMap<_, _> =
+        rounds.iter().filter_map(|it| Some((it.task, it.latency_ms? / it.versus_default?))).collect();
+    let weights: HashMap<_, _> = network.tasks.iter().map(|&(key, weight)| (key, f64::from(weight))).collect();
+    let start =
+        |(&key, weight): (&TaskKey, &f64)| Some((key, weight * defaults.get(&key).copied().or(kernel_ms(key))?));
+    let mut points = Vec::new();
+    if let Some(mut held) = weights.iter().map(start).collect::<Option<BTreeMap<_, _>>>().filter(|_| !rounds.is_empty())
+    {
+        points.push((0.0, held.values().sum()));
+        for Entry { task, seconds, versus_default, .. } in rounds {
+            if let (Some(weight), Some(default), Some(ratio)) = (weights.get(task), defaults.get(task), versus_default)
+            {
+                held.insert(*task, weight * default * ratio);
+            }
+            points.push((*seconds, held.values().sum()));
+        }
+    }
+    Curve { name: network.name.clone(), points }
+}
+
+/// The builds in use: the folder's own, or those of its networks.
+fn builds(root: &Path) -> Result<Vec<Manifest>, Error> {
+    let members = OutputMarker::read(root)?.map(|marker| marker.members).unwrap_or_default();
+    let folders = if members.is_empty() { vec![root.into()] } else { members.iter().map(|it| root.join(it)).collect() };
+    let build = |folder: std::path::PathBuf| {
+        let path = folder.join(MANIFEST);
+        match retry_if_replaced(&folder, || manifest::read(&path)) {
+            Err(_) if !path.exists() => None,
+            read => Some(read),
+        }
+    };
+    folders.into_iter().filter_map(build).collect()
+}
+
+pub(super) fn page(path: &Path) -> Result<String, Error> {
+    let root = owner_of(path)?;
+    let (dataset, mut builds) = (Dataset::open(root.join(RECORDS))?, builds(&root)?);
+    let latest = dataset.records().last().and_then(|record| dataset.machine(&record.machine));
+    let machine: Option<&Machine> =
+        builds.first().map(|it| &it.function.machine).or(latest).or(dataset.machines().last());
+    let machine = machine.ok_or_else(|| Error::file(&root, "nothing has been tuned in it yet"))?.clone();
+    builds.retain(|build| build.function.machine == machine);
+    let (key, rounds) = (machine.key(), journal::read(&root, &machine.key())?);
+    let own = |record: &&Record| record.machine == key;
+    let toolchain =
+        builds.first().map(|it| &it.toolchain).or(dataset.records().iter().rfind(own).map(|it| &it.toolchain));
+    // A run that is still searching, or was killed, has saved no models.
+    let rule = Bundle::load(root.join(MODEL)).map(|bundle| bundle.rule()).unwrap_or_default();
+
+    let kernel_ms = |task: TaskKey| {
+        let built = builds.iter().find_map(|build| build.kernels_ms.get(&task).copied());
+        built.or_else(|| rounds.iter().rfind(|round| round.task == task)?.latency_ms)
+    };
+    let row = |task| {
+        let key = foresee_program::Task::key(task);
+        let records: Vec<_> =
+            dataset.records_of(key).filter(own).filter(|it| Some(&it.toolchain) == toolchain).collect();
+        let built = builds.iter().find_map(|build| build.schedules.get(&key));
+        let best = built.or_else(|| Some(&records.iter().rfind(|record| record.won())?.schedule));
+        let calls = dataset.networks().iter().flat_map(|network| &network.tasks).filter(|call| call.0 == key);
+        TaskRow {
+            task,
+            family: rule.family(task),
+            weight: calls.map(|call| call.1).sum(),
+            trials: records.len(),
+            failed: records.iter().filter(|record| record.seconds().is_none()).count(),
+            schedule: best.cloned().unwrap_or_else(|| Space::new(task, &machine).default_schedule().clone()),
+            latency_ms: kernel_ms(key),
+        }
+    };
+    let tasks: Vec<TaskRow> = dataset.tasks().iter().map(row).collect();
+
+    let latency = |build: &Manifest| {
+        let whose = if dataset.networks().len() > 1 { format!("{}: ", build.function.prefix) } else { String::new() };
+        format!("{whose}{:.3} ms", build.latency_ms)
+    };
+    let latencies = builds.iter().map(latency).reduce(|all, one| all + "; " + &one);
+    let peak_gflops = builds.iter().filter_map(|build| build.peak_gflops).reduce(f64::max);
+    let (trials, seconds) =
+        (tasks.iter().map(|row| row.trials).sum::<usize>(), rounds.last().map_or(0.0, |it| it.seconds));
+    let mut facts = vec![
+        ("latency", latencies.unwrap_or("no library has been built".into())),
+        ("search", format!("{trials} trials in {} rounds and {seconds:.1} s", rounds.len())),
+        ("machine", machine.to_string()),
+    ];
+    facts.extend(peak_gflops.map(|peak| ("measured peak", format!("{peak:.0} GFLOP/s"))));
+    facts.extend(toolchain.map(|toolchain| ("toolchain", toolchain.to_string())));
+    let curves = dataset.networks().iter().map(|network| curve(network, &rounds, kernel_ms)).collect();
+    let title = format!("Tuning of {}", OutputMarker::read(&root)?.map(|marker| marker.network).unwrap_or_default());
+    Ok(run_page(&Run { title, facts, curves, peak_gflops, tasks }))
+}

@@ -1,0 +1,180 @@
+//! The search of one call of `tune`: everything but building libraries.
+
+use crate::backend::{MeasureBackend, compiler_for};
+use crate::deadline::Deadline;
+use crate::folder::Folder;
+use crate::journal::Journal;
+use crate::marker::{MODEL, RECORDS, records_in};
+use crate::start::{reason_to_keep, saved_model, starting_model};
+use crate::{CommandFiles, Error, Event, Start, TimeSplit, TuneOptions};
+use foresee_dataset::DatasetWriter;
+use foresee_graph::Network;
+use foresee_models::{Bundle, CostModel, TreeTrainer};
+use foresee_program::TaskKey;
+use foresee_tune::{Budget, Objective, StopReason, Strategy, TaskResult, Tuner, WithCompiler};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::PoisonError;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+pub(crate) struct Search<'a> {
+    networks: &'a [Network],
+    options: &'a TuneOptions,
+    pub folder: Folder,
+    pub backend: MeasureBackend,
+    model: Bundle,
+    /// The bundle that the folder held.
+    saved: Option<Bundle>,
+    /// Whether `saved` stays, and gains only the best schedules, since `model` is not its continuation.
+    keeps_saved: bool,
+    trainer: TreeTrainer,
+    writer: DatasetWriter,
+    journal: Journal,
+    pub time: TimeSplit,
+    pub new_trials: usize,
+}
+
+/// Where a search ended.
+pub(crate) struct Found {
+    pub reason: StopReason,
+    pub tasks: HashMap<TaskKey, TaskResult>,
+    /// What the kernels of each network added up to when they were chosen.
+    pub believed: Vec<Option<Duration>>,
+}
+
+/// Fails if tuning into `out` would replace a file of the user's, or write among its further experience.
+pub(crate) fn check_files(networks: &[Network], out: &Path, options: &TuneOptions) -> Result<(), Error> {
+    let own_records = out.join(RECORDS).canonicalize().ok();
+    let mut files = CommandFiles::default().writes_folder(out.join(RECORDS)).writes_folder(out.join(MODEL));
+    for path in &options.experience {
+        // Resuming reads the folder's own records anyway, and only adds to them.
+        if options.overwrite || records_in(path)?.canonicalize().ok() != own_records {
+            files = files.reads(path);
+        }
+    }
+    files.check()?;
+    Folder::check(out, networks, options)
+}
+
+impl<'a> Search<'a> {
+    /// Locks the folder `out`, and compiles the default kernels.
+    pub fn open(
+        networks: &'a [Network],
+        out: &Path,
+        options: &'a TuneOptions,
+        started: Instant,
+        report: &mut dyn FnMut(Event),
+    ) -> Result<Self, Error> {
+        if matches!(options.strategy, Strategy::Foresee { p } if !(p > 0.0 && p < 1.0)) {
+            return Err(Error::Request("foresee tuning's p must lie between 0 and 1".into()));
+        }
+        check_files(networks, out, options)?;
+        let trainer = options.device.tree_trainer(&WithCompiler)?;
+        let mut backend = MeasureBackend::open(options.target, options.queue.as_ref(), options.seed)?;
+        if let MeasureBackend::Fleet(fleet) = &backend {
+            // A missing compiler should show before the search, not after it.
+            compiler_for(fleet.kind())?;
+        }
+        let measurer = backend.measurer();
+        let learning = Instant::now();
+        let saved = saved_model(out, options)?;
+        let model = starting_model(networks, saved.as_ref(), options, measurer.machine(), report)?;
+        let reason = saved.as_ref().and_then(|saved| reason_to_keep(saved, options, measurer.machine()));
+        if let Some(reason) = reason {
+            report(Event::Notice(format!("the folder's model is kept and not fine-tuned, since {reason}")));
+        }
+        let keeps_saved = reason.is_some();
+        let train = learning.elapsed().as_secs_f64();
+        let folder = Folder::open(out, networks, options.overwrite)?;
+        let writer = DatasetWriter::open_to_append(folder.records(), options.overwrite)?;
+        let journal = Journal::open(out, measurer.machine().key(), started, writer.stored() == 0)?;
+        if let Some(notice) = writer.notice_of_change(measurer.machine(), measurer.toolchain())? {
+            report(Event::Notice(notice));
+        }
+        if let MeasureBackend::Here(measurer) = &mut backend {
+            networks.iter().try_for_each(|network| measurer.prepare(&network.tasks))?;
+        }
+        let time =
+            TimeSplit { compile: backend.measurer().spent().compiling.as_secs_f64(), train, ..TimeSplit::default() };
+        Ok(Self {
+            networks,
+            options,
+            folder,
+            backend,
+            model,
+            saved,
+            keeps_saved,
+            trainer,
+            writer,
+            journal,
+            time,
+            new_trials: 0,
+        })
+    }
+
+    /// Tunes, and saves the models with the best schedules in them.
+    pub fn run(
+        &mut self,
+        objective: Objective,
+        deadline: &Deadline,
+        stop: &AtomicBool,
+        report: &mut dyn FnMut(Event),
+    ) -> Result<Found, Error> {
+        let (measurer, report) = (self.backend.measurer(), RefCell::new(report));
+        let (before, rule, options) = (measurer.spent(), self.model.rule(), self.options);
+        let networks: Vec<&Network> = self.networks.iter().collect();
+        let mut own_model = match &options.cost_model {
+            Start::Own(model) => Some(model.lock().unwrap_or_else(PoisonError::into_inner)),
+            _ => None,
+        };
+        let keeps_saved = self.keeps_saved || own_model.is_some();
+        let mut model = self.trainer.tuning(&mut self.model);
+        let used: &mut dyn CostModel = match &mut own_model {
+            Some(own) => &mut **own,
+            None => &mut model,
+        };
+        let notify = |notice| report.borrow_mut()(Event::Notice(notice));
+        let mut tuner = Tuner::new(&networks, rule, measurer, used, &mut self.writer, options.seed)?;
+        tuner.send_notices_to(&notify);
+        let (held, mut noted) = (tuner.trials(), Ok(()));
+        let mut run = |tuner: &mut Tuner<'_>| {
+            let budget = Budget { deadline: deadline.for_search(tuner.estimate()), trials: options.trials };
+            tuner.run(options.strategy, objective.clone(), budget, stop, &mut |round| {
+                if noted.is_ok() {
+                    noted = self.journal.add(round);
+                }
+                report.borrow_mut()(Event::Round(round.clone()));
+            })
+        };
+        let mut reason = run(&mut tuner)?;
+        // Now that the network's latency is known, the final build may need less time than was set aside.
+        if reason == StopReason::Time {
+            reason = run(&mut tuner)?;
+        }
+        if let Err(error) = noted {
+            notify(format!("a report will lack the end of this run's curve: {error}"));
+        }
+        let (tasks, believed) = (tuner.results(), (0..networks.len()).map(|n| tuner.estimate_of(n)).collect());
+        self.new_trials += tuner.trials() - held;
+        self.time.search += tuner.overhead().searching.as_secs_f64();
+        self.time.train += tuner.overhead().training.as_secs_f64();
+        drop(model);
+        self.time.compile += measurer.spent().compiling.saturating_sub(before.compiling).as_secs_f64();
+        self.time.run += measurer.spent().running.saturating_sub(before.running).as_secs_f64();
+        let bundle = self.saved.as_mut().filter(|_| keeps_saved).unwrap_or(&mut self.model);
+        for task in self.networks.iter().flat_map(|network| &network.tasks) {
+            if let TaskResult { best, versus_default: Some(ratio), .. } = &tasks[&task.key()]
+                && bundle.machine().is_same_kind(measurer.machine())
+            {
+                bundle.store(task, measurer.machine(), best, *ratio);
+            }
+        }
+        let (compacted, saved) =
+            rayon::join(|| self.writer.compact(), || bundle.save_among_others(self.folder.model()));
+        compacted?;
+        saved?;
+        Ok(Found { reason, tasks, believed })
+    }
+}

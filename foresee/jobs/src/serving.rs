@@ -1,0 +1,75 @@
+//! Offering this machine to a queue.
+
+use crate::library_check::{build_checked, compile_unchecked, verify};
+use crate::race::race;
+use crate::{Error, Target};
+use foresee_graph::Network;
+use foresee_measure::{Compiler, Device, LocalMeasurer, MeasureError, Measurer, Scratch, host_name};
+use foresee_program::Schedule;
+use foresee_queue::{Endpoint, NetworkTiming, Served, Station};
+use std::sync::atomic::AtomicBool;
+
+struct Here(LocalMeasurer);
+
+impl Here {
+    fn time(
+        &mut self,
+        network: &Network,
+        best: Vec<Schedule>,
+        earlier: Option<Vec<Schedule>>,
+    ) -> Result<NetworkTiming, Error> {
+        let (measurer, [new_folder, old_folder]) = (&mut self.0, [Scratch::new()?, Scratch::new()?]);
+        // The kernels of the earlier build go first, since those that were checked last are timed alone.
+        let earlier = earlier.map(|schedules| verify(network, schedules, measurer)).transpose()?;
+        let (schedules, notices) = verify(network, best, measurer)?;
+        let (_, new, inputs) = build_checked(new_folder.path(), network, "new", &schedules, measurer)?;
+        let old = earlier.map(|(schedules, _)| compile_unchecked(old_folder.path(), network, &schedules, measurer));
+        let old = old.transpose()?.map(|function| function.load(old_folder.path(), new.placement())).transpose()?;
+        let timing = race(network, measurer, new, old, &inputs)?;
+        Ok(NetworkTiming { schedules, notices, ..timing })
+    }
+}
+
+impl Station for Here {
+    fn measurer(&mut self) -> &mut dyn Measurer {
+        &mut self.0
+    }
+
+    fn time_network(
+        &mut self,
+        network: &Network,
+        schedules: Vec<Schedule>,
+        earlier: Option<Vec<Schedule>>,
+    ) -> Result<NetworkTiming, String> {
+        self.time(network, schedules, earlier).map_err(|error| error.to_string())
+    }
+}
+
+/// Does jobs from `endpoint` on this machine's CPU, or on each of its GPUs, until `stop` is set. It gives what each device
+/// did, and fails only if all of them do. `name` is what runs see; by default the host's name and this process's number.
+pub fn serve(
+    endpoint: &Endpoint,
+    target: Target,
+    name: Option<&str>,
+    stop: &AtomicBool,
+    say: &(dyn Fn(&str) + Sync),
+) -> Result<Vec<Served>, Error> {
+    let name = name.map_or_else(|| format!("{}:{}", host_name(), std::process::id()), String::from);
+    let Some(api) = target.api else {
+        let machine = target.machine()?;
+        let open = || LocalMeasurer::new(machine.clone(), Compiler::find()?, 0).map(Here);
+        return Ok(vec![foresee_queue::serve(endpoint, &name, open, stop, say)?]);
+    };
+    let on_gpu = |device: &Device| {
+        let open = || LocalMeasurer::on_gpus(std::slice::from_ref(device), Compiler::find()?, 0).map(Here);
+        let name = format!("{name}/{}", device.number);
+        foresee_queue::serve(endpoint, &name, open, stop, say).inspect_err(|it| say(&format!("{name} stopped: {it}")))
+    };
+    let devices = target.devices_of_any_model(api, &Compiler::find()?)?;
+    let ended: Vec<Result<Served, MeasureError>> = std::thread::scope(|scope| {
+        let running: Vec<_> = devices.iter().map(|device| scope.spawn(|| on_gpu(device))).collect();
+        running.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    });
+    let any_worked = ended.iter().any(Result::is_ok);
+    Ok(ended.into_iter().filter(|ended| ended.is_ok() || !any_worked).collect::<Result<_, _>>()?)
+}

@@ -1,0 +1,71 @@
+//! Options that several functions share.
+
+use crate::raised;
+use foresee_graph::Network;
+use foresee_jobs::{Error, Queue, Target};
+use foresee_program::Api;
+use pyo3::prelude::*;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use std::str::FromStr;
+
+pub fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {
+    // The place in a text that the user never saw would only mislead, and a value has none.
+    let value = serde_json::from_str(text).map_err(|error| raised(format!("bad option: {error}")))?;
+    serde_json::from_value(value).map_err(|error| raised(format!("bad option: {error}")))
+}
+
+pub fn parsed<T: FromStr<Err: ToString>>(text: Option<&str>) -> PyResult<Option<T>> {
+    text.map(str::parse).transpose().map_err(raised)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Cpu,
+    Cuda,
+    Opencl,
+}
+
+/// What is measured, and where.
+#[derive(Deserialize)]
+pub struct Measuring {
+    networks: Vec<String>,
+    dims: Vec<(String, i64)>,
+    target: Kind,
+    threads: Option<usize>,
+    queue: Option<String>,
+    machine: Option<String>,
+    pub seed: u64,
+    pub overwrite: bool,
+}
+
+impl Measuring {
+    pub fn target(&self) -> Target {
+        let mut target = Target::default();
+        target.threads = self.threads;
+        target.api = match self.target {
+            Kind::Cpu => None,
+            Kind::Cuda => Some(Api::Cuda),
+            Kind::Opencl => Some(Api::OpenCl),
+        };
+        target
+    }
+
+    pub fn queue(&self) -> PyResult<Option<Queue>> {
+        let Some(url) = &self.queue else {
+            return self.machine.as_ref().map_or(Ok(None), |_| Err(raised("`machine` needs a `queue`")));
+        };
+        let mut queue = Queue::new(url).map_err(raised)?;
+        queue.machine = self.machine.clone();
+        Ok(Some(queue))
+    }
+
+    pub fn networks(&self, caller: &crate::caller::Caller) -> Result<Vec<Network>, Error> {
+        let networks = Network::open_at_sizes(&self.networks, &self.dims)?;
+        for network in &networks {
+            network.notices.iter().for_each(|notice| caller.warn(format!("{}: {notice}", network.name)));
+        }
+        Ok(networks)
+    }
+}

@@ -1,0 +1,115 @@
+//! Tuning networks, and running the result.
+
+use crate::arrays::{Array, to_array};
+use crate::caller::supervise;
+use crate::learning::AnyModel;
+use crate::options::{Measuring, from_json, parsed};
+use crate::plugin::Plugin;
+use crate::{raised, to_json};
+use foresee_jobs::{Event, Start, TuneOptions};
+use foresee_tune::Strategy;
+use pyo3::prelude::*;
+use serde::Deserialize;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum StrategyKind {
+    Foresee,
+    Ansor,
+}
+
+#[derive(Deserialize)]
+struct Tuning {
+    time: Option<f64>,
+    trials: Option<usize>,
+    latency: Option<f64>,
+    scratch: bool,
+    pretrained: bool,
+    bundle_folder: Option<PathBuf>,
+    experience: Vec<PathBuf>,
+    strategy: StrategyKind,
+    families: Option<String>,
+    name: Option<String>,
+}
+
+fn duration(name: &str, seconds: Option<f64>) -> PyResult<Option<Duration>> {
+    let convert =
+        |seconds| Duration::try_from_secs_f64(seconds).map_err(|error| raised(format!("bad {name}: {error}")));
+    seconds.map(convert).transpose()
+}
+
+#[pyfunction]
+pub fn tune(py: Python<'_>, out: PathBuf, model: Option<AnyModel>, options: &str, measuring: &str) -> PyResult<String> {
+    let (given, measuring) = (from_json::<Tuning>(options)?, from_json::<Measuring>(measuring)?);
+    let mut options = TuneOptions::default();
+    (options.time, options.latency) = (duration("time", given.time)?, duration("latency", given.latency)?);
+    (options.trials, options.experience, options.name) = (given.trials, given.experience, given.name);
+    (options.target, options.seed, options.overwrite) = (measuring.target(), measuring.seed, measuring.overwrite);
+    (options.families, options.queue) = (parsed(given.families.as_deref())?, measuring.queue()?);
+    if let StrategyKind::Ansor = given.strategy {
+        options.strategy = Strategy::Ansor;
+    }
+    match &model {
+        Some(AnyModel::Bundle(bundle)) => options.cost_model = bundle.get().0.clone().into(),
+        _ if given.scratch => options.cost_model = Start::Scratch,
+        _ if given.pretrained => options.cost_model = Start::Pretrained,
+        _ => {}
+    }
+    if let Some(folder) = &given.bundle_folder {
+        options.cost_model = Start::load(folder, &out).map_err(raised)?;
+    }
+    to_json(&supervise(py, |caller| {
+        let networks = measuring.networks(caller)?;
+        let report = &mut |event| {
+            if let Event::Notice(notice) = event {
+                caller.warn(notice);
+            }
+        };
+        // The plugin holds a clone of the caller, so the options must not outlive this job.
+        let mut options = options;
+        if let Some(AnyModel::Adapter(adapter)) = model {
+            let plugin = Plugin::new(adapter, options.families.unwrap_or_default(), caller.clone());
+            options.cost_model = Arc::new(Mutex::new(plugin)).into();
+        }
+        foresee_jobs::tune(&networks, &out, &options, &caller.stop, report)
+    })?)
+}
+
+#[pyclass(frozen)]
+pub struct TunedNetwork(Mutex<foresee_jobs::TunedNetwork>);
+
+impl TunedNetwork {
+    fn network(&self) -> MutexGuard<'_, foresee_jobs::TunedNetwork> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[pymethods]
+impl TunedNetwork {
+    #[new]
+    fn open(py: Python<'_>, path: PathBuf, threads: Option<usize>) -> PyResult<Self> {
+        py.detach(|| foresee_jobs::TunedNetwork::open(&path, threads))
+            .map(|network| Self(network.into()))
+            .map_err(raised)
+    }
+
+    /// The inputs and the outputs.
+    fn ports(&self) -> PyResult<String> {
+        let network = self.network();
+        to_json(&(network.inputs(), network.outputs()))
+    }
+
+    fn run<'py>(&self, py: Python<'py>, inputs: Vec<Array<'py>>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let inputs: Vec<_> = inputs.iter().map(Array::to_tensor).collect();
+        let outputs = py.detach(|| self.network().run(&inputs)).map_err(raised)?;
+        outputs.into_iter().map(|tensor| to_array(py, tensor)).collect()
+    }
+
+    fn bench(&self, py: Python<'_>, runs: u16) -> PyResult<Vec<f64>> {
+        let times = py.detach(|| self.network().bench(runs.into())).map_err(raised)?;
+        Ok(times.iter().map(Duration::as_secs_f64).collect())
+    }
+}

@@ -1,0 +1,94 @@
+//! A few measured programs that a bundle carries, so that it can show its accuracy without its dataset.
+
+use std::path::Path;
+use std::time::Duration;
+
+use foresee_dataset::{Dataset, FailureKind, Measurement, Origin, Prediction, Record, StoredNetwork, Toolchain};
+use foresee_program::{Machine, Schedule, Task};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{ModelError, Result};
+use crate::examples::{Examples, spread};
+use crate::{Bundle, packed};
+
+const TASKS: usize = 24;
+const PROGRAMS: usize = 120;
+
+#[derive(Serialize, Deserialize)]
+struct Scored {
+    schedule: Schedule,
+    origin: Origin,
+    seconds: Option<f64>,
+    score: f32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    machine: Machine,
+    held_aside: bool,
+    tasks: Vec<(Task, Vec<Scored>)>,
+}
+
+/// Programs of a bundle's training data, with its scores for them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ValidationSample {
+    /// The programs, with one record each.
+    pub dataset: Dataset,
+    /// One for each record.
+    pub predictions: Vec<Prediction>,
+    /// Whether these were validation tasks, scored before the bundle learnt from them.
+    pub held_aside: bool,
+}
+
+impl Bundle {
+    /// The packed validation sample of some of `groups` that were measured on the bundle's machine, as it scores them now.
+    pub(crate) fn draw_validation_sample(
+        &self,
+        dataset: &Dataset,
+        groups: &[&Examples],
+        held_aside: bool,
+    ) -> Option<Vec<u8>> {
+        let own = groups.iter().filter(|it| *it.machine == self.machine).collect();
+        let mut tasks: Vec<(Task, Vec<Scored>)> = Vec::new();
+        for examples in spread(own, TASKS, |it| it.task) {
+            let scores = self.frozen_scores(&self.rule.family(examples.task), &examples.all_features());
+            let scored = |n: usize| {
+                let Record { schedule, origin, .. } = &dataset.records()[examples.programs[n].records[0]];
+                let seconds = examples.programs[n].seconds;
+                Scored { schedule: schedule.clone(), origin: *origin, seconds, score: scores[n] }
+            };
+            let count = examples.len().min(PROGRAMS);
+            // Each toolchain of a task is a group of its own.
+            if tasks.iter().all(|(task, _)| task.key() != examples.task.key()) {
+                tasks.push((examples.task.clone(), (0..count).map(|n| scored(n * examples.len() / count)).collect()));
+            }
+        }
+        let stored =
+            Some(Stored { machine: self.machine.clone(), held_aside, tasks }).filter(|it| !it.tasks.is_empty());
+        packed::pack(&stored?).ok()
+    }
+
+    /// What [`train`](crate::train) kept to show the bundle's accuracy. One that was only ever fine-tuned has nothing.
+    pub fn validation_sample(&self) -> Result<Option<ValidationSample>> {
+        let Some(content) = &self.validation_sample else { return Ok(None) };
+        let Stored { machine, held_aside, tasks } = packed::unpack(content)
+            .map_err(|cause| ModelError::corrupt(Path::new("the bundle's validation sample"), cause))?;
+        let (mut records, mut predictions) = (Vec::new(), Vec::new());
+        let programs = tasks.iter().flat_map(|(task, programs)| programs.iter().map(move |program| (task, program)));
+        for (record, (task, &Scored { ref schedule, origin, seconds, score })) in programs.enumerate() {
+            let measurement = match seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
+                Some(timing) => Measurement { timings: vec![timing], ..Measurement::default() },
+                None => Measurement::failed(FailureKind::Crash, "it failed when it was measured"),
+            };
+            let (family, task, schedule) = (self.rule.family(task), task.key(), schedule.clone());
+            let toolchain = Toolchain { compiler: "unknown".into(), codegen: 0 };
+            records.push(Record { task, schedule, machine: machine.key(), toolchain, origin, measurement });
+            predictions.push(Prediction { record, program: record, task, family, weight: 1.0, origin, seconds, score });
+        }
+        let tasks: Vec<Task> = tasks.into_iter().map(|(task, _)| task).collect();
+        let network = StoredNetwork::new("specimen", tasks.iter().map(|it| (it.key(), 1)).collect());
+        let dataset = Dataset::new(tasks, vec![network], vec![machine], records)?;
+        Ok(Some(ValidationSample { dataset, predictions, held_aside }))
+    }
+}

@@ -1,0 +1,56 @@
+//! Compiles, checks and times candidates in child processes.
+//!
+//! A [`Measurer`] turns a [`Batch`] of schedules into [`Measurement`]s. [`LocalMeasurer`] does so on this machine:
+//! `workshop` compiles, `worker` runs, `compare` decides what is right, and `timing` what is fastest. `gpu` finds
+//! GPUs and compiles for them, and `crew` shares a batch among them. [`Library`] loads and runs a whole network.
+//!
+//! ```
+//! use foresee_measure::{Batch, Compiler, LocalMeasurer, Measurer, host_machine};
+//! use foresee_program::{DType, DagBuilder, Schedule, Task};
+//!
+//! let mut dag = DagBuilder::default();
+//! let x = dag.input("x", &[1000], DType::F32);
+//! let y = dag.compute("y", &[1000], |i| x.at(i.to_vec()) * 2.0);
+//! let task = Task::new("elementwise", vec![], dag.finish(&[y])?);
+//!
+//! let mut measurer = LocalMeasurer::new(host_machine(Some(1)), Compiler::find()?, 0)?;
+//! let candidates = [Schedule::direct(vec![])];
+//! let measured = measurer.measure(&Batch { task: &task, candidates: &candidates, best: None, weight_bytes: 0 })?;
+//! assert!(measured[0].latency().is_some());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod cgroup;
+mod compare;
+mod compiler;
+mod crew;
+mod distance;
+mod duels;
+mod error;
+mod fixture;
+mod gpu;
+mod host;
+mod library;
+mod local;
+mod measurer;
+mod probing;
+mod process;
+mod scratch;
+mod system;
+mod timing;
+mod turns;
+mod underway;
+mod worker;
+mod workshop;
+
+pub use compare::{check_network_outputs, random_tensor};
+pub use compiler::Compiler;
+pub use error::MeasureError;
+pub use gpu::{Device, Nvrtc, find_gpus};
+pub use host::{host_isas, host_machine, usable_memory};
+pub use library::{Library, compile_library, library_file};
+pub use local::{KernelChoice, LocalMeasurer};
+pub use measurer::{Batch, Measurer, Spent, Started, middle_ratio};
+pub use scratch::Scratch;
+pub use system::host_name;
+pub use underway::Underway;

@@ -1,0 +1,78 @@
+//! What a fleet and its workers say to each other: JSON, compressed with Zstandard.
+
+use foresee_dataset::Measurement;
+use foresee_graph::Outline;
+use foresee_measure::Spent;
+use foresee_program::{Schedule, Task};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::Read;
+use std::time::Duration;
+
+/// Goes up with any change to these messages, or to the streams.
+pub(crate) const PROTOCOL: u32 = 2;
+/// The most that a message may unpack to.
+const MAX_BYTES: u64 = 32 << 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Job {
+    Measure { task: Task, candidates: Vec<Schedule>, best: Option<Schedule>, weight_bytes: u64 },
+    TimeNetwork { outline: Outline, schedules: Vec<Schedule>, earlier: Option<Vec<Schedule>> },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Answer {
+    Measured(Vec<Measurement>, Spent),
+    Timed(NetworkTiming),
+    /// No worker of this kind could do the job.
+    Refused(String),
+    /// So many workers took the job, and none finished it.
+    Lost(u32),
+}
+
+/// A network's library, built, checked and timed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NetworkTiming {
+    /// One for each task: the one asked for, unless that failed its check.
+    pub schedules: Vec<Schedule>,
+    /// The whole library.
+    pub latency: Duration,
+    /// An earlier library, timed in turns with it.
+    pub earlier: Option<Duration>,
+    /// Each task's kernel alone.
+    pub kernels: Vec<Duration>,
+    /// The machine's peak rate in turns with those.
+    pub peak_flops: Option<f64>,
+    /// What the user should know.
+    pub notices: Vec<String>,
+}
+
+pub(crate) fn encode(message: &impl Serialize) -> Result<Vec<u8>, String> {
+    let json = serde_json::to_vec(message).map_err(|error| error.to_string())?;
+    zstd::bulk::compress(&json, 1).map_err(|error| error.to_string())
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let mut json = Vec::new();
+    let unpacked = zstd::Decoder::with_buffer(bytes).and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut json));
+    if unpacked.map_err(|error| format!("it is not Zstandard: {error}"))? as u64 > MAX_BYTES {
+        return Err(format!("it unpacks to more than {} MiB", MAX_BYTES >> 20));
+    }
+    // The reason may quote the message, and must itself fit in one.
+    serde_json::from_slice(&json).map_err(|error| error.to_string().chars().take(500).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_job_reads_as_one() {
+        let refusal = |bytes: &[u8]| decode::<Job>(bytes).unwrap_err();
+        assert!(refusal(b"int main() {}").contains("not Zstandard"));
+        assert!(refusal(&encode(&serde_json::json!({"measure": {"source": "int x;"}})).unwrap()).contains("source"));
+        assert!(refusal(&zstd::bulk::compress(&vec![b' '; 40 << 20], 1).unwrap()).contains("32 MiB"));
+    }
+}
