@@ -5,7 +5,7 @@
 
 pub use foresee_codegen::PortInfo;
 pub use foresee_dataset::{Dataset, Origin, RecordSource};
-pub use foresee_featurize::{Features, Schema};
+pub use foresee_featurize::{Definition, Features, Schema};
 pub use foresee_graph::Network;
 pub use foresee_jobs::{
     DatasetOptions, Error, Event, NetworkReport, Queue, ReportOptions, RewriteOptions, RewriteReport, Start, Target,

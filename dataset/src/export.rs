@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float32Array, Int64Array, RecordBatch};
 use arrow_schema::{DataType, Field, SchemaRef};
-use foresee_featurize::{Features, Schema};
+use foresee_featurize::{Definition, Features, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
@@ -50,7 +50,10 @@ pub fn export_features(source: &dyn RecordSource, path: impl AsRef<Path>) -> Res
 pub fn featurize_records(catalog: &Dataset, records: &[(usize, Record)]) -> Vec<(usize, Features)> {
     let machines: HashMap<_, _> = catalog.machines().iter().map(|machine| (machine.key(), machine)).collect();
     let features = |(position, record): &(usize, Record)| {
-        Some((*position, record.features(catalog.task(record.task)?, machines.get(&record.machine)?)?))
+        Some((
+            *position,
+            record.features(Definition::default(), catalog.task(record.task)?, machines.get(&record.machine)?)?,
+        ))
     };
     records.par_iter().filter_map(features).collect()
 }

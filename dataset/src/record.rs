@@ -1,7 +1,7 @@
 //! What a dataset holds besides tasks and machines.
 
 use crate::{Measurement, Toolchain};
-use foresee_featurize::{Features, featurize};
+use foresee_featurize::{Definition, Features};
 use foresee_program::{Machine, MachineKey, Schedule, Task, TaskKey, lower};
 use serde::{Deserialize, Serialize};
 
@@ -55,8 +55,8 @@ impl Record {
 
     /// Its features, unless its schedule does not lower. Another compiler may have run it past our own limits for a GPU,
     /// so those are not checked.
-    pub fn features(&self, task: &Task, machine: &Machine) -> Option<Features> {
-        Some(featurize(task, &lower(task, &self.schedule).ok()?, machine))
+    pub fn features(&self, definition: Definition, task: &Task, machine: &Machine) -> Option<Features> {
+        Some(definition.featurize(task, &lower(task, &self.schedule).ok()?, machine))
     }
 
     /// Whether it beat its task's best when the two were timed in turns, and so became the best.

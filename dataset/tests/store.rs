@@ -15,7 +15,7 @@ use common::{add_network, machine, scale, schedule, timed, toolchain};
 use foresee_dataset::{
     Dataset, DatasetError, DatasetWriter, FailureKind, HoldOut, Measurement, Origin, Record, export_features,
 };
-use foresee_featurize::featurize_schedule;
+use foresee_featurize::Definition;
 use foresee_program::{Isa, Machine, Variant};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use tempfile::tempdir;
@@ -303,7 +303,11 @@ fn exported_rows_name_their_records() {
         assert_eq!(batch.schema().field(2).name(), "float_addsub");
         positions.extend_from_slice(batch["record"].as_primitive::<Int64Type>().values());
         let last = |column: &arrow_array::ArrayRef| column.as_primitive::<Float32Type>().value(batch.num_rows() - 1);
-        let expected = featurize_schedule(&scale(64, 2.0), &schedule(*positions.last().unwrap() as usize), &machine());
+        let expected = Definition::default().featurize_schedule(
+            &scale(64, 2.0),
+            &schedule(*positions.last().unwrap() as usize),
+            &machine(),
+        );
         assert_eq!(batch.columns()[1..].iter().map(last).collect::<Vec<_>>(), expected.unwrap().values());
     }
     assert!(positions.into_iter().eq((0..4100).filter(|&position| position != 1)));

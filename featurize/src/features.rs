@@ -1,52 +1,17 @@
-//! A program's rows, and the schema that names their columns.
+//! A program's rows.
 
-use foresee_program::{LowerError, Machine, Nest, Schedule, Task, lower_for};
+use foresee_program::{Gpu, LowerError, Machine, Nest, Plan, Schedule, Task, VectorNest, lower_for};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use crate::ansor::AnsorBlock;
 use crate::columns::Columns;
-use crate::gpu::{self, GpuBlock, GpuProgram, GpuRates};
-use crate::hardware::{HardwareBlock, Program};
+use crate::definition::Definition;
+use crate::gpu::{self, GpuBlock, GpuEstimate, GpuProgram};
+use crate::hardware::{HardwareBlock, ProgramTimes};
+use crate::instructions::Instructions;
 use crate::placement::PlacementBlock;
 use crate::roofline::{CYCLES_PER_SECOND, Estimate, ideal_cycles};
 use crate::statement::Statement;
-
-/// What the columns of a row mean. A model is valid only under the schema that it was trained with.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Schema {
-    /// The name of this set of columns.
-    pub name: String,
-    /// Raised whenever a column's value changes for any program.
-    pub version: u32,
-    /// The name of each column, in order.
-    pub columns: Vec<String>,
-}
-
-impl Schema {
-    /// The schema of what [`featurize`] computes.
-    pub fn current() -> Self {
-        let mut columns = Vec::with_capacity(Features::WIDTH);
-        AnsorBlock::names("", &mut columns);
-        HardwareBlock::names("", &mut columns);
-        PlacementBlock::names("", &mut columns);
-        GpuBlock::names("gpu.", &mut columns);
-        Self { name: "ansor+machine".into(), version: 5, columns }
-    }
-
-    /// Whether a model that was trained under `self` reads the current rows. Version 4 has the same columns with the
-    /// same meanings, and the same values on a CPU. On a GPU it had a rougher estimate.
-    pub fn is_readable(&self) -> bool {
-        let current = Self::current();
-        self.name == current.name && self.columns == current.columns && (4..=current.version).contains(&self.version)
-    }
-}
-
-impl std::fmt::Display for Schema {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} version {} ({} columns)", self.name, self.version, self.columns.len())
-    }
-}
 
 /// One program: a row for each statement, consumers first.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,62 +37,101 @@ impl Features {
         &self.values
     }
 
-    /// The task's ideal time over the program's [`roofline`] estimate. It ranks programs before any model is trained.
+    /// The task's ideal time over the program's [roofline](Definition::roofline) estimate. It ranks programs before any model is trained.
     pub fn efficiency(&self) -> f32 {
         self.efficiency
     }
 }
 
-/// The rows of `nest`, which was lowered from `task`.
-pub fn featurize(task: &Task, nest: &Nest, machine: &Machine) -> Features {
-    let statements = Statement::all(nest, machine);
-    let mut values = Vec::with_capacity(statements.len() * Features::WIDTH);
-    let mut row = |statement, on_gpu, hardware, placement, gpu| {
-        AnsorBlock::write(&AnsorBlock::new(statement, on_gpu), &mut values);
-        HardwareBlock::write(&hardware, &mut values);
-        PlacementBlock::write(&placement, &mut values);
-        GpuBlock::write(&gpu, &mut values);
-    };
-    let program;
-    if let Some(gpu) = &machine.gpu {
-        let estimates = GpuProgram::new(nest, &statements, gpu).estimates();
-        program = Program::new(gpu::ideal_cycles(task, gpu), estimates.iter().map(|estimate| estimate.elapsed));
-        for (statement, estimate) in statements.iter().zip(&estimates) {
-            row(
-                statement,
-                true,
-                HardwareBlock::on_gpu(statement, estimate, &program),
-                Default::default(),
-                estimate.block,
-            );
+fn write_row(
+    values: &mut Vec<f32>,
+    ansor: AnsorBlock,
+    hardware: HardwareBlock,
+    placement: PlacementBlock,
+    gpu: GpuBlock,
+) {
+    AnsorBlock::write(&ansor, values);
+    HardwareBlock::write(&hardware, values);
+    PlacementBlock::write(&placement, values);
+    GpuBlock::write(&gpu, values);
+}
+
+impl Definition {
+    /// The rows of `nest`, which was lowered from `task`.
+    pub fn featurize(self, task: &Task, nest: &Nest, machine: &Machine) -> Features {
+        let plans = Plan::all(nest, machine);
+        let statements = Statement::all(nest, &plans);
+        let mut values = Vec::with_capacity(statements.len() * Features::WIDTH);
+        let times;
+        if let Some(gpu) = &machine.gpu {
+            let estimates = self.gpu_estimates(nest, &statements, gpu);
+            times = ProgramTimes::new(self.ideal_gpu_cycles(task, gpu), estimates.iter().map(|it| it.elapsed));
+            for (statement, estimate) in statements.iter().zip(&estimates) {
+                let hardware = HardwareBlock::on_gpu(statement, estimate, &times);
+                write_row(&mut values, AnsorBlock::new(statement, true), hardware, Default::default(), estimate.block);
+            }
+        } else {
+            let estimates = self.cpu_estimates(&VectorNest::on_cpu(nest, machine.isa, &plans), &statements, machine);
+            times = ProgramTimes::new(ideal_cycles(task, machine), estimates.iter().map(|it| it.elapsed));
+            for (statement, estimate) in statements.iter().zip(&estimates) {
+                let hardware = HardwareBlock::new(statement, estimate, &times, machine);
+                let placement = PlacementBlock::new(statement, estimate, machine);
+                write_row(&mut values, AnsorBlock::new(statement, false), hardware, placement, Default::default());
+            }
         }
-    } else {
-        let estimates: Vec<Estimate> = statements.iter().map(|it| Estimate::new(it, &statements, machine)).collect();
-        program = Program::new(ideal_cycles(task, machine), estimates.iter().map(|estimate| estimate.elapsed));
-        for (statement, estimate) in statements.iter().zip(&estimates) {
-            let hardware = HardwareBlock::new(statement, estimate, &program, machine);
-            row(statement, false, hardware, PlacementBlock::new(statement, estimate, machine), Default::default());
+        Features { values, efficiency: times.ideal / times.elapsed }
+    }
+
+    /// Lowers and featurizes one schedule, unless `machine` cannot run it.
+    pub fn featurize_schedule(
+        self,
+        task: &Task,
+        schedule: &Schedule,
+        machine: &Machine,
+    ) -> Result<Features, LowerError> {
+        Ok(self.featurize(task, &lower_for(task, schedule, machine)?, machine))
+    }
+
+    /// Lowers and featurizes schedules on all threads, keeping their order.
+    pub fn featurize_all(
+        self,
+        task: &Task,
+        schedules: &[Schedule],
+        machine: &Machine,
+    ) -> Vec<Result<Features, LowerError>> {
+        schedules.par_iter().map(|schedule| self.featurize_schedule(task, schedule, machine)).collect()
+    }
+
+    /// An analytic estimate of the program's time in seconds, meant for ranking.
+    pub fn roofline(self, nest: &Nest, machine: &Machine) -> f64 {
+        let plans = Plan::all(nest, machine);
+        let statements = Statement::all(nest, &plans);
+        let Some(gpu) = &machine.gpu else {
+            let estimates = self.cpu_estimates(&VectorNest::on_cpu(nest, machine.isa, &plans), &statements, machine);
+            return f64::from(estimates.iter().map(|it| it.elapsed).sum::<f32>() / CYCLES_PER_SECOND);
+        };
+        let cycles: f32 = self.gpu_estimates(nest, &statements, gpu).iter().map(|it| it.elapsed).sum();
+        f64::from(cycles / gpu::CYCLES_PER_SECOND)
+    }
+
+    fn cpu_estimates(self, code: &VectorNest, statements: &[Statement], machine: &Machine) -> Vec<Estimate> {
+        let estimate = |statement| {
+            Estimate::new(statement, statements, Instructions::new(statement, code, machine, self), machine)
+        };
+        statements.iter().map(estimate).collect()
+    }
+
+    fn gpu_estimates(self, nest: &Nest, statements: &[Statement], gpu: &Gpu) -> Vec<GpuEstimate> {
+        match self {
+            Self::Version4 => gpu::version4::estimates(statements, gpu),
+            Self::Version6 => GpuProgram::new(nest, statements, gpu).estimates(),
         }
     }
-    Features { values, efficiency: program.ideal / program.elapsed }
-}
 
-/// Lowers and featurizes one schedule, unless `machine` cannot run it.
-pub fn featurize_schedule(task: &Task, schedule: &Schedule, machine: &Machine) -> Result<Features, LowerError> {
-    Ok(featurize(task, &lower_for(task, schedule, machine)?, machine))
-}
-
-/// Lowers and featurizes schedules on all threads, keeping their order.
-pub fn featurize_all(task: &Task, schedules: &[Schedule], machine: &Machine) -> Vec<Result<Features, LowerError>> {
-    schedules.par_iter().map(|schedule| featurize_schedule(task, schedule, machine)).collect()
-}
-
-/// An analytic estimate of the program's time in seconds, meant for ranking.
-pub fn roofline(nest: &Nest, machine: &Machine) -> f64 {
-    let statements = Statement::all(nest, machine);
-    if let Some(gpu) = &machine.gpu {
-        return GpuProgram::new(nest, &statements, gpu).seconds(&GpuRates::FITTED);
+    fn ideal_gpu_cycles(self, task: &Task, gpu: &Gpu) -> f32 {
+        match self {
+            Self::Version4 => gpu::version4::ideal_cycles(task, gpu),
+            Self::Version6 => gpu::ideal_cycles(task, gpu),
+        }
     }
-    let cycles: f32 = statements.iter().map(|it| Estimate::new(it, &statements, machine).elapsed).sum();
-    f64::from(cycles / CYCLES_PER_SECOND)
 }

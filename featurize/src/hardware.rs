@@ -46,6 +46,8 @@ columns! {
         guards: Log,
         index_divisions: Log,
         branches: Log,
+        /// Iterations of the loops that fill a vector one lane at a time.
+        lane_steps: Log,
         instructions: Log,
     }
 }
@@ -143,7 +145,7 @@ columns! {
 }
 
 /// What a row needs to know of the whole program. Times are in cycles.
-pub(crate) struct Program {
+pub(crate) struct ProgramTimes {
     pub ideal: f32,
     pub elapsed: f32,
     pub statements: usize,
@@ -151,7 +153,7 @@ pub(crate) struct Program {
     pub dominant: usize,
 }
 
-impl Program {
+impl ProgramTimes {
     pub fn new(ideal: f32, times: impl ExactSizeIterator<Item = f32> + Clone) -> Self {
         let longest = times.clone().enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
         Self {
@@ -165,7 +167,7 @@ impl Program {
 
 impl HardwareBlock {
     /// The columns that mean something on a GPU, and zeros for the others.
-    pub fn on_gpu(statement: &Statement, estimate: &GpuEstimate, program: &Program) -> Self {
+    pub fn on_gpu(statement: &Statement, estimate: &GpuEstimate, program: &ProgramTimes) -> Self {
         let shape = Shape {
             recomputation: recomputation(statement),
             unrolled_statements: estimate.plan.statements as f32,
@@ -183,7 +185,7 @@ impl HardwareBlock {
         Self { registers, shape, roofline, ..Self::default() }
     }
 
-    pub fn new(statement: &Statement, estimate: &Estimate, program: &Program, machine: &Machine) -> Self {
+    pub fn new(statement: &Statement, estimate: &Estimate, program: &ProgramTimes, machine: &Machine) -> Self {
         Self {
             registers: Registers::new(statement, estimate, machine),
             mix: Mix::new(estimate),
@@ -242,6 +244,7 @@ impl Mix {
             guards: per_run(counts.guards),
             index_divisions: per_run(counts.index_divisions),
             branches: per_run(counts.branches),
+            lane_steps: per_run(counts.lane_steps),
             instructions: per_run(counts.total()),
         }
     }
@@ -303,7 +306,7 @@ impl Shape {
 }
 
 impl Roofline {
-    fn new(statement: &Statement, estimate: &Estimate, program: &Program) -> Self {
+    fn new(statement: &Statement, estimate: &Estimate, program: &ProgramTimes) -> Self {
         let over_ideal = |cycles: f32| cycles / estimate.speedup / program.ideal;
         Self {
             arithmetic: over_ideal(estimate.arithmetic),
@@ -319,7 +322,7 @@ impl Roofline {
     }
 
     /// The columns that need only the statement's whole time.
-    fn of_time(statement: &Statement, elapsed: f32, cycles_per_second: f32, program: &Program) -> Self {
+    fn of_time(statement: &Statement, elapsed: f32, cycles_per_second: f32, program: &ProgramTimes) -> Self {
         Self {
             microseconds: elapsed / cycles_per_second * 1e6,
             over_ideal: elapsed / program.ideal,

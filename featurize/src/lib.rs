@@ -1,15 +1,16 @@
 //! Loop nests as named feature vectors, and an analytic estimate of their time.
 //!
-//! [`featurize`] gives a program's [`Features`]: a row for each statement, under the current [`Schema`].
-//! [`featurize_all`] lowers and featurizes many schedules in parallel, and [`roofline`] estimates seconds.
+//! A [`Definition`] turns a program into [`Features`]: a row for each statement, whose columns a [`Schema`] names. It also
+//! estimates the program's seconds.
 //!
 //! A row has four blocks. `ansor` holds Ansor's 164 columns. `hardware` holds what the machine makes of the statement,
 //! from the counts in `instructions`, the cache model in `traffic` and the times in `roofline`. `placement`
-//! holds where its data lies, and `gpu` what a GPU makes of it. All rest on `statement` and `footprint`, and `columns` turns their structs into floats.
+//! holds where its data lies, and `gpu` what a GPU makes of it. All rest on `statement` and `footprint`, and `columns`
+//! turns their structs into floats.
 //! `docs/features.md` lists the columns.
 //!
 //! ```
-//! use foresee_featurize::{Schema, featurize_schedule};
+//! use foresee_featurize::{Definition, Schema};
 //! use foresee_program::{Annotation, DType, DagBuilder, Isa, Machine, Schedule, Step, Task};
 //!
 //! let mut dag = DagBuilder::default();
@@ -18,14 +19,15 @@
 //! let task = Task::new("elementwise", vec!["Mul".into()], dag.finish(&[y])?);
 //! let schedule = Schedule::direct(vec![Step::Annotate { stage: 1, iter: 0, annotation: Annotation::Vectorize }]);
 //!
-//! let features = featurize_schedule(&task, &schedule, &Machine::generic(Isa::Avx2, 1))?;
-//! let lanes_used = Schema::current().columns.iter().position(|name| name == "lanes_used").unwrap();
+//! let features = Definition::default().featurize_schedule(&task, &schedule, &Machine::generic(Isa::Avx2, 1))?;
+//! let lanes_used = Schema::current().position("lanes_used").unwrap();
 //! assert_eq!(features.rows().map(|row| row[lanes_used]).collect::<Vec<_>>(), [1.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod ansor;
 mod columns;
+mod definition;
 mod features;
 mod footprint;
 mod gpu;
@@ -33,8 +35,11 @@ mod hardware;
 mod instructions;
 mod placement;
 mod roofline;
+mod schema;
 mod statement;
 mod traffic;
 
-pub use features::{Features, Schema, featurize, featurize_all, featurize_schedule, roofline};
+pub use definition::Definition;
+pub use features::Features;
 pub use gpu::{GpuProgram, GpuRates};
+pub use schema::{Schema, SchemaError};

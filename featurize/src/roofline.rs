@@ -56,11 +56,10 @@ pub(crate) struct Estimate {
 }
 
 impl Estimate {
-    pub fn new(statement: &Statement, all: &[Statement], machine: &Machine) -> Self {
+    pub fn new(statement: &Statement, all: &[Statement], counts: Instructions, machine: &Machine) -> Self {
         let root = &all[statement.nest.root_of(statement.id).0];
         let (chunks, threads) = (root.entries[root.plan.parallel], machine.threads.max(1));
         let speedup = chunks / (chunks as u128).div_ceil(threads as u128) as f32;
-        let counts = Instructions::new(statement, machine);
         let traffic = Traffic::new(statement, all, machine, chunks.min(threads as f32));
 
         let code_size = statement.plan.statements as f32 * counts.total() / counts.statements;

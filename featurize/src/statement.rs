@@ -1,6 +1,6 @@
-//! What both blocks of columns need to know about one statement.
+//! What every block of columns needs to know about one statement.
 
-use foresee_program::{BinaryOp, Block, BlockId, DType, Loop, Machine, Nest, Op, Plan, ReduceOp, ValueId};
+use foresee_program::{BinaryOp, Block, BlockId, DType, Loop, Nest, Op, Plan, ReduceOp, ValueId};
 use smallvec::SmallVec;
 
 use crate::footprint::Touch;
@@ -11,7 +11,7 @@ pub(crate) struct Statement<'a> {
     pub nest: &'a Nest,
     pub id: BlockId,
     pub block: &'a Block,
-    pub plan: Plan,
+    pub plan: &'a Plan,
     /// Outermost first, those of enclosing blocks included.
     pub loops: SmallVec<[Loop; 24]>,
     /// How many times each level is entered.
@@ -21,11 +21,11 @@ pub(crate) struct Statement<'a> {
 }
 
 impl<'a> Statement<'a> {
-    pub fn all(nest: &'a Nest, machine: &Machine) -> Vec<Self> {
-        (0..nest.blocks.len()).map(|id| Self::new(nest, BlockId(id), machine)).collect()
+    pub fn all(nest: &'a Nest, plans: &'a [Plan]) -> Vec<Self> {
+        plans.iter().enumerate().map(|(id, plan)| Self::new(nest, BlockId(id), plan)).collect()
     }
 
-    fn new(nest: &'a Nest, id: BlockId, machine: &Machine) -> Self {
+    fn new(nest: &'a Nest, id: BlockId, plan: &'a Plan) -> Self {
         let (block, loops) = (&nest[id], nest.loops_around(id));
         let mut entries = SmallVec::from_elem(1.0, loops.len() + 1);
         for (level, l) in loops.iter().enumerate() {
@@ -40,7 +40,7 @@ impl<'a> Statement<'a> {
                 touches.push(Touch::new(nest, load, false, &loads[position + 1..], loops.len()));
             }
         }
-        Self { nest, id, block, plan: Plan::new(nest, id, machine), loops, entries, touches }
+        Self { nest, id, block, plan, loops, entries, touches }
     }
 
     /// How many times the statement is reached, counting tail tiles as whole.

@@ -5,7 +5,7 @@ mod common;
 use std::collections::HashSet;
 
 use common::{dense, values};
-use foresee_featurize::{Features, Schema, featurize_all, featurize_schedule, roofline};
+use foresee_featurize::{Definition, Features, Schema};
 use foresee_program::{Annotation, DType, DagBuilder, Isa, Machine, ReduceOp, Schedule, Step, Task, lower};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
@@ -42,7 +42,7 @@ fn tiled(rows: i64, columns: i64, pack: bool) -> Schedule {
 /// Checks one row, and reports every column that is off.
 #[track_caller]
 fn check(task: &Task, schedule: &Schedule, row: usize, raw: &[(&str, f32)], magnitudes: &[(&str, f32)]) {
-    let features = featurize_schedule(task, schedule, &machine()).unwrap();
+    let features = Definition::default().featurize_schedule(task, schedule, &machine()).unwrap();
     let raw = raw.iter().map(|&(name, expected)| (name, values(&features, name)[row], expected));
     let magnitudes =
         magnitudes.iter().map(|&(name, expected)| (name, values(&features, name)[row].exp2() - 1.0, expected));
@@ -159,7 +159,7 @@ fn footprints_follow_stencils_strides_and_divisions() {
         a.at([i()]) + a.at([i() + 2]) + b.at([i() * 32]) + c.at([i() / 4])
     });
     let task = Task::new("elementwise", Vec::new(), dag.finish(&[y]).unwrap());
-    let features = featurize_schedule(&task, &Schedule::direct(Vec::new()), &machine()).unwrap();
+    let features = Definition::default().featurize_schedule(&task, &Schedule::direct(Vec::new()), &machine()).unwrap();
     let read = |buffer, name| (values(&features, &format!("B{buffer}.{name}"))[0].exp2() - 1.0).round() as i64;
     let mut found: Vec<_> = (0..4).map(|buffer| (read(buffer, "unique_bytes"), read(buffer, "unique_lines"))).collect();
     found.sort();
@@ -169,7 +169,7 @@ fn footprints_follow_stencils_strides_and_divisions() {
 #[test]
 fn the_roofline_prefers_the_sound_tile() {
     let task = dense(96, 256, 256);
-    let seconds = |schedule: &Schedule| roofline(&lower(&task, schedule).unwrap(), &machine());
+    let seconds = |schedule: &Schedule| Definition::default().roofline(&lower(&task, schedule).unwrap(), &machine());
     let sound = seconds(&tiled(6, 16, true));
     let peak = task.flops() / (2.0 * 32.0 * 3e9);
     assert!(peak < sound && sound < 2.0 * peak, "{sound} against {peak}");
@@ -215,8 +215,10 @@ fn random_schedules_give_finite_rows_in_order() {
             Schedule::direct(steps)
         };
         let schedules: Vec<Schedule> = (0..600).map(random).collect();
-        for (schedule, features) in schedules.iter().zip(featurize_all(&task, &schedules, &machine())) {
-            assert_eq!(features, featurize_schedule(&task, schedule, &machine()), "{schedule:?}");
+        for (schedule, features) in
+            schedules.iter().zip(Definition::default().featurize_all(&task, &schedules, &machine()))
+        {
+            assert_eq!(features, Definition::default().featurize_schedule(&task, schedule, &machine()), "{schedule:?}");
             let Ok(features) = features else { continue };
             lowered += 1;
             assert_eq!(features.values().len(), 2 * Features::WIDTH);

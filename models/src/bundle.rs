@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foresee_featurize::Features;
+use foresee_featurize::{Definition, Features};
 use foresee_program::{FamilyRule, Machine, Schedule, Task, TaskKey};
 
 use crate::gbdt::{BoostParams, Gbdt, Packs};
@@ -56,6 +56,7 @@ fn prior(features: &Features) -> f32 {
 pub struct Bundle {
     pub(crate) rule: FamilyRule,
     pub(crate) machine: Machine,
+    pub(crate) definition: Definition,
     pub(crate) training: TrainingData,
     pub(crate) validation: Option<Scores>,
     pub(crate) model: Model,
@@ -73,6 +74,7 @@ impl Bundle {
         Self {
             rule,
             machine: machine.clone(),
+            definition: Definition::default(),
             training: TrainingData::default(),
             validation: None,
             model: Model::Gbdt,
@@ -136,6 +138,11 @@ impl Bundle {
         &self.machine
     }
 
+    /// The definition of the features that it was trained on, and must be given.
+    pub fn definition(&self) -> Definition {
+        self.definition
+    }
+
     /// The families that it has been trained or fine-tuned on.
     pub fn families(&self) -> impl ExactSizeIterator<Item = &str> {
         self.families.keys().map(String::as_str)
@@ -152,12 +159,7 @@ impl Bundle {
     }
 
     /// A score for each program, higher for faster; `None` if nothing has been learnt that could serve this task.
-    pub fn score(&self, task: &Task, _schedules: &[Schedule], features: &[Features]) -> Option<Vec<f32>> {
-        self.scores(task, features)
-    }
-
-    /// The same. No kind of model reads the steps.
-    pub(crate) fn scores(&self, task: &Task, features: &[Features]) -> Option<Vec<f32>> {
+    pub fn score(&self, task: &Task, features: &[Features]) -> Option<Vec<f32>> {
         let family = self.rule.family(task);
         let trained =
             self.training.records > 0 || self.families.get(&family).is_some_and(|own| !own.online_tasks.is_empty());
@@ -178,7 +180,7 @@ impl Bundle {
             Some(network) if self.model == Model::Blend => network.score(&self.rule.family(task), &programs),
             _ => features.iter().map(prior).collect(),
         };
-        let own = self.scores(task, features).unwrap_or_else(|| second_opinion.clone());
+        let own = self.score(task, features).unwrap_or_else(|| second_opinion.clone());
         let gaps: Vec<f32> = own.iter().zip(second_opinion).map(|(own, other)| own - other).collect();
         // Scores only rank, so a gap that all programs share is no disagreement.
         let shared = gaps.iter().sum::<f32>() / gaps.len() as f32;
@@ -202,14 +204,14 @@ impl Bundle {
         }
     }
 
-    /// The same as [`fine_tune`](Self::fine_tune), keeping `room` samples.
+    /// Fine-tunes on the CPU, keeping `room` samples.
     pub(crate) fn fine_tune_on(&mut self, family: &str, groups: &[Group], room: usize) {
         let boost =
             |packs: &[Packs], params: &BoostParams| Ok(Gbdt::boost(Features::WIDTH, packs, params, &mut |_| true));
         let Ok(()) = self.fine_tune_by::<std::convert::Infallible>(family, groups, room, boost);
     }
 
-    /// The same, with trees that `boost` fits.
+    /// Fine-tunes on `room` samples, with trees that `boost` fits.
     pub(crate) fn fine_tune_by<E>(
         &mut self,
         family: &str,
@@ -256,8 +258,12 @@ impl Bundle {
 
     /// The two that this bundle is the [`blend`](Self::blend) of.
     pub(crate) fn unblend(mut self) -> [Self; 2] {
-        let network =
-            Self { model: Model::Trunk, network: self.network.take(), ..Self::scratch(self.rule, &self.machine) };
+        let network = Self {
+            model: Model::Trunk,
+            network: self.network.take(),
+            definition: self.definition,
+            ..Self::scratch(self.rule, &self.machine)
+        };
         self.scale_frozen_trees(2.0);
         [Self { model: Model::Gbdt, ..self }, network]
     }
@@ -276,12 +282,16 @@ impl Bundle {
 }
 
 impl CostModel for Bundle {
-    fn score(&self, task: &Task, schedules: &[Schedule], features: &[Features]) -> Option<Vec<f32>> {
-        Bundle::score(self, task, schedules, features)
+    fn score(&self, task: &Task, _schedules: &[Schedule], features: &[Features]) -> Option<Vec<f32>> {
+        Bundle::score(self, task, features)
     }
 
     fn fine_tune(&mut self, family: &str, groups: &[Group]) {
         Bundle::fine_tune(self, family, groups);
+    }
+
+    fn definition(&self) -> Definition {
+        self.definition
     }
 
     fn suggest(&self, task: &Task, machine: &Machine) -> Vec<Suggestion> {

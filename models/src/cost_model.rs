@@ -1,6 +1,6 @@
 //! What a search asks of a model.
 
-use foresee_featurize::Features;
+use foresee_featurize::{Definition, Features};
 use foresee_program::{Machine, Schedule, Task};
 
 use crate::ModelError;
@@ -47,6 +47,11 @@ pub trait CostModel: Send + Sync {
     /// this machine is taken for its best so far.
     fn suggest(&self, _task: &Task, _machine: &Machine) -> Vec<Suggestion> {
         Vec::new()
+    }
+
+    /// How the features that it is given are computed.
+    fn definition(&self) -> Definition {
+        Definition::default()
     }
 
     /// What has gone wrong since this was last asked, which ends the search.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foresee_featurize::Features;
+use foresee_featurize::{Definition, Features};
 use foresee_program::{Machine, Schedule, Task};
 
 use crate::cuda::Cuda;
@@ -162,8 +162,8 @@ struct Tuning<'a> {
 }
 
 impl CostModel for Tuning<'_> {
-    fn score(&self, task: &Task, schedules: &[Schedule], features: &[Features]) -> Option<Vec<f32>> {
-        self.bundle.score(task, schedules, features)
+    fn score(&self, task: &Task, _schedules: &[Schedule], features: &[Features]) -> Option<Vec<f32>> {
+        self.bundle.score(task, features)
     }
 
     fn fine_tune(&mut self, family: &str, groups: &[Group]) {
@@ -175,6 +175,10 @@ impl CostModel for Tuning<'_> {
 
     fn suggest(&self, task: &Task, machine: &Machine) -> Vec<Suggestion> {
         self.bundle.suggest(task, machine)
+    }
+
+    fn definition(&self) -> Definition {
+        self.bundle.definition
     }
 
     fn take_error(&mut self) -> Option<ModelError> {

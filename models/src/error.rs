@@ -28,6 +28,8 @@ pub enum ModelError {
     Corrupt { path: PathBuf, cause: String },
     #[error("{} was trained on the features {found}, which differ from this Foresee's {expected}; train it again from its dataset", path.display())]
     FeatureMismatch { path: PathBuf, found: String, expected: String },
+    #[error("{} was trained on features that this Foresee lacks: {cause}; upgrade Foresee, or train it again from its dataset", path.display())]
+    UnknownFeatures { path: PathBuf, cause: foresee_featurize::SchemaError },
     #[error("{} holds `{name}`, which is no part of a bundle; choose another folder", path.display())]
     Foreign { path: PathBuf, name: String },
     #[error("{} is locked: another process is writing to it", path.display())]
@@ -74,4 +76,29 @@ impl ModelError {
     pub(crate) fn corrupt(path: &Path, cause: impl Display) -> Self {
         Self::Corrupt { path: path.into(), cause: cause.to_string() }
     }
+}
+
+/// What is wrong inside one of a bundle's files.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ContentError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Zstd(#[from] io::Error),
+    #[error(transparent)]
+    Safetensors(#[from] safetensors::SafeTensorError),
+    #[error("it unpacks to more than {mebibytes} MiB")]
+    TooLarge { mebibytes: u64 },
+    #[error("a {0} bundle has no network")]
+    NoNetwork(Model),
+    #[error("`{name}` is {dtype} {found:?}, where a {model} network has F32 {expected:?}")]
+    Shape { name: String, dtype: safetensors::Dtype, found: Vec<usize>, model: Model, expected: [usize; 2] },
+    #[error("`{0}` holds a value that is not finite")]
+    NotFinite(String),
+    #[error("the trees read {found} columns, and the feature schema has {expected}")]
+    Width { found: String, expected: usize },
+    #[error("the node lists of tree {tree} are empty or differ in length")]
+    NodeLists { tree: usize },
+    #[error("node {node} of tree {tree} has a child, column or value out of range")]
+    Node { node: usize, tree: usize },
 }

@@ -185,7 +185,7 @@ pub fn evaluate(
             let (dataset, task) = (&excerpt.dataset, catalog.task(task.key())?);
             let mut programs = most_measured(dataset, task, machine);
             programs.retain(|it| options.origin.is_none_or(|wanted| dataset.records()[it.records[0]].origin == wanted));
-            let examples = Examples::new(dataset, task, programs, machine)?;
+            let examples = Examples::new(dataset, task, programs, machine, ranker.model.definition())?;
             Some(ranker.judge(&excerpt, &examples, weight(task)?).map(|verdict| (task, verdict)))
         };
         let mut predictions = Vec::new();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use foresee_dataset::{Dataset, Program, Record, RecordIndex, StoredNetwork, programs};
-use foresee_featurize::Features;
+use foresee_featurize::{Definition, Features};
 use foresee_program::{Machine, MachineKey, Task, TaskKey};
 use rayon::prelude::*;
 
@@ -138,9 +138,15 @@ pub(crate) struct Examples<'a> {
 impl<'a> Examples<'a> {
     /// Leaves out the schedules that do not lower, which a model is never asked about. Gives nothing unless two of
     /// the others differ in their result.
-    pub fn new(dataset: &Dataset, task: &'a Task, programs: Vec<Program>, machine: &'a Machine) -> Option<Self> {
+    pub fn new(
+        dataset: &Dataset,
+        task: &'a Task,
+        programs: Vec<Program>,
+        machine: &'a Machine,
+        definition: Definition,
+    ) -> Option<Self> {
         let example = |program: Program| {
-            let features = dataset.records()[program.records[0]].features(task, machine)?;
+            let features = dataset.records()[program.records[0]].features(definition, task, machine)?;
             Some((program, features))
         };
         let (programs, features) = programs.into_par_iter().filter_map(example).unzip();

@@ -48,7 +48,7 @@ impl Bundle {
             let examples = own.iter().filter_map(|(task, machine, programs)| {
                 // Twice a task's share leaves the fit a choice of the best, without featurizing a large dataset whole.
                 let step = (programs.len() * own.len()).div_ceil(2 * SAMPLES);
-                Examples::new(dataset, task, programs.iter().step_by(step).cloned().collect(), machine)
+                Examples::new(dataset, task, programs.iter().step_by(step).cloned().collect(), machine, self.definition)
             });
             let examples: Vec<Examples> = examples.collect();
             self.families.get_mut(&family).into_iter().for_each(|own| own.freeze());

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::bundle::Family;
-use crate::error::{ModelError, Result};
+use crate::error::{ContentError, ModelError, Result};
 use crate::gbdt::Gbdt;
 use crate::neural::Network;
 use crate::{Bundle, Model, Scores, TrainingData, packed};
@@ -117,7 +117,7 @@ impl ModelFile {
         &self,
         (root, read): (&Path, Reader),
         affixes: Affixes,
-        parse: impl FnOnce(&[u8]) -> Result<T, String>,
+        parse: impl FnOnce(&[u8]) -> Result<T, ContentError>,
     ) -> Result<T> {
         let Self { file, bytes } = self;
         if !is_named(affixes, file) {
@@ -142,8 +142,15 @@ impl Bundle {
     /// Reads a bundle whose files `read` gives by name, such as one inside a program. Errors call its folder `root`.
     pub fn from_files(root: &Path, read: &dyn Fn(&str) -> io::Result<Vec<u8>>) -> Result<Self> {
         let manifest = read_manifest(root, read)?;
+        let unknown = |cause| ModelError::UnknownFeatures { path: root.join(MANIFEST), cause };
+        let definition = manifest.features.definition().map_err(unknown)?;
+        // The models are moved to today's order of columns as they are read, so scoring pays nothing for it.
+        let positions = manifest.features.positions().map_err(unknown)?;
+        let read_trees = |content: &[u8]| {
+            Ok(Gbdt::from_xgboost_json(content, positions.len())?.moved_to(&positions, Features::WIDTH))
+        };
         let trees = |file: Option<ModelFile>| match file {
-            Some(file) => file.read((root, read), TREES, |content| Gbdt::from_xgboost_json(content, Features::WIDTH)),
+            Some(file) => file.read((root, read), TREES, read_trees),
             None => Ok(Gbdt::new(Features::WIDTH)),
         };
         let mut families = BTreeMap::new();
@@ -151,7 +158,9 @@ impl Bundle {
             families.insert(name, Family { pretrained: trees(pretrained)?, online: trees(online)?, online_tasks });
         }
         let network = |NetworkFile { file, families }| {
-            file.read((root, read), NETWORK, |content| Network::from_safetensors(content, manifest.model, families))
+            file.read((root, read), NETWORK, |content| {
+                Network::from_safetensors(content, manifest.model, families, &positions)
+            })
         };
         let stored_schedules = manifest.schedules.map(|file| file.read((root, read), SCHEDULES, packed::unpack));
         let validation_sample = manifest
@@ -160,6 +169,7 @@ impl Bundle {
         let mut bundle = Self {
             stored_schedules: stored_schedules.transpose()?.unwrap_or_default(),
             validation_sample: validation_sample.transpose()?,
+            definition,
             rule: manifest.family_rule,
             machine: manifest.machine,
             training: manifest.training,
@@ -213,7 +223,7 @@ impl Bundle {
             schedules,
             validation_sample,
             training: self.training.clone(),
-            features: Schema::current(),
+            features: self.definition.schema(),
         };
         Ok((serde_json::to_vec_pretty(&manifest)?, files))
     }
@@ -242,10 +252,5 @@ fn read_manifest(root: &Path, read: Reader) -> Result<Manifest> {
         }
         _ => {}
     }
-    let manifest: Manifest = serde_json::from_value(value).map_err(malformed)?;
-    if !manifest.features.is_readable() {
-        let (found, expected) = (manifest.features.to_string(), Schema::current().to_string());
-        return Err(ModelError::FeatureMismatch { path, found, expected });
-    }
-    Ok(manifest)
+    serde_json::from_value(value).map_err(malformed)
 }

@@ -14,7 +14,7 @@
 //! format.
 //!
 //! ```
-//! use foresee_featurize::{Features, featurize_all};
+//! use foresee_featurize::{Definition, Features};
 //! use foresee_models::{Bundle, Group, Sample};
 //! use foresee_program::{DType, DagBuilder, FamilyRule, Isa, Machine, Schedule, Step, Task};
 //!
@@ -26,15 +26,15 @@
 //!
 //! let split = |length| Step::Split { stage: 1, iter: 0, lengths: vec![length], inner_first: true };
 //! let schedules: Vec<Schedule> = (2..40).map(|length| Schedule::direct(vec![split(length)])).collect();
-//! let features: Vec<Features> = featurize_all(&task, &schedules, &machine).into_iter().collect::<Result<_, _>>()?;
+//! let features: Vec<Features> = Definition::default().featurize_all(&task, &schedules, &machine).into_iter().collect::<Result<_, _>>()?;
 //!
 //! let mut bundle = Bundle::scratch(FamilyRule::CoreOp, &machine);
-//! assert_eq!(bundle.score(&task, &schedules, &features), None);
+//! assert_eq!(bundle.score(&task, &features), None);
 //!
 //! // Suppose that short inner loops were measured to be the fast ones.
 //! let samples = features.iter().zip(1..).map(|(features, n)| Sample { features, seconds: Some(f64::from(n)) });
 //! bundle.fine_tune("elementwise", &[Group { task: &task, samples: samples.collect() }]);
-//! let scores = bundle.score(&task, &schedules, &features).unwrap();
+//! let scores = bundle.score(&task, &features).unwrap();
 //! assert!(scores[0] > scores[30]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -84,7 +84,7 @@ pub(crate) fn fit<T>(
 
 #[cfg(test)]
 mod tests {
-    use foresee_featurize::featurize_schedule;
+    use foresee_featurize::Definition;
     use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Task};
 
     use super::*;
@@ -95,8 +95,9 @@ mod tests {
         let x = dag.input("x", &[8], DType::F32);
         let y = dag.compute("y", &[8], |i| x.at(i.to_vec()));
         let task = Task::new("copy", Vec::new(), dag.finish(&[y]).unwrap());
-        let features =
-            featurize_schedule(&task, &Schedule::direct(Vec::new()), &Machine::generic(Isa::Avx2, 1)).unwrap();
+        let features = Definition::default()
+            .featurize_schedule(&task, &Schedule::direct(Vec::new()), &Machine::generic(Isa::Avx2, 1))
+            .unwrap();
         let sample = |age: u32| Sample { features: &features, seconds: Some(f64::from(age + 1)) };
         let group = |count| Group { task: &task, samples: (0..count).map(sample).collect() };
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::{ModelError, Result};
+use crate::error::{ContentError, ModelError, Result};
 use crate::gbdt::{BoostParams, Gbdt, Packs};
 use crate::loss::labels;
 use crate::packed::{pack, unpack};
@@ -166,16 +166,16 @@ impl RowModels {
     /// Reads what [`save`](Self::save) wrote for the same schema and width.
     pub fn load(path: impl AsRef<Path>, schema: &str, width: usize) -> Result<Self> {
         let path = path.as_ref();
-        let corrupt = |cause: String| ModelError::corrupt(path, cause);
+        let corrupt = |cause: ContentError| ModelError::corrupt(path, cause);
         let stored: Value = unpack(&fs::read(path).map_err(ModelError::io("read", path))?).map_err(corrupt)?;
         match stored["version"].as_u64().filter(|_| stored["format"] == FORMAT) {
             Some(VERSION) => {}
             Some(found @ VERSION..) => {
                 return Err(ModelError::NewerFormat { path: path.into(), found, supported: VERSION });
             }
-            _ => return Err(corrupt("it does not hold models of feature rows".into())),
+            _ => return Err(ModelError::corrupt(path, "it does not hold models of feature rows")),
         }
-        let stored: Stored = serde_json::from_value(stored).map_err(|error| corrupt(error.to_string()))?;
+        let stored: Stored = serde_json::from_value(stored).map_err(|error| corrupt(error.into()))?;
         if (stored.schema.as_str(), stored.width) != (schema, width) {
             let found = format!("{} ({} columns)", stored.schema, stored.width);
             return Err(ModelError::FeatureMismatch {

@@ -1,7 +1,6 @@
 //! Programs lowered and featurized in a second, without and with scoring by the shipped bundle:
 //! `cargo bench --bench featurize [NETWORK...]`.
 
-use foresee_featurize::featurize_all;
 use foresee_graph::Network;
 use foresee_jobs::Target;
 use foresee_program::{Schedule, Task};
@@ -33,8 +32,9 @@ fn main() -> Result<(), foresee_jobs::Error> {
         let programs: Vec<_> = network.tasks.iter().map(sample).collect();
         let rate = |scored: bool| {
             let count = |(task, schedules): &(&Task, Vec<Schedule>)| {
-                let features: Vec<_> = featurize_all(task, schedules, &machine).into_iter().flatten().collect();
-                if scored { bundle.score(task, schedules, &features).map_or(0, |it| it.len()) } else { features.len() }
+                let features: Vec<_> =
+                    bundle.definition().featurize_all(task, schedules, &machine).into_iter().flatten().collect();
+                if scored { bundle.score(task, &features).map_or(0, |it| it.len()) } else { features.len() }
             };
             let once = |_| {
                 let started = Instant::now();

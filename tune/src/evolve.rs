@@ -1,7 +1,7 @@
 //! Evolutionary search: finds the schedules that a cost model likes best.
 
 use crate::history::{History, program_hash};
-use foresee_featurize::{Features, featurize_schedule};
+use foresee_featurize::Features;
 use foresee_models::CostModel;
 use foresee_space::Genome;
 use rand::{Rng, SeedableRng};
@@ -39,12 +39,12 @@ impl Breeder<'_> {
 
     /// Makes and scores `count` genomes in parallel. Each has its own seed, so threads do not change the result.
     pub fn breed(&mut self, count: usize, make: impl Fn(usize, &mut Pcg64Mcg) -> Genome + Sync) -> Vec<Individual> {
-        let History { task, space, machine, .. } = self.history;
+        let History { task, space, machine, definition, .. } = self.history;
         let seed: u64 = self.rng.random();
         let child = |n: usize| {
             let genome = make(n, &mut Pcg64Mcg::seed_from_u64(seed.wrapping_add(n as u64)));
             let schedule = space.schedule(&genome);
-            let features = featurize_schedule(task, &schedule, machine).ok()?;
+            let features = definition.featurize_schedule(task, &schedule, machine).ok()?;
             Some(((genome, program_hash(&features)), (schedule, features)))
         };
         let (genomes, (schedules, features)): (Vec<_>, (Vec<_>, Vec<_>)) =

@@ -3,7 +3,7 @@
 use crate::samples::Samples;
 use crate::suggestions::fitted_suggestions;
 use foresee_dataset::{Origin, Record};
-use foresee_featurize::{Features, featurize_schedule};
+use foresee_featurize::{Definition, Features};
 use foresee_models::{CostModel, Group};
 use foresee_program::{Machine, MachineKey, Schedule, Task};
 use foresee_space::{Genome, Space};
@@ -44,6 +44,8 @@ pub(crate) struct History {
     pub family: String,
     pub space: Space,
     pub machine: Machine,
+    /// The features that the model reads.
+    pub definition: Definition,
     /// Records of this machine and toolchain.
     pub trials: usize,
     pub best: Schedule,
@@ -86,6 +88,7 @@ impl History {
             best: space.default_schedule().clone(),
             space,
             machine: machine.clone(),
+            definition: Definition::default(),
             trials: 0,
             best_cost: None,
             units: VecDeque::new(),
@@ -108,6 +111,7 @@ impl History {
 
     /// Takes in what `model` knows before anything is measured.
     pub fn consult(&mut self, model: &dyn CostModel) {
+        self.definition = model.definition();
         let suggestions = fitted_suggestions(model, &self.task, &self.machine, &self.space);
         self.suggested = suggestions.iter().filter_map(|it| self.space.genome(&it.schedule)).collect();
         self.proven = suggestions.into_iter().find(|it| it.proven).map(|it| it.schedule);
@@ -144,7 +148,9 @@ impl History {
         self.variants.insert(record.schedule.variant.clone());
         let genome = self.space.genome(&record.schedule);
         genome.iter().for_each(|genome| *self.outlines.entry(self.space.outline(genome)).or_default() += 1);
-        let Ok(features) = featurize_schedule(&self.task, &record.schedule, &self.machine) else { return 0.0 };
+        let Ok(features) = self.definition.featurize_schedule(&self.task, &record.schedule, &self.machine) else {
+            return 0.0;
+        };
         self.programs.insert(program_hash(&features));
         self.samples.push(features, cost(record));
         let (Some(seconds), Some(mut cost)) = (seconds(record), cost(record)) else { return 0.0 };
@@ -195,7 +201,7 @@ impl History {
 
     /// Takes in a record of another machine or toolchain, which trains models and suggests a candidate.
     pub fn learn_from_elsewhere(&mut self, record: &Record, machine: &Machine) {
-        let Ok(features) = featurize_schedule(&self.task, &record.schedule, machine) else { return };
+        let Ok(features) = self.definition.featurize_schedule(&self.task, &record.schedule, machine) else { return };
         let source = (record.machine.clone(), record.toolchain.to_string());
         if let Some(cost) = cost(record).filter(|&own| self.suggestions.get(&source).is_none_or(|best| own < best.0)) {
             self.suggestions.insert(source.clone(), (cost, record.schedule.clone()));

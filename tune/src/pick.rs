@@ -3,7 +3,7 @@
 use crate::evolve::{Breeder, Individual};
 use crate::history::{History, program_hash};
 use foresee_dataset::Origin;
-use foresee_featurize::featurize_schedule;
+
 use foresee_models::{Bundle, CostModel};
 use foresee_program::Schedule;
 use foresee_space::Genome;
@@ -119,10 +119,10 @@ impl<'a> Picker<'a> {
 
     /// The default if it is new, and of all programs that a search meets, those that `bundle` is least sure of.
     pub fn pick_unsure(mut self, count: usize, bundle: &Bundle, effort: usize) -> Vec<(Schedule, Origin)> {
-        let History { task, machine, space, .. } = self.breeder.history;
+        let History { task, machine, space, definition, .. } = self.breeder.history;
         self.offer(space.default_schedule().clone(), Origin::Default, count);
         let featurized = |individual: Individual| {
-            let features = featurize_schedule(task, &space.schedule(&individual.genome), machine).ok()?;
+            let features = definition.featurize_schedule(task, &space.schedule(&individual.genome), machine).ok()?;
             Some((individual, features))
         };
         let (mut met, features): (Vec<_>, Vec<_>) =
@@ -176,9 +176,9 @@ impl<'a> Picker<'a> {
     }
 
     fn offer(&mut self, schedule: Schedule, origin: Origin, limit: usize) {
-        let History { task, machine, space, .. } = self.breeder.history;
+        let History { task, machine, space, definition, .. } = self.breeder.history;
         if self.picked.len() < limit
-            && let Ok(features) = featurize_schedule(task, &schedule, machine)
+            && let Ok(features) = definition.featurize_schedule(task, &schedule, machine)
             && self.is_new(program_hash(&features))
         {
             self.programs.insert(program_hash(&features));

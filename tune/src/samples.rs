@@ -43,7 +43,7 @@ impl Samples {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use foresee_featurize::featurize_schedule;
+    use foresee_featurize::Definition;
     use foresee_graph::Network;
     use foresee_program::{Isa, Machine, Schedule};
 
@@ -51,7 +51,7 @@ mod tests {
     fn a_long_run_keeps_its_best_and_its_newest_in_bounded_room() {
         let task = &Network::open("dcgan", &Default::default()).unwrap().tasks[0];
         let machine = Machine::generic(Isa::Avx2, 1);
-        let features = featurize_schedule(task, &Schedule::direct(Vec::new()), &machine).unwrap();
+        let features = Definition::default().featurize_schedule(task, &Schedule::direct(Vec::new()), &machine).unwrap();
         let mut samples = Samples::new(4);
         (1..=5000).for_each(|n| samples.push(features.clone(), Some(n.into())));
         let costs: Vec<f64> = samples.kept.iter().filter_map(|kept| kept.1).collect();

@@ -1,6 +1,6 @@
 //! A GPU's default schedules, judged by the estimate that was fitted to real timings.
 
-use foresee_featurize::roofline;
+use foresee_featurize::Definition;
 use foresee_graph::Network;
 use foresee_program::{Api, Gpu, Machine, Schedule, Task, lower_for};
 use foresee_space::Space;
@@ -18,7 +18,8 @@ fn h100() -> Machine {
 /// The estimates of the default, and of the best and the median of some random programs.
 fn estimates(task: &Task, machine: &Machine) -> [f64; 3] {
     let (space, mut rng) = (Space::new(task, machine), Pcg64Mcg::seed_from_u64(0));
-    let estimate = |schedule: &Schedule| Some(roofline(&lower_for(task, schedule, machine).ok()?, machine));
+    let estimate =
+        |schedule: &Schedule| Some(Definition::default().roofline(&lower_for(task, schedule, machine).ok()?, machine));
     let mut random: Vec<f64> =
         (0..SAMPLES).filter_map(|_| estimate(&space.schedule(&space.sample(&mut rng)))).collect();
     random.sort_by(f64::total_cmp);

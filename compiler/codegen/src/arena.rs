@@ -1,6 +1,6 @@
 //! Plans one block of memory for tensors that are alive at different times.
 
-use crate::kernel::ALIGNMENT;
+use crate::phase::ALIGNMENT;
 use std::ops::RangeInclusive;
 
 pub(crate) struct Request {

@@ -1,64 +1,39 @@
 //! The state of emitting one kernel, and its index arithmetic.
 
-use crate::gpu::Device;
-use crate::unit::Helper;
-use crate::values::Operand;
+use crate::phase::{Helper, Phase};
+use crate::text::{Linear, Operand};
 use crate::writer::Writer;
-use foresee_program::{Access, Affine, AtomId, AtomKind, DType, Machine, Nest, ValueId};
+use foresee_program::{Affine, AtomId, AtomKind, InstructionId, Loop, Machine, Nest, VectorNest};
 use std::collections::{BTreeSet, HashMap};
 
-/// An integer as C text plus a constant. Keeping them apart lets the statements of a tile share one pointer.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Linear {
-    pub variable: String,
-    pub constant: i64,
+/// Consecutive iterations of one loop, done at once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lanes {
+    pub counter: AtomId,
+    pub width: i64,
 }
 
-impl Linear {
-    pub fn named(name: String) -> Self {
-        Self { variable: name, constant: 0 }
+impl Lanes {
+    /// `None` for a single iteration.
+    pub fn of(counter: AtomId, width: i64) -> Option<Self> {
+        (width > 1).then_some(Self { counter, width })
     }
 
-    pub fn as_constant(&self) -> Option<i64> {
-        self.variable.is_empty().then_some(self.constant)
-    }
-
-    pub fn add_scaled(&mut self, Self { variable, constant }: &Self, factor: i64) {
-        self.constant += constant * factor;
-        if !variable.is_empty() {
-            let plus = if self.variable.is_empty() { "" } else { " + " };
-            let scale = if factor == 1 { String::new() } else { format!("{factor} * ") };
-            self.variable += &format!("{plus}{scale}{variable}");
-        }
+    pub fn width(lanes: Option<Self>) -> i64 {
+        lanes.map_or(1, |lanes| lanes.width)
     }
 }
 
-impl From<i64> for Linear {
-    fn from(constant: i64) -> Self {
-        Self { variable: String::new(), constant }
-    }
-}
-
-impl std::fmt::Display for Linear {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match (self.variable.as_str(), self.constant) {
-            ("", constant) => write!(f, "{constant}"),
-            (variable, 0) => write!(f, "({variable})"),
-            (variable, constant) => write!(f, "({variable} + {constant})"),
-        }
-    }
-}
-
-pub(crate) fn c_type(dtype: DType) -> &'static str {
-    match dtype {
-        DType::F32 => "float",
-        DType::F64 => "double",
-        DType::I64 => "fs_int",
-        DType::Bool => "fs_bool",
-    }
+/// What the emitter needs to know on a GPU alone.
+pub(crate) struct Device {
+    /// Whether every index fits 32 bits, with which a GPU reckons several times faster.
+    pub narrow: bool,
+    /// For each buffer, the virtual-thread loops that it has copies for.
+    pub copy_loops: Vec<Vec<Loop>>,
 }
 
 pub(crate) struct Emitter<'a> {
+    pub code: &'a VectorNest<'a>,
     pub nest: &'a Nest,
     pub machine: &'a Machine,
     pub device: Option<Device>,
@@ -67,14 +42,25 @@ pub(crate) struct Emitter<'a> {
     /// What the counter at each depth stands for: a C variable, or in unrolled code a number.
     pub counters: Vec<Linear>,
     /// Values computed since a counter last changed, by their width.
-    pub computed: HashMap<(ValueId, i64), Operand>,
+    pub computed: HashMap<(InstructionId, i64), Operand>,
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(nest: &'a Nest, machine: &'a Machine) -> Self {
-        let counters = vec![Linear::default(); 64];
-        let (out, helpers, computed) = (Writer::default(), BTreeSet::new(), HashMap::new());
-        Self { nest, machine, device: None, out, helpers, counters, computed }
+    pub fn new(code: &'a VectorNest<'a>, machine: &'a Machine) -> Self {
+        Self {
+            code,
+            nest: code.nest,
+            machine,
+            device: None,
+            out: Writer::default(),
+            helpers: BTreeSet::new(),
+            counters: vec![Linear::default(); foresee_program::Depths::BITS as usize],
+            computed: HashMap::new(),
+        }
+    }
+
+    pub fn into_phase(self, chunks: i64) -> Phase {
+        Phase { helpers: self.helpers, ..Phase::of_body(self.out.finish(), chunks) }
     }
 
     fn is_narrow(&self) -> bool {
@@ -105,6 +91,16 @@ impl<'a> Emitter<'a> {
         self.computed = before;
     }
 
+    /// Runs `body` where all of `slacks` are at least 0. What unrolling has decided is not tested.
+    pub fn guarded(&mut self, slacks: &[&Affine], body: impl FnOnce(&mut Self)) {
+        let slacks: Vec<Linear> = slacks.iter().map(|slack| self.linear(slack)).collect();
+        if slacks.iter().any(|slack| slack.as_constant().is_some_and(|slack| slack < 0)) {
+            return;
+        }
+        let tests: Vec<_> = slacks.iter().filter(|s| s.as_constant().is_none()).map(|s| format!("{s} >= 0")).collect();
+        if tests.is_empty() { body(self) } else { self.scoped(format!("if ({})", tests.join(" && ")), body) }
+    }
+
     pub fn linear(&mut self, sum: &Affine) -> Linear {
         let mut result = Linear::from(sum.constant);
         for &(atom, factor) in sum.terms() {
@@ -132,21 +128,10 @@ impl<'a> Emitter<'a> {
                 }
             }
             AtomKind::Data(value) => {
-                let (index, last) = (self.value(*value, None).text, atom.max);
+                let (index, last) = (self.value(self.code.scalar(*value), None).text, atom.max);
                 format!("{index} < 0 ? 0 : {index} > {last} ? {last} : {index}")
             }
         };
         Linear::named(self.out.temporary(self.index_type(), expression))
-    }
-
-    /// A pointer, and the element's constant distance from it.
-    pub fn address(&mut self, access: &Access) -> (String, i64) {
-        let Linear { variable, constant } = self.linear(&access.offset);
-        let base = format!("b{}", access.buffer.0);
-        if variable.is_empty() {
-            return (base, constant);
-        }
-        let pointer = format!("{} *", c_type(self.nest[access.buffer].dtype));
-        (self.out.temporary(&pointer, format!("{base} + ({variable})")), constant)
     }
 }

@@ -1,9 +1,16 @@
 //! Loop nests as explicit vector C, CUDA C or OpenCL C, and networks as C libraries.
 //!
-//! [`Kernel::emit`] follows the second-level plan of each block: `loops` writes bounds and vectors, `tile` the
-//! register tiles, `values` the statements, and `gpu` the loops of a GPU. `routines` has the kernels that are no loop
-//! nests. [`write_library`] puts kernels in `sequence`, and adds the thread pool and the public functions from the `c`
-//! folder, one planned arena, and the weights.
+//! [`Kernel::emit`] prints a nest's vector IR, and [`write_library`] joins the kernels of a network with the thread pool
+//! and the public functions from the `c` folder. A module uses only those above it:
+//!
+//! | modules | their job |
+//! |---|---|
+//! | `text`, `writer`, `names`, `phase` | pieces of C, and one top-level block as a function |
+//! | `emitter`, `arithmetic`, `memory`, `select`, `values` | the instructions of a statement |
+//! | `unit` | functions as a C file |
+//! | `cpu`, `gpu` | the loops around statements |
+//! | `kernel`, `routines` | whole kernels: of loop nests, and of scans, sorts and scatters |
+//! | `sequence`, `weights`, `arena`, `tables`, `ports`, `library` | a network's calls, weights, memory and interface |
 //!
 //! ```
 //! use foresee_codegen::Kernel;
@@ -20,56 +27,37 @@
 //! ```
 
 mod arena;
+mod arithmetic;
+mod cpu;
 mod emitter;
+mod error;
 mod gpu;
 mod kernel;
 mod library;
-mod loops;
+mod memory;
 mod names;
+mod phase;
 mod ports;
 mod routines;
 mod scheduled;
 mod select;
 mod sequence;
 mod tables;
-mod tile;
+mod text;
 mod unit;
 mod values;
 mod weights;
 mod writer;
 
+pub use error::CodegenError;
 pub use gpu::{gpu_prelude, gpu_runtime_source, gpu_source};
-pub use kernel::{Argument, Kernel, Phase};
+pub use kernel::Kernel;
 pub use library::{gpu_files, write_library};
 pub use names::{identifier, symbol_prefix};
+pub use phase::{Argument, Phase};
 pub use ports::{PortInfo, Ports};
 pub use scheduled::Scheduled;
 pub use unit::{COMPILER_FLAGS, GCC_FLAGS, isa_flags, phases_source, runtime_source};
 
 /// Goes up whenever a schedule's code changes enough to outdate its timings.
 pub const VERSION: u32 = 1;
-
-/// Why a library could not be written.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum CodegenError {
-    /// A schedule does not fit its task.
-    #[error("the schedule of task {task} is invalid: {source}")]
-    Lower {
-        /// The task.
-        task: foresee_program::TaskKey,
-        /// The broken rule.
-        source: foresee_program::LowerError,
-    },
-    /// A weight could not be read.
-    #[error(transparent)]
-    Weights(#[from] foresee_graph::GraphError),
-    /// A file could not be written.
-    #[error("cannot write {}: {source}", path.display())]
-    Write {
-        /// The file.
-        path: std::path::PathBuf,
-        /// The system's answer.
-        source: std::io::Error,
-    },
-}

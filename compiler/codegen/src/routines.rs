@@ -1,9 +1,9 @@
 //! Routines as kernels. Each phase is a piece of C that handles one `item`, with the arguments as `b0`, `b1` and so on.
 //! A CPU loops over the items, and a GPU has a thread for each.
 
-use crate::emitter::c_type;
-use crate::kernel::{Argument, Kernel, Phase};
-use crate::values::Operand;
+use crate::kernel::Kernel;
+use crate::phase::{Argument, Phase};
+use crate::text::{Operand, c_type};
 use foresee_graph::Routine;
 use foresee_program::{DType, Machine, ReduceOp, Scalar};
 

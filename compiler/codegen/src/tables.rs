@@ -2,8 +2,8 @@
 
 use crate::Kernel;
 use crate::arena::{self, Request};
-use crate::kernel::ALIGNMENT;
 use crate::names::quoted;
+use crate::phase::ALIGNMENT;
 use crate::sequence::{Condition, Invocation, Operand, Sequence};
 use crate::weights::Weights;
 use foresee_graph::{Network, Port, TensorId};

@@ -1,6 +1,6 @@
 //! Kernels and their definitions as one C translation unit.
 
-use crate::Phase;
+use crate::phase::{Helper, Phase};
 use foresee_program::Isa;
 use std::collections::BTreeSet;
 
@@ -15,14 +15,6 @@ const PARAMETERS: &str = "void *const *args, char *shared, char *local, fs_int b
 /// Must come before any system header, or Linux hides CPU masks and huge pages.
 pub(crate) const FEATURE_MACROS: &str =
     "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n#ifndef _DARWIN_C_SOURCE\n#define _DARWIN_C_SOURCE\n#endif\n";
-
-/// A definition that is left out unless a kernel needs it, since each costs compile time.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Helper {
-    Integers,
-    /// A vector function's macro, and the width.
-    Function(String, i64),
-}
 
 /// Flags for GCC or Clang. Kernels are already vectorized and unrolled, so more optimization mostly costs time.
 pub const COMPILER_FLAGS: &[&str] =

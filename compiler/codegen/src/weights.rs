@@ -1,7 +1,7 @@
 //! The weights file: every constant, transformed and packed for the kernel that reads it.
 
 use crate::CodegenError;
-use crate::kernel::ALIGNMENT;
+use crate::phase::ALIGNMENT;
 use crate::sequence::{Operand, Sequence, Source};
 use foresee_graph::{Network, TensorId};
 use std::collections::{BTreeMap, HashMap};

@@ -3,7 +3,8 @@
 //! A loop that is bound to blocks or threads is no loop, but a coordinate. One that is bound to virtual threads moves
 //! inside all others, and each private buffer under it gets a copy for every iteration.
 
-use crate::{Affine, Annotation, AtomId, Block, BlockId, DType, Loop, Nest, Op, Storage, ValueId};
+use crate::vector::VectorRules;
+use crate::{Affine, Annotation, AtomId, Block, BlockId, Loop, Nest, Op, Storage, ValueId};
 use smallvec::SmallVec;
 
 /// The most copies of a statement that unrolling makes, whatever the schedule asks.
@@ -40,6 +41,11 @@ pub struct GpuPlan {
 }
 
 impl GpuPlan {
+    /// Plans each block of `nest`.
+    pub fn all(nest: &Nest) -> Vec<Self> {
+        (0..nest.blocks.len()).map(|id| Self::new(nest, BlockId(id))).collect()
+    }
+
     /// Plans block `id` of `nest`.
     pub fn new(nest: &Nest, id: BlockId) -> Self {
         let block = &nest[id];
@@ -135,7 +141,7 @@ fn vector_width(nest: &Nest, block: &Block) -> i64 {
             || [slack, &shortfall].into_iter().any(|sum| nest.is_aligned(sum, last.counter, last.extent))
     };
     let fits = block.reduce.is_none()
-        && nest[block.value].dtype == DType::F32
+        && VectorRules::GPU.holds(nest[block.value].dtype)
         && is_vector_fetch(nest, block.value, last)
         && block.guards.iter().all(|guard| same_for_all_lanes(&guard.slack));
     if fits { last.extent } else { 1 }

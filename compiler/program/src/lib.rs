@@ -3,7 +3,8 @@
 //! A [`Task`] states what to compute, as a [`Dag`] of stages of [`Expr`]; [`interpret`] evaluates it and is
 //! the oracle for everything else. A [`Schedule`] of [`Step`]s says how. [`lower`] turns the two into a
 //! [`Nest`] of loops with inferred bounds, and a [`Plan`] fits each of its blocks to a [`Machine`]. On a [`Gpu`], a
-//! [`GpuPlan`] does that, and each top-level block is one [`Launch`].
+//! [`GpuPlan`] does that, and each top-level block is one [`Launch`]. Last, a [`VectorNest`] spells each
+//! statement out as typed instructions, which the code generator prints and the featurizer counts.
 //!
 //! ```
 //! use foresee_program::{DType, DagBuilder, Schedule, Step, Task, lower};
@@ -41,6 +42,7 @@ mod statement;
 mod step;
 mod task;
 mod tensor;
+mod vector;
 mod walk;
 
 pub use affine::{Affine, Atom, AtomId, AtomKind, Atoms, Depths};
@@ -65,3 +67,4 @@ pub use scalar::Scalar;
 pub use step::{Annotation, Schedule, Step};
 pub use task::{Task, TaskKey, Variant, WeightTransform};
 pub use tensor::{Data, Tensor};
+pub use vector::{Boundary, Effect, Instruction, InstructionId, Operation, Type, VectorNest, VectorStatement};

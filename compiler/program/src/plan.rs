@@ -1,7 +1,8 @@
 //! The second level of lowering: how a block's loops map onto threads, vectors and registers.
 
 use crate::affine::gcd;
-use crate::{Annotation, Block, BlockId, DType, Depths, Machine, Nest};
+use crate::vector::VectorRules;
+use crate::{Annotation, Block, BlockId, Depths, Machine, Nest};
 use smallvec::SmallVec;
 
 /// The most copies of a statement that unrolling makes, whatever the schedule asks.
@@ -66,6 +67,7 @@ pub fn vector_pieces(extent: i64, lanes: i64) -> impl Iterator<Item = (i64, i64)
     let mut start = 0;
     std::iter::from_fn(move || {
         let rest = extent - start;
+        // The largest power of two that is left, since vectors come only in such widths.
         let width = if rest >= 4 { lanes.min(1 << rest.ilog2()) } else { 1 };
         start += width;
         (rest > 0).then_some((start - width, width))
@@ -77,6 +79,11 @@ fn count_pieces(extent: i64, lanes: i64) -> i64 {
 }
 
 impl Plan {
+    /// Plans each block of `nest` for `machine`.
+    pub fn all(nest: &Nest, machine: &Machine) -> Vec<Self> {
+        (0..nest.blocks.len()).map(|id| Self::new(nest, BlockId(id), machine)).collect()
+    }
+
     /// Plans block `id` of `nest` for `machine`.
     pub fn new(nest: &Nest, id: BlockId, machine: &Machine) -> Self {
         let block = &nest[id];
@@ -91,7 +98,7 @@ impl Plan {
             last.annotation == Annotation::Vectorize
                 && last.extent >= 4
                 && last_place < loops.len()
-                && nest[block.store.buffer].dtype == DType::F32
+                && VectorRules::of(machine.isa).holds(nest[block.store.buffer].dtype)
                 && block.guards.iter().all(|guard| nest.atoms.stride(&guard.slack, last.counter).is_some())
         });
         let lanes = vectorized.map_or(1, |last| machine.isa.lanes().min(1 << last.extent.ilog2()));
@@ -101,6 +108,7 @@ impl Plan {
         let tile = register_tile(nest, block, last_place, machine, copies);
         let tile_from = tile.as_ref().map_or(loops.len(), |tile| tile.tile_from);
         let mut plan = Self { parallel, lanes, tile, unrolled: 0, statements: 1 };
+        // Unrolling works outwards from the innermost loop. The loops of a register tile are always written out.
         let mut all_inside = true;
         for n in (parallel..loops.len()).rev() {
             let depth = nest.atoms[loops[n].counter].depends;
@@ -119,6 +127,7 @@ impl Plan {
                 plan.unrolled |= 1 << n;
                 plan.statements = statements;
             }
+            // An outer loop is unrolled unasked only if every loop from here inwards is: bits n and up are all set.
             all_inside &= plan.unrolled >> n == (1 << (loops.len() - n)) - 1;
         }
         plan

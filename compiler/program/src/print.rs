@@ -38,7 +38,7 @@ impl Nest {
         line(f, block.depth + block.loops.len(), statement)
     }
 
-    fn sum(&self, sum: &Affine) -> String {
+    pub(crate) fn sum(&self, sum: &Affine) -> String {
         let term = |&(atom, factor): &(_, i64)| {
             let name = match &self.atoms[atom].kind {
                 AtomKind::Loop => format!("i{}", self.atoms[atom].depends.trailing_zeros()),
@@ -56,7 +56,7 @@ impl Nest {
         sum.terms().iter().map(term).chain(constant).collect::<Vec<_>>().join(" + ").replace("+ -", "- ")
     }
 
-    fn element(&self, access: &Access) -> String {
+    pub(crate) fn element(&self, access: &Access) -> String {
         let buffer = &self[access.buffer];
         let indices: Vec<_> = access.indices.iter().map(|index| self.sum(index)).collect();
         format!("{}{}[{}]", buffer.name, if buffer.packing.is_some() { ".packed" } else { "" }, indices.join(", "))

@@ -1,53 +1,23 @@
 //! Block 4: what a GPU makes of a statement, and an analytic estimate of its time.
 //!
 //! `work` counts what each statement does, and `kernel` turns the counts of a launch into time, at the `rates`.
+//! `version4` takes the place of all three for bundles of that definition.
 
+mod estimate;
 mod kernel;
 mod rates;
+pub(crate) mod version4;
 mod work;
 
-use foresee_program::{BlockId, Gpu, GpuPlan, Launch, Machine, Nest, Stage, Task};
+use foresee_program::{BlockId, Gpu, GpuPlan, Launch, Machine, Nest, Plan, Stage, Task, VectorNest};
 
-use crate::columns::{Log, Raw, columns};
 use crate::statement::Statement;
 use kernel::{Kernel, MOST_REGISTERS, Placed};
 use work::{SECTOR, Work};
 
+pub(crate) use estimate::{GpuBlock, GpuEstimate};
 pub(crate) use rates::CYCLES_PER_SECOND;
 pub use rates::GpuRates;
-
-columns! {
-    struct GpuBlock {
-        /// The threads that a unit holds at once, over the most that it could.
-        occupancy: Raw,
-        /// How many times the blocks fill the device, and the share of the units' time that is not idle.
-        waves: Log,
-        wave_use: Raw,
-        /// The share of a warp's threads that have work.
-        warp_use: Raw,
-        /// A block's shared memory, and a thread's registers, over the limits.
-        shared_memory: Raw,
-        registers: Raw,
-        /// The share of the bytes that a warp fetches from global memory, or stores there, that it uses.
-        coalescing: Raw,
-        /// The turns that a warp's worst access to shared memory takes.
-        bank_conflicts: Log,
-        /// Accesses for each run of the statement, after those that registers serve.
-        global_accesses: Log,
-        shared_accesses: Log,
-    }
-}
-
-/// Everything that is known of a statement's cost. Times are in cycles, from start to finish.
-pub(crate) struct GpuEstimate {
-    pub block: GpuBlock,
-    pub plan: GpuPlan,
-    pub issue: f32,
-    pub accesses: f32,
-    pub cache: f32,
-    pub memory: f32,
-    pub elapsed: f32,
-}
 
 /// The counts of a whole program, which can be timed at any rates.
 #[derive(Clone, Debug)]
@@ -61,21 +31,22 @@ pub struct GpuProgram {
 impl GpuProgram {
     /// Nothing, unless `machine` is a GPU.
     pub fn of(nest: &Nest, machine: &Machine) -> Option<Self> {
-        Some(Self::new(nest, &Statement::all(nest, machine), machine.gpu.as_ref()?))
+        Some(Self::new(nest, &Statement::all(nest, &Plan::all(nest, machine)), machine.gpu.as_ref()?))
     }
 
     pub(crate) fn new(nest: &Nest, statements: &[Statement], gpu: &Gpu) -> Self {
         let roots: Vec<BlockId> = nest.blocks_at(None).collect();
         let mut kernels: Vec<Kernel> =
             roots.iter().map(|&root| Kernel { launch: Launch::new(nest, root), statements: Vec::new() }).collect();
-        let place = |statement: &Statement| {
-            let plan = GpuPlan::new(nest, statement.id);
+        let plans = GpuPlan::all(nest);
+        let code = VectorNest::on_gpu(nest, &plans);
+        let place = |(statement, plan): (&Statement, GpuPlan)| {
             let kernel = roots.iter().position(|&root| root == nest.root_of(statement.id))?;
             let own = &mut kernels[kernel].statements;
-            own.push(Work::new(statement, &plan, gpu.warp.clamp(1, 128).into()));
+            own.push(Work::new(statement, &code, &plan, gpu.warp.clamp(1, 128).into()));
             Some((plan, kernel, own.len() - 1))
         };
-        let places = statements.iter().filter_map(place).collect();
+        let places = statements.iter().zip(plans).filter_map(place).collect();
         Self { gpu: gpu.clone(), kernels, places }
     }
 

@@ -1,6 +1,6 @@
 //! What one statement asks of a GPU. These are counts, which no rate enters.
 
-use foresee_program::{Access, Affine, AtomKind, GpuPlan, Loop, Nest, Op, Storage};
+use foresee_program::{Access, Affine, AtomKind, GpuPlan, Loop, Nest, Operation, Storage, VectorNest};
 
 use crate::footprint::Touch;
 use crate::statement::Statement;
@@ -61,10 +61,10 @@ fn in_thread(nest: &Nest, sum: &Affine, thread_loops: &[Loop], thread: i64) -> i
 }
 
 /// The distinct addresses that the first warp touches at once, in order.
-struct Addresses(Vec<i64>);
+pub(super) struct Addresses(pub Vec<i64>);
 
 impl Addresses {
-    fn of(nest: &Nest, access: &Access, plan: &GpuPlan, warp: i64) -> Self {
+    pub fn of(nest: &Nest, access: &Access, plan: &GpuPlan, warp: i64) -> Self {
         let width = nest[access.buffer].dtype.bytes() as i64;
         let byte = |thread| in_thread(nest, &access.offset, &plan.thread_loops, thread).wrapping_mul(width);
         let mut bytes: Vec<i64> = (0..plan.threads().min(warp)).map(byte).collect();
@@ -74,12 +74,12 @@ impl Addresses {
     }
 
     /// The aligned pieces of this size that they lie in.
-    fn pieces(&self, size: i64) -> f32 {
+    pub fn pieces(&self, size: i64) -> f32 {
         self.0.chunk_by(|a, b| a.div_euclid(size) == b.div_euclid(size)).count() as f32
     }
 
     /// The most that start in one bank.
-    fn bank_turns(&self) -> f32 {
+    pub fn bank_turns(&self) -> f32 {
         let mut banks = [0; BANKS];
         self.0.iter().for_each(|byte| banks[(byte / 4).rem_euclid(BANKS as i64) as usize] += 1);
         banks.into_iter().max().unwrap_or(1) as f32
@@ -107,7 +107,7 @@ fn divisions(nest: &Nest, sum: &Affine) -> f32 {
 }
 
 impl Work {
-    pub fn new(statement: &Statement, plan: &GpuPlan, warp: i64) -> Self {
+    pub fn new(statement: &Statement, code: &VectorNest, plan: &GpuPlan, warp: i64) -> Self {
         let Statement { nest, block, .. } = *statement;
         // Each thread runs every loop that is not bound, and the statement for each of its virtual threads.
         let is_walked = |l: &&Loop| !l.annotation.is_bound();
@@ -118,11 +118,12 @@ impl Work {
         let vectors = runs / plan.vector as f32;
 
         let (mut arithmetic, mut tests) = (0.0, if plan.ignores_edges { 0.0 } else { block.guards.len() as f32 });
-        for value in &nest.values[block.values.clone()] {
-            match value.op {
-                Op::Literal(_) | Op::Load(_) => {}
-                Op::NonNegative(_) => tests += 1.0,
-                Op::Unary(..) => arithmetic += FUNCTION,
+        for (id, _) in code.executed(statement.id) {
+            match code[id].operation {
+                Operation::Literal(_) | Operation::Load(_) | Operation::Lookup(..) => {}
+                Operation::Broadcast(_) | Operation::Rounded(_) => {}
+                Operation::NonNegative(_) => tests += 1.0,
+                Operation::Unary(..) => arithmetic += FUNCTION,
                 _ => arithmetic += 1.0,
             }
         }

@@ -178,6 +178,10 @@ impl Session<'_> {
             })?
         };
         self.trees += 1;
-        Gbdt::from_xgboost_json(&model, self.width)?.trees.pop().ok_or("libxgboost gave no tree".into())
+        Gbdt::from_xgboost_json(&model, self.width)
+            .map_err(|error| error.to_string())?
+            .trees
+            .pop()
+            .ok_or("libxgboost gave no tree".into())
     }
 }

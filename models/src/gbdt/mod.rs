@@ -45,7 +45,7 @@ impl Gbdt {
         self.add_from(0, programs, scores);
     }
 
-    /// The same, without the trees before the `first`.
+    /// Adds the scores of the trees from the `first` on.
     pub(crate) fn add_from(&self, first: usize, programs: &[&[f32]], scores: &mut [f32]) {
         if first >= self.len() {
             return;
@@ -66,6 +66,12 @@ impl Gbdt {
     /// Multiplies every score by `factor`.
     pub(crate) fn scale(&mut self, factor: f32) {
         self.trees.iter_mut().for_each(|tree| tree.scale(factor));
+    }
+
+    /// The same trees for rows of `width` columns, in which what was column n lies at `positions[n]`.
+    pub(crate) fn moved_to(mut self, positions: &[usize], width: usize) -> Self {
+        self.trees.iter_mut().for_each(|tree| tree.move_columns(positions));
+        Self { width, ..self }
     }
 
     /// Keeps the first `count` trees.

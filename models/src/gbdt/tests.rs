@@ -138,11 +138,11 @@ fn saved_trees_predict_the_same() {
 #[test]
 fn malformed_trees_are_refused() {
     let bytes = Problem::new(1, 100).fit(&quick(2)).to_xgboost_json().unwrap();
-    assert!(Gbdt::from_xgboost_json(&bytes, WIDTH + 1).unwrap_err().contains("24 columns"));
+    assert!(Gbdt::from_xgboost_json(&bytes, WIDTH + 1).unwrap_err().to_string().contains("24 columns"));
     for (list, value) in [("left_children", 0), ("right_children", 900), ("split_indices", 24)] {
         let mut document: Value = serde_json::from_slice(&bytes).unwrap();
         document["learner"]["gradient_booster"]["model"]["trees"][1][list][0] = value.into();
-        let error = Gbdt::from_xgboost_json(document.to_string().as_bytes(), WIDTH).unwrap_err();
+        let error = Gbdt::from_xgboost_json(document.to_string().as_bytes(), WIDTH).unwrap_err().to_string();
         assert!(error.contains("node 0 of tree 1"), "{list}: {error}");
     }
 }

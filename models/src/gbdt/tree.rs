@@ -64,6 +64,12 @@ impl Tree {
         self.nodes.iter_mut().for_each(|node| node.value *= factor);
     }
 
+    pub fn move_columns(&mut self, positions: &[usize]) {
+        for split in self.nodes.iter_mut().filter(|node| !node.is_leaf()) {
+            split.column = positions[split.column as usize] as u32;
+        }
+    }
+
     /// Writes the leaf value of each row that `columns` were binned from. Bins are a quarter the size of the rows and
     /// lie in the order of reading, so this walk waits far less for memory than [`add_to`](Self::add_to).
     pub fn leaves_of_binned(&self, columns: &[Column], leaves: &mut [f32]) {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::Gbdt;
 use super::tree::{Node, Tree};
+use crate::error::ContentError;
 
 /// What XGBoost writes as the root's parent.
 const NO_PARENT: i32 = i32::MAX;
@@ -95,12 +96,12 @@ impl StoredTree {
         }
     }
 
-    fn to_tree(&self, width: usize) -> Result<Tree, String> {
+    fn to_tree(&self, width: usize) -> Result<Tree, ContentError> {
         let count = self.left_children.len();
         if count == 0
             || [self.right_children.len(), self.split_indices.len(), self.split_conditions.len()] != [count; 3]
         {
-            return Err(format!("the node lists of tree {} are empty or differ in length", self.id));
+            return Err(ContentError::NodeLists { tree: self.id });
         }
         let node = |index: usize| {
             let (left, right) = (i64::from(self.left_children[index]), i64::from(self.right_children[index]));
@@ -109,7 +110,7 @@ impl StoredTree {
             match left {
                 -1 if number.is_finite() => Ok(Node::leaf(index, number)),
                 _ if number.is_finite() && linked && column < width => Ok(Node::split(column, number, left as usize)),
-                _ => Err(format!("node {index} of tree {} has a child, column or value out of range", self.id)),
+                _ => Err(ContentError::Node { node: index, tree: self.id }),
             }
         };
         Ok(Tree::new((0..count).map(node).collect::<Result<_, _>>()?))
@@ -143,11 +144,11 @@ impl Gbdt {
     }
 
     /// Reads what [`Gbdt::to_xgboost_json`] wrote for rows of `width` columns, or says what is wrong with it.
-    pub(crate) fn from_xgboost_json(bytes: &[u8], width: usize) -> Result<Self, String> {
-        let Document { learner, .. } = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+    pub(crate) fn from_xgboost_json(bytes: &[u8], width: usize) -> Result<Self, ContentError> {
+        let Document { learner, .. } = serde_json::from_slice(bytes)?;
         let stored = learner.learner_model_param["num_feature"].as_str().unwrap_or("no");
         if stored.parse() != Ok(width) {
-            return Err(format!("the trees read {stored} columns, and the feature schema has {width}"));
+            return Err(ContentError::Width { found: stored.into(), expected: width });
         }
         let trees = learner.gradient_booster.model.trees.iter().map(|tree| tree.to_tree(width));
         Ok(Self { width, trees: trees.collect::<Result<_, _>>()? })

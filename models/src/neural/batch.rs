@@ -12,9 +12,8 @@ const MAX_INPUT: f32 = 6.0;
 const LEAST_SPREAD: f64 = 0.1;
 
 /// The column with a statement's share of its program's estimated time.
-static SHARE: LazyLock<usize> = LazyLock::new(|| {
-    Schema::current().columns.iter().position(|name| name == "roofline.share").expect("the schema has this column")
-});
+static SHARE: LazyLock<usize> =
+    LazyLock::new(|| Schema::current().position("roofline.share").expect("the schema has this column"));
 
 /// An input is its column less `shift`, times `scale`.
 #[derive(Clone, Debug, PartialEq)]

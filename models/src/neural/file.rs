@@ -3,9 +3,11 @@
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
+use super::architecture::Parameter;
 use super::batch::Scaling;
 use super::{Architecture, Matrix, Network};
 use crate::Model;
+use crate::error::ContentError;
 
 const SHIFT: &str = "input.shift";
 const SCALE: &str = "input.scale";
@@ -23,26 +25,48 @@ impl Network {
         safetensors::serialize(views.collect::<Result<Vec<_>, SafeTensorError>>()?, None)
     }
 
-    /// Reads what [`Network::to_safetensors`] wrote, or says what is wrong with it.
-    pub fn from_safetensors(content: &[u8], model: Model, families: Vec<String>) -> Result<Self, String> {
-        let architecture = Architecture::of(model).ok_or(format!("a {model} bundle has no network"))?;
-        let file = SafeTensors::deserialize(content).map_err(|error| error.to_string())?;
+    /// Reads what [`Network::to_safetensors`] wrote, for rows whose n-th column now lies at `positions[n]`.
+    pub fn from_safetensors(
+        content: &[u8],
+        model: Model,
+        families: Vec<String>,
+        positions: &[usize],
+    ) -> Result<Self, ContentError> {
+        let architecture = Architecture::of(model).ok_or(ContentError::NoNetwork(model))?;
+        let file = SafeTensors::deserialize(content)?;
         let read = |name: &str, shape: [usize; 2]| {
-            let tensor = file.tensor(name).map_err(|error| error.to_string())?;
-            if tensor.dtype() != Dtype::F32 || tensor.shape() != shape {
-                let (dtype, found) = (tensor.dtype(), tensor.shape());
-                return Err(format!("`{name}` is {dtype} {found:?}, where a {model} network has F32 {shape:?}"));
+            let tensor = file.tensor(name)?;
+            let dtype = tensor.dtype();
+            if dtype != Dtype::F32 || tensor.shape() != shape {
+                return Err(ContentError::Shape {
+                    name: name.into(),
+                    dtype,
+                    found: tensor.shape().into(),
+                    model,
+                    expected: shape,
+                });
             }
             let values: Vec<f32> = tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
             match values.iter().all(|value| value.is_finite()) {
                 true => Ok(Matrix { shape, values }),
-                false => Err(format!("`{name}` holds a value that is not finite")),
+                false => Err(ContentError::NotFinite(name.into())),
             }
         };
-        let inputs = [1, architecture.inputs()];
-        let scaling = Scaling { shift: read(SHIFT, inputs)?, scale: read(SCALE, inputs)? };
-        let parameters = architecture.parameters(families.len());
-        let parameters = parameters.iter().map(|it| read(&it.name, it.shape)).collect::<Result<_, _>>()?;
+        // An input that the stored network lacks gets zeros, and so changes no score.
+        let width = architecture.inputs();
+        let inputs: Vec<usize> = positions.iter().copied().filter(|&position| position < width).collect();
+        let for_each_input = |name: &str| {
+            let column = read(name, [1, inputs.len()])?.reshaped([inputs.len(), 1]);
+            Ok::<_, ContentError>(column.rows_summed_at(&inputs, width).reshaped([1, width]))
+        };
+        let scaling = Scaling { shift: for_each_input(SHIFT)?, scale: for_each_input(SCALE)? };
+        let mut parameters = Vec::new();
+        for Parameter { name, shape, .. } in architecture.parameters(families.len()) {
+            parameters.push(match parameters.is_empty() {
+                true => read(&name, [inputs.len(), shape[1]])?.rows_summed_at(&inputs, width),
+                false => read(&name, shape)?,
+            });
+        }
         Ok(Self { architecture, scaling, families, parameters })
     }
 }

@@ -1,18 +1,24 @@
-//! Neural cost models, on burn.
+//! Neural cost models.
 //!
 //! A [`Network`] is plain numbers, so a bundle can be cloned, compared and saved without a device. `architecture` says
-//! what is computed from them, in the terms of `algebra`. `batch` lays programs out, `learner` takes gradient steps, and
-//! `file` reads and writes safetensors. On an NVIDIA GPU, `tape` and `player` find the gradients.
+//! what is computed from them, in the terms of `algebra`, and `matrix` computes that for scoring. `batch` lays programs
+//! out, and `file` reads and writes safetensors.
+//!
+//! Only training uses burn: `learner` takes gradient steps, with the operations of `on_burn`. On an NVIDIA GPU, `tape`
+//! and `player` find the gradients.
 
 mod algebra;
 mod architecture;
 mod batch;
 mod file;
 mod learner;
+mod matrix;
+mod on_burn;
 mod player;
 mod tape;
 
-use burn::tensor::{Device, Tensor, TensorData};
+use std::sync::Arc;
+
 use foresee_featurize::Features;
 use rand::Rng;
 use rayon::prelude::*;
@@ -20,30 +26,10 @@ use rayon::prelude::*;
 pub(crate) use architecture::Architecture;
 use batch::{Batch, Scaling};
 pub(crate) use learner::{Learner, List, NetworkTrainer};
+use matrix::Matrix;
 
 /// Programs that are scored together: enough to fill a matrix product, and few enough to stay in the cache.
 const BLOCK: usize = 128;
-
-/// Numbers by rows.
-#[derive(Clone, Debug, PartialEq)]
-struct Matrix {
-    shape: [usize; 2],
-    values: Vec<f32>,
-}
-
-impl Matrix {
-    fn zeros(shape: [usize; 2]) -> Self {
-        Self { shape, values: vec![0.0; shape[0] * shape[1]] }
-    }
-
-    fn into_tensor(self, device: &Device) -> Tensor<2> {
-        Tensor::from_data(TensorData::new(self.values, self.shape), device)
-    }
-
-    fn of(tensor: Tensor<2>) -> Self {
-        Self { shape: tensor.dims(), values: tensor.into_data().iter().collect() }
-    }
-}
 
 /// Gives the families one more row of zeros, which serves for every other family.
 fn with_spare_family(mut parameters: Vec<Matrix>) -> impl Iterator<Item = Matrix> {
@@ -122,13 +108,68 @@ impl Network {
 
     /// A score for each program of a task in `family`.
     pub fn score(&self, family: &str, programs: &[&Features]) -> Vec<f32> {
-        let (device, family) = (Device::flex(), self.family(family));
-        let parameters =
-            with_spare_family(self.parameters.clone()).map(|it| it.into_tensor(&device)).collect::<Vec<_>>();
+        let family = self.family(family);
+        let parameters: Vec<_> = with_spare_family(self.parameters.clone()).map(Arc::new).collect();
         let score = |block: &[&Features]| {
             let batch = Batch::new(self, block.iter().map(|&features| (features, family)));
-            Matrix::of(self.architecture.forward(&parameters, batch, |it| it.into_tensor(&device))).values
+            Arc::unwrap_or_clone(self.architecture.forward(&parameters, batch, Arc::new)).values
         };
         programs.par_chunks(BLOCK).flat_map_iter(score).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use burn::tensor::Device;
+    use foresee_featurize::Definition;
+    use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Step, Task};
+    use rand::SeedableRng;
+    use rand_pcg::Pcg64Mcg;
+
+    use super::*;
+
+    /// Programs of one row and of two, and more of them than one block holds.
+    fn programs() -> Vec<Features> {
+        let mut dag = DagBuilder::default();
+        let x = dag.input("x", &[4096], DType::F32);
+        let y = dag.compute("y", &[4096], |i| x.at(i.to_vec()) * 2.0);
+        let z = dag.compute("z", &[4096], |i| y.at(i.to_vec()) + 1.0);
+        let task = Task::new("elementwise", Vec::new(), dag.finish(&[z]).unwrap());
+        let program = |length: i64| {
+            let mut steps = vec![Step::Split { stage: 2, iter: 0, lengths: vec![length], inner_first: true }];
+            steps.extend((length % 2 == 0).then_some(Step::Inline { stage: 1 }));
+            Definition::default().featurize_schedule(&task, &Schedule::direct(steps), &Machine::generic(Isa::Avx2, 1))
+        };
+        (2..BLOCK as i64 + 9).map(|length| program(length).unwrap()).collect()
+    }
+
+    #[test]
+    fn scoring_gives_what_burn_gives() {
+        let programs = programs();
+        let mut rng = Pcg64Mcg::seed_from_u64(0);
+        let device = Device::flex();
+        for architecture in [Architecture::Mlp, Architecture::Trunk] {
+            let mut network = Network::new(architecture, programs.iter(), &mut rng);
+            network.add_family("conv");
+            network.add_family("dense");
+            // Biases, heads and the trunk's output start at zero, which would hide their faults.
+            for value in network.parameters.iter_mut().flat_map(|matrix| &mut matrix.values) {
+                *value += rng.random_range(-0.1..0.1);
+            }
+            let tensors: Vec<_> =
+                with_spare_family(network.parameters.clone()).map(|it| it.into_tensor(&device)).collect();
+            for family in ["dense", "unseen"] {
+                let batch = Batch::new(&network, programs.iter().map(|it| (it, network.family(family))));
+                let expected = Matrix::of(architecture.forward(&tensors, batch, |it| it.into_tensor(&device))).values;
+                let found = network.score(family, &Vec::from_iter(&programs));
+                assert_eq!(found.len(), programs.len());
+                for (found, expected) in found.iter().zip(&expected) {
+                    assert!(
+                        (found - expected).abs() < 1e-4 * (1.0 + expected.abs()),
+                        "{architecture:?}: {found} {expected}"
+                    );
+                }
+            }
+        }
     }
 }

@@ -8,7 +8,7 @@ mod rules;
 mod transfer;
 
 use foresee_dataset::{Dataset, NetworkOpener, RecordIndex};
-use foresee_featurize::Features;
+use foresee_featurize::{Definition, Features};
 use foresee_program::{FamilyRule, Machine, Task};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -61,6 +61,7 @@ fn subjects<'a>(
     opener: &dyn NetworkOpener,
     (networks, most): (&[String], Option<usize>),
     machine: &'a Machine,
+    definition: Definition,
     mut divide: impl FnMut(Vec<usize>) -> [Vec<usize>; 2],
 ) -> Result<Vec<Subject<'a>>> {
     let weights = weights(dataset.networks_among(networks, opener)?);
@@ -72,7 +73,7 @@ fn subjects<'a>(
     }
     let subjects = tasks.into_iter().filter_map(|task| {
         let weight = *weights.get(&task.key())?;
-        let all = Examples::new(dataset, task, most_measured(dataset, task, machine), machine)?;
+        let all = Examples::new(dataset, task, most_measured(dataset, task, machine), machine, definition)?;
         let [pool, test] = divide((0..all.len()).collect());
         Some(Subject { weight, pool: all.part(pool)?, test: all.part(test)? })
     });
@@ -91,11 +92,18 @@ impl<'a> Trial<'a> {
         let machine = choose_machine(&RecordIndex::of(dataset)?, options.machine.as_deref(), None)?
             .ok_or(ModelError::TooFewToStudy)?;
         let mut rng = Pcg64Mcg::seed_from_u64(options.seed);
-        let subjects = subjects(dataset, opener, (&options.networks, options.tasks), machine, |mut positions| {
-            positions.shuffle(&mut rng);
-            let (test, rest) = positions.split_at(positions.len() / TEST_STEP);
-            [rest.iter().copied().take(options.samples.unwrap_or(256)).collect(), test.to_vec()]
-        })?;
+        let subjects = subjects(
+            dataset,
+            opener,
+            (&options.networks, options.tasks),
+            machine,
+            Definition::default(),
+            |mut positions| {
+                positions.shuffle(&mut rng);
+                let (test, rest) = positions.split_at(positions.len() / TEST_STEP);
+                [rest.iter().copied().take(options.samples.unwrap_or(256)).collect(), test.to_vec()]
+            },
+        )?;
         Ok(Self { subjects, untrained: Bundle::scratch(FamilyRule::Single, machine), seed: options.seed })
     }
 

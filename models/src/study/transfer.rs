@@ -41,11 +41,17 @@ pub fn transfer(
     let machine = choose_machine(&RecordIndex::of(dataset)?, options.machine.as_deref(), Some(&bundle.machine))?;
     let machine = machine.ok_or(ModelError::TooFewToStudy)?;
     let study = |network: &String| {
-        let subjects =
-            subjects(dataset, opener, (std::slice::from_ref(network), options.tasks), machine, |mut positions| {
+        let subjects = subjects(
+            dataset,
+            opener,
+            (std::slice::from_ref(network), options.tasks),
+            machine,
+            bundle.definition,
+            |mut positions| {
                 let test = positions.split_off(options.samples.unwrap_or(64).min(positions.len()));
                 [positions, test]
-            })?;
+            },
+        )?;
         let mut families: BTreeMap<String, Vec<Group>> = BTreeMap::new();
         for Subject { pool, .. } in &subjects {
             families.entry(bundle.rule.family(pool.task)).or_default().push(pool.group());
@@ -56,7 +62,7 @@ pub fn transfer(
             bundle
         };
         let score = |bundle: &Bundle| {
-            let rank = |it: &Subject| it.rank(&bundle.scores(it.test.task, &it.test.features)?);
+            let rank = |it: &Subject| it.rank(&bundle.score(it.test.task, &it.test.features)?);
             Scores::of(&subjects.iter().filter_map(rank).collect::<Vec<_>>()).ok_or(ModelError::TooFewToStudy)
         };
         Ok(Transfer {
@@ -64,7 +70,10 @@ pub fn transfer(
             overlap: subjects.iter().filter(|it| bundle.training.has_seen_twin_of(it.pool.task)).count(),
             frozen: score(bundle)?,
             fine_tuned: score(&fine_tuned(bundle.clone()))?,
-            scratch: score(&fine_tuned(Bundle::scratch(bundle.rule, machine)))?,
+            scratch: score(&fine_tuned(Bundle {
+                definition: bundle.definition,
+                ..Bundle::scratch(bundle.rule, machine)
+            }))?,
         })
     };
     networks.iter().map(study).collect()

@@ -267,7 +267,7 @@ pub fn train(
                     programs.shuffle(&mut rng);
                     programs.truncate(((programs.len() as f64 * share).round() as usize).max(2));
                 }
-                examples.extend(Examples::new(dataset, task, programs, machine));
+                examples.extend(Examples::new(dataset, task, programs, machine, bundle.definition));
             }
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 pub use foresee_dataset::NoCompiler;
 use foresee_dataset::{Dataset, DatasetWriter, FailureKind, Measurement, Origin, Record, StoredNetwork, Toolchain};
-use foresee_featurize::{Features, featurize_schedule};
+use foresee_featurize::{Definition, Features};
 use foresee_models::{Bundle, EvalOptions, Evaluation, Group, Model, ModelError, Sample, TrainOptions, train};
 use foresee_program::{Annotation, DType, DagBuilder, Isa, Machine, ReduceOp, Schedule, Step, Task};
 use rand::{Rng, SeedableRng};
@@ -122,11 +122,11 @@ pub fn on(network: &str) -> EvalOptions {
 }
 
 pub fn features(task: &Task) -> Vec<Features> {
-    tiles().map(|tile| featurize_schedule(task, &schedule(tile), &machine()).unwrap()).collect()
+    tiles().map(|tile| Definition::default().featurize_schedule(task, &schedule(tile), &machine()).unwrap()).collect()
 }
 
 pub fn scores(bundle: &Bundle, task: &Task) -> Option<Vec<f32>> {
-    bundle.score(task, &tiles().map(schedule).collect::<Vec<_>>(), &features(task))
+    bundle.score(task, &features(task))
 }
 
 pub fn first_choice(bundle: &Bundle, task: &Task) -> Option<(i64, i64)> {

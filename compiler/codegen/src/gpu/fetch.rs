@@ -1,16 +1,16 @@
 //! Copies of two or four floats with one load.
 
-use super::loops::Bound;
-use crate::emitter::{Emitter, Linear};
-use crate::values::Operand;
-use foresee_program::{Loop, Op, Storage, ValueId};
+use super::block::GpuBlock;
+use crate::emitter::Emitter;
+use crate::text::{Linear, Operand};
+use foresee_program::{InstructionId, Loop, Operation, Storage};
 
 impl<'a> Emitter<'a> {
     /// All iterations of the innermost loop, whose counter stands at 0.
-    pub(super) fn fetch_vector(&mut self, at: &Bound<'a>, last: &Loop) {
+    pub(super) fn fetch_vector(&mut self, at: &GpuBlock<'a>, last: &Loop) {
         let (vector, store, width) = (self.out.fresh('t'), &at.block.store, last.extent);
         self.out.line(format!("float{width} {vector};"));
-        self.assign_vector(&vector, at.block.value, last);
+        self.assign_vector(&vector, at.statement.widest());
         let space = match self.nest[store.buffer].storage {
             _ if !self.nest.is_aligned(&store.offset, last.counter, width) => None,
             Storage::Cooperative => Some("FS_SHARED"),
@@ -23,23 +23,23 @@ impl<'a> Emitter<'a> {
         }
         for (lane, name) in (0..width).zip(['x', 'y', 'z', 'w']) {
             self.bind(last.counter, Linear::from(lane));
-            self.write(store, None, &Operand::new(format!("{vector}.{name}"), 1));
+            self.write(store, 1, &Operand::new(format!("{vector}.{name}"), 1));
         }
     }
 
-    fn assign_vector(&mut self, vector: &str, id: ValueId, last: &Loop) {
-        let (nest, width) = (self.nest, last.extent);
-        let varies = nest[id].depends & nest.atoms[last.counter].depends != 0;
-        let value = match nest[id].op {
-            Op::Load(load) if varies => {
-                format!("*(FS_GLOBAL const float{width} *)(b{} + {})", nest[load].buffer.0, self.position(&nest[load]))
+    fn assign_vector(&mut self, vector: &str, id: InstructionId) {
+        let width = self.code[id].ty.lanes;
+        let value = match self.code[id].operation {
+            Operation::Load(access) => {
+                format!("*(FS_GLOBAL const float{width} *)(b{} + {})", access.buffer.0, self.position(access))
             }
-            Op::Select(condition, then, otherwise) if varies => {
+            Operation::Branch(condition, [then, otherwise]) => {
                 let condition = self.value(condition, None).text;
-                self.scoped(format!("if ({condition})"), |this| this.assign_vector(vector, then, last));
-                return self.scoped("else", |this| this.assign_vector(vector, otherwise, last));
+                self.scoped(format!("if ({condition})"), |this| this.assign_vector(vector, then));
+                return self.scoped("else", |this| this.assign_vector(vector, otherwise));
             }
-            _ => format!("FS_SPLAT{width}({})", self.value(id, None).text),
+            Operation::Broadcast(scalar) => format!("FS_SPLAT{width}({})", self.value(scalar, None).text),
+            other => unreachable!("a GPU's plan vectorizes only copies, not {other:?}"),
         };
         self.out.line(format!("{vector} = {value};"));
     }

@@ -1,25 +1,9 @@
 //! A block's loops on a GPU. Every thread runs every loop in full, so that all meet at each barrier; guards lie inside.
 
-use crate::emitter::{Emitter, Linear, c_type};
-use crate::values::Operand;
-use foresee_program::{
-    Access, Annotation, Block, BlockId, DType, GpuPlan, Guard, Loop, Place, ReduceOp, Scalar, Storage,
-};
-
-/// The level of a guard that is tested at the statement, inside the virtual-thread loops.
-const STATEMENT: usize = usize::MAX;
-
-/// A block being emitted.
-pub(super) struct Bound<'a> {
-    id: BlockId,
-    pub block: &'a Block,
-    pub plan: GpuPlan,
-    dtype: DType,
-    /// Each guard, with how many of the block's loops are open where it is tested.
-    guards: Vec<(usize, &'a Guard)>,
-    /// The test that keeps spare threads from storing what another does, and its level.
-    own_threads: Option<(usize, String)>,
-}
+use super::block::{GpuBlock, STATEMENT};
+use crate::emitter::Emitter;
+use crate::text::{Linear, Operand, c_type};
+use foresee_program::{Access, Annotation, BlockId, Guard, Loop, Place, Storage};
 
 /// What happens inside a run of loops.
 #[derive(Clone, Copy)]
@@ -34,45 +18,18 @@ enum Pass<'a> {
     Accumulate(&'a Operand),
 }
 
-impl Bound<'_> {
-    fn operation(&self) -> ReduceOp {
-        self.block.reduce.unwrap_or(ReduceOp::Sum)
-    }
-
-    fn identity(&self) -> Operand {
-        Operand::literal(Scalar::identity(self.operation(), self.dtype))
-    }
-}
-
 impl<'a> Emitter<'a> {
-    fn bound(&self, id: BlockId) -> Bound<'a> {
-        let nest = self.nest;
-        let (block, plan, stored) = (&nest[id], GpuPlan::new(nest, id), &nest[nest[id].store.buffer]);
-        let earliest = if plan.across_threads { STATEMENT } else { plan.last_place };
-        let level = |guard: &'a Guard| {
-            let moves = |l: &Loop| nest.atoms.depends(&guard.slack) & nest.atoms[l.counter].depends != 0;
-            let needed = block.loops.iter().rposition(|l| moves(l) && !l.annotation.is_bound()).map_or(0, |n| n + 1);
-            (if plan.virtual_loops.iter().any(moves) { STATEMENT } else { needed.max(earliest) }, guard)
-        };
-        let guards = block.guards.iter().filter(|guard| guard.reduce || !(guard.edge && plan.ignores_edges));
-        let has_spare = self.device.as_ref().is_some_and(|device| device.threads > plan.threads());
-        let own_threads = (has_spare && (plan.across_threads || stored.storage != Storage::Local))
-            .then(|| (earliest, format!("thread < {}", plan.threads())));
-        Bound { id, block, dtype: stored.dtype, guards: guards.map(level).collect(), own_threads, plan }
-    }
-
-    pub(super) fn bound_block(&mut self, id: BlockId) {
-        let at = self.bound(id);
-        for l in self.nest.loops_around(id).iter().filter(|l| l.annotation == Annotation::VirtualThread) {
+    pub(super) fn bound_block(&mut self, at: &GpuBlock<'a>) {
+        for l in self.nest.loops_around(at.id).iter().filter(|l| l.annotation == Annotation::VirtualThread) {
             self.bind(l.counter, 0.into());
         }
-        self.coordinates(&at, "block", Annotation::is_block);
-        self.coordinates(&at, "thread", Annotation::is_thread);
-        self.level(&at, 0, Pass::Whole);
+        self.coordinates(at, "block", Annotation::is_block);
+        self.coordinates(at, "thread", Annotation::is_thread);
+        self.level(at, 0, Pass::Whole);
     }
 
     /// Gives the loops that are bound to `number` their values from it, the last changing fastest.
-    fn coordinates(&mut self, at: &Bound<'a>, number: &str, is_bound: fn(Annotation) -> bool) {
+    fn coordinates(&mut self, at: &GpuBlock<'a>, number: &str, is_bound: fn(Annotation) -> bool) {
         let mut stride = 1;
         for l in at.block.loops.iter().rev().filter(|l| is_bound(l.annotation)) {
             let name = self.out.temporary(self.index_type(), format!("{number} / {stride} % {}", l.extent));
@@ -82,10 +39,10 @@ impl<'a> Emitter<'a> {
     }
 
     /// Emits what lies inside the block's first `open` loops.
-    fn level(&mut self, at: &Bound<'a>, open: usize, pass: Pass<'_>) {
+    fn level(&mut self, at: &GpuBlock<'a>, open: usize, pass: Pass<'_>) {
         let clearing = matches!(pass, Pass::Clear);
         if !clearing {
-            self.inner_blocks(Place { block: at.id, loops: open });
+            self.inner_blocks(at, open);
         }
         self.tested(at, &|level, guard| level == open && !(clearing && guard.is_some_and(|it| it.reduce)), |this| {
             match pass {
@@ -98,7 +55,7 @@ impl<'a> Emitter<'a> {
     /// Runs `body` under the guards that `applies` accepts. It sees no guard for the test of the thread's number.
     fn tested(
         &mut self,
-        at: &Bound<'a>,
+        at: &GpuBlock<'a>,
         applies: &dyn Fn(usize, Option<&Guard>) -> bool,
         body: impl FnOnce(&mut Self),
     ) {
@@ -111,7 +68,8 @@ impl<'a> Emitter<'a> {
     }
 
     /// Shared memory is written only after all threads have read what it held, and read only after all have written.
-    fn inner_blocks(&mut self, place: Place) {
+    fn inner_blocks(&mut self, at: &GpuBlock<'a>, open: usize) {
+        let place = Place { block: at.id, loops: open };
         let nest = self.nest;
         let is_shared = |access: &Access| nest[access.buffer].storage == Storage::Cooperative;
         let only_fetches = |id: BlockId| {
@@ -129,7 +87,8 @@ impl<'a> Emitter<'a> {
             }
             // An inner block's loops have the depths of this block's later ones, whose coordinates are bound already.
             let counters = self.counters.clone();
-            self.scoped("", |this| this.bound_block(id));
+            let inner = GpuBlock::new(self.code, at.plans, id, at.launched);
+            self.scoped("", |this| this.bound_block(&inner));
             self.counters = counters;
             self.computed.clear();
             unsettled = is_shared(&nest[id].store);
@@ -140,11 +99,11 @@ impl<'a> Emitter<'a> {
     }
 
     /// Emits the block's n-th loop, or past the last one the statement.
-    fn bound_loop(&mut self, at: &Bound<'a>, n: usize, pass: Pass<'_>) {
+    fn bound_loop(&mut self, at: &GpuBlock<'a>, n: usize, pass: Pass<'_>) {
         let Some(l) = at.block.loops.get(n) else { return self.bound_statement(at, &at.plan.virtual_loops, pass) };
         if l.annotation.is_bound() || (l.reduce && matches!(pass, Pass::Clear)) {
             self.level(at, n + 1, pass);
-        } else if at.plan.vector > 1 && n + 1 == at.block.loops.len() {
+        } else if at.statement.vector.is_some() && n + 1 == at.block.loops.len() {
             self.bind(l.counter, 0.into());
             self.tested(at, &|level, _| level > n, |this| this.fetch_vector(at, l));
         } else if l.annotation == Annotation::Unroll && at.plan.is_unrolled(n) {
@@ -169,7 +128,7 @@ impl<'a> Emitter<'a> {
         });
     }
 
-    fn bound_statement(&mut self, at: &Bound<'a>, virtual_loops: &[Loop], pass: Pass<'_>) {
+    fn bound_statement(&mut self, at: &GpuBlock<'a>, virtual_loops: &[Loop], pass: Pass<'_>) {
         if let [l, inner @ ..] = virtual_loops {
             return self.counted(l, true, |this| this.bound_statement(at, inner, pass));
         }
@@ -178,11 +137,11 @@ impl<'a> Emitter<'a> {
             at,
             &|level, guard| level == STATEMENT && !(clearing && guard.is_some_and(|it| it.reduce)),
             |this| {
-                let value = if clearing { at.identity() } else { this.value(at.block.value, None) };
+                let value = if clearing { at.identity() } else { this.value(at.statement.scalar, None) };
                 match pass {
-                    Pass::Whole | Pass::Clear => this.write(store, None, &value),
+                    Pass::Whole | Pass::Clear => this.write(store, 1, &value),
                     Pass::Update => {
-                        let element = Operand::new(this.read(store, None), 1);
+                        let element = Operand::new(this.elements(store, 1), 1);
                         this.fold(at.operation(), at.dtype, &element, &value);
                     }
                     Pass::Accumulate(total) => this.fold(at.operation(), at.dtype, total, &value),
@@ -192,7 +151,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Emits the loops from the first of the reduction, which is the block's n-th.
-    fn reduction(&mut self, at: &Bound<'a>, n: usize) {
+    fn reduction(&mut self, at: &GpuBlock<'a>, n: usize) {
         let is_one_element = at.block.loops[n..].iter().all(|l| l.reduce || l.annotation.is_bound());
         if !is_one_element || !at.plan.virtual_loops.is_empty() {
             self.scoped("", |this| this.bound_loop(at, n, Pass::Clear));
@@ -204,7 +163,7 @@ impl<'a> Emitter<'a> {
         let across = at.plan.across_threads;
         let store = |this: &mut Self| {
             let applies = |level, guard: Option<&Guard>| level > n && guard.map_or(!across, |guard| !guard.reduce);
-            this.tested(at, &applies, |this| this.write(&at.block.store, None, &total));
+            this.tested(at, &applies, |this| this.write(&at.block.store, 1, &total));
         };
         if across {
             self.combine_threads(at, &total);
@@ -213,7 +172,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Leaves in each thread's `total` what all of theirs combine to.
-    fn combine_threads(&mut self, at: &Bound<'a>, total: &Operand) {
+    fn combine_threads(&mut self, at: &GpuBlock<'a>, total: &Operand) {
         let (parts, mut live) = (format!("parts{}", at.block.store.buffer.0), at.plan.threads());
         self.out.line("FS_BARRIER;");
         self.out.line(format!("if (thread < {live}) {parts}[thread] = {};", total.text));
@@ -228,15 +187,5 @@ impl<'a> Emitter<'a> {
         }
         self.out.line("FS_BARRIER;");
         self.out.line(format!("{} = {parts}[0];", total.text));
-    }
-
-    /// The element's position in a GPU's buffer, where each virtual thread may have a copy.
-    pub fn position(&mut self, access: &Access) -> Linear {
-        let (mut position, mut stride) = (self.linear(&access.offset), self.nest[access.buffer].elements);
-        for l in self.device.as_ref().map(|device| device.copy_loops[access.buffer.0].clone()).unwrap_or_default() {
-            position.add_scaled(&self.linear(&l.counter.into()), stride);
-            stride *= l.extent;
-        }
-        position
     }
 }

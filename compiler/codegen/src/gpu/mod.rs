@@ -2,26 +2,21 @@
 //!
 //! Here each top-level block becomes a kernel. `loops` writes its loops and barriers, and `fetch` its vector loads.
 
+mod block;
 mod fetch;
 mod loops;
 
-use crate::emitter::{Emitter, c_type};
-use crate::kernel::{Argument, Phase, buffers_of, table_entries};
+use crate::emitter::{Device, Emitter};
+use crate::phase::{Argument, Phase, buffers_of};
+use crate::text::{c_type, table_entries};
 use crate::unit::INTEGERS;
-use foresee_program::{Affine, Api, AtomKind, BlockId, BufferId, GpuPlan, Launch, Loop, Machine, Nest, Op, Storage};
+use block::GpuBlock;
+use foresee_program::{
+    Affine, Api, AtomKind, BlockId, BufferId, GpuPlan, Launch, Machine, Nest, Op, Storage, VectorNest,
+};
 use std::collections::BTreeSet;
 
 const HALVES: &str = include_str!("../../c/gpu/halves.h");
-
-/// What the emitter needs to know on a GPU alone.
-pub(crate) struct Device {
-    /// Whether every index fits 32 bits, with which a GPU reckons several times faster.
-    pub narrow: bool,
-    /// The threads of a block.
-    threads: i64,
-    /// For each buffer, the virtual-thread loops that it has copies for.
-    copy_loops: Vec<Vec<Loop>>,
-}
 
 /// A bound on every partial sum in `sum`, and in what it divides.
 fn magnitude(nest: &Nest, sum: &Affine) -> i128 {
@@ -51,11 +46,18 @@ fn is_narrow(nest: &Nest) -> bool {
 }
 
 /// The kernel of the top-level block `root`. `offsets` says where each buffer lies in the task's working memory.
-pub(crate) fn phase(nest: &Nest, root: BlockId, machine: &Machine, offsets: &[usize]) -> Phase {
+pub(crate) fn phase(
+    code: &VectorNest<'_>,
+    plans: &[GpuPlan],
+    root: BlockId,
+    machine: &Machine,
+    offsets: &[usize],
+) -> Phase {
+    let nest = code.nest;
     let (launch, mut copy_loops) = (Launch::new(nest, root), vec![Vec::new(); nest.buffers.len()]);
     let (mut parameters, mut arguments, mut declarations) = (Vec::new(), Vec::new(), Vec::new());
     for id in nest.blocks_under(root) {
-        let (plan, BufferId(n)) = (GpuPlan::new(nest, id), nest[id].store.buffer);
+        let (plan, BufferId(n)) = (&plans[id.0], nest[id].store.buffer);
         let (buffer, element) = (&nest.buffers[n], c_type(nest.buffers[n].dtype));
         match buffer.storage {
             Storage::Cooperative => {
@@ -85,15 +87,15 @@ pub(crate) fn phase(nest: &Nest, root: BlockId, machine: &Machine, offsets: &[us
         parameters.push(format!("FS_GLOBAL {constant}{element} *FS_RESTRICT b{n}, fs_unsigned at{n}"));
         declarations.push(format!("b{n} += at{n} / {bytes};"));
     }
-    let mut emitter = Emitter::new(nest, machine);
-    emitter.device = Some(Device { narrow: is_narrow(nest), threads: launch.threads, copy_loops });
+    let mut emitter = Emitter::new(code, machine);
+    emitter.device = Some(Device { narrow: is_narrow(nest), copy_loops });
     emitter.scoped(format!("({})", parameters.join(", ")), |this| {
         this.out.line(format!("/* {} blocks of {} threads */", launch.blocks, launch.threads));
         declarations.iter().for_each(|declaration| this.out.line(declaration));
         this.out.line("const unsigned block = FS_BLOCK, thread = FS_THREAD;");
-        this.bound_block(root);
+        this.bound_block(&GpuBlock::new(code, plans, root, launch.threads));
     });
-    Phase { threads: launch.threads, arguments, ..Phase::new(emitter, launch.blocks) }
+    Phase { threads: launch.threads, arguments, ..emitter.into_phase(launch.blocks) }
 }
 
 /// The start of every file of kernels.

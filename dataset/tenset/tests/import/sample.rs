@@ -3,7 +3,7 @@
 use crate::fuzz::{damage_value, featurized};
 use crate::written::Place;
 use foresee_dataset::{Dataset, Record};
-use foresee_featurize::{Features, Schema, featurize};
+use foresee_featurize::{Definition, Features, Schema};
 use foresee_measure::{Batch, Compiler, LocalMeasurer, Measurer, host_machine};
 use foresee_program::{Annotation, BlockId, Nest, Place as Inside, lower};
 use foresee_tenset::{ImportOptions, import};
@@ -151,7 +151,11 @@ fn features_agree_with_tvms() {
     let (mut wrong, mut tighter, mut shares) = (Vec::new(), Vec::new(), BTreeMap::<&str, (usize, usize)>::new());
     for (record, expected) in data.records().iter().zip(&expected) {
         let nest = nest(&data, record);
-        let features = featurize(data.task(record.task).unwrap(), &nest, data.machine(&record.machine).unwrap());
+        let features = Definition::default().featurize(
+            data.task(record.task).unwrap(),
+            &nest,
+            data.machine(&record.machine).unwrap(),
+        );
         let (mut theirs, mut faults): (Vec<_>, Vec<_>) = (expected.features.iter().collect(), Vec::new());
         if theirs.len() != features.rows().len() {
             faults.push(format!("{} rows against {}", features.rows().len(), theirs.len()));

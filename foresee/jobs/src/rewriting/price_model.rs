@@ -5,7 +5,7 @@
 
 use crate::Error;
 use foresee_dataset::{Dataset, HoldOut, Record, programs};
-use foresee_featurize::{featurize, roofline};
+
 use foresee_models::Bundle;
 use foresee_program::{Machine, Task, lower_for};
 use foresee_space::Space;
@@ -35,14 +35,17 @@ impl Evidence {
         let guesses = space.starters().iter().map(|genome| space.schedule(genome));
         let stored = fitted_suggestions(bundle, task, machine, &space).into_iter().map(|it| it.schedule);
         let lowered = |schedule| {
-            lower_for(task, &schedule, machine).ok().map(|nest| (featurize(task, &nest, machine), (schedule, nest)))
+            lower_for(task, &schedule, machine)
+                .ok()
+                .map(|nest| (bundle.definition().featurize(task, &nest, machine), (schedule, nest)))
         };
         let (features, programs): (Vec<_>, Vec<_>) = guesses.chain(stored).filter_map(lowered).unzip();
         let efficiency = |n: usize| f64::from(features[n].efficiency().max(1e-6)).ln();
-        let scores = bundle.score(task, &[], &features);
+        let scores = bundle.score(task, &features);
         let score = |n: usize| scores.as_ref().map_or_else(|| efficiency(n), |scores| scores[n].into());
         let best = (0..features.len()).max_by(|&a, &b| score(a).total_cmp(&score(b)))?;
-        let estimates: Vec<f64> = programs.iter().map(|(_, nest)| roofline(nest, machine).max(1e-9).ln()).collect();
+        let estimates: Vec<f64> =
+            programs.iter().map(|(_, nest)| bundle.definition().roofline(nest, machine).max(1e-9).ln()).collect();
         let estimate = estimates[best];
 
         let bytes = |constant: bool| {

@@ -1,77 +1,33 @@
 //! A block's loops as C: bounds, guards, unrolling and vectors.
 
-use crate::emitter::{Emitter, Linear};
-use crate::tile::Accumulator;
-use crate::unit::Helper;
-use crate::values::{Lanes, Operand, type_at};
-use foresee_program::{Affine, AtomId, Block, BlockId, DType, Place, Plan, ReduceOp, Scalar, vector_pieces};
-
-/// A block being emitted.
-pub(crate) struct Current<'a> {
-    pub id: BlockId,
-    pub block: &'a Block,
-    pub plan: Plan,
-    pub dtype: DType,
-}
-
-impl Current<'_> {
-    /// What a reduction starts from. Compilers drop an addition to -0, but not one to 0.
-    pub fn identity(&self) -> Operand {
-        Operand::literal(match (self.block.reduce.unwrap_or(ReduceOp::Sum), self.dtype) {
-            (ReduceOp::Sum, dtype) if dtype.is_float() => Scalar::F32(-0.0).cast(dtype),
-            (op, dtype) => Scalar::identity(op, dtype),
-        })
-    }
-}
-
-/// What happens inside a run of loops.
-#[derive(Clone, Copy)]
-pub(crate) enum Body<'a> {
-    /// The statement; for a reduction, whichever of the three below comes first.
-    Whole,
-    /// Sets a reduction's elements in memory to its identity. Only spatial loops run.
-    Clear,
-    /// Combines one term with its element in memory.
-    Update,
-    /// Combines one term with each accumulator of a register tile.
-    Accumulate(&'a [Accumulator]),
-}
+use super::block::{Body, CpuBlock};
+use crate::emitter::{Emitter, Lanes};
+use crate::phase::Helper;
+use crate::text::{Linear, Operand, type_at};
+use foresee_program::{Affine, AtomId, Place, ReduceOp, vector_pieces};
 
 impl<'a> Emitter<'a> {
-    pub fn current(&self, id: BlockId) -> Current<'a> {
-        let block = &self.nest[id];
-        Current { id, block, plan: Plan::new(self.nest, id, self.machine), dtype: self.nest[block.store.buffer].dtype }
-    }
-
     /// Emits a block whose parallel loops, if any, are already open.
-    pub fn block(&mut self, at: &Current<'a>) {
+    pub(super) fn block(&mut self, at: &CpuBlock<'a>) {
         let open = at.plan.parallel;
         let slacks: Vec<_> = (0..=open).flat_map(|loops| self.guards(at, loops, Body::Whole)).collect();
         self.guarded(&slacks, |this| this.inside(at, open, Body::Whole));
     }
 
     /// The guards that become decidable once `loops` of the block's loops are open.
-    fn guards(&self, at: &Current<'a>, loops: usize, body: Body<'_>) -> Vec<&'a Affine> {
+    fn guards(&self, at: &CpuBlock<'a>, loops: usize, body: Body<'_>) -> Vec<&'a Affine> {
+        // The highest bit of a slack's depths is the innermost loop that it changes with.
         let needs =
             |slack| ((64 - self.nest.atoms.depends(slack).leading_zeros()) as usize).saturating_sub(at.block.depth);
         let applies = at.block.guards.iter().filter(|guard| !(guard.reduce && matches!(body, Body::Clear)));
         applies.map(|guard| &guard.slack).filter(|slack| needs(slack) == loops).collect()
     }
 
-    pub fn guarded(&mut self, slacks: &[&Affine], body: impl FnOnce(&mut Self)) {
-        let slacks: Vec<Linear> = slacks.iter().map(|slack| self.linear(slack)).collect();
-        if slacks.iter().any(|slack| slack.as_constant().is_some_and(|slack| slack < 0)) {
-            return;
-        }
-        let tests: Vec<_> = slacks.iter().filter(|s| s.as_constant().is_none()).map(|s| format!("{s} >= 0")).collect();
-        if tests.is_empty() { body(self) } else { self.scoped(format!("if ({})", tests.join(" && ")), body) }
-    }
-
     /// Emits what lies inside the block's first `open` loops.
-    fn inside(&mut self, at: &Current<'a>, open: usize, body: Body<'_>) {
+    fn inside(&mut self, at: &CpuBlock<'a>, open: usize, body: Body<'_>) {
         if !matches!(body, Body::Clear) {
             for inner in self.nest.blocks_at(Some(Place { block: at.id, loops: open })) {
-                let inner = self.current(inner);
+                let inner = CpuBlock::new(self.code, at.plans, inner);
                 self.scoped("", |this| this.block(&inner));
             }
         }
@@ -86,7 +42,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Emits the block's n-th loop, or past the last one the statement.
-    pub fn next_loop(&mut self, at: &Current<'a>, n: usize, body: Body<'_>) {
+    pub(super) fn next_loop(&mut self, at: &CpuBlock<'a>, n: usize, body: Body<'_>) {
         let loops = &at.block.loops;
         let end = at.plan.tile.as_ref().map_or(loops.len(), |tile| tile.tile_from);
         if n == end {
@@ -144,7 +100,7 @@ impl<'a> Emitter<'a> {
         (first, end)
     }
 
-    fn vector_loop(&mut self, at: &Current<'a>, guards: &[&Affine], body: Body<'_>) {
+    fn vector_loop(&mut self, at: &CpuBlock<'a>, guards: &[&Affine], body: Body<'_>) {
         let (n, lanes) = (at.block.loops.len() - 1, at.plan.lanes);
         let last = at.block.loops[n];
         let (first, end) = self.bounds(last.counter, last.extent, guards);
@@ -169,31 +125,47 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn statement(&mut self, at: &Current<'a>, body: Body<'_>, lanes: Option<Lanes>) {
-        let (store, width) = (&at.block.store, lanes.map_or(1, |lanes| lanes.width));
+    fn statement(&mut self, at: &CpuBlock<'a>, body: Body<'_>, lanes: Option<Lanes>) {
+        let width = Lanes::width(lanes);
         match body {
             Body::Whole => {
-                let value = self.value(at.block.value, lanes);
-                self.write(store, lanes, &value);
+                let value = self.statement_value(&at.statement, lanes);
+                self.store(at, lanes, &value);
             }
-            Body::Clear => self.write(store, lanes, &at.identity()),
+            Body::Clear => self.store(at, lanes, &at.identity()),
             Body::Update => {
-                let (total, old) = (Operand::new(self.out.fresh('a'), width), self.read(store, lanes));
+                let (total, old) = (Operand::new(self.out.fresh('a'), width), self.stored(at, lanes));
                 self.out.line(format!("{} {} = {old};", type_at(at.dtype, width), total.text));
                 self.add_term(at, &total, lanes);
-                self.write(store, lanes, &total);
+                self.store(at, lanes, &total);
             }
             Body::Accumulate(accumulators) => self.accumulate(at, accumulators, lanes),
         }
     }
 
+    /// An expression for what the statement's elements hold.
+    pub(super) fn stored(&mut self, at: &CpuBlock<'a>, lanes: Option<Lanes>) -> String {
+        match lanes.filter(|_| at.statement.scatters) {
+            Some(lanes) => self.gather(&at.block.store, lanes),
+            None => self.elements(&at.block.store, Lanes::width(lanes)),
+        }
+    }
+
+    /// Writes `value` to the statement's elements.
+    pub(super) fn store(&mut self, at: &CpuBlock<'a>, lanes: Option<Lanes>, value: &Operand) {
+        match lanes.filter(|_| at.statement.scatters) {
+            Some(lanes) => self.scatter(&at.block.store, lanes, value),
+            None => self.write(&at.block.store, Lanes::width(lanes), value),
+        }
+    }
+
     /// Combines the block's value with the variable `total`.
-    pub fn add_term(&mut self, at: &Current<'a>, total: &Operand, lanes: Option<Lanes>) {
-        let term = self.value(at.block.value, lanes);
+    pub(super) fn add_term(&mut self, at: &CpuBlock<'a>, total: &Operand, lanes: Option<Lanes>) {
+        let term = self.statement_value(&at.statement, lanes);
         self.combine(at, total, &term);
     }
 
-    pub fn combine(&mut self, at: &Current<'a>, total: &Operand, term: &Operand) {
+    pub(super) fn combine(&mut self, at: &CpuBlock<'a>, total: &Operand, term: &Operand) {
         self.fold(at.block.reduce.unwrap_or(ReduceOp::Sum), at.dtype, total, term);
     }
 }

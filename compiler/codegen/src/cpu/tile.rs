@@ -1,20 +1,13 @@
 //! Register tiles: a reduction's accumulators as local variables, with separate code for each tail.
 
-use crate::emitter::{Emitter, Linear};
-use crate::loops::{Body, Current};
-use crate::values::{Lanes, Operand, type_at};
+use super::block::{Accumulator, Body, CpuBlock};
+use crate::emitter::{Emitter, Lanes};
+use crate::text::{Linear, Operand, type_at};
 use foresee_program::{Access, Loop, RegisterTile, vector_pieces};
 
 const CACHE_LINE: i64 = 64;
 /// How far ahead a constant is fetched when it is read only once.
 const STREAM_AHEAD_BYTES: i64 = 2048;
-
-/// One variable of a tile.
-pub(crate) struct Accumulator {
-    /// The counter of each tile loop at its first element.
-    position: Vec<i64>,
-    total: Operand,
-}
 
 /// Every combination of one entry from each list.
 fn combinations(lists: impl Iterator<Item = Vec<i64>>) -> Vec<Vec<i64>> {
@@ -24,7 +17,7 @@ fn combinations(lists: impl Iterator<Item = Vec<i64>>) -> Vec<Vec<i64>> {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn register_tile(&mut self, at: &Current<'a>, tile: &RegisterTile) {
+    pub(super) fn register_tile(&mut self, at: &CpuBlock<'a>, tile: &RegisterTile) {
         for l in &at.block.loops[tile.tile_from..] {
             self.bind(l.counter, 0.into());
         }
@@ -40,13 +33,13 @@ impl<'a> Emitter<'a> {
                 let accumulators = this.declare(at, tile, &slacks);
                 this.resume(at, tile, &accumulators);
                 this.next_loop(at, tile.accumulate_from, Body::Accumulate(&accumulators));
-                this.store(at, &accumulators);
+                this.store_tile(at, &accumulators);
             });
         }
     }
 
     /// Declares an accumulator for each element that the guards let through when they have these `slacks`.
-    fn declare(&mut self, at: &Current<'a>, tile: &RegisterTile, slacks: &[i64]) -> Vec<Accumulator> {
+    fn declare(&mut self, at: &CpuBlock<'a>, tile: &RegisterTile, slacks: &[i64]) -> Vec<Accumulator> {
         let loops = &at.block.loops[tile.tile_from..];
         let exists = |position: &[i64]| {
             tile.tails.iter().zip(slacks).all(|(tail, slack)| {
@@ -76,7 +69,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Points the tile's counters at `accumulator`, and returns its lanes.
-    fn select(&mut self, at: &Current<'a>, accumulator: &Accumulator) -> Option<Lanes> {
+    fn select(&mut self, at: &CpuBlock<'a>, accumulator: &Accumulator) -> Option<Lanes> {
         for (l, &index) in at.block.loops.iter().rev().zip(accumulator.position.iter().rev()) {
             self.bind(l.counter, index.into());
         }
@@ -84,7 +77,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// The accumulators that stand for elements in memory.
-    fn stored(accumulators: &[Accumulator]) -> &[Accumulator] {
+    fn in_memory(accumulators: &[Accumulator]) -> &[Accumulator] {
         if accumulators.first().is_some_and(|first| first.position.is_empty()) {
             &accumulators[..1]
         } else {
@@ -94,23 +87,23 @@ impl<'a> Emitter<'a> {
 
     /// Loads what earlier iterations of outer reduction loops left. Skipping this in their first iteration
     /// saves clearing the memory.
-    fn resume(&mut self, at: &Current<'a>, tile: &RegisterTile, accumulators: &[Accumulator]) {
+    fn resume(&mut self, at: &CpuBlock<'a>, tile: &RegisterTile, accumulators: &[Accumulator]) {
         let outer = at.block.loops[..tile.accumulate_from].iter().filter(|l| l.reduce);
         let started: Vec<_> = outer.map(|l| self.linear(&l.counter.into()).to_string()).collect();
         if started.is_empty() {
             return;
         }
         self.scoped(format!("if ({})", started.join(" | ")), |this| {
-            for accumulator in Self::stored(accumulators) {
+            for accumulator in Self::in_memory(accumulators) {
                 let lanes = this.select(at, accumulator);
-                let old = this.read(&at.block.store, lanes);
+                let old = this.stored(at, lanes);
                 this.out.line(format!("{} = {old};", accumulator.total.text));
             }
         });
     }
 
     /// One step of the reduction. `lanes` is set if that step is itself a vector of terms.
-    pub fn accumulate(&mut self, at: &Current<'a>, accumulators: &[Accumulator], lanes: Option<Lanes>) {
+    pub(super) fn accumulate(&mut self, at: &CpuBlock<'a>, accumulators: &[Accumulator], lanes: Option<Lanes>) {
         let nest = self.nest;
         for load in nest.loads[at.block.loads.clone()].iter().filter(|load| nest[load.buffer].prefetch) {
             self.prefetch(at, load);
@@ -118,15 +111,16 @@ impl<'a> Emitter<'a> {
         if lanes.is_some() {
             return self.add_term(at, &accumulators[1].total, lanes);
         }
-        for accumulator in Self::stored(accumulators) {
+        for accumulator in Self::in_memory(accumulators) {
             let lanes = self.select(at, accumulator);
             self.add_term(at, &accumulator.total, lanes);
         }
     }
 
-    fn store(&mut self, at: &Current<'a>, accumulators: &[Accumulator]) {
-        let stored = Self::stored(accumulators);
+    fn store_tile(&mut self, at: &CpuBlock<'a>, accumulators: &[Accumulator]) {
+        let stored = Self::in_memory(accumulators);
         if let Some(Accumulator { total: partial, .. }) = accumulators.get(stored.len()) {
+            // Each step combines lanes that lie `half` apart, so that after the last one every lane holds the total.
             let mut half = partial.width / 2;
             while half > 0 {
                 let lanes: Vec<_> =
@@ -140,13 +134,13 @@ impl<'a> Emitter<'a> {
         }
         for accumulator in stored {
             let lanes = self.select(at, accumulator);
-            self.write(&at.block.store, lanes, &accumulator.total);
+            self.store(at, lanes, &accumulator.total);
         }
     }
 
     /// A packed constant is read panel by panel, and each panel several times. Fetching the next panel evenly
     /// over all passes through this one hides memory behind arithmetic; otherwise every first pass stalls.
-    fn prefetch(&mut self, at: &Current<'a>, load: &Access) {
+    fn prefetch(&mut self, at: &CpuBlock<'a>, load: &Access) {
         let Some(tile) = &at.plan.tile else { return };
         let loops = self.nest.loops_around(at.id);
         let (accumulate_from, tile_from) = (at.block.depth + tile.accumulate_from, at.block.depth + tile.tile_from);

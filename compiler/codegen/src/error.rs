@@ -1,0 +1,26 @@
+//! Why a library could not be written.
+
+/// Why a library could not be written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CodegenError {
+    /// A schedule does not fit its task.
+    #[error("the schedule of task {task} is invalid: {source}")]
+    Lower {
+        /// The task.
+        task: foresee_program::TaskKey,
+        /// The broken rule.
+        source: foresee_program::LowerError,
+    },
+    /// A weight could not be read.
+    #[error(transparent)]
+    Weights(#[from] foresee_graph::GraphError),
+    /// A file could not be written.
+    #[error("cannot write {}: {source}", path.display())]
+    Write {
+        /// The file.
+        path: std::path::PathBuf,
+        /// The system's answer.
+        source: std::io::Error,
+    },
+}

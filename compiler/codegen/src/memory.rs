@@ -1,0 +1,68 @@
+//! Loads and stores as C.
+
+use crate::emitter::{Emitter, Lanes};
+use crate::text::{Linear, Operand, c_type};
+use foresee_program::Access;
+
+impl Emitter<'_> {
+    /// An lvalue for the element of `access`, or for a vector of `width` elements from there on.
+    pub fn elements(&mut self, access: &Access, width: i64) -> String {
+        if self.device.is_some() {
+            return format!("b{}[{}]", access.buffer.0, self.position(access));
+        }
+        let (pointer, at) = self.address(access);
+        if width == 1 { format!("{pointer}[{at}]") } else { format!("*(v{width} *)({pointer} + {at})") }
+    }
+
+    pub fn write(&mut self, access: &Access, width: i64, value: &Operand) {
+        let target = self.elements(access, width);
+        self.out.line(format!("{target} = {};", value.widened(width)));
+    }
+
+    /// An expression for a vector of elements that lie apart.
+    pub fn gather(&mut self, access: &Access, lanes: Lanes) -> String {
+        format!("(v{}){{{}}}", lanes.width, self.each_element(access, lanes).join(", "))
+    }
+
+    pub fn scatter(&mut self, access: &Access, lanes: Lanes, value: &Operand) {
+        for (lane, element) in self.each_element(access, lanes).into_iter().enumerate() {
+            let pick = if value.width == 1 { String::new() } else { format!("[{lane}]") };
+            self.out.line(format!("{element} = {}{pick};", value.text));
+        }
+    }
+
+    /// Each lane's element as a C lvalue.
+    fn each_element(&mut self, access: &Access, Lanes { counter, width }: Lanes) -> Vec<String> {
+        let computed = std::mem::take(&mut self.computed);
+        let first = self.linear(&counter.into());
+        let mut element = |lane| {
+            self.bind(counter, Linear { constant: first.constant + lane, ..first.clone() });
+            self.elements(access, 1)
+        };
+        let elements = (0..width).map(&mut element).collect();
+        self.bind(counter, first);
+        self.computed = computed;
+        elements
+    }
+
+    /// A pointer, and the element's constant distance from it.
+    fn address(&mut self, access: &Access) -> (String, i64) {
+        let Linear { variable, constant } = self.linear(&access.offset);
+        let base = format!("b{}", access.buffer.0);
+        if variable.is_empty() {
+            return (base, constant);
+        }
+        let pointer = format!("{} *", c_type(self.nest[access.buffer].dtype));
+        (self.out.temporary(&pointer, format!("{base} + ({variable})")), constant)
+    }
+
+    /// The element's position in a GPU's buffer, where each virtual thread may have a copy.
+    pub fn position(&mut self, access: &Access) -> Linear {
+        let (mut position, mut stride) = (self.linear(&access.offset), self.nest[access.buffer].elements);
+        for l in self.device.as_ref().map(|device| device.copy_loops[access.buffer.0].clone()).unwrap_or_default() {
+            position.add_scaled(&self.linear(&l.counter.into()), stride);
+            stride *= l.extent;
+        }
+        position
+    }
+}

@@ -1,0 +1,69 @@
+//! The operations of networks on burn, which finds their gradients.
+
+use burn::tensor::{Device, IndexingUpdateOp, Int, Tensor, TensorData, activation};
+
+use super::algebra::Algebra;
+use super::matrix::Matrix;
+
+impl Matrix {
+    pub fn into_tensor(self, device: &Device) -> Tensor<2> {
+        Tensor::from_data(TensorData::new(self.values, self.shape), device)
+    }
+
+    pub fn of(tensor: Tensor<2>) -> Self {
+        Self { shape: tensor.dims(), values: tensor.into_data().iter().collect() }
+    }
+}
+
+fn indices(positions: &[usize], beside: &Tensor<2>) -> Tensor<1, Int> {
+    let values: Vec<i64> = positions.iter().map(|&position| position as i64).collect();
+    Tensor::from_data(TensorData::new(values, [positions.len()]), &beside.device())
+}
+
+impl Algebra for Tensor<2> {
+    fn product(self, other: Self) -> Self {
+        self.matmul(other)
+    }
+
+    fn plus(self, other: Self) -> Self {
+        self + other
+    }
+
+    fn times(self, other: Self) -> Self {
+        self * other
+    }
+
+    fn scaled(self, factor: f32) -> Self {
+        self * factor
+    }
+
+    fn relu(self) -> Self {
+        activation::relu(self)
+    }
+
+    fn limited(self, limit: f32) -> Self {
+        self.clamp(-limit, limit)
+    }
+
+    fn exponential(self) -> Self {
+        self.exp()
+    }
+
+    fn logarithm(self) -> Self {
+        self.log()
+    }
+
+    fn row_sums(self) -> Self {
+        self.sum_dim(1)
+    }
+
+    fn rows_at(self, positions: &[usize]) -> Self {
+        let positions = indices(positions, &self);
+        self.select(0, positions)
+    }
+
+    fn summed_at(self, positions: &[usize], count: usize) -> Self {
+        let sums = Tensor::zeros([count, self.dims()[1]], &self.device());
+        sums.select_assign(0, indices(positions, &self), self, IndexingUpdateOp::Add)
+    }
+}
