@@ -21,7 +21,8 @@ fn convolution() -> Model {
 
 /// The library of a network whose first task is a convolution, with that in the form `variant`.
 fn library(network: &Network, variant: &str, machine: &Machine) -> Library {
-    let (task, folder) = (&network.tasks[0], tempfile::tempdir().unwrap());
+    let task = &network.tasks[0];
+    let folder = tempfile::tempdir().unwrap();
     let space = Space::new(task, machine);
     let mut rng = Pcg64Mcg::seed_from_u64(0);
     let mut sampled = (0..2000).map(|_| space.schedule(&space.sample(&mut rng)));

@@ -10,8 +10,10 @@ use crate::{DatasetWriter, Record, Toolchain};
 impl DatasetWriter {
     /// Says which records come from another machine or toolchain than these, if any do.
     pub fn notice_of_change(&self, machine: &Machine, toolchain: &Toolchain) -> Result<Option<String>> {
-        let (key, mut count) = (machine.key(), 0);
-        let (mut machines, mut toolchains) = (BTreeSet::<MachineKey>::new(), BTreeSet::new());
+        let key = machine.key();
+        let mut count = 0;
+        let mut machines = BTreeSet::<MachineKey>::new();
+        let mut toolchains = BTreeSet::new();
         self.replay(&mut |records| {
             for Record { machine: other, toolchain: by, .. } in records {
                 machines.extend((*other != key).then(|| other.clone()));

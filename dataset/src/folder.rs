@@ -73,7 +73,8 @@ impl Folder {
                 let exhausted = || Error::InTheWay { path: part.path(self.root()) };
                 part.number = part.number.checked_add(1).ok_or_else(exhausted)?;
             }
-            let (folder, path) = (table.folder(self.root()), part.path(self.root()));
+            let folder = table.folder(self.root());
+            let path = part.path(self.root());
             manifest.parts.push(part);
             fs::create_dir_all(&folder).map_err(Error::io("create the folder", &folder))?;
             self.put(&path, &content)?;

@@ -12,7 +12,8 @@ use crate::{Record, RecordIndex, RecordSource};
 
 /// Two measurements of one program differ in their timings, so only a copy of a record has its fingerprint.
 fn fingerprint(Record { schedule, toolchain, measurement, .. }: &Record) -> u64 {
-    let (mut hasher, failure) = (Xxh3::new(), measurement.failure.as_ref().map(|failure| failure.kind));
+    let mut hasher = Xxh3::new();
+    let failure = measurement.failure.as_ref().map(|failure| failure.kind);
     (schedule, toolchain, &measurement.timings, measurement.reference, failure).hash(&mut hasher);
     hasher.finish()
 }
@@ -62,7 +63,8 @@ impl<'a> Held<'a> {
     }
 
     fn load(&mut self, wanted: BTreeSet<(TaskKey, MachineKey)>) -> Result<()> {
-        let (mut pieces, mut loading) = (BTreeSet::new(), HashMap::<TaskKey, Vec<MachineKey>>::new());
+        let mut pieces = BTreeSet::new();
+        let mut loading = HashMap::<TaskKey, Vec<MachineKey>>::new();
         for key in wanted {
             if let Some(group) = self.groups.get_mut(&key)
                 && let Group::OnDisk(own) = group

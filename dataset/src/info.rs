@@ -140,7 +140,8 @@ impl Info {
             networks.entry(catalog.base_label(network)).or_default().extend(network.tasks.iter().map(|&(key, _)| key));
         }
         let of_tasks = |keys: HashSet<TaskKey>| total(keys.iter().filter_map(|key| tasks.get(key)));
-        let (index, mut differences) = (RecordIndex::of(source)?, Differences::default());
+        let index = RecordIndex::of(source)?;
+        let mut differences = Differences::default();
         for excerpt in index.batches(|_| true, MAX_RECORDS_FOR_NOISE, 0) {
             differences.add(&excerpt?.dataset);
         }

@@ -10,7 +10,8 @@ impl DatasetWriter {
         catalog.machines().iter().try_for_each(|machine| self.add_machine(machine))?;
         self.add_catalog(catalog.networks(), catalog.tasks())?;
         let before = self.reader()?;
-        let (mut held, mut added) = (Held::new(&before)?, 0);
+        let mut held = Held::new(&before)?;
+        let mut added = 0;
         for number in 0..other.pieces() {
             let records = other.piece(number, &mut |_, _, _| true)?;
             let known = held.recognize(&records.iter().map(|(_, record)| record).collect::<Vec<_>>())?;

@@ -87,12 +87,14 @@ impl Row for StoredNetwork {
 
     fn from_columns(columns: &Columns) -> Result<Vec<Self>, Fault> {
         let name = columns.texts("name")?;
-        let (tasks, weights) = (columns.lists::<StringArray>("tasks")?, columns.lists::<UInt32Array>("weights")?);
+        let tasks = columns.lists::<StringArray>("tasks")?;
+        let weights = columns.lists::<UInt32Array>("weights")?;
         // The other columns are optional.
         let weight_bytes = columns.get::<UInt64Array>("weight_bytes").ok();
         let optional = |column, row| columns.texts(column).ok().filter(|it| it.is_valid(row)).map(|it| it.value(row));
         columns.map(|row| {
-            let (keys, weights) = (tasks(row)?, weights(row)?);
+            let keys = tasks(row)?;
+            let weights = weights(row)?;
             if keys.len() != weights.len() {
                 return Err(format!("a network has {} tasks and {} weights", keys.len(), weights.len()).into());
             }

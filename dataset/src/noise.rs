@@ -51,7 +51,8 @@ impl Differences {
             groups.entry((&record.machine, record.task, &record.toolchain)).or_default().push(record);
         }
         for ((machine, ..), records) in groups {
-            let (steady, programs) = (steady_seconds(&records), programs(&records));
+            let steady = steady_seconds(&records);
+            let programs = programs(&records);
             let best = programs.iter().filter_map(|program| program.seconds).fold(f64::INFINITY, f64::min);
             for program in programs {
                 // A program is often repeated because its first timing stood out, so later ones are the fairer pair.

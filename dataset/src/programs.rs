@@ -16,7 +16,8 @@ pub struct Program {
 
 /// The distinct programs among one task's records under one machine and toolchain, oldest first.
 pub fn programs(records: &[&Record]) -> Vec<Program> {
-    let (mut known, mut all) = (HashMap::new(), Vec::new());
+    let mut known = HashMap::new();
+    let mut all = Vec::new();
     for (position, record) in records.iter().enumerate() {
         let program = *known.entry(&record.schedule).or_insert(all.len());
         if program == all.len() {

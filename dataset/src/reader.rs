@@ -33,7 +33,8 @@ impl DatasetReader {
     fn read(root: &Path, manifest: &Manifest) -> Result<Self> {
         let parts: Vec<&Part> = manifest.parts_of(Table::Records).collect();
         let settled = parts.iter().rposition(|part| part.rows >= FULL_PART).map_or(0, |last| last + 1);
-        let (mut pieces, mut first) = (Vec::new(), 0_usize);
+        let mut pieces = Vec::new();
+        let mut first = 0_usize;
         for (number, part) in parts.into_iter().enumerate() {
             let content = (number >= settled).then(|| part.read(root)).transpose()?;
             pieces.push(Piece { part: part.clone(), first, content });
@@ -69,7 +70,8 @@ impl RecordSource for DatasetReader {
     fn piece(&self, number: usize, filter: RecordFilter<'_>) -> Result<Vec<(usize, Record)>> {
         let Piece { part, first, content } = &self.pieces[number];
         let content = content.clone().map_or_else(|| part.read(&self.root), Ok)?;
-        let (mut rows, mut positions) = (0, Vec::new());
+        let mut rows = 0;
+        let mut positions = Vec::new();
         let mut noting = |task, machine: &str, timed| {
             let kept = filter(task, machine, timed);
             positions.extend(kept.then_some(first.saturating_add(rows)));

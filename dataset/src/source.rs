@@ -110,7 +110,8 @@ impl<'a> RecordIndex<'a> {
                 let tally =
                     tallies.entry(place).or_insert(Tally { task, machine, records: 0, timed: 0, pieces: vec![] });
                 tally.pieces.push((number, tally.records));
-                (tally.records, tally.timed) = (tally.records + records, tally.timed + timed);
+                tally.records = tally.records + records;
+                tally.timed = tally.timed + timed;
             }
         }
         Ok(Self { source, tallies: tallies.into_values().collect() })
@@ -167,7 +168,8 @@ impl<'a> RecordIndex<'a> {
         seed: u64,
     ) -> impl Iterator<Item = Result<Excerpt>> {
         let wanted: Vec<_> = self.tallies.iter().filter(|it| keep(it)).map(|it| (it, it.records.min(most))).collect();
-        let (mut batches, mut room): (Vec<Vec<_>>, usize) = (Vec::new(), 0);
+        let mut batches: Vec<Vec<_>> = Vec::new();
+        let mut room: usize = 0;
         for task in wanted.chunk_by(|a, b| a.0.task == b.0.task) {
             let records = task.iter().map(|it| it.1).sum();
             match batches.last_mut().filter(|_| records <= room) {

@@ -74,10 +74,15 @@ impl Row for Record {
 }
 
 pub(crate) fn records_where(columns: &Columns, filter: RecordFilter<'_>) -> Result<Vec<Record>, Fault> {
-    let (task, machine, origin) = (columns.texts("task")?, columns.texts("machine")?, columns.texts("origin")?);
-    let (variant, steps) = (columns.texts("variant")?, columns.texts("steps")?);
-    let (compiler, codegen) = (columns.texts("compiler")?, columns.get::<UInt32Array>("codegen")?);
-    let (failure, detail) = (columns.texts("failure")?, columns.texts("failure_detail")?);
+    let task = columns.texts("task")?;
+    let machine = columns.texts("machine")?;
+    let origin = columns.texts("origin")?;
+    let variant = columns.texts("variant")?;
+    let steps = columns.texts("steps")?;
+    let compiler = columns.texts("compiler")?;
+    let codegen = columns.get::<UInt32Array>("codegen")?;
+    let failure = columns.texts("failure")?;
+    let detail = columns.texts("failure_detail")?;
     let timings = columns.lists::<Int64Array>("timings_ns")?;
     let reference = columns.get::<Int64Array>("reference_ns")?;
     let versus_default = columns.get::<Float64Array>("versus_default")?;
@@ -155,7 +160,8 @@ impl Row for Machine {
 
 /// Reads the `definition` column. The other columns are derived from it, for people and other programs.
 fn defined<T: serde::de::DeserializeOwned>(columns: &Columns, key: fn(&T) -> String) -> Result<Vec<T>, Fault> {
-    let (keys, definitions) = (columns.texts("key")?, columns.texts("definition")?);
+    let keys = columns.texts("key")?;
+    let definitions = columns.texts("definition")?;
     columns.map(|row| {
         let value = serde_json::from_str(definitions.value(row))?;
         match key(&value) {

@@ -21,7 +21,8 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use tempfile::tempdir;
 
 fn records(numbers: Range<usize>) -> Vec<Record> {
-    let (task, machine) = (scale(64, 2.0).key(), machine().key());
+    let task = scale(64, 2.0).key();
+    let machine = machine().key();
     let record = |number: usize| Record {
         task,
         schedule: schedule(number),

@@ -130,7 +130,8 @@ impl AnsorBlock {
             counted().map(|l| l.extent as f32).chain(launched).fold(1.0, |all: f32, it| (all * it).min(1e24));
         let loop_count =
             counted().filter(|l| !l.fused_with_next).count() + bindings.iter().filter(|it| it.extent == 1).count();
-        let (stored, allocations) = (&nest[block.store.buffer], statement.entries[block.depth]);
+        let stored = &nest[block.store.buffer];
+        let allocations = statement.entries[block.depth];
         let mut row = Self {
             vectorized: Annotated::new(&fused, Annotation::Vectorize),
             unrolled: Annotated::new(&fused, Annotation::Unroll),
@@ -311,7 +312,9 @@ impl BufferUse {
             None if !touch.stored && touch.allocation_depth > 0 => (Reuse::Serial, Some(touch.allocation_depth), 1.0),
             None => (Reuse::Never, None, 0.0),
         };
-        let (bytes, lines, unique) = (statement.iterations() * accesses * width, lines * accesses, touch.footprints[0]);
+        let bytes = statement.iterations() * accesses * width;
+        let lines = lines * accesses;
+        let unique = touch.footprints[0];
         let per_reuse = if reuse == Reuse::Never { 2.0 } else { 1.0 / reuse_count };
         Self {
             kind: Some(match (touch.stored, block.reduce) {
@@ -354,7 +357,8 @@ fn intensity(statement: &Statement, flops_per_iteration: f32) -> [f32; 10] {
         match points.iter().position(|point| point.0 >= flops - 1e-4).unwrap_or(last) {
             0 => points[0].1,
             above => {
-                let ((x0, y0), (x1, y1)) = (points[above - 1], points[above]);
+                let (x0, y0) = points[above - 1];
+                let (x1, y1) = points[above];
                 y0 + (y1 - y0) * (flops - x0) / (x1 - x0)
             }
         }

@@ -99,7 +99,10 @@ impl<'a> Touch<'a> {
 
         let width = buffer.dtype.bytes() as i64;
         let measure = |axes: &[Axis]| {
-            let (mut elements, mut lines, mut span, mut stride) = (boxes, boxes, width, width);
+            let mut elements = boxes;
+            let mut lines = boxes;
+            let mut span = width;
+            let mut stride = width;
             for (axis, &extent) in axes.iter().zip(&buffer.shape).rev() {
                 let reach = axis.reach.within(extent);
                 elements = elements.saturating_mul(reach.count);

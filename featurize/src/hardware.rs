@@ -209,7 +209,8 @@ fn recomputation(statement: &Statement) -> f32 {
 
 impl Registers {
     fn new(statement: &Statement, estimate: &Estimate, machine: &Machine) -> Self {
-        let (counts, tile) = (&estimate.instructions, statement.plan.tile.as_ref());
+        let counts = &estimate.instructions;
+        let tile = statement.plan.tile.as_ref();
         let registers = machine.isa.registers() as f32;
         let tile_loops = tile.map_or(&[][..], |tile| &statement.block.loops[tile.tile_from..]);
         let vectorized_terms = statement.block.loops.last().is_some_and(|l| l.reduce);
@@ -265,7 +266,8 @@ impl Memory {
         let kernel =
             plan.tile.as_ref().map_or(loops.len().saturating_sub(1), |tile| block.depth + tile.accumulate_from);
         let chunk = entries.iter().position(|&entries| entries >= estimate.chunks).unwrap_or(0);
-        let (l1, l2) = ((machine.l1_bytes as f32).max(LINE), (machine.l2_bytes as f32).max(LINE));
+        let l1 = (machine.l1_bytes as f32).max(LINE);
+        let l2 = (machine.l2_bytes as f32).max(LINE);
         Self {
             l1: cache(traffic.l1),
             l2: cache(traffic.l2),
@@ -285,7 +287,8 @@ impl Memory {
 impl Shape {
     fn new(statement: &Statement, estimate: &Estimate, machine: &Machine) -> Self {
         let Statement { block, plan, .. } = statement;
-        let (counts, threads) = (&estimate.instructions, machine.threads.max(1) as f32);
+        let counts = &estimate.instructions;
+        let threads = machine.threads.max(1) as f32;
         let versions = plan.tile.as_ref().map_or(1, |tile| tile.versions()) as f32;
         let rolled = (0..block.loops.len()).rfind(|&n| !plan.is_unrolled(n));
         let trips =

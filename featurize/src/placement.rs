@@ -91,7 +91,8 @@ struct Division {
 impl Division {
     fn new(statement: &Statement, touch: &Touch, parallel: usize, threads: f32) -> Self {
         let buffer = &statement.nest[touch.buffer];
-        let (mut division, mut left) = (Self { copies: 1.0, stretches: 1.0 }, threads);
+        let mut division = Self { copies: 1.0, stretches: 1.0 };
+        let mut left = threads;
         for (level, l) in statement.loops[..parallel].iter().enumerate() {
             let parts = left.min(l.extent as f32);
             left /= parts;
@@ -110,10 +111,14 @@ impl Threads {
     fn new(statement: &Statement, estimate: &Estimate, machine: &Machine) -> Self {
         let Statement { nest, entries, touches, .. } = statement;
         let parallel = entries.iter().position(|&entries| entries >= estimate.chunks).unwrap_or(0);
-        let (threads, cycles) = (estimate.chunks.min(machine.threads.max(1) as f32), estimate.elapsed.max(1.0));
+        let threads = estimate.chunks.min(machine.threads.max(1) as f32);
+        let cycles = estimate.elapsed.max(1.0);
         let is_shared = |touch: &Touch| nest[touch.buffer].storage != Storage::Local;
         // Distinct bytes, and bytes over all threads.
-        let (mut activations, mut constants, mut foreign, mut set) = ([0.0; 2], [0.0; 2], 0.0, 0.0);
+        let mut activations = [0.0; 2];
+        let mut constants = [0.0; 2];
+        let mut foreign = 0.0;
+        let mut set = 0.0;
         for touch in touches {
             let Division { copies, stretches } = Division::new(statement, touch, parallel, threads);
             let read = size(touch) * copies;

@@ -58,7 +58,8 @@ pub(crate) struct Estimate {
 impl Estimate {
     pub fn new(statement: &Statement, all: &[Statement], counts: Instructions, machine: &Machine) -> Self {
         let root = &all[statement.nest.root_of(statement.id).0];
-        let (chunks, threads) = (root.entries[root.plan.parallel], machine.threads.max(1));
+        let chunks = root.entries[root.plan.parallel];
+        let threads = machine.threads.max(1);
         let speedup = chunks / (chunks as u128).div_ceil(threads as u128) as f32;
         let traffic = Traffic::new(statement, all, machine, chunks.min(threads as f32));
 
@@ -75,7 +76,8 @@ impl Estimate {
                 counts.statements * FMA_LATENCY / counts.chains * exposed
             }
         };
-        let (l2, l3) = (traffic.l1.fetched / L2_BYTES_PER_CYCLE, traffic.l2.fetched / L3_BYTES_PER_CYCLE);
+        let l2 = traffic.l1.fetched / L2_BYTES_PER_CYCLE;
+        let l3 = traffic.l2.fetched / L3_BYTES_PER_CYCLE;
         let jumps = traffic.constants / traffic.constant_run.max(JUMP_BYTES / 2.0);
         let memory = (traffic.l3.fetched + jumps * JUMP_BYTES) / MEMORY_BYTES_PER_CYCLE;
 
@@ -115,6 +117,7 @@ pub(crate) fn ideal_cycles(task: &Task, machine: &Machine) -> f32 {
         stage.bytes() as f32 / if stage.is_constant() { MEMORY_BYTES_PER_CYCLE } else { L3_BYTES_PER_CYCLE }
     };
     let fetching: f32 = task.inputs().chain(task.outputs()).map(fetch).sum();
-    let (alone, threads) = (computing.max(fetching), machine.threads.max(1) as f32);
+    let alone = computing.max(fetching);
+    let threads = machine.threads.max(1) as f32;
     alone.min(alone / threads + LAUNCH_CYCLES)
 }

@@ -26,7 +26,8 @@ impl<'a> Statement<'a> {
     }
 
     fn new(nest: &'a Nest, id: BlockId, plan: &'a Plan) -> Self {
-        let (block, loops) = (&nest[id], nest.loops_around(id));
+        let block = &nest[id];
+        let loops = nest.loops_around(id);
         let mut entries = SmallVec::from_elem(1.0, loops.len() + 1);
         for (level, l) in loops.iter().enumerate() {
             // An absurd schedule must not reach infinity, which would turn ratios into NaN.

@@ -41,7 +41,8 @@ impl Traffic {
         let nest = statement.nest;
         let working_sets = working_sets(statement, all);
         let cache = |bytes: u64, threads| cache_use(statement, &working_sets, (bytes as f32).max(LINE), threads);
-        let (l1, l2) = (cache(machine.l1_bytes, threads), cache(machine.l2_bytes, threads));
+        let l1 = cache(machine.l1_bytes, threads);
+        let l2 = cache(machine.l2_bytes, threads);
         let mut l3 = cache(machine.l3_bytes.max(machine.l2_bytes), 1.0);
 
         let size = |touch: &Touch| touch.footprints[0].lines * LINE;

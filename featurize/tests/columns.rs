@@ -126,7 +126,8 @@ fn poor_tiles_show_gathers_spills_tails_and_idle_lanes() {
 #[test]
 fn a_loop_order_that_overflows_a_cache_fetches_again() {
     // Each of the 64 rows walks 256 KiB of weights, which fit the second level only.
-    let (weights, rest) = (256.0 * 1024.0, 2.0 * 64.0 * 1024.0);
+    let weights = 256.0 * 1024.0;
+    let rest = 2.0 * 64.0 * 1024.0;
     let refetches = [("l1_refetch", (64.0 * weights + rest) / (weights + rest)), ("l2_refetch", 1.0)];
     check(&dense(64, 256, 256), &Schedule::direct(Vec::new()), 1, &[("constant_share", 2.0 / 3.0)], &refetches);
 }

@@ -16,18 +16,22 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 pub fn build(arguments: &Build, stop: &AtomicBool) -> Result<Outcome, Error> {
-    let (mut progress, measuring) = (Progress::new(), &arguments.measuring);
+    let mut progress = Progress::new();
+    let measuring = &arguments.measuring;
     CommandFiles::default().reads_all(start_folder(&arguments.cost_model)).writes_folder(&measuring.output).check()?;
     let mut networks = open_at_sizes(&arguments.networks, &measuring.dims)?;
     for number in 0..arguments.generate.unwrap_or(0) {
         networks.push(foresee_graph::generated(number)?);
     }
     let mut options = DatasetOptions::default();
-    (options.per_task, options.target) = (arguments.per_task as usize, (&measuring.machine).into());
-    (options.seed, options.overwrite) = (measuring.seed, measuring.overwrite);
+    options.per_task = arguments.per_task as usize;
+    options.target = (&measuring.machine).into();
+    options.seed = measuring.seed;
+    options.overwrite = measuring.overwrite;
     options.sampling = arguments.programs.into();
     options.cost_model = start(&arguments.cost_model)?;
-    (options.queue, options.shard) = (measuring.workers.queue()?, arguments.shard.unwrap_or_default());
+    options.queue = measuring.workers.queue()?;
+    options.shard = arguments.shard.unwrap_or_default();
     if let Some(mut queue) = options.queue.clone().filter(|queue| queue.machine.as_deref() == Some("all")) {
         queue.machine = Some(String::new());
         return build_for_each_kind(&networks, &measuring.output, (&options, &queue), stop, progress);
@@ -66,9 +70,11 @@ fn build_for_each_kind(
     stop: &AtomicBool,
     progress: Progress,
 ) -> Result<Outcome, Error> {
-    let (kinds, progress) = (queue.kinds(options.target)?, Mutex::new(progress));
+    let kinds = queue.kinds(options.target)?;
+    let progress = Mutex::new(progress);
     let build = |kind: &Kind| {
-        let (mut options, mut queue) = (options.clone(), queue.clone());
+        let mut options = options.clone();
+        let mut queue = queue.clone();
         queue.machine = Some(kind.id());
         options.queue = Some(queue);
         let built = foresee_jobs::build_dataset(networks, &output.join(kind.id()), &options, stop, &mut |now| {
@@ -83,19 +89,24 @@ fn build_for_each_kind(
         let ended = running.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         ended.collect::<Result<Vec<_>, _>>()
     })?;
-    let (progress, mut total) =
-        (progress.into_inner().unwrap_or_else(PoisonError::into_inner), BuildSummary::default());
-    let (mut datasets, mut lines) = (Vec::new(), String::new());
+    let progress = progress.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let mut total = BuildSummary::default();
+    let mut datasets = Vec::new();
+    let mut lines = String::new();
     for (kind, summary) in kinds.iter().zip(summaries) {
         let folder = output.join(kind.id());
         lines += &format!("\n{}: {} records on {kind}", folder.display(), summary.records);
         datasets.push(json!({"folder": folder, "machine": kind.machine, "records": summary.records}));
-        (total.tasks, total.interrupted) = (summary.tasks, total.interrupted || summary.interrupted);
-        (total.records, total.failed) = (total.records + summary.records, total.failed + summary.failed);
-        (total.measured, total.exhausted) = (total.measured + summary.measured, total.exhausted.max(summary.exhausted));
+        total.tasks = summary.tasks;
+        total.interrupted = total.interrupted || summary.interrupted;
+        total.records = total.records + summary.records;
+        total.failed = total.failed + summary.failed;
+        total.measured = total.measured + summary.measured;
+        total.exhausted = total.exhausted.max(summary.exhausted);
     }
     let mut outcome = measured(&total, &progress);
-    (outcome.json["datasets"], outcome.text) = (datasets.into(), outcome.text + &lines);
+    outcome.json["datasets"] = datasets.into();
+    outcome.text = outcome.text + &lines;
     Ok(outcome)
 }
 
@@ -115,19 +126,26 @@ pub fn contribute(arguments: &Contribute, stop: &AtomicBool) -> Result<Outcome, 
 }
 
 pub fn repeat(arguments: &Repeat, stop: &AtomicBool) -> Result<Outcome, Error> {
-    let (mut progress, mut repeats) = (Progress::new(), Repeats::default());
-    (repeats.networks, repeats.seed) = (arguments.network.clone(), arguments.seed);
-    (repeats.fastest, repeats.sample) = (arguments.fastest, arguments.sample);
-    let (path, target) = (&arguments.dataset, (&arguments.machine).into());
+    let mut progress = Progress::new();
+    let mut repeats = Repeats::default();
+    repeats.networks = arguments.network.clone();
+    repeats.seed = arguments.seed;
+    repeats.fastest = arguments.fastest;
+    repeats.sample = arguments.sample;
+    let path = &arguments.dataset;
+    let target = (&arguments.machine).into();
     let summary = foresee_jobs::repeat_records(path, &repeats, target, stop, &mut |now| show(&mut progress, now))?;
     Ok(measured(&summary, &progress))
 }
 
 pub fn retime(arguments: &Retime, stop: &AtomicBool) -> Result<Outcome, Error> {
-    let (mut progress, mut retiming) = (Progress::new(), Retiming::default());
-    (retiming.networks, retiming.seed) = (arguments.network.clone(), arguments.seed);
+    let mut progress = Progress::new();
+    let mut retiming = Retiming::default();
+    retiming.networks = arguments.network.clone();
+    retiming.seed = arguments.seed;
     retiming.per_task = arguments.per_task.map(|count| count as usize);
-    let (path, target) = (&arguments.dataset, (&arguments.machine).into());
+    let path = &arguments.dataset;
+    let target = (&arguments.machine).into();
     let output = arguments.output.as_ref().unwrap_or(path);
     let summary =
         foresee_jobs::retime_records(path, output, &retiming, target, stop, &mut |now| show(&mut progress, now))?;
@@ -205,8 +223,10 @@ pub fn featurize(dataset: &Path, output: &Path) -> Result<Outcome, Error> {
     let started = Instant::now();
     CommandFiles::default().reads(dataset).writes_file(output).check()?;
     let summary = foresee_dataset::export_features(&DatasetReader::open(dataset)?, output)?;
-    let (programs, rows, skipped, seconds) =
-        (summary.programs, summary.rows, summary.skipped, started.elapsed().as_secs_f64());
+    let programs = summary.programs;
+    let rows = summary.rows;
+    let skipped = summary.skipped;
+    let seconds = started.elapsed().as_secs_f64();
     let text = format!("wrote {rows} rows of {programs} programs in {seconds:.2} s; {skipped} records do not lower");
     Ok(Outcome { json: json!({"programs": programs, "rows": rows, "skipped": skipped, "seconds": seconds}), text })
 }

@@ -22,11 +22,9 @@ pub fn doctor(queue: &Queue) -> Result<Outcome, Error> {
         None => [name.clone(), "-".into(), format!("cannot be used: it is version {version}")],
     };
     let entry = |WorkerInfo { name, version, kind, .. }: &WorkerInfo| {
-        let (id, machine, toolchain) = (
-            kind.as_ref().map(|it| it.id()),
-            kind.as_ref().map(|it| &it.machine),
-            kind.as_ref().map(|it| &it.toolchain),
-        );
+        let id = kind.as_ref().map(|it| it.id());
+        let machine = kind.as_ref().map(|it| &it.machine);
+        let toolchain = kind.as_ref().map(|it| &it.toolchain);
         json!({"name": name, "version": version, "kind": id, "machine": machine, "toolchain": toolchain})
     };
     let json = json!({"server": queue.endpoint.to_string(), "workers": workers.iter().map(entry).collect::<Vec<_>>()});

@@ -18,9 +18,12 @@ fn check_files(Import { source, output, rejected, .. }: &Import, options: &Impor
 }
 
 pub fn tenset(arguments: &Import, stop: &AtomicBool) -> Result<Outcome, Error> {
-    let (mut progress, mut options) = (Progress::new(), ImportOptions::default());
-    (options.task_files, options.untimed) = (arguments.tasks.clone(), arguments.untimed);
-    (options.threads, options.overwrite) = (arguments.threads, arguments.overwrite);
+    let mut progress = Progress::new();
+    let mut options = ImportOptions::default();
+    options.task_files = arguments.tasks.clone();
+    options.untimed = arguments.untimed;
+    options.threads = arguments.threads;
+    options.overwrite = arguments.overwrite;
     check_files(arguments, &options)?;
     let unwritable = |error: std::io::Error| Error::File {
         path: arguments.rejected.clone().unwrap_or_default(),

@@ -21,21 +21,26 @@ pub fn load_bundle(path: &Path) -> Result<Bundle, Error> {
 
 pub fn train_options(recipe: &Recipe, selection: &Selection) -> TrainOptions {
     let mut options = TrainOptions::default();
-    (options.model, options.loss, options.rule) =
-        (recipe.model.map(Into::into), recipe.loss.map(Into::into), recipe.families);
-    (options.hold_out, options.rounds) = (recipe.hold_out.clone(), recipe.rounds.map(|rounds| rounds as usize));
-    (options.machine, options.seed) = (selection.machine.clone(), selection.seed);
+    options.model = recipe.model.map(Into::into);
+    options.loss = recipe.loss.map(Into::into);
+    options.rule = recipe.families;
+    options.hold_out = recipe.hold_out.clone();
+    options.rounds = recipe.rounds.map(|rounds| rounds as usize);
+    options.machine = selection.machine.clone();
+    options.seed = selection.seed;
     options.device = recipe.device.unwrap_or_default();
     options
 }
 
 pub fn train_with_progress(dataset: &dyn RecordSource, options: &TrainOptions) -> Result<Bundle, Error> {
     let mut progress = Progress::new();
-    let (mut stage, mut since) = (String::new(), Instant::now());
+    let mut stage = String::new();
+    let mut since = Instant::now();
     let mut last = since;
     let bundle = foresee_jobs::train(dataset, options, &mut |now| {
         if now.stage != stage {
-            (stage, since) = (now.stage.into(), last);
+            stage = now.stage.into();
+            since = last;
         }
         last = Instant::now();
         let left = (now.done > 0).then(|| since.elapsed().mul_f64((now.most - now.done) as f64 / now.done as f64));
@@ -57,7 +62,8 @@ pub fn train(
     let init_folder = init.as_deref().and_then(bundle_folder);
     CommandFiles::default().reads(dataset).reads_all(init_folder).writes_folder(output).check()?;
     let mut options = train_options(recipe, selection);
-    (options.init, options.sample) = (init.as_deref().map(load_bundle).transpose()?, *sample);
+    options.init = init.as_deref().map(load_bundle).transpose()?;
+    options.sample = *sample;
     options.max_records = max_records.map(|most| most as usize);
     options.hold_out_machines = hold_out_machine.clone();
     options.dims = dims.single()?;
@@ -77,12 +83,10 @@ pub fn train(
     if selection.machine.is_none() && dataset.catalog().machines().len() > 1 {
         say(&format!("note: used the records of {} alone; --machine picks another, or all", bundle.machine()));
     }
-    let (model, families, records, seconds) = (
-        bundle.model(),
-        bundle.families().collect::<Vec<_>>(),
-        bundle.training().records,
-        started.elapsed().as_secs_f64(),
-    );
+    let model = bundle.model();
+    let families = bundle.families().collect::<Vec<_>>();
+    let records = bundle.training().records;
+    let seconds = started.elapsed().as_secs_f64();
     let mut text = format!("trained {model} on {records} records in {seconds:.1} s; families: {}", families.join(", "));
     if let Some(scores) = bundle.validation() {
         text += &format!("\non {} validation tasks: {scores}", scores.tasks);
@@ -99,9 +103,12 @@ pub fn eval(Eval { bundle, dataset, network, origin, predictions, selection }: &
         CommandFiles::default().reads_all(bundle_folder(bundle)).reads(dataset).writes_file(predictions).check()?;
     }
     let mut options = EvalOptions::default();
-    (options.networks, options.origin) = (network.clone(), origin.map(Into::into));
-    (options.machine, options.seed) = (selection.machine.clone(), selection.seed);
-    let (bundle, dataset) = (load_bundle(bundle)?, DatasetReader::open(dataset)?);
+    options.networks = network.clone();
+    options.origin = origin.map(Into::into);
+    options.machine = selection.machine.clone();
+    options.seed = selection.seed;
+    let bundle = load_bundle(bundle)?;
+    let dataset = DatasetReader::open(dataset)?;
     let mut file = predictions.as_ref().map(PredictionFile::create).transpose()?;
     let result = foresee_models::evaluate((&bundle).into(), &dataset, &options, &WithCompiler, &mut |predictions| {
         file.iter_mut().try_for_each(|file| file.write(predictions))

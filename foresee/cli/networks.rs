@@ -33,9 +33,13 @@ pub fn open(name: &str, dims: &Dims) -> Result<Network, Error> {
 
 pub fn tasks(name: &str, dims: &Dims, rule: FamilyRule) -> Result<Outcome, Error> {
     let network = open(name, dims)?;
-    let (mut entries, mut rows) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut rows = Vec::new();
     for (n, task) in network.tasks.iter().enumerate() {
-        let (key, family, weight, flops) = (task.key(), rule.family(task), network.weight(n), task.flops());
+        let key = task.key();
+        let family = rule.family(task);
+        let weight = network.weight(n);
+        let flops = task.flops();
         let shapes: Vec<_> = task.outputs().map(|output| &output.shape).collect();
         let described = format!("{} -> {:?}", task.ops().join(" "), shapes[0]);
         entries.push(json!({"key": key, "family": family, "weight": weight, "flops": flops, "ops": task.ops(), "output_shapes": shapes}));
@@ -79,10 +83,15 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
         StrategyKind::Foresee => Strategy::Foresee { p: arguments.foresee_p },
         StrategyKind::Ansor => Strategy::Ansor,
     };
-    (options.trials, options.latency, options.families) = (arguments.trials, arguments.latency, arguments.families);
-    (options.target, options.seed, options.overwrite) =
-        ((&measuring.machine).into(), measuring.seed, measuring.overwrite);
-    (options.time, options.name, options.device) = (arguments.time, arguments.name.clone(), arguments.device);
+    options.trials = arguments.trials;
+    options.latency = arguments.latency;
+    options.families = arguments.families;
+    options.target = (&measuring.machine).into();
+    options.seed = measuring.seed;
+    options.overwrite = measuring.overwrite;
+    options.time = arguments.time;
+    options.name = arguments.name.clone();
+    options.device = arguments.device;
     options.queue = measuring.workers.queue()?;
     let limit = options.time_limit();
     options.time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));

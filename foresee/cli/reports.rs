@@ -11,7 +11,8 @@ pub fn report(Report { subject, output, bundle, dataset, machine }: &Report) -> 
     CommandFiles::default().reads_all(folders).reads_all(dataset).writes_file(output).check()?;
     let mut options = ReportOptions::default();
     options.bundle = bundle.as_deref().map(load_bundle).transpose()?;
-    (options.dataset, options.machine) = (dataset.clone(), machine.clone());
+    options.dataset = dataset.clone();
+    options.machine = machine.clone();
     let page = foresee_jobs::report(subject, &options)?;
     std::fs::write(output, &page).map_err(|error| Error::File { path: output.clone(), cause: error.to_string() })?;
     let file = output.display().to_string();

@@ -21,11 +21,15 @@ pub fn describe(RewriteReport { applied, before_ms, after_ms, error, .. }: &Rewr
 }
 
 pub fn rewrite(arguments: &Rewrite, stop: &AtomicBool) -> Result<Outcome, Error> {
-    let (mut options, dims) = (RewriteOptions::default(), arguments.dims.single()?);
-    (options.search.alpha, options.search.time, options.confirm_time) =
-        (arguments.alpha, arguments.time, arguments.confirm_time);
-    (options.experience, options.force) = (arguments.experience.clone(), arguments.force);
-    (options.target, options.seed) = ((&arguments.machine).into(), arguments.seed);
+    let mut options = RewriteOptions::default();
+    let dims = arguments.dims.single()?;
+    options.search.alpha = arguments.alpha;
+    options.search.time = arguments.time;
+    options.confirm_time = arguments.confirm_time;
+    options.experience = arguments.experience.clone();
+    options.force = arguments.force;
+    options.target = (&arguments.machine).into();
+    options.seed = arguments.seed;
     let report =
         foresee_jobs::rewrite(
             &arguments.network,
@@ -68,7 +72,8 @@ pub fn rules(command: &RulesCommand) -> Result<Outcome, Error> {
 
 fn generate_rules(operators: u8, output: &Path) -> Result<Outcome, Error> {
     CommandFiles::default().writes_file(output).check()?;
-    let (mut progress, mut prover) = (Progress::new(), Prover::new(read(None, PROPERTIES)?)?);
+    let mut progress = Progress::new();
+    let mut prover = Prover::new(read(None, PROPERTIES)?)?;
     let (rules, counts) = generate(operators.into(), &mut prover, &mut |now| {
         progress.update(
             &format!("{} graphs, {} pairs, {} of {} proved", now.graphs, now.renamed, now.proved, now.pruned),
@@ -80,7 +85,8 @@ fn generate_rules(operators: u8, output: &Path) -> Result<Outcome, Error> {
          # foresee rules generate --operators {operators} -o FILE\n"
     );
     write(output, &rules.iter().fold(header, |text, rule| format!("{text}{rule}\n")))?;
-    let (mut json, seconds) = (json!(counts), progress.elapsed().as_secs_f64());
+    let mut json = json!(counts);
+    let seconds = progress.elapsed().as_secs_f64();
     let rows = ["graphs", "fingerprinted", "tested", "renamed", "pruned", "proved"]
         .map(|it| [it.into(), json[it].to_string()]);
     json["seconds"] = seconds.into();
@@ -91,7 +97,8 @@ fn generate_rules(operators: u8, output: &Path) -> Result<Outcome, Error> {
 }
 
 fn verify(rules: &[Rule], properties: &[Rule]) -> Result<Outcome, Error> {
-    let (mut prover, mut faults) = (Prover::new(properties.to_vec())?, String::new());
+    let mut prover = Prover::new(properties.to_vec())?;
+    let mut faults = String::new();
     for property in properties {
         faults.extend((!prover.validates(property)?).then(|| format!("\n  this property does not hold: {property}")));
     }
@@ -101,7 +108,8 @@ fn verify(rules: &[Rule], properties: &[Rule]) -> Result<Outcome, Error> {
     if !faults.is_empty() {
         return Err(Error::Request(format!("verification failed:{faults}")));
     }
-    let (properties, rules) = (properties.len(), rules.len());
+    let properties = properties.len();
+    let rules = rules.len();
     let text = format!("{properties} properties hold on symbolic tensors, and {rules} rules follow from them");
     Ok(Outcome { json: json!({"properties": properties, "rules": rules}), text })
 }
@@ -114,9 +122,10 @@ pub fn prices(Prices { dataset, bundle, hold_out, output }: &Prices) -> Result<O
     output.iter().try_for_each(|path| write(path, &model.to_json()))?;
     let percent = |share: f64| format!("{:.1}%", 100.0 * share);
     let rows = errors.by_core.iter().map(|(core, &(tasks, median))| [core.clone(), tasks.to_string(), percent(median)]);
-    let (whose, cores) =
-        (if hold_out.is_empty() { "fitted" } else { "held-out" }, table(["core operator", "tasks", "median"], rows));
-    let (median, p90) = (percent(errors.median), percent(errors.p90));
+    let whose = if hold_out.is_empty() { "fitted" } else { "held-out" };
+    let cores = table(["core operator", "tasks", "median"], rows);
+    let median = percent(errors.median);
+    let p90 = percent(errors.p90);
     let text = format!("error on {} {whose} tasks: median {median}, 90th percentile {p90}\n\n{cores}", errors.tasks);
     Ok(Outcome { json: json!(errors), text })
 }

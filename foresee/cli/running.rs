@@ -23,8 +23,9 @@ fn listed(ports: &[PortInfo]) -> String {
 
 fn open(Tuned { out, threads, target: kind, gpu }: &Tuned) -> Result<TunedNetwork, Error> {
     let mut target = Target::default();
-    (target.threads, target.api, target.gpus) =
-        (*threads, kind.and_then(|kind| kind.api()), gpu.map_or(0, |number| 1 << number));
+    target.threads = *threads;
+    target.api = kind.and_then(|kind| kind.api());
+    target.gpus = gpu.map_or(0, |number| 1 << number);
     let network = TunedNetwork::open_on(out, target)?;
     match network.api().filter(|_| kind.is_some() && target.api.is_none()) {
         Some(api) => Err(Error::File { path: out.clone(), cause: format!("was tuned for another target: {api}") }),
@@ -34,7 +35,8 @@ fn open(Tuned { out, threads, target: kind, gpu }: &Tuned) -> Result<TunedNetwor
 
 pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
     let mut network = open(tuned)?;
-    let (inputs, outputs) = (network.inputs().to_vec(), network.outputs().to_vec());
+    let inputs = network.inputs().to_vec();
+    let outputs = network.outputs().to_vec();
     let wrong_inputs = |what: String| Error::Request(format!("{what}; the network takes {}", listed(&inputs)));
     let mut files = CommandFiles::default().reads(&tuned.out);
     let mut tensors = vec![None; inputs.len()];
@@ -69,7 +71,8 @@ pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
     targets.iter().fold(files, |files, (_, path)| files.writes_file(path)).check()?;
 
     let results = network.run(&tensors)?;
-    let (mut entries, mut lines) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut lines = Vec::new();
     for (n, path) in targets {
         write_npy(path, &results[n])?;
         entries.push(json!({"name": outputs[n].name, "shape": outputs[n].shape, "file": path}));

@@ -18,8 +18,10 @@ pub fn run(command: &StudyCommand) -> Result<Outcome, Error> {
     let on = |Study { dataset, network, samples, selection }: &Study,
               study: &dyn Fn(&Dataset, &StudyOptions) -> Result<Outcome, Error>| {
         let mut options = StudyOptions::default();
-        (options.networks, options.samples) = (network.clone(), samples.map(|samples| samples as usize));
-        (options.machine, options.seed) = (selection.machine.clone(), selection.seed);
+        options.networks = network.clone();
+        options.samples = samples.map(|samples| samples as usize);
+        options.machine = selection.machine.clone();
+        options.seed = selection.seed;
         study(&Dataset::open(dataset)?, &options)
     };
     match command {
@@ -92,14 +94,16 @@ fn bundles(dataset: &Dataset, Transfer { study, recipe, bundle }: &Transfer) -> 
 
 fn transfer(dataset: &Dataset, arguments: &Transfer, options: &StudyOptions) -> Result<Outcome, Error> {
     dataset.networks_among(&options.networks, &WithCompiler)?;
-    let (mut entries, mut rows) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut rows = Vec::new();
     for bundle in bundles(dataset, arguments)? {
         let networks = study::transfer(&bundle, dataset, options, &WithCompiler)?;
         for study::Transfer { network, overlap, frozen, fine_tuned, scratch, .. } in &networks {
             if *overlap > 0 {
                 say(&format!("note: {network} is not held out: pretraining saw twins of {overlap} of its tasks"));
             }
-            let (model, rule) = (bundle.model().to_string(), bundle.rule().to_string());
+            let model = bundle.model().to_string();
+            let rule = bundle.rule().to_string();
             rows.push([network.clone(), model, rule, cell(frozen), cell(fine_tuned), cell(scratch)]);
         }
         entries.push(json!({"model": bundle.model(), "rule": bundle.rule(), "networks": networks}));

@@ -11,8 +11,11 @@ use std::sync::atomic::AtomicBool;
 
 pub fn run(arguments: &TuningStudy, stop: &AtomicBool) -> Result<Outcome, Error> {
     let TuningStudy { network, output, cost_model, time, seeds, seed, arm, dims, machine } = arguments;
-    let (network, mut options) = (open(network, dims)?, Options::default());
-    (options.cost_model, options.time, options.target) = (start(cost_model)?, *time, machine.into());
+    let network = open(network, dims)?;
+    let mut options = Options::default();
+    options.cost_model = start(cost_model)?;
+    options.time = *time;
+    options.target = machine.into();
     options.seeds = *seed..seed.saturating_add(u64::from(*seeds));
     for seed in options.seeds.clone() {
         let runs = output.join(format!("seed-{seed}"));
@@ -21,7 +24,8 @@ pub fn run(arguments: &TuningStudy, stop: &AtomicBool) -> Result<Outcome, Error>
     if !arm.is_empty() {
         options.arms = arm.clone();
     }
-    let (mut progress, mut said) = (Progress::new(), HashSet::new());
+    let mut progress = Progress::new();
+    let mut said = HashSet::new();
     let summary = foresee_research::tuning_study::run(&network, output, &options, stop, &mut |event| match event {
         Event::Stage(stage) => progress.say(&stage),
         Event::Notice(notice) if said.insert(notice.clone()) => progress.say(&format!("note: {notice}")),

@@ -94,7 +94,8 @@ impl Bundle {
     /// The bundle with its tasks sorted by another rule. Unless that is its own, only the model of all families is kept.
     pub fn with_rule(mut self, rule: FamilyRule) -> Self {
         if rule != self.rule {
-            (self.rule, self.validation) = (rule, None);
+            self.rule = rule;
+            self.validation = None;
             self.families.clear();
             self.network.iter_mut().for_each(Network::forget_families);
         }

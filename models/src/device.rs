@@ -141,7 +141,8 @@ impl TreeTrainer {
         params: &BoostParams,
         watch: &mut dyn FnMut(&Gbdt) -> bool,
     ) -> Result<Gbdt> {
-        let (device, width) = (self.device, Features::WIDTH);
+        let device = self.device;
+        let width = Features::WIDTH;
         match &self.grower {
             Grower::Cpu => Ok(Gbdt::boost(width, groups, params, watch)),
             Grower::Cuda(gpu) => boost_on_gpu(gpu, width, groups, params, watch).map_err(|it| device.refusal(it)),

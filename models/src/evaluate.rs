@@ -118,7 +118,9 @@ struct Verdict {
 
 impl Ranker<'_> {
     fn judge(&self, excerpt: &Excerpt, examples: &Examples, weight: f64) -> Result<Verdict> {
-        let (records, task, family) = (excerpt.dataset.records(), examples.task, self.rule.family(examples.task));
+        let records = excerpt.dataset.records();
+        let task = examples.task;
+        let family = self.rule.family(examples.task);
         let origin = |program: &Program| records[program.records[0]].origin;
         // A bundle reads no steps, so they are not copied for it.
         let programs = examples.programs.iter().filter(|_| self.bundle.is_none());
@@ -168,21 +170,26 @@ pub fn evaluate(
     sink: &mut dyn FnMut(&[Prediction]) -> Result<(), foresee_dataset::DatasetError>,
 ) -> Result<Evaluation> {
     let no_data = || ModelError::NoData("evaluate");
-    let (catalog, rule) = (source.catalog(), ranker.rule);
-    let (mut networks, index) = (catalog.networks_among(&options.networks, opener)?, RecordIndex::of(source)?);
+    let catalog = source.catalog();
+    let rule = ranker.rule;
+    let mut networks = catalog.networks_among(&options.networks, opener)?;
+    let index = RecordIndex::of(source)?;
     let machine =
         choose_machine(&index, options.machine.as_deref(), ranker.bundle.map(Bundle::machine))?.ok_or_else(no_data)?;
     networks.retain(|network| network.is_for(machine));
-    let (all_weights, key) = (weights(networks.iter().copied()), machine.key());
+    let all_weights = weights(networks.iter().copied());
+    let key = machine.key();
     let weight_of = |task: TaskKey| all_weights.get(&task).copied().or(options.networks.is_empty().then_some(1.0));
     let weight = |task: &Task| weight_of(task.key());
 
-    let (mut scored, mut origins) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+    let mut scored = Vec::new();
+    let mut origins = HashMap::<_, Vec<_>>::new();
     let wanted = |tally: &Tally| tally.machine == key && weight_of(tally.task).is_some();
     for excerpt in index.batches(wanted, MAX_RECORDS, options.seed) {
         let excerpt = excerpt?;
         let judge = |task: &Task| {
-            let (dataset, task) = (&excerpt.dataset, catalog.task(task.key())?);
+            let dataset = &excerpt.dataset;
+            let task = catalog.task(task.key())?;
             let mut programs = most_measured(dataset, task, machine);
             programs.retain(|it| options.origin.is_none_or(|wanted| dataset.records()[it.records[0]].origin == wanted));
             let examples = Examples::new(dataset, task, programs, machine, ranker.model.definition())?;

@@ -98,7 +98,8 @@ pub(crate) fn weights<'a>(networks: impl IntoIterator<Item = &'a StoredNetwork>)
 /// A task's programs on a machine, apart for each toolchain, since their timings do not compare. Their records are
 /// positions in the whole dataset.
 pub(crate) fn comparable(dataset: &Dataset, task: &Task, machine: &Machine) -> Vec<Vec<Program>> {
-    let (key, records) = (machine.key(), dataset.records());
+    let key = machine.key();
+    let records = dataset.records();
     let mut by_toolchain: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for &position in dataset.positions_of(task.key()).iter().filter(|&&position| records[position].machine == key) {
         by_toolchain.entry(&records[position].toolchain).or_default().push(position);

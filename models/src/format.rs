@@ -107,7 +107,8 @@ pub(crate) fn is_manifest(content: &[u8]) -> bool {
 
 impl ModelFile {
     fn add(files: &mut Files, affixes: Affixes, content: Vec<u8>) -> Self {
-        let (file, bytes) = (name_of(affixes, &content), content.len());
+        let file = name_of(affixes, &content);
+        let bytes = content.len();
         files.insert(file.clone(), content);
         Self { file, bytes }
     }
@@ -205,7 +206,8 @@ impl Bundle {
         };
         let mut families = BTreeMap::new();
         for (name, family) in &self.families {
-            let (pretrained, online) = (trees(&family.pretrained)?, trees(&family.online)?);
+            let pretrained = trees(&family.pretrained)?;
+            let online = trees(&family.online)?;
             families
                 .insert(name.clone(), FamilyFiles { pretrained, online, online_tasks: family.online_tasks.clone() });
         }

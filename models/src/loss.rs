@@ -122,10 +122,10 @@ fn ranking(scores: &[f32], labels: &[f32], soft: bool, slopes: &mut [Slope]) {
             let gradient = weight * 4.0 * (believed - due) / SHARPNESS;
             // A pair that is confidently wrong has no curvature, and would ask a tree for an endless step.
             let hessian = weight * (4.0 * believed * (1.0 - believed)).max((believed - due).abs());
-            (upper.slope.gradient, upper.slope.hessian) =
-                (upper.slope.gradient + gradient, upper.slope.hessian + hessian);
-            (lower.slope.gradient, lower.slope.hessian) =
-                (lower.slope.gradient - gradient, lower.slope.hessian + hessian);
+            upper.slope.gradient = upper.slope.gradient + gradient;
+            upper.slope.hessian = upper.slope.hessian + hessian;
+            lower.slope.gradient = lower.slope.gradient - gradient;
+            lower.slope.hessian = lower.slope.hessian + hessian;
             total += weight;
         }
     }
@@ -147,7 +147,8 @@ pub(crate) fn merit(scores: &[f32], labels: &[f32]) -> f64 {
 
 /// The factor that brings `scores` closest to their `labels`, within each group.
 pub(crate) fn scale<'a>(groups: impl Iterator<Item = (Vec<f32>, &'a [f32])>) -> f32 {
-    let (mut together, mut apart) = (0.0, 0.0);
+    let mut together = 0.0;
+    let mut apart = 0.0;
     for (scores, labels) in groups {
         let weights = || labels.iter().map(|label| f64::from(label.exp()));
         let mean = weights().zip(&scores).map(|(w, &score)| w * f64::from(score)).sum::<f64>() / weights().sum::<f64>();
@@ -167,7 +168,8 @@ mod tests {
 
     /// Follows the slopes from equal scores.
     fn descend(criterion: Criterion) -> Vec<f32> {
-        let (mut scores, mut slopes) = (vec![0.0; 5], [Slope::default(); 5]);
+        let mut scores = vec![0.0; 5];
+        let mut slopes = [Slope::default(); 5];
         for _ in 0..3000 {
             criterion.slopes(&scores, &LABELS, &mut slopes);
             assert!(slopes.iter().map(|slope| slope.gradient).sum::<f32>().abs() < 1e-4, "{criterion:?}");

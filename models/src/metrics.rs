@@ -144,10 +144,12 @@ fn sort_counting_inversions(all: &mut [(f32, f64)]) -> u64 {
 
 /// The expected least time among the first `k`. Within a tie, `ranked` holds the faster programs first.
 fn expected_best(ranked: &[(f32, f64)], k: usize) -> f64 {
-    let (mut best, mut picks) = (f64::INFINITY, k);
+    let mut best = f64::INFINITY;
+    let mut picks = k;
     for tie in ranked.chunk_by(|a, b| a.0 == b.0) {
         if tie.len() >= picks {
-            let (mut expected, mut none_faster) = (0.0, 1.0);
+            let mut expected = 0.0;
+            let mut none_faster = 1.0;
             for (position, (_, seconds)) in tie.iter().enumerate().take(tie.len() - picks + 1) {
                 let picked = picks as f64 / (tie.len() - position) as f64;
                 expected += none_faster * picked * seconds.min(best);

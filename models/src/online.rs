@@ -39,7 +39,8 @@ impl Group<'_> {
         if samples.len() <= count {
             return order;
         }
-        let (best, spread) = ((count * 2).div_ceil(5), count / 5);
+        let best = (count * 2).div_ceil(5);
+        let spread = count / 5;
         let time = |index: &usize| seconds(&samples[*index]).unwrap_or(f64::INFINITY);
         order.sort_by(|a, b| time(a).total_cmp(&time(b)));
         order[best..].sort_unstable_by(|a, b| b.cmp(a));

@@ -143,7 +143,8 @@ impl RowModels {
 
     /// Replaces the file `path` in one step. The online trees are stored as part of each family's own.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, mut families) = (path.as_ref(), self.own.clone());
+        let path = path.as_ref();
+        let mut families = self.own.clone();
         for (family, trees) in &self.online {
             families.entry(family.clone()).or_insert_with(|| Gbdt::new(self.width)).absorb(trees.clone());
         }

@@ -79,7 +79,8 @@ impl TaskSchedules {
 
     /// How unlike `task` on `machine` this is; 0 if it is the same, and nothing if it has another kind of core.
     fn distance(&self, task: &Task, machine: &Machine) -> Option<f64> {
-        let (own, other) = (self.task.core_stage()?, task.core_stage()?);
+        let own = self.task.core_stage()?;
+        let other = task.core_stage()?;
         let extents = |stage: &Stage| [&stage.shape[..], stage.reduce_extents()].concat();
         let ranks = |stage: &Stage| (stage.shape.len(), stage.reduce_extents().len());
         let apart = |a: f64, b: f64| (a / b).ln().abs();

@@ -74,14 +74,17 @@ impl Bundle {
         let Some(content) = &self.validation_sample else { return Ok(None) };
         let Stored { machine, held_aside, tasks } = packed::unpack(content)
             .map_err(|cause| ModelError::corrupt(Path::new("the bundle's validation sample"), cause))?;
-        let (mut records, mut predictions) = (Vec::new(), Vec::new());
+        let mut records = Vec::new();
+        let mut predictions = Vec::new();
         let programs = tasks.iter().flat_map(|(task, programs)| programs.iter().map(move |program| (task, program)));
         for (record, (task, &Scored { ref schedule, origin, seconds, score })) in programs.enumerate() {
             let measurement = match seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) {
                 Some(timing) => Measurement { timings: vec![timing], ..Measurement::default() },
                 None => Measurement::failed(FailureKind::Crash, "it failed when it was measured"),
             };
-            let (family, task, schedule) = (self.rule.family(task), task.key(), schedule.clone());
+            let family = self.rule.family(task);
+            let task = task.key();
+            let schedule = schedule.clone();
             let toolchain = Toolchain { compiler: "unknown".into(), codegen: 0 };
             records.push(Record { task, schedule, machine: machine.key(), toolchain, origin, measurement });
             predictions.push(Prediction { record, program: record, task, family, weight: 1.0, origin, seconds, score });

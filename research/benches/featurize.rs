@@ -21,7 +21,8 @@ fn main() -> Result<(), foresee_jobs::Error> {
     if names.is_empty() {
         names = ["resnet18", "resnet50", "mobilenet_v2"].map(String::from).into();
     }
-    let (machine, mut rng) = (Target::default().machine()?, Pcg64Mcg::seed_from_u64(0));
+    let machine = Target::default().machine()?;
+    let mut rng = Pcg64Mcg::seed_from_u64(0);
     let bundle = foresee_jobs::pretrained()?;
     for name in names {
         let network = Network::open(&name, &Default::default())?;
@@ -44,7 +45,9 @@ fn main() -> Result<(), foresee_jobs::Error> {
             rates.sort_by(f64::total_cmp);
             rates[REPEATS / 2].round()
         };
-        let (threads, featurized, scored) = (rayon::current_num_threads(), rate(false), rate(true));
+        let threads = rayon::current_num_threads();
+        let featurized = rate(false);
+        let scored = rate(true);
         println!("{}", json!({"network": name, "threads": threads, "featurized": featurized, "scored": scored}));
     }
     Ok(())

@@ -76,13 +76,19 @@ fn rate(queue: &Queue, workers: usize, networks: &[&str], per_task: usize, seed:
         std::thread::sleep(Duration::from_millis(200));
     }
     let names: Vec<String> = networks.iter().map(|&name| name.into()).collect();
-    let (networks, folder) = (Network::open_all(&names, &Default::default())?, tempfile::tempdir().expect("a folder"));
+    let networks = Network::open_all(&names, &Default::default())?;
+    let folder = tempfile::tempdir().expect("a folder");
     let mut options = DatasetOptions::default();
-    (options.per_task, options.queue, options.seed) = (per_task, Some(queue.clone()), seed);
+    options.per_task = per_task;
+    options.queue = Some(queue.clone());
+    options.seed = seed;
     let started = Instant::now();
     let built = build_dataset(&networks, folder.path(), &options, &false.into(), &mut |_| {})?;
-    let (seconds, records) = (started.elapsed().as_secs_f64(), built.records);
-    let (rate, tasks, failed) = (records as f64 / seconds, built.tasks, built.failed);
+    let seconds = started.elapsed().as_secs_f64();
+    let records = built.records;
+    let rate = records as f64 / seconds;
+    let tasks = built.tasks;
+    let failed = built.failed;
     println!(
         "{}",
         json!({"workers": workers, "tasks": tasks, "records": records, "failed": failed, "seconds": seconds, "rate": rate})

@@ -13,7 +13,8 @@ fn main() -> Result<(), foresee_jobs::Error> {
         eprintln!("skipped: give a dataset to copy, and a folder to write");
         return Ok(());
     };
-    let (source, mut writer) = (Dataset::open(source)?, DatasetWriter::open(out, false)?);
+    let source = Dataset::open(source)?;
+    let mut writer = DatasetWriter::open(out, false)?;
     source.machines().iter().try_for_each(|machine| writer.add_machine(machine))?;
     source.networks().iter().try_for_each(|network| writer.add_tasks(network.clone(), source.tasks()))?;
     let copies = (0..RECORDS.div_ceil(source.records().len().max(1))).flat_map(|copy| {

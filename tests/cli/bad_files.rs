@@ -24,15 +24,17 @@ fn truncated_and_newer_files() {
     place.json("tune mlp.onnx --trials 10 -o out");
     place.json("train out/records -o bundle");
     place.example("mlp.onnx");
-    let (info, eval, run) =
-        ("dataset info out/records", "eval bundle out/records", "run out --input input.npy --output y.npy");
+    let info = "dataset info out/records";
+    let eval = "eval bundle out/records";
+    let run = "run out --input input.npy --output y.npy";
     let versioned = [
         ("out/records/manifest.json", info),
         ("bundle/manifest.json", eval),
         ("out/manifest.json", run),
         ("out/tuning.json", "tune mlp.onnx --trials 0 -o out"),
     ];
-    let (part, trees) = (first_file(&place, "out/records/records", "part"), first_file(&place, "bundle", "trees"));
+    let part = first_file(&place, "out/records/records", "part");
+    let trees = first_file(&place, "bundle", "trees");
     let others = [
         ("mlp.onnx", "tasks mlp.onnx"),
         (&part, info),

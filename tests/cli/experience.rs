@@ -54,7 +54,8 @@ fn a_bundle_guides_a_dataset_to_its_stored_schedules() {
     let place = Place::new();
     place.json("tune mlp.onnx --trials 40 --cost-model scratch -o out");
     place.json("dataset build mlp.onnx --per-task 3 --cost-model out/model -o data");
-    let (dataset, best) = (foresee::Dataset::open(place.path("data")).unwrap(), schedules(&place, "out"));
+    let dataset = foresee::Dataset::open(place.path("data")).unwrap();
+    let best = schedules(&place, "out");
     for task in dataset.tasks() {
         let mut measured = dataset.records_of(task.key()).map(|record| serde_json::json!(record.schedule));
         assert!(measured.any(|schedule| schedule == best[task.key().to_string()]));

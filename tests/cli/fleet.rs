@@ -59,7 +59,8 @@ pub fn records(place: &Place, folder: &str) -> usize {
 }
 
 pub fn assert_complete(place: &Place, folder: &str, tasks: usize, per_task: usize) {
-    let (dataset, mut programs) = (Dataset::open(place.path(folder)).unwrap(), HashMap::<_, HashSet<_>>::new());
+    let dataset = Dataset::open(place.path(folder)).unwrap();
+    let mut programs = HashMap::<_, HashSet<_>>::new();
     for record in dataset.records() {
         assert_eq!(record.measurement.failure, None);
         assert!(programs.entry(record.task).or_default().insert(&record.schedule), "a program is there twice");
@@ -275,8 +276,8 @@ fn a_worker_refuses_what_is_too_large_or_no_job_and_carries_on() {
     let mut measure = |task: &Task, candidates: &[Schedule]| {
         fleet.measure(&Batch { task, candidates, best: None, weight_bytes: u64::MAX }).map_err(|it| it.to_string())
     };
-    let (plain, nonsense) =
-        (Schedule::direct(vec![]), |steps| Schedule::direct(vec![Step::Inline { stage: 9 }; steps]));
+    let plain = Schedule::direct(vec![]);
+    let nonsense = |steps| Schedule::direct(vec![Step::Inline { stage: 9 }; steps]);
     assert_mentions(measure(&double(1 << 34), &[]).unwrap_err(), &["refused", "bytes of tensors"]);
     assert_mentions(measure(&double(8), &vec![plain.clone(); 300]).unwrap_err(), &["300 candidates", "256"]);
     assert_mentions(measure(&double(8), &[nonsense(5000)]).unwrap_err(), &["5000 steps"]);
@@ -287,7 +288,8 @@ fn a_worker_refuses_what_is_too_large_or_no_job_and_carries_on() {
 
 #[test]
 fn no_server_is_a_clear_error() {
-    let (place, port) = (Place::new(), free_port());
+    let place = Place::new();
+    let port = free_port();
     for command in ["doctor", "worker", "dataset build mlp.onnx -o out", "tune mlp.onnx -o out"] {
         let refusal = place.refusal(&format!("{command} --queue nats://me:hush@127.0.0.1:{port}"));
         assert_mentions(&refusal, &[&format!("nats://127.0.0.1:{port}"), "nats-server -js"]);

@@ -17,7 +17,8 @@ fn bytes(path: &Path) -> u64 {
 fn the_shipped_bundle_is_that_of_the_shipped_dataset_and_ranks_them() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("pretrained");
     assert!(bytes(&folder.join("bundle")) < 10_000_000 && bytes(&folder.join("data")) < 30_000_000);
-    let (bundle, dataset) = (foresee::pretrained().unwrap(), Dataset::open(folder.join("data")).unwrap());
+    let bundle = foresee::pretrained().unwrap();
+    let dataset = Dataset::open(folder.join("data")).unwrap();
     assert!(bundle == Bundle::load(folder.join("bundle")).unwrap());
     // A processor may have been contributed since the bundle was trained.
     let measured: BTreeSet<_> = dataset.records().iter().map(|record| record.task).collect();
@@ -42,7 +43,8 @@ fn tuning_starts_from_the_shipped_bundle_and_says_when_the_machine_differs() {
     let output = place.command("tune mlp.onnx --trials 8 --threads 3 -o out").output().unwrap();
     assert_mentions(String::from_utf8_lossy(&output.stderr), &["another machine", "2 threads", "3 threads", "adapts"]);
     assert_eq!(json_of(output)["trials"], 8);
-    let (tuned, shipped) = (Bundle::load(place.path("out/model")).unwrap(), foresee::pretrained().unwrap());
+    let tuned = Bundle::load(place.path("out/model")).unwrap();
+    let shipped = foresee::pretrained().unwrap();
     assert!(tuned.training().records == shipped.training().records && tuned != shipped);
 
     place.json("tune mlp.onnx --trials 8 --cost-model scratch -o cold");

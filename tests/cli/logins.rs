@@ -152,7 +152,9 @@ fn token(issuer: &KeyPair, subject: &KeyPair, nats: Value) -> String {
 #[test]
 #[ignore = "needs nats-server"]
 fn a_creds_file_must_come_from_the_servers_account() {
-    let (operator, system, account) = (KeyPair::new_operator(), KeyPair::new_account(), KeyPair::new_account());
+    let operator = KeyPair::new_operator();
+    let system = KeyPair::new_account();
+    let account = KeyPair::new_account();
     let limits = |disk: i64| json!({"subs": -1, "data": -1, "payload": -1, "conn": -1, "disk_storage": disk});
     let preload = |key: &KeyPair, disk| {
         let claims = json!({"type": "account", "version": 2, "limits": limits(disk)});

@@ -61,7 +61,8 @@ impl Server {
         let debian = Path::new("/usr/sbin/nats-server");
         let mut command = Command::new(if debian.exists() { debian } else { "nats-server".as_ref() });
         command.args(["-c", "nats.conf"]).current_dir(&self.folder);
-        let (process, started) = (self.process.insert(Running::quietly(command)), Instant::now());
+        let process = self.process.insert(Running::quietly(command));
+        let started = Instant::now();
         while TcpStream::connect(("127.0.0.1", self.port)).is_err() {
             assert!(!process.has_ended() && started.elapsed() < Duration::from_secs(60), "nats-server did not start");
             std::thread::sleep(Duration::from_millis(20));

@@ -37,7 +37,8 @@ fn assert_as_interpreted(place: &Place, inputs: &[Tensor], tolerance: f64) {
     for (output, (expected, actual)) in expected.iter().zip(run(place, inputs)).enumerate() {
         assert_eq!((expected.dtype(), &expected.shape), (actual.dtype(), &actual.shape), "output {output}");
         for (at, (wanted, got)) in expected.scalars().zip(actual.scalars()).enumerate() {
-            let (a, b) = (wanted.to_f64(), got.to_f64());
+            let a = wanted.to_f64();
+            let b = got.to_f64();
             let is_near = a.is_finite() && (a - b).abs() <= tolerance * (1.0 + a.abs()) || a.is_nan() && b.is_nan();
             let agrees = wanted == got || expected.dtype().is_float() && is_near;
             assert!(agrees, "element {at} of output {output} is {got:?}, not {wanted:?}");

@@ -10,7 +10,8 @@ fn page(place: &Place, subject: &str) -> String {
 
 #[test]
 fn a_runs_page_shows_every_task_and_names_stay_text() {
-    let (place, name) = (Place::new(), "<script>&.onnx");
+    let place = Place::new();
+    let name = "<script>&.onnx";
     place.write(name, place.read("conv.onnx"));
     place.json(&format!("tune {name} --trials 0 -o out"));
     assert_mentions(page(&place, "out"), &["No round of tuning"]);
@@ -46,7 +47,8 @@ fn the_curve_goes_on_after_a_crash_cut_its_last_line() {
 
 #[test]
 fn a_study_compares_its_arms_and_resumes() {
-    let (place, study) = (Place::new(), "study tuning mlp.onnx --seeds 1 --arm both -o study");
+    let place = Place::new();
+    let study = "study tuning mlp.onnx --seeds 1 --arm both -o study";
     let first = place.json(&format!("{study} --time 2s"));
     let seed = &first["seeds"][0];
     assert_eq!([&first["arms"][0]["arm"], &first["arms"][1]["arm"]], ["baseline", "both"]);

@@ -8,7 +8,9 @@ use serde_json::Value;
 fn rows() -> Model {
     let mut model = Model::new(13).floats("w", &random(&[700, 600], 1));
     for n in 0..6 {
-        let (x, product, y) = (format!("x{n}"), format!("p{n}"), format!("y{n}"));
+        let x = format!("x{n}");
+        let product = format!("p{n}");
+        let y = format!("y{n}");
         model = model.input(&x, "1 700").node("MatMul", &format!("{x},w"), &product, &[]);
         model = model.node("Softsign", &product, &y, &[]).output(&y);
     }
@@ -47,7 +49,8 @@ fn products_that_share_a_matrix_are_merged_into_a_file_that_computes_the_same() 
 
 #[test]
 fn a_chain_with_a_batch_norm_computes_the_same_and_is_no_slower() {
-    let (place, pads) = (Place::new(), [ints("pads", &[1; 4])]);
+    let place = Place::new();
+    let pads = [ints("pads", &[1; 4])];
     let positive = foresee::Tensor::f32(&[16], (1..=16).map(|n| n as f32 / 8.0).collect());
     let chain = (Model::new(13).input("x", "batch 16 9 9").floats("w", &random(&[16, 16, 3, 3], 1)))
         .floats("shift", &random(&[16], 2))

@@ -59,12 +59,15 @@ impl Breeder<'_> {
     /// Everyone who lived in any generation, each program once, the best-scored first. About `effort` are scored.
     pub fn evolve(&mut self, effort: usize) -> Vec<Individual> {
         let History { space, elites, suggested, .. } = self.history;
-        let (population, guesses) = (effort / GENERATIONS, [space.starters(), suggested].concat());
+        let population = effort / GENERATIONS;
+        let guesses = [space.starters(), suggested].concat();
         // Scores have no fixed scale, so parents are drawn by rank.
         let by_rank = |count: usize, rng: &mut Pcg64Mcg| (rng.random::<f64>().powi(3) * count as f64) as usize;
-        let (mut all, mut seen): (Vec<Individual>, _) = (Vec::new(), HashSet::new());
+        let mut all: Vec<Individual> = Vec::new();
+        let mut seen = HashSet::new();
         for _ in 0..GENERATIONS {
-            let (most, mut niches) = (population.div_ceil(2), HashMap::<u64, usize>::new());
+            let most = population.div_ceil(2);
+            let mut niches = HashMap::<u64, usize>::new();
             let room = most.div_ceil(NICHES);
             let has_room =
                 |it: &&Individual| *niches.entry(it.outline).and_modify(|held| *held += 1).or_default() < room;

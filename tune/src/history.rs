@@ -132,7 +132,8 @@ impl History {
     /// Takes the doubtful wins out of a round's `records`. A disturbed machine favours other kernels: while two threads
     /// share a core, one that uses a single thread can win. A second win stands, since the machine may have changed for good.
     pub fn postpone_doubtful(&mut self, records: &mut Vec<Record>) {
-        let (earlier, usual) = (std::mem::take(&mut self.postponed), self.latency());
+        let earlier = std::mem::take(&mut self.postponed);
+        let usual = self.latency();
         let is_doubtful = |record: &mut Record| {
             record.won()
                 && seconds(record).zip(usual).is_some_and(|(own, usual)| own > DISTURBED * usual)
@@ -166,7 +167,8 @@ impl History {
             cost = *best * ratio;
         }
         if record.won() || (record.schedule == self.best && self.best_cost.is_none()) {
-            (self.best, self.best_cost) = (record.schedule.clone(), Some(cost));
+            self.best = record.schedule.clone();
+            self.best_cost = Some(cost);
         }
         if let Some(genome) = genome {
             self.elites.insert(self.elites.partition_point(|elite| elite.0 <= cost), (cost, genome));
@@ -185,7 +187,8 @@ impl History {
     /// Takes the fastest record for the best, for when candidates are not timed against it.
     pub fn adopt_fastest(&mut self) {
         if let Some((cost, genome)) = self.elites.first() {
-            (self.best, self.best_cost) = (self.space.schedule(genome), Some(*cost));
+            self.best = self.space.schedule(genome);
+            self.best_cost = Some(*cost);
         }
     }
 

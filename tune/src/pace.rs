@@ -82,7 +82,8 @@ mod tests {
         let mut pace = Pace::new(10);
         while !pace.has_dried_up(Duration::from_secs(1)) {
             pace.count(gain(pace.trials));
-            (pace.measured, pace.busy) = (pace.trials, pace.busy + each);
+            pace.measured = pace.trials;
+            pace.busy = pace.busy + each;
         }
         pace.trials
     }

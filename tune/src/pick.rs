@@ -53,7 +53,8 @@ impl<'a> Picker<'a> {
 
     /// The stored schedules, scored by the model if it has learnt anything, and by how like this task theirs were.
     fn stored(&mut self) -> Vec<Individual> {
-        let (mut stored, trained) = (self.breeder.score(&self.breeder.history.suggested), self.is_trained());
+        let mut stored = self.breeder.score(&self.breeder.history.suggested);
+        let trained = self.is_trained();
         for (rank, individual) in stored.iter_mut().enumerate() {
             individual.score = if trained { individual.score } else { 0.0 } - STORED_RANK * rank as f32;
         }
@@ -163,7 +164,8 @@ impl<'a> Picker<'a> {
     /// A model may misjudge a whole variant, so each gets a trial. Until a model has learnt anything, the space's own
     /// guess is better than what the analytic estimate likes most.
     fn try_each_variant(&mut self, ranked: &[Individual], limit: usize) {
-        let (History { task, space, variants, .. }, trained) = (self.breeder.history, self.is_trained());
+        let History { task, space, variants, .. } = self.breeder.history;
+        let trained = self.is_trained();
         for name in task.variants().iter().map(|variant| &variant.name).filter(|&name| !variants.contains(name)) {
             let mut genomes =
                 ranked.iter().map(|individual| &individual.genome).filter(|_| trained).chain(space.starters());
@@ -196,7 +198,8 @@ impl<'a> Picker<'a> {
     /// A model's favourites are near copies that it misjudges alike, so an outline with few trials gets a bonus.
     /// Programs that it scores exactly alike differ in nothing that it knows of, and one stands for all.
     fn take_best(&mut self, individuals: &[Individual], limit: usize) {
-        let (history, mut taken) = (self.breeder.history, Vec::new());
+        let history = self.breeder.history;
+        let mut taken = Vec::new();
         while self.picked.len() < limit {
             let worth = |it: &Individual| {
                 let trials: u32 =

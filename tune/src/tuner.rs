@@ -67,7 +67,8 @@ impl<'a> Tuner<'a> {
         seed: u64,
     ) -> Result<Self, TuneError> {
         writer.add_machine(measurer.machine())?;
-        let (mut distinct, mut tasks): (Vec<&Task>, Vec<TaskStats>) = (Vec::new(), Vec::new());
+        let mut distinct: Vec<&Task> = Vec::new();
+        let mut tasks: Vec<TaskStats> = Vec::new();
         for (number, network) in networks.iter().enumerate() {
             writer.add_tasks(crate::stored_network(network), &network.tasks)?;
             for (index, task) in network.tasks.iter().enumerate() {
@@ -79,7 +80,9 @@ impl<'a> Tuner<'a> {
                 tasks[position].weights[number] = network.weight(index);
             }
         }
-        let (started, machine, known) = (Instant::now(), measurer.machine(), &*model);
+        let started = Instant::now();
+        let machine = measurer.machine();
+        let known = &*model;
         let families: Vec<String> = distinct.iter().map(|task| rule.family(task)).collect();
         let history = |(task, family): (&&Task, &String)| {
             let siblings = families.iter().filter(|other| *other == family).count();
@@ -113,12 +116,16 @@ impl<'a> Tuner<'a> {
     }
 
     fn resume(&mut self) -> Result<(), TuneError> {
-        let (started, dataset, machine) = (Instant::now(), self.writer.dataset(), self.measurer.machine().key());
+        let started = Instant::now();
+        let dataset = self.writer.dataset();
+        let machine = self.measurer.machine().key();
         let positions: HashMap<_, _> = self.histories.iter().enumerate().map(|(n, it)| (it.task.key(), n)).collect();
-        let (mut families, mut batch) = (BTreeSet::new(), None);
+        let mut families = BTreeSet::new();
+        let mut batch = None;
         self.writer.replay(&mut |records| {
             for (record, &task) in records.iter().filter_map(|record| Some((record, positions.get(&record.task)?))) {
-                let (history, stats) = (&mut self.histories[task], &mut self.scheduler.tasks[task]);
+                let history = &mut self.histories[task];
+                let stats = &mut self.scheduler.tasks[task];
                 families.insert(history.family.clone());
                 if record.machine == machine && record.toolchain == *self.measurer.toolchain() {
                     self.pace.count(history.learn(record) * stats.weight());
@@ -151,8 +158,10 @@ impl<'a> Tuner<'a> {
         stop: &AtomicBool,
         report: &mut dyn FnMut(&Round),
     ) -> Result<StopReason, TuneError> {
-        (self.scheduler.objective, self.scheduler.by_time) = (objective, budget.trials.is_none());
-        let (mut underway, mut earned) = (Underway::<Attempt>::default(), None);
+        self.scheduler.objective = objective;
+        self.scheduler.by_time = budget.trials.is_none();
+        let mut underway = Underway::<Attempt>::default();
+        let mut earned = None;
         loop {
             self.pace.workers = self.measurer.workers().max(1);
             self.pace.underway = underway.iter().map(|attempt| attempt.picked.len()).sum();
@@ -171,7 +180,9 @@ impl<'a> Tuner<'a> {
                     }
                     let history = &self.histories[attempt.task];
                     let candidates: Vec<_> = attempt.picked.iter().map(|picked| picked.0.clone()).collect();
-                    let (task, best, weight_bytes) = (&history.task, Some(&history.best), self.weight_bytes);
+                    let task = &history.task;
+                    let best = Some(&history.best);
+                    let weight_bytes = self.weight_bytes;
                     let batch = Batch { task, candidates: &candidates, best, weight_bytes };
                     underway.start(self.measurer, &batch, attempt)?;
                     if underway.has_room(self.pace.workers) {
@@ -208,8 +219,8 @@ impl<'a> Tuner<'a> {
         let (task, size) = if let Some(opening) = sibling.or_else(|| self.opening_round(budget, is_free)) {
             opening
         } else {
-            let (task, size) =
-                (self.scheduler.choose(is_free).ok_or(StopReason::Exhausted)?, self.pace.round_size(budget));
+            let task = self.scheduler.choose(is_free).ok_or(StopReason::Exhausted)?;
+            let size = self.pace.round_size(budget);
             if let Strategy::Foresee { p } = strategy {
                 *earned = Some((task, ((size as f64 * p).round() as usize).max(2)));
             }
@@ -265,7 +276,8 @@ impl<'a> Tuner<'a> {
     }
 
     fn search(&mut self, (task, size, foreseen): (usize, usize, bool)) -> Attempt {
-        let (started, history) = (Instant::now(), &self.histories[task]);
+        let started = Instant::now();
+        let history = &self.histories[task];
         let allowed = self.pace.busy.mul_f64(MAX_OVERHEAD / self.pace.workers as f64);
         let over = self.overhead.searching + self.overhead.training > allowed && self.pace.measured > 0;
         let effort = (size * EFFORT).clamp(512, 8192) / if over { 4 } else { 1 };
@@ -281,8 +293,12 @@ impl<'a> Tuner<'a> {
 
     /// Stores a round's records, fine-tunes its family's model, and gives the number of records.
     fn learn(&mut self, attempt: &mut Attempt, measurements: Vec<Measurement>) -> Result<usize, TuneError> {
-        let (task, started, history) = (attempt.task, attempt.started, &self.histories[attempt.task]);
-        let (key, machine, toolchain) = (history.task.key(), self.measurer.machine().key(), self.measurer.toolchain());
+        let task = attempt.task;
+        let started = attempt.started;
+        let history = &self.histories[attempt.task];
+        let key = history.task.key();
+        let machine = self.measurer.machine().key();
+        let toolchain = self.measurer.toolchain();
         let record = |((schedule, origin), measurement)| Record {
             task: key,
             schedule,
@@ -336,7 +352,9 @@ impl<'a> Tuner<'a> {
     pub fn results(&self) -> HashMap<TaskKey, TaskResult> {
         let model = &*self.model;
         let result = |history: &History| {
-            let (key, trials, family) = (history.task.key(), history.trials, history.family.clone());
+            let key = history.task.key();
+            let trials = history.trials;
+            let family = history.family.clone();
             let guess = || Picker::new(history, model, &mut Pcg64Mcg::seed_from_u64(key.bits())).guess();
             let best = if trials == 0 { guess() } else { history.best.clone() };
             (key, TaskResult { family, trials, best, versus_default: history.versus_default() })

@@ -64,7 +64,8 @@ impl Scripted {
     fn build(&mut self, path: &Path, per_task: usize, space: usize, limit: usize) -> Result<BuildSummary, TuneError> {
         let networks =
             [network("a", vec![scale(8, 2.0), scale(16, 2.0)]), network("b", vec![scale(16, 2.0), scale(32, 2.0)])];
-        let (stop, mut reports) = (AtomicBool::new(false), Vec::new());
+        let stop = AtomicBool::new(false);
+        let mut reports = Vec::new();
         let mut progress = |report: BuildProgress| {
             stop.store(report.measured >= limit, Ordering::Relaxed);
             reports.push(report);
@@ -89,7 +90,8 @@ fn some_crash(number: usize) -> Measurement {
 
 #[test]
 fn an_interrupted_build_has_gone_round_the_tasks_and_resumes_without_repeats() {
-    let (folder, mut measurer) = (tempdir().unwrap(), Scripted::new(some_crash));
+    let folder = tempdir().unwrap();
+    let mut measurer = Scripted::new(some_crash);
     let summary = measurer.build(folder.path(), 60, 1000, 60).unwrap();
     assert_eq!((summary.interrupted, summary.records), (true, 60));
     assert_eq!(Dataset::open(folder.path()).unwrap().info().by_core["scale"].tasks, 2);
@@ -113,7 +115,8 @@ fn an_interrupted_build_has_gone_round_the_tasks_and_resumes_without_repeats() {
 
 #[test]
 fn a_small_space_ends_its_task() {
-    let (folder, mut measurer) = (tempdir().unwrap(), Scripted::new(some_crash));
+    let folder = tempdir().unwrap();
+    let mut measurer = Scripted::new(some_crash);
     let summary = measurer.build(folder.path(), 100, 30, usize::MAX).unwrap();
     assert_eq!((summary.records, summary.exhausted), (90, 3));
     assert_eq!(measurer.reports.last().map(|report| (report.done, report.total)), Some((90, 90)));
@@ -121,7 +124,8 @@ fn a_small_space_ends_its_task() {
 
 #[test]
 fn records_of_another_toolchain_do_not_count_and_are_noticed() {
-    let (folder, mut measurer) = (tempdir().unwrap(), Scripted::new(some_crash));
+    let folder = tempdir().unwrap();
+    let mut measurer = Scripted::new(some_crash);
     measurer.build(folder.path(), 4, 1000, usize::MAX).unwrap();
     measurer.toolchain.compiler = "cc 2.0".into();
     assert_eq!(measurer.build(folder.path(), 4, 1000, usize::MAX).unwrap().measured, 12);
@@ -136,7 +140,8 @@ fn a_broken_compiler_stops_the_build_at_once_and_uses_up_no_budget() {
     }
     let breaks_later = |number| if number < 10 { timed(5) } else { broken(number) };
     for (result, per_task, stored) in [(broken as fn(usize) -> Measurement, 2, 0), (breaks_later, 10, 10)] {
-        let (folder, mut measurer) = (tempdir().unwrap(), Scripted::new(result));
+        let folder = tempdir().unwrap();
+        let mut measurer = Scripted::new(result);
         let error = measurer.build(folder.path(), per_task, 1000, usize::MAX).unwrap_err();
         assert!(error.to_string().contains("cc1: out of memory"), "{error}");
         assert_eq!(
@@ -150,11 +155,14 @@ fn a_broken_compiler_stops_the_build_at_once_and_uses_up_no_budget() {
 fn repeating_exposes_a_lucky_timing_confirms_its_successor_and_shows_the_noise() {
     // A task's second program was lucky: it takes 900, and the third takes its place.
     let result = |number: usize| timed([100, 50, 110, 200][number % 4]);
-    let (folder, mut measurer) = (tempdir().unwrap(), Scripted::new(result));
+    let folder = tempdir().unwrap();
+    let mut measurer = Scripted::new(result);
     measurer.build(folder.path(), 4, 1000, usize::MAX).unwrap();
     measurer.result = |number| timed([900, 102, 900, 100, 110, 121].get(number - 12).copied().unwrap_or(500));
     let mut repeats = Repeats::default();
-    (repeats.networks, repeats.fastest, repeats.sample) = (vec!["first".into()], 2, 0);
+    repeats.networks = vec!["first".into()];
+    repeats.fastest = 2;
+    repeats.sample = 0;
     let mut writer = DatasetWriter::open(folder.path(), false).unwrap();
     let task = scale(8, 2.0);
     writer.add_tasks(stored_network(&network("first", vec![task.clone()])), std::slice::from_ref(&task)).unwrap();
@@ -168,7 +176,8 @@ fn repeating_exposes_a_lucky_timing_confirms_its_successor_and_shows_the_noise()
     let merged: Vec<_> = merged.iter().map(|it| (it.records.len(), (it.seconds.unwrap() * 1e6).round())).collect();
     assert_eq!(merged, [(3, 100.0), (3, 900.0), (3, 110.0), (1, 200.0)]);
     let noise = dataset.info().noise[&machine().key().0];
-    let (fast, slow) = (noise.fast.unwrap(), noise.slow.unwrap());
+    let fast = noise.fast.unwrap();
+    let slow = noise.slow.unwrap();
     assert_eq!((fast.programs, (fast.p90 * 100.0).round(), slow.programs, slow.median), (2, 10.0, 1, 0.0));
 
     repeats.sample = 4;

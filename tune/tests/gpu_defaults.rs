@@ -11,13 +11,17 @@ const SAMPLES: usize = 200;
 
 fn h100() -> Machine {
     let mut gpu = Gpu::generic(Api::Cuda);
-    (gpu.capability, gpu.units, gpu.unit_threads, gpu.unit_shared_bytes) = (90, 132, 2048, 228 << 10);
+    gpu.capability = 90;
+    gpu.units = 132;
+    gpu.unit_threads = 2048;
+    gpu.unit_shared_bytes = 228 << 10;
     Machine::of_gpu("h100", gpu)
 }
 
 /// The estimates of the default, and of the best and the median of some random programs.
 fn estimates(task: &Task, machine: &Machine) -> [f64; 3] {
-    let (space, mut rng) = (Space::new(task, machine), Pcg64Mcg::seed_from_u64(0));
+    let space = Space::new(task, machine);
+    let mut rng = Pcg64Mcg::seed_from_u64(0);
     let estimate =
         |schedule: &Schedule| Some(Definition::default().roofline(&lower_for(task, schedule, machine).ok()?, machine));
     let mut random: Vec<f64> =

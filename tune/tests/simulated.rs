@@ -126,7 +126,8 @@ fn run_on(
     let folder = tempfile::tempdir().unwrap();
     let mut writer = DatasetWriter::open(folder.path(), false).unwrap();
     let mut tuner = Tuner::new(networks, FamilyRule::CoreOp, measurer, &mut model, &mut writer, 1).unwrap();
-    let (budget, mut rounds) = (Budget { trials, deadline: None }, Vec::new());
+    let budget = Budget { trials, deadline: None };
+    let mut rounds = Vec::new();
     let reason =
         tuner.run(strategy, objective, budget, &false.into(), &mut |round| rounds.push(round.clone())).unwrap();
     (reason, rounds, Dataset::open(folder.path()).unwrap().records().to_vec())
@@ -152,7 +153,8 @@ fn foresee_follows_each_round_with_a_smaller_one_for_a_sibling_and_learns() {
 
 #[test]
 fn ansor_spends_nothing_more_on_a_network_that_meets_its_target() {
-    let (easy, hard) = (network("resnet18"), network("dcgan"));
+    let easy = network("resnet18");
+    let hard = network("dcgan");
     let targets = Objective::Targets(vec![Duration::from_secs(100), Duration::from_nanos(1)]);
     let opening = easy.tasks.len() + hard.tasks.len();
     let (reason, rounds) = run(&[&easy, &hard], learner(), Strategy::Ansor, targets, 4 * opening + 24);
@@ -175,9 +177,11 @@ fn without_a_budget_tuning_goes_on_while_it_gains_and_then_stops() {
 
 #[test]
 fn schedules_stored_for_other_sizes_are_among_the_first_candidates() {
-    let (machine, network) = (Machine::generic(Isa::Avx2, 2), network("resnet18"));
+    let machine = Machine::generic(Isa::Avx2, 2);
+    let network = network("resnet18");
     let simulated = simulated();
-    let (mut bundle, mut rng) = (learner(), Pcg64Mcg::seed_from_u64(0));
+    let mut bundle = learner();
+    let mut rng = Pcg64Mcg::seed_from_u64(0);
     for task in &Network::open("resnet18", &[("size".to_owned(), 96)].into()).unwrap().tasks {
         let space = Space::new(task, &machine);
         let drawn = (0..200).map(|_| space.schedule(&space.sample(&mut rng))).filter(|it| lower(task, it).is_ok());
@@ -188,13 +192,15 @@ fn schedules_stored_for_other_sizes_are_among_the_first_candidates() {
         let (_, rounds) = run(&[&network], bundle, Strategy::Ansor, Objective::TotalLatency, 4 * network.tasks.len());
         rounds.last().unwrap().estimate.unwrap()
     };
-    let (warm, cold) = (opened(bundle), opened(learner()));
+    let warm = opened(bundle);
+    let cold = opened(learner());
     assert!(warm < cold.mul_f64(0.8), "{warm:?} with stored schedules, {cold:?} without");
 }
 
 #[test]
 fn what_one_task_finds_is_tried_on_the_others_once_there_are_stored_schedules() {
-    let (machine, network) = (Machine::generic(Isa::Avx2, 2), network("resnet18"));
+    let machine = Machine::generic(Isa::Avx2, 2);
+    let network = network("resnet18");
     let spaces: HashMap<_, _> = network.tasks.iter().map(|task| (task.key(), Space::new(task, &machine))).collect();
     // The records that are another task's best of the time, fitted to their own.
     let borrowed = |bundle| {
@@ -213,9 +219,11 @@ fn what_one_task_finds_is_tried_on_the_others_once_there_are_stored_schedules() 
         };
         records.iter().filter(is_borrowed).count()
     };
-    let (mut bundle, task) = (learner(), network.tasks.iter().find(|task| task.core() == "conv").unwrap());
+    let mut bundle = learner();
+    let task = network.tasks.iter().find(|task| task.core() == "conv").unwrap();
     bundle.store(task, &machine, spaces[&task.key()].default_schedule(), 1.0);
-    let (with, without) = (borrowed(bundle), borrowed(learner()));
+    let with = borrowed(bundle);
+    let without = borrowed(learner());
     assert!(with >= without + 10, "{with} with stored schedules, {without} without");
 }
 

@@ -10,7 +10,8 @@ use rand_pcg::Pcg64Mcg;
 
 #[test]
 fn stored_schedules_fit_other_sizes_and_other_vectors() {
-    let (wide, narrow) = (Machine::generic(Isa::Avx512, 4), Machine::generic(Isa::Baseline, 1));
+    let wide = Machine::generic(Isa::Avx512, 4);
+    let narrow = Machine::generic(Isa::Baseline, 1);
     let mut rng = Pcg64Mcg::seed_from_u64(0);
     for (name, dim, sizes) in [("efficientnet_b0", "size", [224, 97]), ("minilm", "sequence", [32, 131])] {
         let [old, new] = sizes.map(|size| Network::open(name, &[(dim.to_owned(), size)].into()).unwrap());

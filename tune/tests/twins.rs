@@ -45,7 +45,8 @@ fn other_channels_are_no_twins() {
 
 #[test]
 fn a_fused_expansion_makes_twins_whatever_window_follows_it() {
-    let (mobilenet, efficientnet) = (open("mobilenet_v2", &[]), open("efficientnet_b0", &[]));
+    let mobilenet = open("mobilenet_v2", &[]);
+    let efficientnet = open("efficientnet_b0", &[]);
     let hold_out = holding_out("mobilenet_v2");
     let is_shared = |task: &&foresee_program::Task| mobilenet.tasks.iter().any(|it| it.core_key() == task.core_key());
     let mut shared = efficientnet.tasks.iter().filter(is_shared);

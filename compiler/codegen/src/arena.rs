@@ -17,7 +17,8 @@ pub(crate) fn plan(requests: &[Request]) -> (Vec<usize>, usize) {
     // Start, end and request, by start.
     let mut placed: Vec<(usize, usize, &Request)> = Vec::new();
     for n in order {
-        let (request, bytes) = (&requests[n], requests[n].bytes.next_multiple_of(ALIGNMENT));
+        let request = &requests[n];
+        let bytes = requests[n].bytes.next_multiple_of(ALIGNMENT);
         let meets =
             |other: &Request| other.alive.start() <= request.alive.end() && request.alive.start() <= other.alive.end();
         for &(start, end, _) in placed.iter().filter(|other| meets(other.2)) {
@@ -42,7 +43,8 @@ mod tests {
         let (offsets, size) = plan(&requests);
         assert!(size <= 3 * 1280, "{size}");
         for n in 1..requests.len() {
-            let (a, b) = (offsets[n - 1], offsets[n]);
+            let a = offsets[n - 1];
+            let b = offsets[n];
             assert!(a + requests[n - 1].bytes <= b || b + requests[n].bytes <= a, "{n}");
         }
     }

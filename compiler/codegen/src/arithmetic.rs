@@ -49,13 +49,17 @@ impl Emitter<'_> {
 
     /// `op` on operands of type `dtype`, at the wider of their widths.
     pub fn binary(&mut self, op: BinaryOp, a: &Operand, b: &Operand, dtype: DType) -> String {
-        let (width, symbol, x, y) = (a.width.max(b.width), op.symbol(), &a.text, &b.text);
+        let width = a.width.max(b.width);
+        let symbol = op.symbol();
+        let x = &a.text;
+        let y = &b.text;
         match (op, dtype) {
             (BinaryOp::Min | BinaryOp::Max, _) => {
                 // `kept` wins unless `other` is beyond it, so a NaN in `kept` survives at no cost.
                 let (kept, other) = if a.known == Known::Nothing { (a, b) } else { (b, a) };
-                let (k, o, beyond) =
-                    (kept.widened(width), other.widened(width), if op == BinaryOp::Min { '<' } else { '>' });
+                let k = kept.widened(width);
+                let o = other.widened(width);
+                let beyond = if op == BinaryOp::Min { '<' } else { '>' };
                 let other_is_nan = other.known == Known::Nothing && dtype.is_float();
                 let test = if other_is_nan {
                     format!("({o} {beyond} {k}) | ({o} != {o})")

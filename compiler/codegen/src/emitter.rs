@@ -115,7 +115,8 @@ impl<'a> Emitter<'a> {
         let expression = match &atom.kind {
             AtomKind::Loop => return self.counters[self.depth(id)].clone(),
             AtomKind::Div(inner, divisor) | AtomKind::Mod(inner, divisor) => {
-                let (is_quotient, value) = (matches!(atom.kind, AtomKind::Div(..)), self.linear(inner));
+                let is_quotient = matches!(atom.kind, AtomKind::Div(..));
+                let value = self.linear(inner);
                 if let Some(value) = value.as_constant() {
                     return if is_quotient { value.div_euclid(*divisor) } else { value.rem_euclid(*divisor) }.into();
                 }
@@ -128,7 +129,8 @@ impl<'a> Emitter<'a> {
                 }
             }
             AtomKind::Data(value) => {
-                let (index, last) = (self.value(self.code.scalar(*value), None).text, atom.max);
+                let index = self.value(self.code.scalar(*value), None).text;
+                let last = atom.max;
                 format!("{index} < 0 ? 0 : {index} > {last} ? {last} : {index}")
             }
         };

@@ -50,7 +50,8 @@ impl Kernel {
     /// Defines the `fs_kernel` called `name`. It goes after the functions of its phases.
     pub fn definition(&self, name: &str) -> String {
         let Self { phases, shared_bytes, local_bytes, on_gpu } = self;
-        let (mut text, mut listed) = (String::new(), String::new());
+        let mut text = String::new();
+        let mut listed = String::new();
         for (n, Phase { name: function, chunks, threads, arguments, .. }) in phases.iter().enumerate() {
             if *on_gpu {
                 let parameters = arguments.iter().map(|it| format!("{{{}, {}}}, ", it.fields().0, it.fields().1));

@@ -58,7 +58,8 @@ impl Emitter<'_> {
 
     /// The element's position in a GPU's buffer, where each virtual thread may have a copy.
     pub fn position(&mut self, access: &Access) -> Linear {
-        let (mut position, mut stride) = (self.linear(&access.offset), self.nest[access.buffer].elements);
+        let mut position = self.linear(&access.offset);
+        let mut stride = self.nest[access.buffer].elements;
         for l in self.device.as_ref().map(|device| device.copy_loops[access.buffer.0].clone()).unwrap_or_default() {
             position.add_scaled(&self.linear(&l.counter.into()), stride);
             stride *= l.extent;

@@ -7,7 +7,8 @@ use foresee_program::{Boundary, DType, InstructionId};
 impl Emitter<'_> {
     /// Evaluates only the side that is taken, since the other may read out of bounds.
     pub fn branch(&mut self, condition: &str, sides: [InstructionId; 2], lanes: Option<Lanes>) -> Operand {
-        let (dtype, width) = (self.code[sides[0]].ty.element, Lanes::width(lanes));
+        let dtype = self.code[sides[0]].ty.element;
+        let width = Lanes::width(lanes);
         self.cases(dtype, width, [format!("if ({condition})"), "else".into()], |this, n| this.value(sides[n], lanes))
     }
 

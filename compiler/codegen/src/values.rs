@@ -93,7 +93,9 @@ impl Emitter<'_> {
     }
 
     fn lane_loop(&mut self, scalar: InstructionId, Lanes { counter, width }: Lanes) -> Operand {
-        let (vector, lane, computed) = (self.out.fresh('t'), self.out.fresh('l'), self.computed.clone());
+        let vector = self.out.fresh('t');
+        let lane = self.out.fresh('l');
+        let computed = self.computed.clone();
         let first = self.linear(&counter.into());
         self.out.line(format!("v{width} {vector} = {{0}};"));
         self.scoped(format!("for (int {lane} = 0; {lane} < {width}; {lane}++)"), |this| {

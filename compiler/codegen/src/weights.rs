@@ -28,8 +28,11 @@ pub(crate) fn write(network: &Network, sequence: &Sequence<'_>, path: &Path) -> 
     let failed = |source| CodegenError::Write { path: path.to_owned(), source };
     let mut file = File::create(path).map_err(failed)?;
     file.write_all(&[0; 64]).map_err(failed)?;
-    let (mut size, mut sum, mut checksum) = (0, 0u64, 0u64);
-    let (mut offsets, mut contents) = (HashMap::new(), BTreeMap::new());
+    let mut size = 0;
+    let mut sum = 0u64;
+    let mut checksum = 0u64;
+    let mut offsets = HashMap::new();
+    let mut contents = BTreeMap::new();
     let mut written: HashMap<(TensorId, Option<(usize, usize)>), usize> = HashMap::new();
     for (number, call) in sequence.invocations.iter().enumerate() {
         for (input, &operand) in call.operands.iter().enumerate() {

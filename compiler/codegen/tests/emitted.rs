@@ -7,12 +7,14 @@ use foresee_space::Space;
 #[test]
 fn a_dense_layer_with_a_tail() {
     let mut dag = DagBuilder::default();
-    let (x, w) = (dag.input("x", &[7, 128], DType::F32), dag.constant("w", &[128, 16], DType::F32));
+    let x = dag.input("x", &[7, 128], DType::F32);
+    let w = dag.constant("w", &[128, 16], DType::F32);
     let product = dag.reduce("product", &[7, 16], ReduceOp::Sum, &[128], |i, k| {
         x.at([i[0].clone(), k[0].clone()]) * w.at([k[0].clone(), i[1].clone()])
     });
     let y = dag.compute("y", &[7, 16], |i| product.at(i.to_vec()).binary(BinaryOp::Max, 0.0));
-    let (task, machine) = (Task::new("dense", Vec::new(), dag.finish(&[y]).unwrap()), Machine::generic(Isa::Avx2, 2));
+    let task = Task::new("dense", Vec::new(), dag.finish(&[y]).unwrap());
+    let machine = Machine::generic(Isa::Avx2, 2);
     let nest = lower(&task, Space::new(&task, &machine).default_schedule()).unwrap();
     insta::assert_snapshot!(Kernel::emit(&nest, &machine).phases[0].body);
 }

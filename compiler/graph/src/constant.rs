@@ -177,8 +177,8 @@ impl Constant {
             }
             Recipe::Reshaped(source) => Tensor { shape: shape.to_vec(), ..source.load()? },
             Recipe::Joined(parts, rows) => {
-                let (parts, mut values) =
-                    (parts.iter().map(Constant::load).collect::<Result<Vec<_>, _>>()?, Vec::with_capacity(count));
+                let parts = parts.iter().map(Constant::load).collect::<Result<Vec<_>, _>>()?;
+                let mut values = Vec::with_capacity(count);
                 for row in 0..*rows {
                     for part in parts.iter().filter_map(Tensor::as_f32) {
                         values.extend_from_slice(&part[row * (part.len() / rows)..][..part.len() / rows]);
@@ -208,7 +208,8 @@ impl Constant {
 
     /// Checks that every file behind these constants is there and long enough.
     pub(crate) fn check_files<'a>(constants: impl Iterator<Item = &'a Constant>) -> Result<(), GraphError> {
-        let (mut pending, mut seen): (Vec<_>, _) = (constants.collect(), HashSet::new());
+        let mut pending: Vec<_> = constants.collect();
+        let mut seen = HashSet::new();
         while let Some(constant) = pending.pop() {
             if constant.cost().reads_files && seen.insert(Arc::as_ptr(&constant.0)) {
                 if let Recipe::Stored(stored) = &constant.0.recipe {

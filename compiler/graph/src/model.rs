@@ -46,7 +46,8 @@ impl Model {
     }
 
     pub(crate) fn lower(&self) -> Result<Context<'_>, GraphError> {
-        let (nodes, invalid) = (self.needed_nodes()?, |fault| self.invalid(fault));
+        let nodes = self.needed_nodes()?;
+        let invalid = |fault| self.invalid(fault);
         let mut context = Context::new(self.opset, self.folder.clone(), &nodes, &self.outputs);
         for input in &self.inputs {
             context.values.insert(&input.name, context.graph.input(&input.shape, input.dtype));

@@ -69,7 +69,8 @@ impl Model {
 
     /// The model with a constant in place of each node that computes one, if `is_chosen` takes its name.
     pub fn folded(mut self, is_chosen: impl Fn(&str) -> bool) -> Result<Self, GraphError> {
-        let (mut forms, mut nodes) = (self.forms()?, Vec::new());
+        let mut forms = self.forms()?;
+        let mut nodes = Vec::new();
         for node in std::mem::take(&mut self.nodes) {
             let name =
                 Some(&node.output).filter(|names| names.len() == 1 && is_chosen(&names[0])).map(|names| &names[0]);

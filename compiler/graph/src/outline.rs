@@ -99,10 +99,12 @@ impl Outline {
             Ok(Port { name: n.to_string(), dtype: tensor.dtype, shape, tensor: TensorId(n) })
         };
         let ports = |ports: Vec<_>| ports.into_iter().map(port).collect::<Result<Vec<_>, GraphError>>();
-        let (inputs, outputs) = (ports(self.inputs)?, ports(self.outputs)?);
+        let inputs = ports(self.inputs)?;
+        let outputs = ports(self.outputs)?;
         let ids = |numbers: Vec<usize>| numbers.into_iter().map(TensorId).collect();
         let call = |(task, inputs, outputs)| Call { task, inputs: ids(inputs), outputs: ids(outputs) };
-        let (tasks, calls) = (self.tasks, self.calls.into_iter().map(call).collect());
+        let tasks = self.tasks;
+        let calls = self.calls.into_iter().map(call).collect();
         let routine =
             |(after, routine, inputs, n)| RoutineCall { after, routine, inputs: ids(inputs), output: TensorId(n) };
         let routines = self.routines.into_iter().map(routine).collect();

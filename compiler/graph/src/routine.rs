@@ -102,7 +102,8 @@ fn ascending(a: Scalar, b: Scalar) -> Ordering {
     if !a.dtype().is_float() {
         return a.to_i64().cmp(&b.to_i64());
     }
-    let (a, b) = (a.to_f64(), b.to_f64());
+    let a = a.to_f64();
+    let b = b.to_f64();
     a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan()))
 }
 

@@ -29,8 +29,10 @@ impl Strided {
     ) -> Result<(), GraphError> {
         let source = self.source.load()?;
         let values = source.as_f32().expect("only floats take the strided path");
-        let (length, stride) = (shape[shape.len() - 1] as usize, self.strides[shape.len() - 1]);
-        let (starts, columns) = (self.row_starts(shape), if stride.abs() > 1 { COLUMNS } else { length });
+        let length = shape[shape.len() - 1] as usize;
+        let stride = self.strides[shape.len() - 1];
+        let starts = self.row_starts(shape);
+        let columns = if stride.abs() > 1 { COLUMNS } else { length };
         for first in (0..length).step_by(columns) {
             for (row, start) in out.chunks_mut(length).zip(&starts) {
                 for (out, column) in row[first..].iter_mut().take(columns).zip(first as i64..) {
@@ -46,12 +48,15 @@ impl Strided {
 pub(crate) fn products(a: &Strided, b: &Strided, shape: &[i64], terms: i64) -> Result<Vec<f32>, GraphError> {
     let sources = [a.source.load()?, b.source.load()?];
     let [x, y] = sources.each_ref().map(|source| source.as_f32().expect("only floats take the strided path"));
-    let (column, term) = (shape.len() - 1, shape.len());
-    let (mut result, mut sums) = (Vec::new(), vec![0.0f64; shape[column] as usize]);
+    let column = shape.len() - 1;
+    let term = shape.len();
+    let mut result = Vec::new();
+    let mut sums = vec![0.0f64; shape[column] as usize];
     for (i, j) in a.row_starts(shape).into_iter().zip(b.row_starts(shape)) {
         sums.fill(0.0);
         for k in 0..terms {
-            let (i, j) = (i + k * a.strides[term], j + k * b.strides[term]);
+            let i = i + k * a.strides[term];
+            let j = j + k * b.strides[term];
             for (sum, n) in sums.iter_mut().zip(0..) {
                 *sum += f64::from(x[(i + n * a.strides[column]) as usize] * y[(j + n * b.strides[column]) as usize]);
             }

@@ -15,7 +15,8 @@ fn gigaflops(network: &Network) -> f64 {
 #[test]
 fn every_network_is_wired_in_order_at_two_batch_sizes() {
     for name in builtin_names() {
-        let (one, three) = (open(name, &[]).unwrap(), open(name, &[("batch", 3)]).unwrap());
+        let one = open(name, &[]).unwrap();
+        let three = open(name, &[("batch", 3)]).unwrap();
         assert!((gigaflops(&three) / gigaflops(&one) - 3.0).abs() < 0.01, "{name}");
         assert_ne!(one.fingerprint(), three.fingerprint());
         let mut written: BTreeSet<_> = three.inputs.iter().map(|port| port.tensor).collect();
@@ -84,7 +85,8 @@ fn files_have_the_tasks_of_their_namesakes() {
     assert_eq!(names.len(), 14);
     for name in names {
         let dims: &[_] = if name == "bert_base" { &[("sequence", 128)] } else { &[] };
-        let (file, builtin) = (open(folder.join(format!("{name}.onnx")), dims).unwrap(), open(name, dims).unwrap());
+        let file = open(folder.join(format!("{name}.onnx")), dims).unwrap();
+        let builtin = open(name, dims).unwrap();
         // An index that a file computes, as RoBERTa does its positions, is stored so that its range can be checked.
         let calls = |network: &Network| {
             let gives_indices = |task: &Task| task.outputs().all(|output| output.dtype == DType::I64);

@@ -15,7 +15,8 @@ fn pair(a: f32, b: f32) -> Tensor {
 
 #[test]
 fn every_truncation_names_the_file() {
-    let (folder, bytes) = (tempfile::tempdir().unwrap(), doubled().encode());
+    let folder = tempfile::tempdir().unwrap();
+    let bytes = doubled().encode();
     let path = folder.path().join("cut.onnx");
     for length in 1..bytes.len() {
         std::fs::write(&path, &bytes[..length]).unwrap();
@@ -116,7 +117,8 @@ fn with_external(location: &str, offset: u64) -> Model {
 #[test]
 fn external_weights_are_needed_only_to_load() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, data) = (with_external("w.bin", 4).write(folder.path()), folder.path().join("w.bin"));
+    let path = with_external("w.bin", 4).write(folder.path());
+    let data = folder.path().join("w.bin");
     let network = open(&path, &[]).unwrap();
     assert_eq!(network.weight_bytes(), 8);
     assert_mentions(network.check_weights().unwrap_err(), &["w.bin", "absent"]);
@@ -150,7 +152,8 @@ fn weights_that_are_exported_again_are_not_mixed_with_the_earlier_graph() {
 #[test]
 fn external_weights_stay_inside_the_folder() {
     let outer = tempfile::tempdir().unwrap();
-    let (inner, outside) = (outer.path().join("inner"), outer.path().join("outside.bin"));
+    let inner = outer.path().join("inner");
+    let outside = outer.path().join("outside.bin");
     std::fs::create_dir(&inner).unwrap();
     std::fs::write(&outside, [0; 8]).unwrap();
     let mut locations = vec!["../outside.bin", outside.to_str().unwrap()];

@@ -8,18 +8,19 @@ use foresee_program::{BinaryOp, Expr, FamilyRule, Stage, Tensor, interpret};
 
 /// A 2-D convolution in ONNX's layout, by its definition, with one stride and one padding all round.
 fn reference_conv(x: &Tensor, w: &Tensor, stride: i64, pad: i64) -> Vec<f32> {
-    let ([n, c, height, width], [outputs, inputs, kh, kw]) = (dims(x), dims(w));
-    let (rows, columns) = ((height + 2 * pad - kh) / stride + 1, (width + 2 * pad - kw) / stride + 1);
+    let [n, c, height, width] = dims(x);
+    let [outputs, inputs, kh, kw] = dims(w);
+    let rows = (height + 2 * pad - kh) / stride + 1;
+    let columns = (width + 2 * pad - kw) / stride + 1;
     let element = |flat: i64| {
-        let (b, o, i, j) = (
-            flat / (outputs * rows * columns),
-            flat / (rows * columns) % outputs,
-            flat / columns % rows,
-            flat % columns,
-        );
+        let b = flat / (outputs * rows * columns);
+        let o = flat / (rows * columns) % outputs;
+        let i = flat / columns % rows;
+        let j = flat % columns;
         let term = |tap: i64| {
             let channel = o / (outputs / (c / inputs)) * inputs + tap / (kh * kw);
-            let (y, z) = (i * stride + tap / kw % kh - pad, j * stride + tap % kw - pad);
+            let y = i * stride + tap / kw % kh - pad;
+            let z = j * stride + tap % kw - pad;
             let inside = (0..height).contains(&y) && (0..width).contains(&z);
             if inside {
                 at(x, ((b * c + channel) * height + y) * width + z) * at(w, o * inputs * kh * kw + tap)
@@ -84,7 +85,9 @@ fn taps_that_meet_only_padding_are_dropped() {
 
 #[test]
 fn a_depthwise_convolution_takes_the_pointwise_one_that_feeds_only_it() {
-    let (x, expand, window) = (random(&[2, 3, 7, 5], 1), random(&[6, 3, 1, 1], 2), random(&[6, 1, 3, 3], 3));
+    let x = random(&[2, 3, 7, 5], 1);
+    let expand = random(&[6, 3, 1, 1], 2);
+    let window = random(&[6, 1, 3, 3], 3);
     let expanded = Tensor::f32(&[2, 6, 7, 5], reference_conv(&x, &expand, 1, 0).iter().map(|v| v.max(0.0)).collect());
     for stride in [1, 2] {
         let attributes = [ints("strides", &[stride; 2]), ints("pads", &[1; 4]), int("group", 6)];
@@ -103,7 +106,8 @@ fn a_depthwise_convolution_takes_the_pointwise_one_that_feeds_only_it() {
 
 #[test]
 fn batch_norm_folds_into_the_weights() {
-    let (x, w) = (random(&[1, 3, 4, 4], 1), random(&[2, 3, 3, 3], 2));
+    let x = random(&[1, 3, 4, 4], 1);
+    let w = random(&[2, 3, 3, 3], 2);
     let mut model = Model::new(13).input("x", "1 3 4 4").floats("w", &w);
     for (name, values) in [("b", [1.0, 2.0]), ("scale", [2.0, 3.0]), ("shift", [5.0, 7.0]), ("variance", [4.0, 16.0])] {
         model = model.floats(name, &Tensor::f32(&[2], values.to_vec()));
@@ -129,7 +133,8 @@ fn winograd_variants_agree_with_the_direct_form() {
             Model::new(13).input("x", shape).floats("w", &random(&[17, 16, 3, 3], 1)).floats("b", &random(&[17], 2));
         let model = model.node("Conv", "x,w,b", "c", &[ints("pads", &[pad; 4])]).node("Relu", "c", "y", &[]);
         let network = model.output("y").open();
-        let (call, x) = (&network.calls[0], random(&network.inputs[0].shape, 3));
+        let call = &network.calls[0];
+        let x = random(&network.inputs[0].shape, 3);
         let task = &network.tasks[call.task];
         let load = |id: &foresee_graph::TensorId| {
             network.tensors[id.0].constant.as_ref().map_or(x.clone(), |w| w.load().unwrap())
@@ -181,7 +186,8 @@ fn a_spelt_out_layer_norm_is_the_same_task_as_the_operator() {
 
 #[test]
 fn a_group_norm_spelt_as_an_instance_norm_takes_its_statistics_without_division() {
-    let (x, w) = (random(&[1, 2, 3, 5], 1), random(&[6, 2, 1, 1], 2));
+    let x = random(&[1, 2, 3, 5], 1);
+    let w = random(&[6, 2, 1, 1], 2);
     let [ones, zeros] = [1.0, 0.0].map(|value| Tensor::f32(&[2], vec![value; 2]));
     let model = Model::new(13).input("x", "1 2 3 5").floats("w", &w).floats("ones", &ones).floats("zeros", &zeros);
     let network = (model.list("groups", &[1, 2, -1]).list("whole", &[1, 6, 3, 5]))
@@ -205,7 +211,9 @@ fn a_group_norm_spelt_as_an_instance_norm_takes_its_statistics_without_division(
 
 #[test]
 fn a_product_of_constants_is_folded() {
-    let (a, b, x) = (random(&[37, 5], 1), random(&[41, 5], 2), random(&[37, 41], 3));
+    let a = random(&[37, 5], 1);
+    let b = random(&[41, 5], 2);
+    let x = random(&[37, 41], 3);
     let model = Model::new(13).input("x", "37 41").floats("a", &a).floats("b", &b);
     let network = model.node("Gemm", "a,b", "p", &[int("transB", 1)]).node("Add", "x,p", "y", &[]).output("y").open();
     let element = |n: i64| at(&x, n) + (0..5).map(|k| at(&a, n / 41 * 5 + k) * at(&b, n % 41 * 5 + k)).sum::<f32>();
@@ -247,7 +255,8 @@ fn long_chains_are_cut_into_tasks_of_few_stages() {
 #[test]
 fn reshapes_across_transposes_keep_every_element_in_place() {
     let shapes = [[4, 15], [10, 6], [3, 20], [12, 5], [2, 30], [15, 4], [6, 10], [5, 12]];
-    let (mut model, mut expected) = (Model::new(13).input("t0", "60"), (0..60).map(|k| k as f32).collect::<Vec<_>>());
+    let mut model = Model::new(13).input("t0", "60");
+    let mut expected = (0..60).map(|k| k as f32).collect::<Vec<_>>();
     let x = Tensor::f32(&[60], expected.clone());
     for (k, [rows, columns]) in shapes.into_iter().enumerate() {
         model = model.list(&format!("s{k}"), &[rows, columns]).node(

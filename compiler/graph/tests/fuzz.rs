@@ -84,10 +84,12 @@ fn attribute(rng: &mut Pcg64) -> Message {
 /// One operator with operands and attributes of any kind. Those that it does not know are refused only after
 /// it has been lowered, so many are given, in the hope that some are its own.
 fn random_node(rng: &mut Pcg64, op: &str) -> Model {
-    let (mut model, mut inputs) = (Model::new(*[9, 11, 13, 18, 24].choose(rng).unwrap()), Vec::new());
+    let mut model = Model::new(*[9, 11, 13, 18, 24].choose(rng).unwrap());
+    let mut inputs = Vec::new();
     let usual_rank = rng.random_range(0..5);
     for k in 0..*[1, 1, 2, 2, 2, 3, 3, 4, 5, 7].choose(rng).unwrap() {
-        let (name, rank) = (format!("v{k}"), if rng.random_bool(0.7) { usual_rank } else { rng.random_range(0..5) });
+        let name = format!("v{k}");
+        let rank = if rng.random_bool(0.7) { usual_rank } else { rng.random_range(0..5) };
         let shape: Vec<i64> = (0..rank).map(|_| *[2, 2, 2, 2, 2, 1, 1, 3, 4, 0].choose(rng).unwrap()).collect();
         let words = |rng: &mut Pcg64| {
             let word = |&extent: &i64| if rng.random_bool(0.02) { 1 << 30 } else { extent }.to_string();
@@ -112,7 +114,9 @@ fn random_node(rng: &mut Pcg64, op: &str) -> Model {
 
 #[test]
 fn random_operands_and_attributes() {
-    let (folder, operators, count) = (tempfile::tempdir().unwrap(), operator_names(), cases());
+    let folder = tempfile::tempdir().unwrap();
+    let operators = operator_names();
+    let count = cases();
     let accepted = (0..count).filter(|&seed| {
         let model = random_node(&mut Pcg64::seed_from_u64(seed), operators[seed as usize % operators.len()]);
         survives(&folder.path().join("model.onnx"), &model.encode(), seed)
@@ -139,7 +143,8 @@ fn damaged_bytes() {
     let path = folder.path().join("model.onnx");
     assert!(survives(&path, &sound, 0));
     for seed in 0..cases() / 4 {
-        let (mut rng, mut bytes) = (Pcg64::seed_from_u64(seed), sound.clone());
+        let mut rng = Pcg64::seed_from_u64(seed);
+        let mut bytes = sound.clone();
         for _ in 0..rng.random_range(1..4) {
             let position = rng.random_range(0..bytes.len());
             bytes[position] = if rng.random() { rng.random() } else { rng.random_range(0..6) };

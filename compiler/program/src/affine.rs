@@ -81,8 +81,8 @@ impl Affine {
 
     /// Splits into `whole * unit + rest`, where `whole` takes every term that `unit` divides.
     fn divide_terms(&self, unit: i64) -> (Self, Self) {
-        let (mut whole, mut rest) =
-            (Self::from(self.constant.div_euclid(unit)), Self::from(self.constant.rem_euclid(unit)));
+        let mut whole = Self::from(self.constant.div_euclid(unit));
+        let mut rest = Self::from(self.constant.rem_euclid(unit));
         for &(atom, factor) in &self.terms {
             if factor % unit == 0 {
                 whole.terms.push((atom, factor / unit));
@@ -157,7 +157,8 @@ impl Atoms {
     /// The least and greatest value of `sum`.
     pub fn range(&self, sum: &Affine) -> (i64, i64) {
         sum.terms.iter().fold((sum.constant, sum.constant), |(low, high), &(atom, factor)| {
-            let (a, b) = (self[atom].min.saturating_mul(factor), self[atom].max.saturating_mul(factor));
+            let a = self[atom].min.saturating_mul(factor);
+            let b = self[atom].max.saturating_mul(factor);
             (low.saturating_add(a.min(b)), high.saturating_add(a.max(b)))
         })
     }
@@ -180,7 +181,8 @@ impl Atoms {
     pub(crate) fn divide(&mut self, sum: &Affine, divisor: i64) -> (Affine, Affine) {
         let (mut whole, mut rest) = sum.divide_terms(divisor);
         let (low, high) = self.range(&rest);
-        let (first, last) = (low.div_euclid(divisor), high.div_euclid(divisor));
+        let first = low.div_euclid(divisor);
+        let last = high.div_euclid(divisor);
         if first == last {
             whole.constant += first;
             rest.constant -= first * divisor;
@@ -226,7 +228,8 @@ impl Atoms {
 
     /// While the `fixed` loops stand still, `sum` stays within `extent` values from the returned start.
     pub(crate) fn window(&mut self, sum: &Affine, fixed: Depths) -> (Affine, i64) {
-        let (mut start, mut extent) = (Affine::from(sum.constant), 1i64);
+        let mut start = Affine::from(sum.constant);
+        let mut extent = 1i64;
         for &(id, factor) in &sum.terms {
             let atom = &self[id];
             if atom.depends & !fixed == 0 && !matches!(atom.kind, AtomKind::Data(_)) {
@@ -237,7 +240,8 @@ impl Atoms {
             if let AtomKind::Div(inner, divisor) = &atom.kind
                 && atom.depends & fixed != 0
             {
-                let (inner, divisor) = (inner.clone(), *divisor);
+                let inner = inner.clone();
+                let divisor = *divisor;
                 let (inner_start, inner_extent) = self.window(&inner, fixed);
                 let (quotient, remainder) = self.divide(&inner_start, divisor);
                 let reach = (self.range(&remainder).1 + inner_extent - 1) / divisor + 1;

@@ -380,7 +380,8 @@ fn type_of(expr: &Expr, stages: &[Stage], axes: usize, depth: usize) -> Result<D
             (_, dtype) => Err(format!("{op:?} does not take {dtype}")),
         },
         Expr::Binary(op, a, b) => {
-            let (left, right) = (of(a)?, of(b)?);
+            let left = of(a)?;
+            let right = of(b)?;
             let accepted = match op {
                 BinaryOp::And | BinaryOp::Or => left == DType::Bool,
                 BinaryOp::Eq | BinaryOp::Ne => true,

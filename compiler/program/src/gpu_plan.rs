@@ -117,7 +117,8 @@ impl GpuPlan {
 
 fn ignores_edges(nest: &Nest, block: &Block) -> bool {
     let is_safe = |load: &crate::Access| {
-        let (buffer, (low, high)) = (&nest[load.buffer], nest.atoms.range(&load.offset));
+        let buffer = &nest[load.buffer];
+        let (low, high) = nest.atoms.range(&load.offset);
         matches!(buffer.storage, Storage::Local | Storage::Cooperative) && low >= 0 && high < buffer.elements
     };
     nest[block.store.buffer].storage == Storage::Local && nest.loads[block.loads.clone()].iter().all(is_safe)

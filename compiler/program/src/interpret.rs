@@ -44,14 +44,19 @@ impl<'a> Interpreter<'a> {
         }
         let mut bound = vec![None; dag.stages().len()];
         for (id, &tensor) in dag.inputs().zip(inputs) {
-            let (stage, dtype, elements) = (&dag[id], tensor.dtype(), tensor.elements());
+            let stage = &dag[id];
+            let dtype = tensor.dtype();
+            let elements = tensor.elements();
             if stage.dtype != dtype || stage.elements() != elements as i64 {
-                let (name, needed, shape) = (&stage.name, stage.dtype, &stage.shape);
+                let name = &stage.name;
+                let needed = stage.dtype;
+                let shape = &stage.shape;
                 return Err(InterpretError(format!("{name:?} is {needed} {shape:?}, not {elements} of {dtype}")));
             }
             bound[id.0] = Some(tensor);
         }
-        let (whole, latest) = (vec![None; bound.len()], vec![None; bound.len()]);
+        let whole = vec![None; bound.len()];
+        let latest = vec![None; bound.len()];
         Ok(Self { dag, whole, latest, inputs: bound, reductions: HashMap::new(), noise: None })
     }
 
@@ -98,12 +103,14 @@ impl<'a> Interpreter<'a> {
         let mut axes: SmallVec<[i64; 12]> = SmallVec::from_elem(0, rank + stage.reduce_extents().len());
         let mut rest = offset as i64;
         for (axis, extent) in axes[..rank].iter_mut().zip(&stage.shape).rev() {
-            (*axis, rest) = (rest % extent, rest / extent);
+            *axis = rest % extent;
+            rest = rest / extent;
         }
         let Some(reduction) = stage.reduction() else { return self.evaluate(body, &axes) };
         // Float sums are kept in double precision, so that the oracle is more exact than what it judges.
         let in_double = reduction.op == ReduceOp::Sum && stage.dtype.is_float();
-        let (mut sum, mut size) = (0.0f64, 0.0f64);
+        let mut sum = 0.0f64;
+        let mut size = 0.0f64;
         let mut total = Scalar::identity(reduction.op, stage.dtype);
         for _ in 0..reduction.extents.iter().product::<i64>() {
             let term = self.evaluate(body, &axes);

@@ -29,7 +29,8 @@ impl Launch {
         let plans: Vec<_> = nest.blocks_under(root).map(|id| (id, GpuPlan::new(nest, id))).collect();
         let blocks = volume(nest[root].loops.iter().filter(|l| l.annotation.is_block()));
         let threads = plans.iter().map(|(_, plan)| plan.threads()).max().unwrap_or(1);
-        let (mut shared_bytes, mut private_bytes) = (0i64, 0i64);
+        let mut shared_bytes = 0i64;
+        let mut private_bytes = 0i64;
         for (id, plan) in &plans {
             let buffer = &nest[nest[*id].store.buffer];
             let bytes = |elements: i64| elements.saturating_mul(buffer.dtype.bytes() as i64);
@@ -66,7 +67,8 @@ impl Launch {
 
 /// The bindings that would make threads race, or wait at different barriers.
 fn check_bindings(nest: &Nest, id: BlockId) -> Result<(), String> {
-    let (block, plan) = (&nest[id], GpuPlan::new(nest, id));
+    let block = &nest[id];
+    let plan = GpuPlan::new(nest, id);
     let has = |test: &dyn Fn(&Loop) -> bool| block.loops.iter().any(test);
     let apart = |l: &Loop| l.annotation.is_thread() || l.annotation == Annotation::VirtualThread;
     let mut after_reduction = block.loops.iter().skip_while(|l| !l.reduce);

@@ -106,7 +106,8 @@ impl<'a> Lowering<'a> {
 
     /// Lowers one stage, after all that read it.
     fn stage(&mut self, id: StageId) -> Result<(), String> {
-        let (stage, buffer) = (&self.state.stages[id.0], BufferId(id.0));
+        let stage = &self.state.stages[id.0];
+        let buffer = BufferId(id.0);
         let is_output = self.state.outputs.contains(&id);
         if !is_output && !self.nest.loads.iter().any(|load| load.buffer == buffer) {
             return Ok(());
@@ -136,7 +137,8 @@ impl<'a> Lowering<'a> {
         }
         let bindings = self.bindings_around(stage).iter().copied().chain(walk.bindings()).collect();
         let Walk { loops, guards, mut values, open_loops, .. } = walk;
-        let (first_value, first_load) = (self.nest.values.len(), self.nest.loads.len());
+        let first_value = self.nest.values.len();
+        let first_load = self.nest.loads.len();
         let value = Statement::new(self.state, &mut self.nest).value(body, &values)?;
         values.truncate(stage.def.shape.len());
 
@@ -259,7 +261,8 @@ impl<'a> Lowering<'a> {
         let (Some(read), None, Some(reader)) = (reads.next(), reads.next(), self.readers(buffer).next()) else {
             return Err("it is read in several places, so it cannot be packed".into());
         };
-        let (atoms, indices) = (&self.nest.atoms, &self.nest.loads[read].indices);
+        let atoms = &self.nest.atoms;
+        let indices = &self.nest.loads[read].indices;
         if indices.iter().flat_map(Affine::terms).any(|&(atom, _)| atoms[atom].kind != AtomKind::Loop) {
             return Err("its indices divide or depend on data, so it cannot be packed".into());
         }

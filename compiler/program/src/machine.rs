@@ -112,7 +112,9 @@ impl Machine {
     /// A machine with caches of common sizes.
     pub fn generic(isa: Isa, threads: usize) -> Self {
         let threads = threads.clamp(1, Self::MAX_THREADS);
-        let (l1_bytes, l2_bytes, l3_bytes) = (32 << 10, 512 << 10, 16 << 20);
+        let l1_bytes = 32 << 10;
+        let l2_bytes = 512 << 10;
+        let l3_bytes = 16 << 20;
         Self { cpu: "generic".into(), isa, l1_bytes, l2_bytes, l3_bytes, threads, gpu: None, probes: None }
     }
 

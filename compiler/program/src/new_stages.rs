@@ -29,7 +29,8 @@ impl State<'_> {
     }
 
     pub(crate) fn cache_read(&mut self, position: usize, scope: &str, readers: &[usize]) -> Result<(), String> {
-        let (source, copy) = (self.id(position)?, StageId(self.stages.len()));
+        let source = self.id(position)?;
+        let copy = StageId(self.stages.len());
         for &reader in readers {
             let reader = self.computed(reader)?;
             if !reader.def.reads(source) {
@@ -55,14 +56,16 @@ impl State<'_> {
             return Err(format!("{:?} needs its cache stage before any split or fuse", stage.def.name));
         }
         let def = Stage { name: format!("{}.{scope}", stage.def.name), ..Stage::clone(&stage.def) };
-        let (id, rank) = (self.order[position], def.shape.len());
+        let id = self.order[position];
+        let rank = def.shape.len();
         let cache = self.insert(position, def);
         self.redefine(id, copy_of(cache, rank))
     }
 
     pub(crate) fn rfactor(&mut self, position: usize, iter: usize, axis: usize) -> Result<(), String> {
         let stage = self.computed(position)?;
-        let (factored, rank) = (stage.leaf(iter)?, stage.def.shape.len());
+        let factored = stage.leaf(iter)?;
+        let rank = stage.def.shape.len();
         let (Some(body), Some(&Reduction { op, .. }), true) =
             (stage.def.body(), stage.def.reduction(), stage.iters[factored].reduce && axis <= rank)
         else {
@@ -108,7 +111,8 @@ impl State<'_> {
         checked_volume(&shape).ok_or("the factored stage has too many elements")?;
         let reduction =
             (!kept.is_empty()).then(|| Reduction { op, extents: kept.iter().map(|&&l| extents[l]).collect() });
-        let (name, dtype) = (format!("{}.rf", stage.def.name), stage.def.dtype);
+        let name = format!("{}.rf", stage.def.name);
+        let dtype = stage.def.dtype;
         let id = self.order[position];
         let partial = self.insert(position, Stage { name, shape, dtype, source: Source::Compute { body, reduction } });
 

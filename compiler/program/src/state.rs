@@ -58,9 +58,11 @@ pub(crate) struct StageState<'a> {
 
 impl<'a> StageState<'a> {
     pub fn new(def: Cow<'a, Stage>) -> Self {
-        let (rank, axes) = (def.shape.len(), def.shape.len() + def.reduce_extents().len());
+        let rank = def.shape.len();
+        let axes = def.shape.len() + def.reduce_extents().len();
         let axes = if def.body().is_some() { axes } else { 0 };
-        let (mut iters, mut leaves) = (Vec::with_capacity(axes * 6), Vec::with_capacity(axes * 4));
+        let mut iters = Vec::with_capacity(axes * 6);
+        let mut leaves = Vec::with_capacity(axes * 4);
         iters.extend((0..axes).map(|axis| Iter { reduce: axis >= rank, annotation: Annotation::Serial }));
         leaves.extend(0..axes);
         Self {
@@ -246,7 +248,8 @@ impl<'a> State<'a> {
 
     fn split(&mut self, position: usize, iter: usize, lengths: Lengths, inner_first: bool) -> Result<(), String> {
         let stage = self.computed(position)?;
-        let (parent, first) = (stage.leaf(iter)?, stage.iters.len());
+        let parent = stage.leaf(iter)?;
+        let first = stage.iters.len();
         let last = first + lengths.len();
         if checked_volume(&lengths).is_none() || last >= MAX_ITERS {
             return Err(format!("lengths {lengths:?} must be positive, and neither too many nor too large"));
@@ -264,7 +267,8 @@ impl<'a> State<'a> {
         if parts.is_empty() || iters.windows(2).any(|pair| pair[0] + 1 != pair[1]) {
             return Err(format!("loops {iters:?} are not neighbours"));
         }
-        let (fused, reduce) = (stage.iters.len(), stage.iters[parts[0]].reduce);
+        let fused = stage.iters.len();
+        let reduce = stage.iters[parts[0]].reduce;
         if parts.iter().any(|&part| stage.iters[part].reduce != reduce) {
             return Err("spatial and reduction loops cannot be fused".into());
         }

@@ -84,7 +84,8 @@ impl<'a, 'n> Statement<'a, 'n> {
                 self.derived(Op::Unary(*op, a), self.nest[a].dtype, &[a])
             }
             Expr::Binary(op, a, b) => {
-                let (a, b) = (self.term(a, axes)?, self.term(b, axes)?);
+                let a = self.term(a, axes)?;
+                let b = self.term(b, axes)?;
                 self.binary(*op, a, b)
             }
             Expr::Select(condition, then, otherwise) => {
@@ -92,7 +93,8 @@ impl<'a, 'n> Statement<'a, 'n> {
                 if let Some(truth) = self.known_truth(condition) {
                     return self.term(if truth { then } else { otherwise }, axes);
                 }
-                let (a, b) = (self.value(then, axes)?, self.value(otherwise, axes)?);
+                let a = self.value(then, axes)?;
+                let b = self.value(otherwise, axes)?;
                 self.derived(Op::Select(condition, a, b), self.nest[a].dtype, &[condition, a, b])
             }
             Expr::Cast(dtype, a) => {
@@ -112,7 +114,8 @@ impl<'a, 'n> Statement<'a, 'n> {
         {
             return term;
         }
-        let (a, b) = (self.materialize(a), self.materialize(b));
+        let a = self.materialize(a);
+        let b = self.materialize(b);
         if matches!(op, BinaryOp::And | BinaryOp::Or) {
             for (one, other) in [(a, b), (b, a)] {
                 if let Some(truth) = self.known_truth(one) {
@@ -132,7 +135,8 @@ impl<'a, 'n> Statement<'a, 'n> {
             let (low, high) = self.nest.atoms.range(sum);
             i128::from(low).abs().max(i128::from(high).abs())
         };
-        let (left, right) = (size(a), size(b));
+        let left = size(a);
+        let right = size(b);
         if left.max(right) > MAX_INDEX || (op == BinaryOp::Mul && left * right > MAX_INDEX) {
             return None;
         }
@@ -146,7 +150,8 @@ impl<'a, 'n> Statement<'a, 'n> {
             (BinaryOp::Lt | BinaryOp::Le, ..) => {
                 let mut slack = b.clone().plus(a, -1);
                 slack.constant -= i64::from(op == BinaryOp::Lt);
-                let ((low, high), depends) = (self.nest.atoms.range(&slack), self.nest.atoms.depends(&slack));
+                let (low, high) = self.nest.atoms.range(&slack);
+                let depends = self.nest.atoms.depends(&slack);
                 return Some(if low >= 0 || high < 0 {
                     self.truth(low >= 0)
                 } else {

@@ -44,7 +44,8 @@ impl<'a> Walk<'a> {
         for relation in stage.relations.iter().rev() {
             match relation {
                 Relation::Split { parent, first, lengths, .. } => {
-                    let (mut value, mut stride) = (Affine::default(), 1);
+                    let mut value = Affine::default();
+                    let mut stride = 1;
                     for part in (*first..=first + lengths.len()).rev() {
                         value.add_scaled(&walk.values[part], stride);
                         stride *= walk.extents[part];
@@ -90,7 +91,8 @@ impl<'a> Walk<'a> {
         if depth >= MAX_DEPTH {
             return Err(format!("it lies inside more than {MAX_DEPTH} loops"));
         }
-        let (extent, own) = (self.extents[iter], self.stage.iters[leaf]);
+        let extent = self.extents[iter];
+        let own = self.stage.iters[leaf];
         let counter = atoms.new_loop(depth, extent);
         self.loops.push(Loop {
             counter,
@@ -112,7 +114,8 @@ impl<'a> Walk<'a> {
                 }
                 Relation::Fuse { .. } => None,
             };
-            let (own, extent) = (self.stage.iters[leaf], self.extents[leaf]);
+            let own = self.stage.iters[leaf];
+            let extent = self.extents[leaf];
             let asked = self.stage.relations.iter().find_map(length).unwrap_or(extent);
             Binding { annotation: own.annotation, reduce: own.reduce, extent, asked }
         })
@@ -120,7 +123,8 @@ impl<'a> Walk<'a> {
 
     /// Adds the guards that keep `iter` from 0 up to `extent`, unless its range already does.
     pub fn confine(&mut self, iter: IterId, extent: i64, edge: bool, atoms: &Atoms) {
-        let (value, reduce) = (&self.values[iter], self.stage.iters[iter].reduce);
+        let value = &self.values[iter];
+        let reduce = self.stage.iters[iter].reduce;
         let (low, high) = atoms.range(value);
         let below = (low < 0).then(|| value.clone());
         let above = (high >= extent).then(|| Affine::from(extent - 1).plus(value, -1));

@@ -80,7 +80,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let guessed: Rates = serde_json::from_value(serde_json::to_value(GpuRates::GUESSED)?)?;
     let mut rates = guessed.clone();
     for (margin, step) in MARGINS.into_iter().flat_map(|margin| STEPS.map(|step| (margin, step))) {
-        let (mut least, mut before) = (loss(&tasks, &rates, &guessed, margin)?, f64::INFINITY);
+        let mut least = loss(&tasks, &rates, &guessed, margin)?;
+        let mut before = f64::INFINITY;
         while least < before - 1e-5 {
             before = least;
             for (name, factor) in guessed.keys().flat_map(|name| [(name, step), (name, 1.0 / step)]) {
@@ -88,7 +89,8 @@ fn main() -> Result<(), Box<dyn Error>> {
                 tried.insert(name.clone(), rates[name] * factor);
                 let own = loss(&tasks, &tried, &guessed, margin)?;
                 if own < least {
-                    (rates, least) = (tried, own);
+                    rates = tried;
+                    least = own;
                 }
             }
         }

@@ -44,7 +44,8 @@ impl<'a> Blocks<'a> {
 
     /// Blocks of about `bytes` bytes in all, or none at the end of the last log.
     pub fn take(&mut self, bytes: usize) -> Result<Vec<Block>, ImportError> {
-        let (mut blocks, mut taken) = (Vec::new(), 0);
+        let mut blocks = Vec::new();
+        let mut taken = 0;
         while let Some(path) = self.logs.get(self.log).filter(|_| taken < bytes) {
             match self.read().map_err(|error| ImportError::file(path, error))? {
                 block if block.text.is_empty() => (self.log, self.open) = (self.log + 1, None),

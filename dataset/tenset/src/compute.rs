@@ -31,7 +31,8 @@ struct Translator {
 
 /// The task that `tensors`, a saved array of its inputs and outputs, define.
 pub(crate) fn task(tensors: &str) -> Result<Task, String> {
-    let (nodes, mut translator) = (Nodes::parse(tensors)?, Translator::default());
+    let nodes = Nodes::parse(tensors)?;
+    let mut translator = Translator::default();
     let mut outputs = Vec::new();
     for tensor in nodes.root()?.items()? {
         if tensor.child("op")?.kind() != "PlaceholderOp" {
@@ -120,7 +121,9 @@ impl Translator {
     }
 
     fn computed(&mut self, op: Node<'_>, shape: &[i64]) -> Result<StageId, String> {
-        let (name, attributes, body) = (op.text("name")?, op.child("attrs")?, only(op.children("body")?)?);
+        let name = op.text("name")?;
+        let attributes = op.child("attrs")?;
+        let body = only(op.children("body")?)?;
         for weight in attributes.entry("layout_free_placeholders").map_or(Ok(Vec::new()), Node::items)? {
             self.weights.insert(weight.child("op")?.id);
         }
@@ -153,7 +156,8 @@ impl Translator {
         }
         let mut extents = Vec::new();
         for axis in reduce.children("axis")? {
-            let (range, counter) = (axis.child("dom")?, Expr::Axis(shape.len() + extents.len()));
+            let range = axis.child("dom")?;
+            let counter = Expr::Axis(shape.len() + extents.len());
             extents.push(self.integer(range.child("extent")?, &scope, shape)?);
             let start = self.integer(range.child("min")?, &scope, shape)?;
             scope.insert(axis.child("var")?.id, if start == 0 { counter } else { counter + start });
@@ -174,7 +178,8 @@ impl Translator {
     }
 
     fn expr(&mut self, node: Node<'_>, scope: &Scope) -> Result<Expr, String> {
-        (self.nesting, self.operations) = (self.nesting + 1, self.operations + 1);
+        self.nesting = self.nesting + 1;
+        self.operations = self.operations + 1;
         if self.nesting > MAX_NESTING || self.operations > MAX_OPERATIONS {
             return Err(format!(
                 "it is more than {MAX_NESTING} levels deep, or has more than {MAX_OPERATIONS} operations"
@@ -206,7 +211,8 @@ impl Translator {
             "Call" => call(node.child("op")?.content(), self.all(node.children("args")?, scope)?)?,
             kind => {
                 let (op, swapped) = binary(kind).ok_or_else(|| format!("it has an expression of the kind {kind:?}"))?;
-                let (a, b) = (operand("a")?, operand("b")?);
+                let a = operand("a")?;
+                let b = operand("b")?;
                 if swapped { b.binary(op, a) } else { a.binary(op, b) }
             }
         })

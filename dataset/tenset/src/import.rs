@@ -184,7 +184,8 @@ impl<'a> Importer<'a> {
     fn reject(&mut self, rejection: Rejection) {
         (self.report)(ImportEvent::Rejected(&rejection));
         let own = self.summary.by_reason.entry(rejection.reason).or_default();
-        (own.count, self.summary.rejected) = (own.count + 1, self.summary.rejected + 1);
+        own.count = own.count + 1;
+        self.summary.rejected = self.summary.rejected + 1;
         own.first.extend((own.count <= EXAMPLES).then_some(rejection));
     }
 

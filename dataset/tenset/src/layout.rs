@@ -64,7 +64,8 @@ impl Layout {
     /// `path` is TenSet's folder, any folder inside it, a folder of logs, or one log. `output` is passed over.
     pub fn find(path: &Path, output: &Path) -> Result<Self, ImportError> {
         let real = path.canonicalize().map_err(|error| ImportError::file(path, error))?;
-        let (mut layout, inner) = (Self::default(), path.join("dataset"));
+        let mut layout = Self::default();
+        let inner = path.join("dataset");
         if path.is_dir() {
             let root = if inner.join(TASK_FOLDER).is_dir() { &inner } else { path };
             layout.walk(root, 0, output.canonicalize().ok().as_deref())?;

@@ -41,7 +41,10 @@ fn known_gpu(name: &str) -> Option<Gpu> {
     let plain: String = name.chars().filter(char::is_ascii_alphanumeric).collect();
     let (_, [capability, units, threads, shared]) = GPUS.into_iter().find(|it| it.0.eq_ignore_ascii_case(&plain))?;
     let mut gpu = Gpu::generic(Api::Cuda);
-    (gpu.capability, gpu.units, gpu.unit_threads, gpu.unit_shared_bytes) = (capability, units, threads, shared << 10);
+    gpu.capability = capability;
+    gpu.units = units;
+    gpu.unit_threads = threads;
+    gpu.unit_shared_bytes = shared << 10;
     if capability == 37 {
         gpu.unit_registers = 128 << 10;
     }

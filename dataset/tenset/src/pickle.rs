@@ -147,7 +147,8 @@ impl<'a> Reader<'a> {
             b'a' | b's' => self.pop(if code == b'a' { 1 } else { 2 }).and_then(|items| self.extend(items))?,
             b'e' | b'u' | 0x90 => self.pop_to_mark().and_then(|items| self.extend(items))?,
             b'b' => {
-                let (new, top) = (self.pop(1)?[0], self.top()?);
+                let new = self.pop(1)?[0];
+                let top = self.top()?;
                 if let Value::Object { state, .. } = &mut self.values[top] {
                     *state = Some(new);
                 }

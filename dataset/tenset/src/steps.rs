@@ -71,7 +71,8 @@ pub(crate) fn skip_rest<'de, A: SeqAccess<'de>>(mut fields: A) -> Result<(), A::
 fn read<'de, A: SeqAccess<'de>>(fields: &mut A, extent: &mut Option<i64>) -> Result<Result<Step, String>, A::Error> {
     Ok(Ok(match next::<&str, _>(fields)? {
         "SP" => {
-            let (stage, iter) = (next(fields)?, next(fields)?);
+            let stage = next(fields)?;
+            let iter = next(fields)?;
             // TVM writes 0 for an extent that it does not know.
             *extent = next::<Option<i64>, _>(fields)?.filter(|&extent| extent > 0);
             Step::Split { stage, iter, lengths: next(fields)?, inner_first: next::<Flag, _>(fields)?.into() }
@@ -80,18 +81,25 @@ fn read<'de, A: SeqAccess<'de>>(fields: &mut A, extent: &mut Option<i64>) -> Res
             Step::FollowSplit { stage: next(fields)?, iter: next(fields)?, step: next(fields)?, parts: next(fields)? }
         }
         "FFSP" => {
-            let (stage, iter, steps, level) = (next(fields)?, next(fields)?, next(fields)?, next(fields)?);
+            let stage = next(fields)?;
+            let iter = next(fields)?;
+            let steps = next(fields)?;
+            let level = next(fields)?;
             Step::FollowFusedSplit { stage, iter, steps, level, as_factor: next::<Flag, _>(fields)?.into() }
         }
         "RE" => Step::Reorder { stage: next(fields)?, order: next(fields)? },
         "FU" => Step::Fuse { stage: next(fields)?, iters: next(fields)? },
         "AN" => {
-            let (stage, iter, number): (_, _, usize) = (next(fields)?, next(fields)?, next(fields)?);
+            let stage = next(fields)?;
+            let iter = next(fields)?;
+            let number: usize = next(fields)?;
             let Some(&annotation) = ANNOTATIONS.get(number) else { return Ok(Err(format!("annotation {number}"))) };
             Step::Annotate { stage, iter, annotation }
         }
         "PR" => {
-            let (stage, iter, text): (_, _, &str) = (next(fields)?, next(fields)?, next(fields)?);
+            let stage = next(fields)?;
+            let iter = next(fields)?;
+            let text: &str = next(fields)?;
             let limit = text.strip_prefix("auto_unroll_max_step$").and_then(|limit| limit.parse::<u32>().ok());
             let Some(limit) = limit else { return Ok(Err(format!("pragma \"{text:.60}\""))) };
             Step::AutoUnroll { stage, iter, limit: limit.into() }

@@ -14,7 +14,8 @@ const ISSUE_CYCLES: f32 = 1.0 / SCHEDULERS;
 
 /// Adds up times that overlap: an `order` of 1 gives their sum, and a high one the longest.
 fn norm<const N: usize>(times: [f32; N], order: f32) -> f32 {
-    let (longest, order) = (times.into_iter().fold(1e-3, f32::max), order.max(1.0));
+    let longest = times.into_iter().fold(1e-3, f32::max);
+    let order = order.max(1.0);
     longest * times.into_iter().map(|time| (time / longest).powf(order)).sum::<f32>().powf(1.0 / order)
 }
 
@@ -119,7 +120,8 @@ impl<'a> Placed<'a> {
     pub fn cycles(&self) -> f32 {
         let rates = self.rates;
         let starting = ISSUE_CYCLES * rates.warp_instructions * self.threads / self.gpu.warp.max(1) as f32;
-        let (mut all, mut memory) = (Demand { issue: starting, ..Demand::default() }, 0.0);
+        let mut all = Demand { issue: starting, ..Demand::default() };
+        let mut memory = 0.0;
         for work in &self.kernel.statements {
             let own = self.demand(work);
             all.issue += own.issue;
@@ -132,7 +134,8 @@ impl<'a> Placed<'a> {
             let issue = blocks * all.issue * self.imbalance(blocks);
             norm([issue, blocks * all.accesses, blocks * all.cache, all.latency], rates.overlap)
         };
-        let (whole, left) = ((self.unit_blocks / self.resident).floor(), self.unit_blocks % self.resident);
+        let whole = (self.unit_blocks / self.resident).floor();
+        let left = self.unit_blocks % self.resident;
         let waves = whole * wave(self.resident) + if left > 0.0 { wave(left) } else { 0.0 };
         // Units that finish early take the waiting blocks, and leave the shared caches and memory to the others.
         let mean_blocks = self.kernel.launch.blocks as f32 / self.gpu.units.max(1) as f32;

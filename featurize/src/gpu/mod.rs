@@ -61,7 +61,8 @@ impl GpuProgram {
         let Self { gpu, kernels, places } = self;
         let estimate = |(plan, kernel, position): (GpuPlan, usize, usize)| {
             let Kernel { launch, statements } = &kernels[kernel];
-            let (placed, work) = (Placed::new(&kernels[kernel], &gpu, &GpuRates::FITTED), &statements[position]);
+            let placed = Placed::new(&kernels[kernel], &gpu, &GpuRates::FITTED);
+            let work = &statements[position];
             let at_hand = placed.resident.min(placed.unit_blocks);
             let weight = |work: &Work| {
                 let demand = placed.demand(work);

@@ -27,8 +27,11 @@ fn warp_access(nest: &Nest, access: &Access, plan: &GpuPlan, warp: i64) -> [f32;
 
 fn estimate(statement: &Statement, launch: Launch, gpu: &Gpu) -> GpuEstimate {
     let Statement { nest, id, block, .. } = *statement;
-    let (plan, warp, units) = (GpuPlan::new(nest, id), gpu.warp.clamp(1, 128) as f32, gpu.units.max(1) as f32);
-    let (blocks, warps) = (launch.blocks as f32, (launch.threads as f32 / warp).ceil());
+    let plan = GpuPlan::new(nest, id);
+    let warp = gpu.warp.clamp(1, 128) as f32;
+    let units = gpu.units.max(1) as f32;
+    let blocks = launch.blocks as f32;
+    let warps = (launch.threads as f32 / warp).ceil();
     let registers = REGISTERS.0 + launch.private_bytes as f32 / 4.0;
     let limits = [
         gpu.unit_threads as f32 / (warps * warp),
@@ -48,13 +51,17 @@ fn estimate(statement: &Statement, launch: Launch, gpu: &Gpu) -> GpuEstimate {
     let unrolled: Vec<&Loop> = unrolled.collect();
 
     let mut columns = GpuBlock::default();
-    let (mut turns, mut sectors, mut used, mut distinct) = (0.0, 0.0, 0.0, 0.0);
+    let mut turns = 0.0;
+    let mut sectors = 0.0;
+    let mut used = 0.0;
+    let mut distinct = 0.0;
     for touch in statement.touches.iter() {
         let is_same = |l: &Loop| touch.depends & nest.atoms[l.counter].depends == 0;
         let kept = if touch.stored { block.loops.iter().filter(|l| l.reduce).collect() } else { unrolled.clone() };
         let reuse: f32 =
             kept.into_iter().filter(|l| is_same(l) && !l.annotation.is_thread()).map(|l| l.extent as f32).product();
-        let (count, buffer) = (touch.loads.max(1) as f32 / reuse.min(1e24) / plan.vector as f32, &nest[touch.buffer]);
+        let count = touch.loads.max(1) as f32 / reuse.min(1e24) / plan.vector as f32;
+        let buffer = &nest[touch.buffer];
         match buffer.storage {
             Storage::Cooperative => {
                 let [_, _, conflicts] = warp_access(nest, touch.access, &plan, warp as i64);
@@ -66,7 +73,8 @@ fn estimate(statement: &Statement, launch: Launch, gpu: &Gpu) -> GpuEstimate {
                 let [elements, fetched, _] = warp_access(nest, touch.access, &plan, warp as i64);
                 columns.global_accesses += count;
                 used += count * elements * (plan.vector as usize * buffer.dtype.bytes()) as f32;
-                (sectors, turns) = (sectors + count * fetched, turns + count * (fetched / 4.0).max(1.0));
+                sectors = sectors + count * fetched;
+                turns = turns + count * (fetched / 4.0).max(1.0);
                 distinct += touch.footprints[0].bytes;
             }
             // What does not fit the registers goes through the first-level cache.

@@ -117,7 +117,8 @@ impl Work {
         let unrolled: Vec<&Loop> = unrolled.chain(&plan.virtual_loops).collect();
         let vectors = runs / plan.vector as f32;
 
-        let (mut arithmetic, mut tests) = (0.0, if plan.ignores_edges { 0.0 } else { block.guards.len() as f32 });
+        let mut arithmetic = 0.0;
+        let mut tests = if plan.ignores_edges { 0.0 } else { block.guards.len() as f32 };
         for (id, _) in code.executed(statement.id) {
             match code[id].operation {
                 Operation::Literal(_) | Operation::Load(_) | Operation::Lookup(..) => {}

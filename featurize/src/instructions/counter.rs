@@ -24,11 +24,13 @@ impl<'a> Counter<'a> {
     pub fn new(statement: &'a Statement<'a>, code: VectorStatement) -> Self {
         let Statement { nest, block, plan, loops, .. } = statement;
         let mut copies: SmallVec<[f32; 24]> = loops.iter().map(|l| l.extent as f32).collect();
-        let (mut vector, mut lanes) = (0, 1.0);
+        let mut vector = 0;
+        let mut lanes = 1.0;
         if let Some(last) = loops.last().filter(|_| plan.lanes > 1) {
             let pieces = last.extent / plan.lanes + vector_pieces(last.extent % plan.lanes, plan.lanes).count() as i64;
             copies[loops.len() - 1] = pieces as f32;
-            (vector, lanes) = (1 << (loops.len() - 1), last.extent as f32 / pieces as f32);
+            vector = 1 << (loops.len() - 1);
+            lanes = last.extent as f32 / pieces as f32;
         }
         let unrolled = plan.unrolled << block.depth;
         let straight_from = match &plan.tile {
@@ -135,7 +137,9 @@ impl<'a> Counter<'a> {
         };
         let live = accumulators + nest.loads[block.loads.clone()].iter().map(held).sum::<f32>().max(1.0);
         self.counts.spills = (live - machine.isa.registers() as f32).max(0.0) * self.counts.statements / accumulators;
-        (self.counts.live_vectors, self.counts.chains, self.counts.accumulate_length) = (live, accumulators, length);
+        self.counts.live_vectors = live;
+        self.counts.chains = accumulators;
+        self.counts.accumulate_length = length;
     }
 
     pub fn control(&mut self) {
@@ -146,6 +150,7 @@ impl<'a> Counter<'a> {
         let is_tail = |guard| plan.tile.as_ref().is_some_and(|tile| tile.tails.iter().any(|tail| tail.guard == guard));
         let guards = block.guards.iter().enumerate().filter(|(position, _)| !is_tail(*position));
         let deepest = guards.filter_map(|(_, guard)| nest.atoms.depends(&guard.slack).checked_ilog2());
-        (self.counts.guards, self.counts.branches) = (deepest.map(|level| iterations(level as usize)).sum(), branches);
+        self.counts.guards = deepest.map(|level| iterations(level as usize)).sum();
+        self.counts.branches = branches;
     }
 }

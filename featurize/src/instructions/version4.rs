@@ -31,7 +31,8 @@ impl Counter<'_> {
 
     fn value(&mut self, value: &Value) {
         let Statement { nest, block, plan, .. } = self.statement;
-        let (times, lane_times) = (self.times(value.depends), self.lane_times(value.depends));
+        let times = self.times(value.depends);
+        let lane_times = self.lane_times(value.depends);
         match value.op {
             Op::Literal(_) => {}
             Op::Load(load) => {

@@ -157,7 +157,8 @@ pub struct Machine {
 impl From<&Machine> for Target {
     fn from(Machine { threads, target: kind, isa, gpu }: &Machine) -> Self {
         let mut target = Self::default();
-        (target.threads, target.api) = (*threads, kind.api());
+        target.threads = *threads;
+        target.api = kind.api();
         target.gpus = gpu.iter().fold(0, |chosen, number| chosen | 1 << number);
         target.isa = isa.map(|isa| match isa {
             Vectors::Baseline => Isa::Baseline,

@@ -70,7 +70,8 @@ impl Assembly<'_> {
         cutoff: Cutoff<'_>,
         report: &mut dyn FnMut(Event),
     ) -> Result<Built, Error> {
-        let (Self { network, name, folder }, kind) = (self, fleet.kind().clone());
+        let Self { network, name, folder } = self;
+        let kind = fleet.kind().clone();
         let report = RefCell::new(report);
         let notify = |notice| report.borrow_mut()(Event::Notice(notice));
         self.conclude(kind.toolchain.clone(), &mut |event| report.borrow_mut()(event), |build| {
@@ -83,7 +84,8 @@ impl Assembly<'_> {
             let function = write(build, network, name, &timing.schedules, &kind.machine)?;
             timing.earlier = timing.earlier.filter(|_| old.is_some_and(|old| old.function == function));
 
-            let (machine, compiler) = (&kind.machine, compiler_for(&kind)?);
+            let machine = &kind.machine;
+            let compiler = compiler_for(&kind)?;
             if machine.gpu.is_none()
                 && kind.architecture == std::env::consts::ARCH
                 && host_isas().contains(&machine.isa)
@@ -104,7 +106,8 @@ impl Assembly<'_> {
         report: &mut dyn FnMut(Event),
         make: impl FnOnce(&Path) -> Result<(Function, NetworkTiming), Error>,
     ) -> Result<Built, Error> {
-        let (Self { network, folder, .. }, build) = (self, self.folder.new_build()?);
+        let Self { network, folder, .. } = self;
+        let build = self.folder.new_build()?;
         let result = make(&build).and_then(|(function, timing)| {
             let NetworkTiming { schedules, latency, earlier, kernels, peak_flops, notices } = timing;
             notices.into_iter().for_each(|notice| report(Event::Notice(notice)));

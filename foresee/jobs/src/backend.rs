@@ -29,7 +29,8 @@ impl MeasureBackend {
 /// What builds a library here for workers of `kind`.
 pub(crate) fn compiler_for(kind: &Kind) -> Result<Compiler, Error> {
     if kind.system != std::env::consts::OS {
-        let (theirs, ours) = (&kind.system, std::env::consts::OS);
+        let theirs = &kind.system;
+        let ours = std::env::consts::OS;
         return Err(Error::Request(format!("a library for the workers' system, {theirs}, cannot be built on {ours}")));
     }
     if let Some(gpu) = kind.machine.gpu.as_ref().filter(|gpu| gpu.api == Api::Cuda) {

@@ -107,7 +107,8 @@ pub fn merge_datasets(sources: &[PathBuf], path: &Path) -> Result<usize, Error> 
     };
     let sources: Vec<PathBuf> = sources.iter().map(dataset_of).collect::<Result<_, _>>()?;
     // The first is read before anything is written, so that a wrong name leaves no empty dataset behind.
-    let (mut writer, mut added) = (None, 0);
+    let mut writer = None;
+    let mut added = 0;
     for source in sources {
         let source = DatasetReader::open(source)?;
         let writer = match &mut writer {

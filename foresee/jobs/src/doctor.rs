@@ -25,7 +25,8 @@ pub struct Diagnosis {
 pub fn diagnose(target: Target) -> Result<Diagnosis, Error> {
     let mut measurer = target.measurer(0)?;
     let mut dag = DagBuilder::default();
-    let (a, b) = (dag.input("a", &[SIZE, SIZE], DType::F32), dag.constant("b", &[SIZE, SIZE], DType::F32));
+    let a = dag.input("a", &[SIZE, SIZE], DType::F32);
+    let b = dag.constant("b", &[SIZE, SIZE], DType::F32);
     let product = dag.reduce("product", &[SIZE, SIZE], ReduceOp::Sum, &[SIZE], |i, k| {
         a.at([i[0].clone(), k[0].clone()]) * b.at([k[0].clone(), i[1].clone()])
     });

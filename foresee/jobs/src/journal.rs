@@ -74,7 +74,8 @@ pub(crate) struct Journal {
 impl Journal {
     /// Continues the journal of `root`, unless it is to begin `afresh`.
     pub fn open(root: &Path, machine: MachineKey, started: Instant, afresh: bool) -> Result<Self, Error> {
-        let (path, (entries, length)) = (root.join(JOURNAL), if afresh { Default::default() } else { parse(root)? });
+        let path = root.join(JOURNAL);
+        let (entries, length) = if afresh { Default::default() } else { parse(root)? };
         let file = OpenOptions::new().create(true).append(true).open(&path).at(&path)?;
         file.set_len(length as u64).at(&path)?;
         let earlier = entries.iter().rfind(|entry| entry.machine == machine).map_or(0.0, |entry| entry.seconds);

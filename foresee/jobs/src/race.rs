@@ -67,7 +67,8 @@ pub(crate) fn race(
     let turn = |library: &mut Library| {
         library.time(inputs, (warm_up + runs) as usize).map(|mut times| times.split_off(warm_up as usize))
     };
-    let (mut new_times, mut old_times) = (Vec::new(), Vec::new());
+    let mut new_times = Vec::new();
+    let mut old_times = Vec::new();
     let mut passes = Vec::new();
     let mut peak_flops = None;
     let on_gpu = measurer.machine().gpu.is_some();

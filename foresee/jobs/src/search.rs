@@ -122,8 +122,11 @@ impl<'a> Search<'a> {
         stop: &AtomicBool,
         report: &mut dyn FnMut(Event),
     ) -> Result<Found, Error> {
-        let (measurer, report) = (self.backend.measurer(), RefCell::new(report));
-        let (before, rule, options) = (measurer.spent(), self.model.rule(), self.options);
+        let measurer = self.backend.measurer();
+        let report = RefCell::new(report);
+        let before = measurer.spent();
+        let rule = self.model.rule();
+        let options = self.options;
         let networks: Vec<&Network> = self.networks.iter().collect();
         let mut own_model = match &options.cost_model {
             Start::Own(model) => Some(model.lock().unwrap_or_else(PoisonError::into_inner)),
@@ -138,7 +141,8 @@ impl<'a> Search<'a> {
         let notify = |notice| report.borrow_mut()(Event::Notice(notice));
         let mut tuner = Tuner::new(&networks, rule, measurer, used, &mut self.writer, options.seed)?;
         tuner.send_notices_to(&notify);
-        let (held, mut noted) = (tuner.trials(), Ok(()));
+        let held = tuner.trials();
+        let mut noted = Ok(());
         let mut run = |tuner: &mut Tuner<'_>| {
             let budget = Budget { deadline: deadline.for_search(tuner.estimate()), trials: options.trials };
             tuner.run(options.strategy, objective.clone(), budget, stop, &mut |round| {
@@ -156,7 +160,8 @@ impl<'a> Search<'a> {
         if let Err(error) = noted {
             notify(format!("a report will lack the end of this run's curve: {error}"));
         }
-        let (tasks, believed) = (tuner.results(), (0..networks.len()).map(|n| tuner.estimate_of(n)).collect());
+        let tasks = tuner.results();
+        let believed = (0..networks.len()).map(|n| tuner.estimate_of(n)).collect();
         self.new_trials += tuner.trials() - held;
         self.time.search += tuner.overhead().searching.as_secs_f64();
         self.time.train += tuner.overhead().training.as_secs_f64();

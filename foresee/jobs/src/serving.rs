@@ -18,7 +18,8 @@ impl Here {
         best: Vec<Schedule>,
         earlier: Option<Vec<Schedule>>,
     ) -> Result<NetworkTiming, Error> {
-        let (measurer, [new_folder, old_folder]) = (&mut self.0, [Scratch::new()?, Scratch::new()?]);
+        let measurer = &mut self.0;
+        let [new_folder, old_folder] = [Scratch::new()?, Scratch::new()?];
         // The kernels of the earlier build go first, since those that were checked last are timed alone.
         let earlier = earlier.map(|schedules| verify(network, schedules, measurer)).transpose()?;
         let (schedules, notices) = verify(network, best, measurer)?;

@@ -38,7 +38,8 @@ pub(crate) fn other_kind(bundle: &Bundle, machine: &Machine) -> Error {
 }
 
 fn fitted(bundle: Bundle, options: &TuneOptions, machine: &Machine, report: &mut dyn FnMut(Event)) -> Bundle {
-    let (own, rule) = (bundle.rule(), options.families.unwrap_or(bundle.rule()));
+    let own = bundle.rule();
+    let rule = options.families.unwrap_or(bundle.rule());
     if rule != own {
         let notice = format!("the bundle has families by {own}, not {rule}, so only its model of all families is used");
         report(Event::Notice(notice));

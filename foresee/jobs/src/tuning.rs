@@ -63,16 +63,16 @@ pub fn tune(
             }
             continue;
         }
-        let (seconds, TimeSplit { compile, run, search: searching, train, build, .. }) =
-            (started.elapsed().as_secs_f64(), search.time);
+        let seconds = started.elapsed().as_secs_f64();
+        let TimeSplit { compile, run, search: searching, train, build, .. } = search.time;
         let describe = |(n, built): (usize, &Built)| NetworkReport {
             name: networks[n].name.clone(),
             folder: members.get(n).unwrap_or(&search.folder).root().display().to_string(),
             latency_ms: milliseconds(built.latency),
             estimated_ms: milliseconds(built.estimate),
         };
-        let (described, tasks): (Vec<_>, _) =
-            (built.iter().enumerate().map(describe).collect(), task_reports(networks, &built, &found));
+        let described: Vec<_> = built.iter().enumerate().map(describe).collect();
+        let tasks = task_reports(networks, &built, &found);
         return Ok(TuneReport {
             latency_ms: described.iter().map(|network| network.latency_ms).sum(),
             estimated_ms: described.iter().map(|network| network.estimated_ms).sum(),
@@ -106,7 +106,8 @@ fn build_all(
     let build = |(n, network): (usize, &Network)| {
         network.check_weights().map_err(|source| Error::NoWeights { folder: search.folder.root().into(), source })?;
         let best: Vec<_> = network.tasks.iter().map(|task| found.tasks[&task.key()].best.clone()).collect();
-        let (name, folder) = (options.name.as_ref().unwrap_or(&network.name), members.get(n).unwrap_or(&search.folder));
+        let name = options.name.as_ref().unwrap_or(&network.name);
+        let folder = members.get(n).unwrap_or(&search.folder);
         match &mut search.backend {
             MeasureBackend::Here(measurer) => Assembly { network, name, folder }.here(best, measurer, report),
             MeasureBackend::Fleet(fleet) => Assembly { network, name, folder }.for_fleet(best, fleet, cutoff, report),

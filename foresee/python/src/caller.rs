@@ -54,7 +54,8 @@ pub fn supervise<T: Send>(
     let stop = Arc::new(AtomicBool::new(false));
     let (calls, waiting) = channel::<Call>();
     py.detach(move || {
-        let (mut outcome, mut exception) = (None, None);
+        let mut outcome = None;
+        let mut exception = None;
         pool.in_place_scope(|scope| {
             scope.spawn(|_| {
                 let caller = Caller { calls, stop: Arc::clone(&stop) };

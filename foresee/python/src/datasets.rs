@@ -56,9 +56,12 @@ pub fn table_files(py: Python<'_>, path: PathBuf, table: &str) -> PyResult<Vec<P
 
 #[pyfunction]
 pub fn build_dataset(py: Python<'_>, path: PathBuf, per_task: usize, generate: u64, measuring: &str) -> PyResult<()> {
-    let (measuring, mut options) = (from_json::<Measuring>(measuring)?, DatasetOptions::default());
-    (options.per_task, options.target) = (per_task, measuring.target());
-    (options.seed, options.overwrite) = (measuring.seed, measuring.overwrite);
+    let measuring = from_json::<Measuring>(measuring)?;
+    let mut options = DatasetOptions::default();
+    options.per_task = per_task;
+    options.target = measuring.target();
+    options.seed = measuring.seed;
+    options.overwrite = measuring.overwrite;
     options.queue = measuring.queue()?;
     supervise(py, |caller| {
         let mut networks = measuring.networks(caller)?;

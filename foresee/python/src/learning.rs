@@ -34,7 +34,8 @@ impl Bundle {
 
     fn info(&self) -> String {
         let Self(bundle) = self;
-        let (families, records): (Vec<_>, _) = (bundle.families().collect(), bundle.training().records);
+        let families: Vec<_> = bundle.families().collect();
+        let records = bundle.training().records;
         let info = json!({
             "model": bundle.model(), "families": families, "records": records, "validation": bundle.validation(),
             "held_out": bundle.training().held_out, "held_out_processors": bundle.training().held_out_processors,
@@ -67,11 +68,18 @@ struct Training {
 
 #[pyfunction]
 pub fn train(py: Python<'_>, dataset: &Dataset, init: Option<&Bundle>, options: &str) -> PyResult<Bundle> {
-    let (given, mut options) = (from_json::<Training>(options)?, TrainOptions::default());
-    (options.model, options.loss, options.rule) = (given.model, given.loss, parsed(given.families.as_deref())?);
-    (options.hold_out, options.machine, options.seed) = (given.hold_out, given.machine, given.seed);
-    (options.max_records, options.rounds) = (given.max_records, given.rounds);
-    (options.device, options.init) = (given.device.parse().map_err(raised)?, init.map(|init| init.0.clone()));
+    let given = from_json::<Training>(options)?;
+    let mut options = TrainOptions::default();
+    options.model = given.model;
+    options.loss = given.loss;
+    options.rule = parsed(given.families.as_deref())?;
+    options.hold_out = given.hold_out;
+    options.machine = given.machine;
+    options.seed = given.seed;
+    options.max_records = given.max_records;
+    options.rounds = given.rounds;
+    options.device = given.device.parse().map_err(raised)?;
+    options.init = init.map(|init| init.0.clone());
     options.hold_out_machines = given.hold_out_machines;
     options.dims = given.dims;
     supervise(py, |caller| {
@@ -92,13 +100,16 @@ struct Evaluating {
 
 #[pyfunction]
 pub fn evaluate(py: Python<'_>, model: AnyModel, dataset: &Dataset, options: &str) -> PyResult<String> {
-    let (given, mut options) = (from_json::<Evaluating>(options)?, EvalOptions::default());
+    let given = from_json::<Evaluating>(options)?;
+    let mut options = EvalOptions::default();
     let origin = |name: String| {
         let origin = [Origin::Random, Origin::Search].into_iter().find(|origin| origin.name() == name);
         origin.ok_or_else(|| raised(format!("unknown origin {name:?}; the origins are random and search")))
     };
-    (options.networks, options.origin) = (given.networks, given.origin.map(origin).transpose()?);
-    (options.machine, options.seed) = (given.machine, given.seed);
+    options.networks = given.networks;
+    options.origin = given.origin.map(origin).transpose()?;
+    options.machine = given.machine;
+    options.seed = given.seed;
     let rule = parsed(given.families.as_deref())?.unwrap_or_default();
     to_json(&supervise(py, |caller| {
         let score = |ranker: Ranker<'_>| {

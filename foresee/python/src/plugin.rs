@@ -43,7 +43,9 @@ impl Plugin {
 
 impl CostModel for Plugin {
     fn score(&self, task: &Task, schedules: &[Schedule], features: &[Features]) -> Option<Vec<f32>> {
-        let (task, rows, schedules) = (self.describe(task), Rows::of(features), serde_json::to_string(schedules).ok()?);
+        let task = self.describe(task);
+        let rows = Rows::of(features);
+        let schedules = serde_json::to_string(schedules).ok()?;
         self.ask(move |adapter| {
             let scores = adapter.call_method1("score", (task, rows.into_tuple(adapter.py())?, schedules))?;
             Ok(scores.extract::<Option<PyReadonlyArray1<'_, f32>>>()?.map(|scores| scores.as_array().to_vec()))
@@ -55,7 +57,8 @@ impl CostModel for Plugin {
             let seconds: Vec<f64> = group.samples.iter().map(|sample| sample.seconds.unwrap_or(f64::NAN)).collect();
             (self.describe(group.task), Rows::of(group.samples.iter().map(|sample| sample.features)), seconds)
         };
-        let (family, groups): (String, Vec<_>) = (family.into(), groups.iter().map(copy).collect());
+        let family: String = family.into();
+        let groups: Vec<_> = groups.iter().map(copy).collect();
         self.ask(move |adapter| {
             let py = adapter.py();
             let groups = groups

@@ -43,12 +43,19 @@ fn duration(name: &str, seconds: Option<f64>) -> PyResult<Option<Duration>> {
 
 #[pyfunction]
 pub fn tune(py: Python<'_>, out: PathBuf, model: Option<AnyModel>, options: &str, measuring: &str) -> PyResult<String> {
-    let (given, measuring) = (from_json::<Tuning>(options)?, from_json::<Measuring>(measuring)?);
+    let given = from_json::<Tuning>(options)?;
+    let measuring = from_json::<Measuring>(measuring)?;
     let mut options = TuneOptions::default();
-    (options.time, options.latency) = (duration("time", given.time)?, duration("latency", given.latency)?);
-    (options.trials, options.experience, options.name) = (given.trials, given.experience, given.name);
-    (options.target, options.seed, options.overwrite) = (measuring.target(), measuring.seed, measuring.overwrite);
-    (options.families, options.queue) = (parsed(given.families.as_deref())?, measuring.queue()?);
+    options.time = duration("time", given.time)?;
+    options.latency = duration("latency", given.latency)?;
+    options.trials = given.trials;
+    options.experience = given.experience;
+    options.name = given.name;
+    options.target = measuring.target();
+    options.seed = measuring.seed;
+    options.overwrite = measuring.overwrite;
+    options.families = parsed(given.families.as_deref())?;
+    options.queue = measuring.queue()?;
     if let StrategyKind::Ansor = given.strategy {
         options.strategy = Strategy::Ansor;
     }

@@ -67,7 +67,8 @@ impl Cuda {
         for argument in arguments {
             launch.arg(argument);
         }
-        let (grid_dim, block_dim) = ((blocks.max(1) as u32, 1, 1), (THREADS as u32, 1, 1));
+        let grid_dim = (blocks.max(1) as u32, 1, 1);
+        let block_dim = (THREADS as u32, 1, 1);
         // SAFETY: the callers give each kernel its parameters, whose addresses all lie in the GPU's own memory.
         unsafe { launch.launch(LaunchConfig { grid_dim, block_dim, shared_mem_bytes: 0 })? };
         Ok(())
@@ -101,7 +102,8 @@ impl Memory {
 
     /// Puts `values` from value number `first` on.
     pub fn write_at<T: Pod>(&mut self, first: usize, values: &[T]) -> Result<()> {
-        let (stream, bytes): (_, &[u8]) = (self.0.stream().clone(), bytemuck::cast_slice(values));
+        let stream = self.0.stream().clone();
+        let bytes: &[u8] = bytemuck::cast_slice(values);
         // The driver has taken its copy of pageable memory when this returns.
         Ok(stream.memcpy_htod(bytes, &mut self.0.slice_mut(first * size_of::<T>()..))?)
     }

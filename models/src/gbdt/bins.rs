@@ -47,14 +47,16 @@ fn cuts(mut values: Vec<f32>, max_bins: usize) -> Vec<f32> {
     values.sort_unstable_by(f32::total_cmp);
     let runs: Vec<&[f32]> = values.chunk_by(|a, b| a == b).collect();
     let mut cuts = Vec::new();
-    let (mut in_bin, mut unbinned) = (0, values.len());
+    let mut in_bin = 0;
+    let mut unbinned = values.len();
     for (position, pair) in runs.windows(2).enumerate() {
         let bins_left = max_bins - cuts.len();
         in_bin += pair[0].len();
         // A frequent value gets a bin to itself, and the bins that remain are shared among the values that remain.
         let full = in_bin.max(pair[1].len()) * bins_left >= unbinned;
         if bins_left > 1 && (full || runs.len() - position <= bins_left) {
-            let (below, above) = (pair[0][0], pair[1][0]);
+            let below = pair[0][0];
+            let above = pair[1][0];
             let middle = below / 2.0 + above / 2.0;
             cuts.push(if middle > below { middle } else { above });
             unbinned -= in_bin;

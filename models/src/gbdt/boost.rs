@@ -107,7 +107,9 @@ impl Gbdt {
         let mut slopes: Vec<Vec<Slope>> = scores.iter().map(|it| vec![Slope::default(); it.len()]).collect();
 
         let mut rng = Pcg64Mcg::seed_from_u64(params.seed);
-        let (mut chosen, mut leaves, mut moves) = (Vec::new(), vec![0.0; rows], Vec::new());
+        let mut chosen = Vec::new();
+        let mut leaves = vec![0.0; rows];
+        let mut moves = Vec::new();
         let mut model = Gbdt::new(width);
         for _ in 0..params.rounds {
             (groups, &scores, &mut slopes)
@@ -155,13 +157,20 @@ pub(super) fn sample_columns<'a, T>(columns: &'a mut [T], params: &BoostParams, 
 /// Each row is fitted to its program's whole error, so a program of n rows may move n times too far. Left
 /// uncorrected, that diverges once n times the learning rate passes 2.
 fn best_step(groups: &[Vec<Slope>], moves: &[f32]) -> f32 {
-    let (mut slope, mut curvature, mut moves) = (0.0, 0.0, moves.iter());
+    let mut slope = 0.0;
+    let mut curvature = 0.0;
+    let mut moves = moves.iter();
     for group in groups {
-        let (mut weight, mut sum, mut squares) = (0.0, 0.0, 0.0);
+        let mut weight = 0.0;
+        let mut sum = 0.0;
+        let mut squares = 0.0;
         for (own, &moved) in group.iter().zip(&mut moves) {
-            let (hessian, moved) = (f64::from(own.hessian), f64::from(moved));
+            let hessian = f64::from(own.hessian);
+            let moved = f64::from(moved);
             slope += f64::from(own.gradient) * moved;
-            (weight, sum, squares) = (weight + hessian, sum + hessian * moved, squares + hessian * moved * moved);
+            weight = weight + hessian;
+            sum = sum + hessian * moved;
+            squares = squares + hessian * moved * moved;
         }
         curvature += if weight > 0.0 { squares - sum * sum / weight } else { 0.0 };
     }

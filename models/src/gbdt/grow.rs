@@ -111,7 +111,8 @@ impl Scan<'_> {
 pub(super) fn best_split(histogram: &[Sum], total: Sum, params: &BoostParams) -> Option<Split> {
     let least = params.min_leaf_weight.max(1e-6);
     let unsplit = total.merit(params.l2);
-    let (mut best, mut to_beat) = (None, params.min_gain);
+    let mut best = None;
+    let mut to_beat = params.min_gain;
     let mut left = Sum::default();
     for (bin, &sum) in histogram[..histogram.len() - 1].iter().enumerate() {
         left = left + sum;
@@ -122,7 +123,8 @@ pub(super) fn best_split(histogram: &[Sum], total: Sum, params: &BoostParams) ->
         if left.hessian >= least && sum.hessian > 0.0 {
             let gain = left.merit(params.l2) + right.merit(params.l2) - unsplit;
             if gain > to_beat {
-                (best, to_beat) = (Some(Split { gain, bin, left }), gain);
+                best = Some(Split { gain, bin, left });
+                to_beat = gain;
             }
         }
     }
@@ -133,12 +135,14 @@ pub(super) fn best_split(histogram: &[Sum], total: Sum, params: &BoostParams) ->
 fn partition(rows: &mut [Row], column: &Column, last_left: usize, spare: &mut Vec<Row>) -> usize {
     spare.clear();
     spare.extend_from_slice(rows);
-    let (mut lefts, mut rights) = (0, 0);
+    let mut lefts = 0;
+    let mut rights = 0;
     for position in 0..rows.len() {
         let row = spare[position];
         let goes_left = usize::from(usize::from(column.bins[row.index as usize]) <= last_left);
         // Writing to both sides avoids a branch that cannot be predicted.
-        (rows[lefts], spare[rights]) = (row, row);
+        rows[lefts] = row;
+        spare[rights] = row;
         lefts += goes_left;
         rights += 1 - goes_left;
     }

@@ -96,14 +96,16 @@ impl Xgboost {
     }
 
     fn text(&self, call: impl FnOnce(&mut u64, &mut Text) -> c_int) -> Result<Vec<u8>> {
-        let (mut size, mut text) = (0, std::ptr::null());
+        let mut size = 0;
+        let mut text = std::ptr::null();
         self.check(call(&mut size, &mut text))?;
         // SAFETY: a call that succeeds leaves `size` bytes there, until this thread's next call.
         Ok(unsafe { std::slice::from_raw_parts(text.cast(), size as usize) }.to_vec())
     }
 
     fn session(&self, rows: &[&[f32]], width: usize, params: &BoostParams) -> Result<Session<'_>> {
-        let (mut matrix, mut booster) = (Owned(null_mut(), self.XGDMatrixFree), Owned(null_mut(), self.XGBoosterFree));
+        let mut matrix = Owned(null_mut(), self.XGDMatrixFree);
+        let mut booster = Owned(null_mut(), self.XGBoosterFree);
         let values: Vec<f32> = rows.iter().copied().flatten().map(|value| value.clamp(f32::MIN, f32::MAX)).collect();
         let settings = json!({
             "verbosity": 0, "tree_method": "hist", "base_score": 0, "eta": 1,
@@ -113,11 +115,13 @@ impl Xgboost {
         });
         // SAFETY: `values` holds the whole matrix, which the library copies, as it does each setting.
         unsafe {
-            let (height, missing) = (rows.len() as u64, f32::NAN);
+            let height = rows.len() as u64;
+            let missing = f32::NAN;
             self.check((self.XGDMatrixCreateFromMat)(values.as_ptr(), height, width as u64, missing, &mut matrix.0))?;
             self.check((self.XGBoosterCreate)(&matrix.0, 1, &mut booster.0))?;
             for (name, value) in settings.as_object().into_iter().flatten() {
-                let (name, value) = (c_text(name)?, value.as_str().map_or_else(|| c_text(value), c_text)?);
+                let name = c_text(name)?;
+                let value = value.as_str().map_or_else(|| c_text(value), c_text)?;
                 self.check((self.XGBoosterSetParam)(booster.0, name.as_ptr(), value.as_ptr()))?;
             }
         }
@@ -149,20 +153,24 @@ impl Xgboost {
 impl Session<'_> {
     /// One tree for these rows' slopes; all others have no weight.
     fn grow(&mut self, chosen: &[Row]) -> Result<Tree> {
-        let (library, [gradients, hessians]) = (self.library, &mut self.slopes);
+        let library = self.library;
+        let [gradients, hessians] = &mut self.slopes;
         gradients.fill(0.0);
         hessians.fill(0.0);
         for &Row { index, gradient, hessian } in chosen {
-            (gradients[index as usize], hessians[index as usize]) = (gradient, hessian);
+            gradients[index as usize] = gradient;
+            hessians[index as usize] = hessian;
         }
         let array = |values: &[f32]| {
             c_text(
                 json!({"data": [values.as_ptr() as usize, true], "shape": [values.len(), 1], "typestr": "<f4", "version": 3}),
             )
         };
-        let (gradients, hessians, mut last) =
-            (array(gradients)?, array(hessians)?, Owned(null_mut(), library.XGBoosterFree));
-        let (booster, round) = (self.booster.0, self.trees);
+        let gradients = array(gradients)?;
+        let hessians = array(hessians)?;
+        let mut last = Owned(null_mut(), library.XGBoosterFree);
+        let booster = self.booster.0;
+        let round = self.trees;
         // SAFETY: the handles are alive, and each array has a value for every row of the matrix.
         let model = unsafe {
             library.check((library.XGBoosterTrainOneIter)(

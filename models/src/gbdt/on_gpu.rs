@@ -78,7 +78,8 @@ impl<'a> Grower<'a> {
             f64::from(chosen.iter().map(|row| part(row).abs()).fold(f32::MIN_POSITIVE, f32::max)) / LARGEST_SLOPE
         };
         self.unit = Sum { gradient: unit_of(|row| row.gradient), hessian: unit_of(|row| row.hessian) };
-        let (mut slopes, mut total) = (vec![[0; 2]; self.rows], [0; 2]);
+        let mut slopes = vec![[0; 2]; self.rows];
+        let mut total = [0; 2];
         for row in chosen {
             let own = [f64::from(row.gradient) / self.unit.gradient, f64::from(row.hessian) / self.unit.hessian];
             let own = own.map(|slope| slope as i32);
@@ -95,7 +96,8 @@ impl<'a> Grower<'a> {
 
     /// The histograms of `count` nodes from `first` on: by node, then by each of so many sampled columns, then by bin.
     fn histograms(&mut self, first: usize, count: usize, columns: usize) -> Result<Vec<[i64; 2]>> {
-        let (per_node, shares) = (columns * self.size, self.rows.div_ceil(BLOCK_ROWS));
+        let per_node = columns * self.size;
+        let shares = self.rows.div_ceil(BLOCK_ROWS);
         self.sums.clear(count * per_node * size_of::<[i64; 2]>())?;
         for done in (0..count).step_by(CELLS / self.size) {
             let sums = self.sums.address() + (done * per_node * size_of::<[i64; 2]>()) as u64;
@@ -131,7 +133,8 @@ impl<'a> Grower<'a> {
             let histograms = self.histograms(first, level.len(), sampled.len())?;
             let by_node = histograms.par_chunks(sampled.len() * self.size).zip(&level);
             let choices: Vec<_> = by_node.map(|(own, &total)| self.choose(sampled, own, total)).collect();
-            let (mut next, mut splits) = (Vec::new(), vec![[0; 3]; level.len()]);
+            let mut next = Vec::new();
+            let mut splits = vec![[0; 3]; level.len()];
             for (n, choice) in choices.into_iter().enumerate() {
                 let Some((position, split)) = choice else { continue };
                 let column = &self.columns[position];

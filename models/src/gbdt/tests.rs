@@ -99,7 +99,8 @@ fn programs_of_many_like_rows_do_not_diverge() {
 
 #[test]
 fn a_difference_between_groups_is_not_learnt() {
-    let (low, high) = ([0.0; WIDTH], [1.0; WIDTH]);
+    let low = [0.0; WIDTH];
+    let high = [1.0; WIDTH];
     let group = |rows, labels| Packs { programs: vec![rows; 50], scores: vec![0.0; 50], labels };
     for groups in [vec![group(&low[..], &[0.0; 50][..]), group(&high, &[-2.0; 50])], Vec::new()] {
         assert!(Gbdt::boost(WIDTH, &groups, &quick(5), &mut |_| true).is_empty());

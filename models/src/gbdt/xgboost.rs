@@ -104,8 +104,10 @@ impl StoredTree {
             return Err(ContentError::NodeLists { tree: self.id });
         }
         let node = |index: usize| {
-            let (left, right) = (i64::from(self.left_children[index]), i64::from(self.right_children[index]));
-            let (column, number) = (self.split_indices[index] as usize, self.split_conditions[index]);
+            let left = i64::from(self.left_children[index]);
+            let right = i64::from(self.right_children[index]);
+            let column = self.split_indices[index] as usize;
+            let number = self.split_conditions[index];
             let linked = left > index as i64 && right == left + 1 && right < count as i64;
             match left {
                 -1 if number.is_finite() => Ok(Node::leaf(index, number)),

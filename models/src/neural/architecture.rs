@@ -76,7 +76,8 @@ impl Architecture {
     pub(super) fn forward<T: Algebra>(self, parameters: &[T], batch: Batch, load: impl Fn(Matrix) -> T) -> T {
         let layer = |n: usize, x: &T| x.clone().product(parameters[2 * n].clone()).plus(parameters[2 * n + 1].clone());
         let [.., output, families] = parameters else { unreachable!("every architecture ends in these two") };
-        let (output, families) = (output.clone(), families.clone().rows_at(&batch.families));
+        let output = output.clone();
+        let families = families.clone().rows_at(&batch.families);
         let programs = batch.log_efficiencies.shape[0];
         let sum_by_program = |x: T| x.summed_at(&batch.owners, programs);
         let inputs = load(batch.rows);

@@ -26,12 +26,15 @@ impl Scaling {
     /// TenSet divides by the largest value; the trunk standardizes.
     pub fn new<'a>(architecture: Architecture, programs: impl Iterator<Item = &'a Features>) -> Self {
         let width = architecture.inputs();
-        let (mut count, mut totals) = (0.0, vec![[0.0_f64; 3]; width]);
+        let mut count = 0.0;
+        let mut totals = vec![[0.0_f64; 3]; width];
         for row in programs.flat_map(Features::rows) {
             count += 1.0;
             for ([sum, squares, largest], &value) in totals.iter_mut().zip(row).filter(|it| it.1.is_finite()) {
                 let value = f64::from(value);
-                (*sum, *squares, *largest) = (*sum + value, *squares + value * value, largest.max(value.abs()));
+                *sum = *sum + value;
+                *squares = *squares + value * value;
+                *largest = largest.max(value.abs());
             }
         }
         let column = |[sum, squares, largest]: [f64; 3]| {
@@ -65,9 +68,13 @@ pub(super) struct Batch {
 impl Batch {
     /// Each program comes with the position of its family, if that has one.
     pub fn new<'a>(network: &Network, programs: impl Iterator<Item = (&'a Features, Option<usize>)>) -> Self {
-        let (Scaling { shift, scale }, share) = (&network.scaling, *SHARE);
-        let (mut rows, mut shares, mut efficiencies) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut families, mut owners) = (Vec::new(), Vec::new());
+        let Scaling { shift, scale } = &network.scaling;
+        let share = *SHARE;
+        let mut rows = Vec::new();
+        let mut shares = Vec::new();
+        let mut efficiencies = Vec::new();
+        let mut families = Vec::new();
+        let mut owners = Vec::new();
         for (owner, (features, family)) in programs.enumerate() {
             efficiencies.push(features.efficiency().max(1e-6).ln());
             for row in features.rows() {

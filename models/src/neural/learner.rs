@@ -142,7 +142,8 @@ impl Learner {
     }
 
     fn slopes(&self, lists: &[List], scores: &[f32], programs: usize) -> Matrix {
-        let (mut all, mut rest) = (Vec::with_capacity(scores.len()), scores.iter());
+        let mut all = Vec::with_capacity(scores.len());
+        let mut rest = scores.iter();
         for list in lists {
             let own: Vec<f32> = list.offsets.iter().zip(&mut rest).map(|(offset, score)| offset + score).collect();
             let mut slopes = vec![Slope::default(); own.len()];

@@ -34,7 +34,10 @@ impl View {
 
 impl Player {
     pub fn new(gpu: &Cuda) -> Result<Self> {
-        let (inputs, results, gradients, lists) = (gpu.memory(0)?, gpu.memory(0)?, gpu.memory(0)?, gpu.memory(0)?);
+        let inputs = gpu.memory(0)?;
+        let results = gpu.memory(0)?;
+        let gradients = gpu.memory(0)?;
+        let lists = gpu.memory(0)?;
         Ok(Self { gpu: gpu.clone(), inputs, results, gradients, result_count: 0, lists })
     }
 
@@ -65,7 +68,8 @@ impl Player {
         self.lists.write(&recording.lists)?;
         self.results.clear(recording.results * FLOAT)?;
         for (result, operation) in &recording.operations {
-            let (out, count) = (self.value(*result), result.elements());
+            let out = self.value(*result);
+            let count = result.elements();
             match *operation {
                 Operation::Product(a, b) => {
                     let [first, second] = [a, b].map(|slot| View::of(self.value(slot), slot));
@@ -106,7 +110,8 @@ impl Player {
 
     /// Adds to the gradients of the operands what the gradient of `result` implies.
     fn pass_back(&self, result: Slot, operation: &Operation) -> Result<()> {
-        let (incoming, count) = (self.gradient(result), result.elements());
+        let incoming = self.gradient(result);
+        let count = result.elements();
         match *operation {
             Operation::Product(a, b) => {
                 let [first, second] = [a, b].map(|slot| View::of(self.value(slot), slot).transposed());
@@ -121,7 +126,9 @@ impl Player {
             Operation::Each(formula, ref operands, constants) => {
                 let [first, second] = constants.map(|constant| f64::from(constant).to_bits());
                 for (&own, &other) in operands.iter().zip(operands.iter().rev()).filter(|(own, _)| own.learns) {
-                    let (out, a, b) = (self.gradient(own), self.value(own), self.value(other));
+                    let out = self.gradient(own);
+                    let a = self.value(own);
+                    let b = self.value(other);
                     let arguments = [out, count as u64, formula as u64, a, b, first, second, incoming];
                     self.gpu.launch_each("fs_each_slope", count, &arguments)?;
                 }

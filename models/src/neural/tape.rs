@@ -121,7 +121,8 @@ impl Value<'_> {
 
 impl Algebra for Value<'_> {
     fn product(self, other: Self) -> Self {
-        let (a, b) = (self.slot, other.slot);
+        let a = self.slot;
+        let b = other.slot;
         self.tape.record([a.shape[0], b.shape[1]], a.learns || b.learns, Operation::Product(a, b))
     }
 

@@ -76,7 +76,9 @@ pub fn rules(dataset: &Dataset, options: &StudyOptions, opener: &dyn NetworkOpen
             }
             Scores::of(&rankings).ok_or(ModelError::TooFewToStudy)
         };
-        let (full, balanced, skewed) = (score(&full)?, score(&balanced)?, score(&skewed)?);
+        let full = score(&full)?;
+        let balanced = score(&balanced)?;
+        let skewed = score(&skewed)?;
         Ok(RuleScores { rule, models: families.len(), full, balanced, skewed })
     };
     Ok(Rules { samples, rules: FamilyRule::ALL.into_iter().map(study).collect::<Result<_>>()? })

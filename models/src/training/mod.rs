@@ -140,8 +140,8 @@ impl Trainer<'_> {
     fn run(mut self, dataset: &Dataset, split: &Split) -> Result<Bundle> {
         let [before, after] = if self.bundle.model == Model::Blend {
             let [trees, network] = self.bundle.clone().unblend();
-            let ([trees_before, trees], [network_before, network]) =
-                (self.fit(trees, split)?, self.fit(network, split)?);
+            let [trees_before, trees] = self.fit(trees, split)?;
+            let [network_before, network] = self.fit(network, split)?;
             [Bundle::blend(trees_before, network_before), Bundle::blend(trees, network)]
         } else {
             self.fit(self.bundle.clone(), split)?
@@ -258,7 +258,8 @@ pub fn train(
     let dataset =
         &index.gather(&tallies.into_iter().map(|tally| (tally, quota)).collect::<Vec<_>>(), options.seed)?.dataset;
 
-    let (mut rng, mut examples) = (Pcg64Mcg::seed_from_u64(options.seed), Vec::new());
+    let mut rng = Pcg64Mcg::seed_from_u64(options.seed);
+    let mut examples = Vec::new();
     for (done, task) in dataset.tasks().iter().enumerate() {
         progress(TrainProgress { stage: "featurizing tasks", done, most: dataset.tasks().len(), merit: None });
         for machine in &machines {

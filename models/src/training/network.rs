@@ -72,7 +72,8 @@ impl Recipe {
 impl Trainer<'_> {
     /// Gives the bundle as it was before the last stretch.
     pub(super) fn train_network(&mut self, architecture: Architecture, split: &Split) -> Result<Bundle> {
-        let (mut recipe, all) = (Recipe::new(architecture, self.options.loss), split.joined());
+        let mut recipe = Recipe::new(architecture, self.options.loss);
+        let all = split.joined();
         let programs = split.learnt.iter().map(|examples| examples.len()).sum::<usize>();
         let least = MIN_STEPS.div_ceil(programs.div_ceil(recipe.batch));
         recipe.epochs = self.options.rounds.unwrap_or(recipe.epochs.max(least));
@@ -86,7 +87,8 @@ impl Trainer<'_> {
         let kept = self.descend("epochs", split, recipe)?;
         let before = self.bundle.clone();
         if !split.watched.is_empty() {
-            let (epochs, learning_rate) = (kept.div_ceil(LAST_STRETCH), recipe.learning_rate * LAST_RATE);
+            let epochs = kept.div_ceil(LAST_STRETCH);
+            let learning_rate = recipe.learning_rate * LAST_RATE;
             self.descend("epochs with the validation tasks", &all, Recipe { epochs, learning_rate, ..recipe })?;
         }
         if recipe.criterion == Criterion::HardRanking {

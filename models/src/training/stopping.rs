@@ -32,7 +32,8 @@ impl Stopping {
     /// Notes the merit after `step`, and says whether to go on. Without a merit, every step is kept.
     pub fn goes_on(&mut self, step: usize, merit: Option<f64>) -> bool {
         if merit.is_none_or(|merit| merit > self.best - self.tolerance) {
-            (self.kept, self.best) = (step, merit.map_or(self.best, |merit| merit.max(self.best)));
+            self.kept = step;
+            self.best = merit.map_or(self.best, |merit| merit.max(self.best));
         }
         if merit.is_none_or(|merit| merit > self.gained.1 + LEAST_GAIN) {
             self.gained = (step, self.best);

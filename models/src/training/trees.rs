@@ -78,7 +78,8 @@ impl Trainer<'_> {
         let packs = |groups: &[&'a Examples]| -> Vec<Packs<'a>> {
             groups.iter().map(|examples| examples.packs(self.frozen_scores(examples))).collect()
         };
-        let (learnt, mut watched) = (packs(&split.learnt), packs(&split.watched));
+        let learnt = packs(&split.learnt);
+        let mut watched = packs(&split.watched);
         let programs: usize = learnt.iter().map(|packs| packs.labels.len()).sum();
         let params = BoostParams {
             criterion: self.options.loss.unwrap_or_default().into(),
@@ -93,7 +94,8 @@ impl Trainer<'_> {
         let merit = |watched: &[Packs]| mean_merit(watched.iter().map(|packs| (&packs.scores, packs.labels)));
         let mut stopping = Stopping::new(layer.tolerance, layer.patience);
         stopping.goes_on(0, merit(&watched));
-        let (mut done, mut scored) = (0, 0);
+        let mut done = 0;
+        let mut scored = 0;
         let mut trees = self.trees.boost(&learnt, &params, &mut |trees| {
             done += 1;
             if done % CHECK != 0 && done < most {

@@ -18,7 +18,8 @@ pub fn machine() -> Machine {
 
 pub fn matmul(core: &str, rows: i64, terms: i64) -> Task {
     let mut dag = DagBuilder::default();
-    let (x, w) = (dag.input("x", &[rows, terms], DType::F32), dag.constant("w", &[terms, 96], DType::F32));
+    let x = dag.input("x", &[rows, terms], DType::F32);
+    let w = dag.constant("w", &[terms, 96], DType::F32);
     let y = dag.reduce("y", &[rows, 96], ReduceOp::Sum, &[terms], |i, k| {
         x.at([i[0].clone(), k[0].clone()]) * w.at([k[0].clone(), i[1].clone()])
     });
@@ -104,7 +105,8 @@ pub fn trained(dataset: &Dataset, set: impl FnOnce(&mut TrainOptions)) -> Result
 
 pub fn holding_out_new(model: Model, set: impl FnOnce(&mut TrainOptions)) -> Bundle {
     let set = |options: &mut TrainOptions| {
-        (options.model, options.hold_out) = (Some(model), vec!["new".into()]);
+        options.model = Some(model);
+        options.hold_out = vec!["new".into()];
         options.rounds = (model != Model::Gbdt).then_some(60);
         set(options);
     };

@@ -16,7 +16,8 @@ fn prefers_small(models: &RowModels, family: &str) -> Option<bool> {
 
 #[test]
 fn pretraining_serves_new_families_and_fine_tuning_changes_only_its_own() {
-    let (programs, mut models) = (programs(), RowModels::new("test", 3).unwrap());
+    let programs = programs();
+    let mut models = RowModels::new("test", 3).unwrap();
     assert_eq!(prefers_small(&models, "conv"), None);
     models.pretrain(&[group("conv", &programs, |n| 100.0 + n)], 0).unwrap();
     assert_eq!(prefers_small(&models, "dense"), Some(true));

@@ -9,7 +9,8 @@ use crate::invented::*;
 
 #[test]
 fn training_stores_each_tasks_best_and_nothing_of_a_held_out_network() {
-    let (bundle, seen) = (&PRETRAINED[0], matmul("dense", 48, 96));
+    let bundle = &PRETRAINED[0];
+    let seen = matmul("dense", 48, 96);
     let first = bundle.suggest(&seen, &machine()).remove(0);
     assert_eq!((first.schedule, first.task), (schedule(DENSE_FAVOURITE), seen));
 
@@ -32,7 +33,8 @@ fn either_half_of_a_bundle_serves_alone() {
 
 #[test]
 fn a_slower_schedule_does_not_displace_a_faster_one() {
-    let (task, mut bundle) = (matmul("dense", 48, 96), Bundle::scratch(FamilyRule::CoreOp, &machine()));
+    let task = matmul("dense", 48, 96);
+    let mut bundle = Bundle::scratch(FamilyRule::CoreOp, &machine());
     for (tile, ratio) in [((1, 8), 0.9), ((2, 8), 0.5), ((3, 16), 0.7), ((6, 24), 0.8), ((1, 32), f64::NAN)] {
         bundle.store(&task, &machine(), &schedule(tile), ratio);
     }
@@ -42,7 +44,8 @@ fn a_slower_schedule_does_not_displace_a_faster_one() {
 
 #[test]
 fn experience_teaches_only_the_operators_that_are_wanted() {
-    let (dense, conv) = (matmul("dense", 48, 40), matmul("conv", 48, 900));
+    let dense = matmul("dense", 48, 40);
+    let conv = matmul("conv", 48, 900);
     let mut bundle = Bundle::scratch(FamilyRule::CoreOp, &machine());
     assert_eq!(bundle.learn_from(&DATASET, &[&dense], &machine(), &NoCompiler), 7);
     assert_eq!((first_choice(&bundle, &dense), scores(&bundle, &conv)), (Some(DENSE_FAVOURITE), None));

@@ -48,7 +48,8 @@ fn the_studies_find_the_two_families_that_the_machine_has() {
 
     let rules = rules(&DATASET, &options, &NoCompiler).unwrap();
     let of = |rule| rules.rules.iter().find(|it| it.rule == rule).unwrap();
-    let (families, tasks) = (of(FamilyRule::CoreOp), of(FamilyRule::PerTask));
+    let families = of(FamilyRule::CoreOp);
+    let tasks = of(FamilyRule::PerTask);
     assert_eq!((rules.samples, families.models, tasks.models, families.full.records), (14 * 24, 2, 14, 14 * 6));
     assert!(families.balanced.pairwise > tasks.balanced.pairwise + 0.1, "{rules:?}");
 }

@@ -57,7 +57,8 @@ fn damage_is_reported_with_the_file_and_the_cause() {
         (1, "truncated", |text| text[..200].into()),
         (1, "checksum", |text| text.replacen('1', "2", 1)),
     ];
-    let (folder, mut bundle) = (tempdir().unwrap(), Bundle::scratch(FamilyRule::CoreOp, &machine()));
+    let folder = tempdir().unwrap();
+    let mut bundle = Bundle::scratch(FamilyRule::CoreOp, &machine());
     fine_tune(&mut bundle, &matmul("dense", 48, 40), (2, 8));
     for (file, cause, damage) in cases {
         bundle.save(folder.path()).unwrap();

@@ -35,7 +35,8 @@ fn the_seed_decides_the_bundle_and_the_thread_count_does_not() {
 #[test]
 fn training_stops_when_the_validation_tasks_gain_no_more() {
     let mut options = TrainOptions::default();
-    (options.model, options.rounds) = (Some(Model::Gbdt), Some(100_000));
+    options.model = Some(Model::Gbdt);
+    options.rounds = Some(100_000);
     let mut last = None;
     train(&*DATASET, &options, &NoCompiler, &mut |now| {
         last = now.merit.map(|merit| (now.done, now.most, merit)).or(last)
@@ -46,7 +47,8 @@ fn training_stops_when_the_validation_tasks_gain_no_more() {
 
 #[test]
 fn an_unseen_family_or_another_rule_falls_back_on_the_model_of_all() {
-    let (dense, other) = (matmul("dense", 48, 40), matmul("other", 48, 40));
+    let dense = matmul("dense", 48, 40);
+    let other = matmul("other", 48, 40);
     for bundle in &PRETRAINED[..3] {
         assert_eq!(first_choice(bundle, &other), Some(DENSE_FAVOURITE), "{}", bundle.model());
         assert_eq!(scores(&bundle.clone().with_rule(FamilyRule::Single), &dense), scores(bundle, &other));
@@ -65,7 +67,9 @@ fn several_machines_need_a_choice_and_a_bundle_adapts_to_another_from_a_sample()
 
     let adapt = |init: &Bundle, set: fn(&mut TrainOptions)| {
         trained(&dataset, |options| {
-            (options.init, options.machine, options.sample) = (Some(init.clone()), Some("neon".into()), Some(0.5));
+            options.init = Some(init.clone());
+            options.machine = Some("neon".into());
+            options.sample = Some(0.5);
             set(options);
         })
     };
@@ -81,7 +85,8 @@ fn several_machines_need_a_choice_and_a_bundle_adapts_to_another_from_a_sample()
     for init in &PRETRAINED[..3] {
         let adapted = adapt(init, |_| ()).unwrap();
         assert_eq!((adapted.machine(), adapted.training().records, adapted.model()), (&other, 420, init.model()));
-        let (before, after) = (pairwise(init), pairwise(&adapted));
+        let before = pairwise(init);
+        let after = pairwise(&adapted);
         assert!(after > before + 0.1, "{}: {before} to {after}", init.model());
     }
 }

@@ -7,7 +7,8 @@ use crate::invented::*;
 
 #[test]
 fn fine_tuning_overrules_the_base_for_its_family_only_and_does_not_pile_up() {
-    let (dense, conv) = (matmul("dense", 48, 40), matmul("conv", 48, 900));
+    let dense = matmul("dense", 48, 40);
+    let conv = matmul("conv", 48, 900);
     for pretrained in &*PRETRAINED {
         let mut bundle = pretrained.clone();
         fine_tune(&mut bundle, &dense, (6, 24));
@@ -39,7 +40,8 @@ fn fine_tuning_on_a_few_slow_programs_does_not_forget_where_the_fast_ones_are() 
 
 #[test]
 fn a_scratch_bundle_scores_only_what_it_has_learnt_and_keeps_it_for_the_next_network() {
-    let (task, next) = (matmul("dense", 48, 40), matmul("dense", 96, 56));
+    let task = matmul("dense", 48, 40);
+    let next = matmul("dense", 96, 56);
     let mut bundle = Bundle::scratch(FamilyRule::CoreOp, &machine());
     let features = features(&task);
     let failures = features.iter().map(|features| Sample { features, seconds: None }).collect();

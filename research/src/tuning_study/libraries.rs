@@ -57,7 +57,8 @@ pub(super) fn time(
     for out in [&best, &untuned, &early, &no_trials] {
         libraries.push(TunedNetwork::open(out, None)?);
     }
-    let (started, mut turns) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut turns = Vec::new();
     while turns.len() < LEAST_TURNS || started.elapsed() < time / 6 {
         let turn = libraries.iter_mut().map(|library| Ok(library.bench(1)?[0].as_secs_f64().max(1e-9) * 1e3));
         turns.push(turn.collect::<Result<Vec<f64>, Error>>()?);

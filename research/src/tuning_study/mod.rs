@@ -49,7 +49,8 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (time, arms) = (Duration::from_secs(180), Arm::ALL.to_vec());
+        let time = Duration::from_secs(180);
+        let arms = Arm::ALL.to_vec();
         Self { cost_model: Start::default(), time, seeds: 0..3, arms, target: Target::default() }
     }
 }
@@ -162,9 +163,12 @@ fn put(path: &Path, content: &impl Serialize) -> Result<(), Error> {
 
 impl Study<'_> {
     fn seed(&self, seed: u64, report: &mut dyn FnMut(Event)) -> Result<Seed, Error> {
-        let (network, seconds) = (self.network, self.options.time.as_secs_f64());
-        let (folder, path) = (self.out.join(format!("seed-{seed}")), self.out.join(format!("seed-{seed}.json")));
-        let (fingerprint, bundle_records) = (network.fingerprint(), self.bundle_records);
+        let network = self.network;
+        let seconds = self.options.time.as_secs_f64();
+        let folder = self.out.join(format!("seed-{seed}"));
+        let path = self.out.join(format!("seed-{seed}.json"));
+        let fingerprint = network.fingerprint();
+        let bundle_records = self.bundle_records;
         if path.exists() {
             let mut done: Seed = read_json(&path)?;
             let held = &done.setting;
@@ -177,12 +181,14 @@ impl Study<'_> {
             }
         }
         let mut measurer = parts::measurer(self.options.target, seed)?;
-        let (machine, toolchain) = (measurer.machine().clone(), measurer.toolchain().clone());
+        let machine = measurer.machine().clone();
+        let toolchain = measurer.toolchain().clone();
         let setting =
             Setting { network: network.name.clone(), fingerprint, seed, seconds, bundle_records, machine, toolchain };
 
         // No arm should always get the machine's first or last mood.
-        let (mut order, mut rng) = (self.arms.clone(), Pcg64Mcg::seed_from_u64(seed));
+        let mut order = self.arms.clone();
+        let mut rng = Pcg64Mcg::seed_from_u64(seed);
         order.shuffle(&mut rng);
         for arm in order {
             self.tune(arm, &setting, &folder.join(arm.name()), report)?;
@@ -200,7 +206,8 @@ impl Study<'_> {
             let options = Arm::Both.options(self.options, seed);
             libraries::time(network, &folder, options, &traces[warm], &verdict, &mut measurer, report)
         });
-        let (libraries, best_known_ms) = (libraries.transpose()?, verdict.best_known_ms());
+        let libraries = libraries.transpose()?;
+        let best_known_ms = verdict.best_known_ms();
         let done = Seed { setting, overlap: self.overlap, best_known_ms, libraries, runs };
         put(&path, &done)?;
         Ok(done)

@@ -57,7 +57,8 @@ fn is_poison(value: Scalar) -> bool {
 
 /// The root mean square. Masks put huge numbers among ordinary ones, which must not widen the tolerance for the rest.
 fn typical_size<T: Copy + Into<f64>>(values: &[T]) -> f64 {
-    let (mut squares, mut count) = (0.0, 0usize);
+    let mut squares = 0.0;
+    let mut count = 0usize;
     for &value in values {
         let value: f64 = value.into();
         if value.abs() < 1e18 {

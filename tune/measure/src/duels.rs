@@ -32,7 +32,8 @@ pub(crate) fn hold_duels(
         // A narrow win must repeat, or noise alone would keep changing the best. The two take turns at going first,
         // since each place meets its own stretches of memory.
         for (needed, swapped) in [(0.75, false), (0.94, true), (0.98, false), (1.0, true)] {
-            let (mut more, jobs) = (Turns::default(), if swapped { [&best, &job] } else { [&job, &best] });
+            let mut more = Turns::default();
+            let jobs = if swapped { [&best, &job] } else { [&job, &best] };
             if let Err(failure) = more.extend(worker, jobs, pace, deadline)? {
                 *measurement = failure.into();
             }

@@ -33,7 +33,8 @@ pub fn compile_library(
     machine: &Machine,
 ) -> Result<(), MeasureError> {
     machine.gpu.iter().try_for_each(|gpu| crate::gpu::write_image(folder, prefix, gpu))?;
-    let (source, library) = (format!("{prefix}.c"), library_file(prefix));
+    let source = format!("{prefix}.c");
+    let library = library_file(prefix);
     let arguments = ["-shared", "-fPIC", &source, "-o", &library, "-lpthread", "-ldl", "-lm"];
     compiler.compile(folder, None, &arguments, Duration::from_secs(3600)).map_err(|detail| compiler.broken(detail))
 }
@@ -84,7 +85,8 @@ impl Library {
     /// Loads the library in `folder`, and fails unless it has these `ports`. `placement` is the
     /// second argument of its `context_create`: threads, or a GPU's number.
     pub fn load(folder: &Path, prefix: &str, ports: &Ports, placement: i32) -> Result<Self, MeasureError> {
-        let (path, weights_path) = (folder.join(library_file(prefix)), folder.join(format!("{prefix}.weights")));
+        let path = folder.join(library_file(prefix));
+        let weights_path = folder.join(format!("{prefix}.weights"));
         let at = |path: &Path, detail: String| MeasureError::Library { path: path.into(), detail };
         // Loading a private copy works from a noexec folder, and never returns an older build from the same path.
         let scratch = Scratch::new()?;
@@ -108,9 +110,11 @@ impl Library {
             let load: unsafe extern "C" fn(*const c_char, *mut Handle) -> c_int = symbol!("weights_load");
             let create: unsafe extern "C" fn(Handle, c_int, *mut Handle) -> c_int = symbol!("context_create");
             let text: Text = symbol!("error_text");
-            let (run, free_weights, destroy_context) =
-                (symbol!("run"), symbol!("weights_free"), symbol!("context_destroy"));
-            let (weights, context) = (null_mut(), null_mut());
+            let run = symbol!("run");
+            let free_weights = symbol!("weights_free");
+            let destroy_context = symbol!("context_destroy");
+            let weights = null_mut();
+            let context = null_mut();
             let mut library = Self {
                 path,
                 ports: ports.clone(),

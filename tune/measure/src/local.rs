@@ -108,7 +108,8 @@ impl LocalMeasurer {
     }
 
     fn open(machine: Machine, devices: &[Device], compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
-        let (started, on_gpu) = (Instant::now(), machine.gpu.is_some());
+        let started = Instant::now();
+        let on_gpu = machine.gpu.is_some();
         let first = devices.first().map_or(if on_gpu { 0 } else { machine.threads }, |device| device.number);
         let workshop = Workshop::new(machine, devices, compiler)?;
         let worker = |role| Worker::new(workshop.folder(), role, on_gpu);
@@ -165,8 +166,8 @@ impl LocalMeasurer {
     ) -> Result<(Vec<Tensor>, Duration), MeasureError> {
         let Kernels { default, best } = &self.kernels[&task.key()];
         let (schedule, built) = best.as_ref().filter(|_| choice == KernelChoice::Best).unwrap_or(default);
-        let (program, job) =
-            (lowered(task, schedule, self.machine()).map_err(broken_default(task))?, Job::new(task, built));
+        let program = lowered(task, schedule, self.machine()).map_err(broken_default(task))?;
+        let job = Job::new(task, built);
         self.crew.on_one(|worker| {
             let ran = worker.run(&job, generous_limit(task), |n, argument| {
                 let transformed = task.transform_input(program.variant, n, inputs[n]);
@@ -294,7 +295,8 @@ impl Measurer for LocalMeasurer {
     }
 
     fn probe(&mut self) -> Result<Option<Probes>, MeasureError> {
-        let (machine, peak_work) = (&self.workshop.machine, self.workshop.peak_work());
+        let machine = &self.workshop.machine;
+        let peak_work = self.workshop.peak_work();
         machine.gpu.is_none().then(|| self.crew.on_one(|worker| probe(worker, machine, peak_work))).transpose()
     }
 
@@ -312,7 +314,8 @@ impl Measurer for LocalMeasurer {
         let started = Instant::now();
         let fixture = self.fixture(task)?;
         self.crew.set_ring(batch.weight_bytes.min(MAX_RING_BYTES));
-        let (kernels, workshop) = (&self.kernels[&task.key()], &mut self.workshop);
+        let kernels = &self.kernels[&task.key()];
+        let workshop = &mut self.workshop;
         let default = Job::new(task, &kernels.default.1);
         let trial = Trial { fixture: &fixture, default: &default, collecting: batch.best.is_none() };
 
@@ -321,7 +324,9 @@ impl Measurer for LocalMeasurer {
         let schedules: Vec<&Schedule> = batch.candidates.iter().chain(batch.best).collect();
         let (compiled, arriving) = std::sync::mpsc::channel();
         let compile = move || {
-            let (compiling, mut first_ready, mut best) = (Instant::now(), None, None);
+            let compiling = Instant::now();
+            let mut first_ready = None;
+            let mut best = None;
             let wave = if overlaps { usable_cpus() } else { schedules.len().max(1) };
             for (first, schedules) in (0..).step_by(wave).zip(schedules.chunks(wave)) {
                 let programs = build(workshop, (task, kernels), schedules)?;

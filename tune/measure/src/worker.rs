@@ -98,7 +98,8 @@ pub(crate) fn command(folder: &Path) -> Command {
 impl Worker {
     pub fn new(folder: &Path, role: usize, on_gpu: bool) -> Result<Self, MeasureError> {
         let memory = || SharedMemory::new().map_err(MeasureError::io("make shared memory"));
-        let (inputs, outputs) = (memory()?, memory()?);
+        let inputs = memory()?;
+        let outputs = memory()?;
         let distances = Distances::default();
         Ok(Self { folder: folder.into(), role, on_gpu, inputs, outputs, ring_bytes: 0, running: None, distances })
     }

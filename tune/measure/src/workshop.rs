@@ -81,7 +81,9 @@ pub(crate) fn write(folder: &Path, name: &str, text: &str) -> Result<(), Measure
 impl Workshop {
     /// With the worker program in its folder. A `machine` that is a GPU describes each of `devices`.
     pub fn new(machine: Machine, devices: &[Device], compiler: Compiler) -> Result<Self, MeasureError> {
-        let (scratch, mut toolchain, mut modules) = (Scratch::new()?, compiler.toolchain().clone(), None);
+        let scratch = Scratch::new()?;
+        let mut toolchain = compiler.toolchain().clone();
+        let mut modules = None;
         let folder = scratch.path();
         if let Some(gpu) = &machine.gpu {
             let (own, name) = ModuleCompiler::new(gpu, devices)?;
@@ -89,9 +91,12 @@ impl Workshop {
             write(folder, "support.c", &gpu::support_source(gpu))?;
             let built = own.compile(folder, "support.c", "support.image", COMPILE_LIMIT);
             built.map_err(|detail| MeasureError::Gpu { api: gpu.api, detail })?;
-            (modules, toolchain.compiler) = (Some((gpu.api, own)), name);
+            modules = Some((gpu.api, own));
+            toolchain.compiler = name;
         } else {
-            let (isa, lanes, cache) = (machine.isa, machine.isa.lanes(), machine.l3_bytes);
+            let isa = machine.isa;
+            let lanes = machine.isa.lanes();
+            let cache = machine.l3_bytes;
             let sizes =
                 format!("#define FS_LANES {lanes}\n#define FS_CACHE_BYTES {cache}\n#define PEAK_STEPS {PEAK_STEPS}\n");
             build_worker(&compiler, folder, Some(isa), &(runtime_source(isa) + &sizes + WORKER_SOURCE))?;
@@ -197,7 +202,8 @@ impl Workshop {
 
     fn link(&self, phases: &[&Phase], label: &str) -> Result<Linked, MeasureError> {
         let number = self.files.fetch_add(1, Ordering::Relaxed);
-        let (source, library) = (format!("{label}{number}.c"), format!("{label}{number}.so"));
+        let source = format!("{label}{number}.c");
+        let library = format!("{label}{number}.so");
         let result = if let Some((api, modules)) = &self.modules {
             write(self.folder(), &source, &format!("/* {label} */\n{}", gpu_source(phases, *api)))?;
             modules.compile(self.folder(), &source, &library, COMPILE_LIMIT)

@@ -21,8 +21,11 @@ fn families() -> BTreeMap<String, Vec<Task>> {
 #[test]
 fn every_task_has_a_parallel_default_and_most_random_schedules_fit() {
     let mut small = Gpu::generic(Api::OpenCl);
-    (small.units, small.block_threads, small.block_shared_bytes) = (2, 64, 16 << 10);
-    let (rng, families) = (&mut Pcg64Mcg::seed_from_u64(0), families());
+    small.units = 2;
+    small.block_threads = 64;
+    small.block_shared_bytes = 16 << 10;
+    let rng = &mut Pcg64Mcg::seed_from_u64(0);
+    let families = families();
     for machine in [Gpu::generic(Api::Cuda), small].map(|gpu| Machine::of_gpu("test", gpu)) {
         for (family, tasks) in &families {
             let mut fitting = 0;
@@ -47,7 +50,8 @@ fn nvrtc_compiles_random_schedules_of_every_family() {
     let count = std::env::var("FORESEE_SCHEDULES").map_or(2 * families.len(), |count| count.parse().unwrap());
     let machine = Machine::of_gpu("test", Gpu::generic(Api::Cuda));
     let compile = |capability| {
-        let (nvrtc, rng) = (Nvrtc::find(capability).unwrap(), &mut Pcg64Mcg::seed_from_u64(1));
+        let nvrtc = Nvrtc::find(capability).unwrap();
+        let rng = &mut Pcg64Mcg::seed_from_u64(1);
         for tasks in families.iter().cycle().take(count) {
             let task = tasks.choose(rng).unwrap();
             let space = Space::new(task, &machine);

@@ -36,7 +36,9 @@ pub struct Endpoint {
 
 impl std::fmt::Display for Endpoint {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (scheme, host, port) = (self.address.scheme(), self.address.host(), self.address.port());
+        let scheme = self.address.scheme();
+        let host = self.address.host();
+        let port = self.address.port();
         if host.contains(':') { write!(f, "{scheme}://[{host}]:{port}") } else { write!(f, "{scheme}://{host}:{port}") }
     }
 }
@@ -56,7 +58,8 @@ impl Endpoint {
         let known = |(scheme, _): &(&str, &str)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic());
         let (scheme, rest) = url.split_once("://").filter(known).unwrap_or(("nats", url));
         let (secret, host) = rest.rsplit_once('@').map_or((None, rest), |(secret, host)| (Some(secret), host));
-        let (scheme, host) = (scheme.to_ascii_lowercase(), host.trim_end_matches('/'));
+        let scheme = scheme.to_ascii_lowercase();
+        let host = host.trim_end_matches('/');
         // A seed in place of the host would be shown, and sent to a name server.
         let is_host = !host.contains(['/', '?', '#', ',']) && redact(host) == host;
         let sound = ["nats", "tls"].contains(&scheme.as_str()) && is_host;

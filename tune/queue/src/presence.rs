@@ -21,7 +21,9 @@ const LONGEST: Duration = Duration::from_secs(3);
 
 /// What a worker and a run must share.
 pub fn version() -> String {
-    let (release, steps, codegen) = (env!("CARGO_PKG_VERSION"), Schedule::VERSION, foresee_codegen::VERSION);
+    let release = env!("CARGO_PKG_VERSION");
+    let steps = Schedule::VERSION;
+    let codegen = foresee_codegen::VERSION;
     format!("{release} (protocol {PROTOCOL}, schedules {steps}, code generator {codegen})")
 }
 

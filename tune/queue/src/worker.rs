@@ -53,8 +53,10 @@ pub struct Served {
 }
 
 fn kind_of(station: &mut impl Station) -> Kind {
-    let (architecture, measurer) = (station.architecture().into(), station.measurer());
-    let (machine, toolchain) = (measurer.machine().clone(), measurer.toolchain().clone());
+    let architecture = station.architecture().into();
+    let measurer = station.measurer();
+    let machine = measurer.machine().clone();
+    let toolchain = measurer.toolchain().clone();
     Kind { machine, toolchain, architecture, system: std::env::consts::OS.into() }
 }
 
@@ -70,7 +72,8 @@ pub fn serve<S: Station>(
     let (runtime, link) = connect(endpoint)?;
     let _inside = runtime.enter();
     let mut station = open()?;
-    let (kind, mut served) = (kind_of(&mut station), Served::default());
+    let kind = kind_of(&mut station);
+    let mut served = Served::default();
     let jobs = runtime.block_on(link.streams.jobs(&kind.id())).map_err(|detail| endpoint.error(detail))?;
     let (info, current) = watch::channel(WorkerInfo {
         name: name.into(),

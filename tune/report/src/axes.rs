@@ -80,7 +80,9 @@ impl Frame {
     /// [`rows`](Axis::rows) each stands beside its row, the first on top.
     pub fn draw(&self, description: &str, legend: &[&str], marks: Markup) -> Markup {
         let Self { x, y, height } = self;
-        let (bottom, right, total) = (MARGINS[1] + height, WIDTH - MARGINS[2], MARGINS[1] + height + MARGINS[3]);
+        let bottom = MARGINS[1] + height;
+        let right = WIDTH - MARGINS[2];
+        let total = MARGINS[1] + height + MARGINS[3];
         let line = if y.ticks.is_empty() { height / y.high } else { LEGEND_LINE };
         let short = |name: &str| match name.char_indices().nth(18) {
             Some((end, _)) => format!("{}…", &name[..end]),

@@ -17,7 +17,8 @@ pub struct Curve {
 /// Most of a tuning's gain comes early, so a long one gets a logarithmic time axis.
 pub(crate) fn curves(curves: &[Curve], title: &str) -> Markup {
     let points = || curves.iter().flat_map(|curve| &curve.points);
-    let (end, name) = (range(points().map(|point| point.0)).1, "seconds of tuning");
+    let end = range(points().map(|point| point.0)).1;
+    let name = "seconds of tuning";
     let x = if end > 20.0 { Axis::logarithmic(name, (1.0, end)) } else { Axis::linear(name, (0.0, end)) };
     let frame = Frame { x, y: Axis::linear(title, range(points().map(|point| point.1))), height: 300.0 };
     let path = |curve: &Curve| {
@@ -58,7 +59,8 @@ pub(crate) fn predictions(points: &[(&str, f64, f64)]) -> Markup {
 
 /// A row for each core operator, with a point for each of its tasks, which is given with its flops and a description.
 pub(crate) fn sizes(tasks: &[(&str, f64, String)]) -> Markup {
-    let (cores, millions) = (distinct(tasks.iter().map(|task| task.0)), |flops: f64| (flops / 1e6).max(1e-3));
+    let cores = distinct(tasks.iter().map(|task| task.0));
+    let millions = |flops: f64| (flops / 1e6).max(1e-3);
     let (low, high) = range(tasks.iter().map(|task| millions(task.1)));
     let x = Axis::logarithmic("MFLOP in one call", (low / 1.5, high * 1.5));
     let frame = Frame { x, y: Axis::rows(cores.len()), height: 24.0 * cores.len().max(1) as f64 };
@@ -73,8 +75,10 @@ pub(crate) fn sizes(tasks: &[(&str, f64, String)]) -> Markup {
 }
 
 pub(crate) fn matrix(Matrix { tasks, pairwise, .. }: &Matrix) -> Markup {
-    let (cell, labels) = (24, 140);
-    let (width, height) = (labels + cell * tasks.len(), cell * tasks.len());
+    let cell = 24;
+    let labels = 140;
+    let width = labels + cell * tasks.len();
+    let height = cell * tasks.len();
     let starts = |n: usize| n == 0 || tasks[n - 1].family != tasks[n].family;
     html! {
         svg width=(width) height=(height) viewBox=(format!("0 0 {width} {height}")) role="img"

@@ -124,8 +124,8 @@ impl Ranked<'_> {
 pub fn run_page(run: &Run<'_>) -> String {
     let mut tasks: Vec<&TaskRow> = run.tasks.iter().collect();
     tasks.sort_by(|a, b| b.total_ms().total_cmp(&a.total_ms()));
-    let (families, total_ms) =
-        (distinct(tasks.iter().map(|row| &*row.family)), tasks.iter().map(|row| row.total_ms()).sum());
+    let families = distinct(tasks.iter().map(|row| &*row.family));
+    let total_ms = tasks.iter().map(|row| row.total_ms()).sum();
     let ranked = Ranked { tasks, families, total_ms };
     let curve = html! {
         @if run.curves.iter().all(|curve| curve.points.is_empty()) {

@@ -24,7 +24,9 @@ fn alike(a: &Node, b: &Node) -> bool {
 
 /// Outer tiles for `extent` that span about as many elements as `old` did of `old_extent`, around a given innermost one.
 fn rescale(old: &[i64], old_extent: i64, extent: i64, innermost: i64) -> Vec<i64> {
-    let (mut tiles, mut span, mut old_span) = (old.to_vec(), 1, 1_i64);
+    let mut tiles = old.to_vec();
+    let mut span = 1;
+    let mut old_span = 1_i64;
     for level in (0..old.len()).rev() {
         old_span = old_span.saturating_mul(old[level]);
         let rest = div_ceil(extent, span);
@@ -48,12 +50,15 @@ fn adapt_tiles(
     if node.shape == old_node.shape && node.reduce == old_node.reduce && machine.isa == old_machine.isa {
         return old.tiles.clone();
     }
-    let (vector_axis, lanes) = (node.vector_axis(), machine.isa.lanes());
+    let vector_axis = node.vector_axis();
+    let lanes = machine.isa.lanes();
     let last = |axis: usize| old.tiles[axis].last().copied().unwrap_or(1);
-    let (mut tiles, mut rows) = (old.tiles.clone(), i64::MAX);
+    let mut tiles = old.tiles.clone();
+    let mut rows = i64::MAX;
     // The vector axis comes before those outside it, since its width decides how many rows the registers hold.
     for axis in node.axes().rev().filter(|&axis| !old.tiles[axis].is_empty()) {
-        let (extent, old_extent) = (node.extent(axis), old_node.extent(axis));
+        let extent = node.extent(axis);
+        let old_extent = old_node.extent(axis);
         let innermost = if axis == vector_axis && axis < node.shape.len() && node.layout != Layout::Rows {
             let vectors = even_length(div_ceil(extent, lanes), div_ceil(last(axis), old_machine.isa.lanes()));
             if node.is_tiled() {
@@ -92,9 +97,12 @@ impl Skeleton {
     /// `default` with the choices of `model` wherever a stage has a counterpart, and how many stages of either lack one.
     pub fn adapt(&self, default: &[Gene], machine: &Machine, model: &Model<'_>) -> Option<(Vec<Gene>, usize)> {
         let pairs = Some(self.counterparts(model.skeleton)).filter(|_| self.variant == model.skeleton.variant)?;
-        let (mut genes, paired) = (default.to_vec(), pairs.iter().flatten().count());
+        let mut genes = default.to_vec();
+        let paired = pairs.iter().flatten().count();
         for (stage, old) in pairs.iter().enumerate().filter_map(|(stage, old)| Some((stage, (*old)?))) {
-            let (node, old_node, old_gene) = (&self.nodes[stage], &model.skeleton.nodes[old], &model.genes[old]);
+            let node = &self.nodes[stage];
+            let old_node = &model.skeleton.nodes[old];
+            let old_gene = &model.genes[old];
             let location = match old_gene.location {
                 _ if !self.is_movable(stage) || !model.skeleton.is_movable(old) => None,
                 Location::At(host, n) => pairs.iter().position(|&it| it == Some(host)).map(|own| Location::At(own, n)),

@@ -17,7 +17,8 @@ const MAX_INNERMOST: i64 = 64;
 
 /// Draws the innermost tile of every spatial axis, so that together they nearly fill the registers.
 fn draw_register_tile(node: &Node, tiles: &mut [Vec<i64>], machine: &Machine, rng: &mut impl Rng) {
-    let (axis, lanes) = (node.vector_axis(), machine.isa.lanes());
+    let axis = node.vector_axis();
+    let lanes = machine.isa.lanes();
     let guided = !rng.random_bool(UNGUIDED);
     let columns = div_ceil(node.shape[axis], lanes);
     let vectors = even_length(columns, rng.random_range(1..=machine.isa.registers() / 8 + 2));
@@ -58,7 +59,9 @@ fn draw_level(node: &Node, axis: usize, level: usize, tiles: &mut [i64], rng: &m
 }
 
 fn draw_plain_tile(node: &Node, axis: usize, machine: &Machine, rng: &mut impl Rng) -> i64 {
-    let (extent, lanes, block) = (node.shape[axis], machine.isa.lanes(), node.blocks[axis]);
+    let extent = node.shape[axis];
+    let lanes = machine.isa.lanes();
+    let block = node.blocks[axis];
     if axis != node.vector_axis() || node.layout == Layout::Rows {
         return extent.min(block * random_length(div_ceil(extent, block), 16, rng));
     }

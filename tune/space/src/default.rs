@@ -21,7 +21,8 @@ pub(crate) fn row_budget(vectors: i64, machine: &Machine) -> i64 {
 
 /// Vectors in a row, and rows, that need the fewest cycles by a count of loads, multiplies and their latency.
 fn register_tile(node: &Node, vectors: RangeInclusive<i64>, machine: &Machine) -> (i64, Vec<i64>) {
-    let (axis, lanes) = (node.vector_axis(), machine.isa.lanes());
+    let axis = node.vector_axis();
+    let lanes = machine.isa.lanes();
     let columns = div_ceil(node.shape[axis], lanes);
     let tile = |vectors: i64| {
         let budget = if node.shares_operands { row_budget(vectors, machine) } else { (8 / vectors).max(1) };
@@ -37,8 +38,10 @@ fn register_tile(node: &Node, vectors: RangeInclusive<i64>, machine: &Machine) -
     };
     let cycles = |(vectors, rows): &(i64, Vec<i64>)| {
         let tiles: i64 = (0..axis).map(|outer| div_ceil(node.shape[outer], rows[outer])).product();
-        let (tiles, all_rows) = (tiles as f64, node.shape[..axis].iter().product::<i64>() as f64);
-        let (rows, width) = (all_rows / tiles, columns as f64 / div_ceil(columns, *vectors) as f64);
+        let tiles = tiles as f64;
+        let all_rows = node.shape[..axis].iter().product::<i64>() as f64;
+        let rows = all_rows / tiles;
+        let width = columns as f64 / div_ceil(columns, *vectors) as f64;
         tiles * div_ceil(columns, *vectors) as f64 * ((rows * width).max(8.0) + 0.5 * rows + width)
     };
     let tiles = vectors.filter(|&vectors| vectors <= columns).map(tile);
@@ -47,7 +50,8 @@ fn register_tile(node: &Node, vectors: RangeInclusive<i64>, machine: &Machine) -
 
 /// One panel of weights stays in cache while a block of rows passes over it, and that block while the panels do.
 fn tiled(node: &Node, machine: &Machine) -> Vec<Vec<i64>> {
-    let (axis, (vectors, rows)) = (node.vector_axis(), register_tile(node, 1..=4, machine));
+    let axis = node.vector_axis();
+    let (vectors, rows) = register_tile(node, 1..=4, machine);
     let width = (vectors * machine.isa.lanes()).min(node.shape[axis]);
     let mut tiles: Vec<Vec<i64>> = rows.iter().map(|&length| vec![1, 1, length]).collect();
     tiles[axis][2] = width;
@@ -75,7 +79,8 @@ fn tiled(node: &Node, machine: &Machine) -> Vec<Vec<i64>> {
 
 /// The inner tile of the vector axis for a stage that is not tiled.
 fn plain_width(node: &Node, machine: &Machine) -> i64 {
-    let (extent, lanes) = (node.shape[node.vector_axis()], machine.isa.lanes());
+    let extent = node.shape[node.vector_axis()];
+    let lanes = machine.isa.lanes();
     let in_blocks = node.blocks.iter().any(|&block| block > 1);
     match node.layout {
         Layout::Rows => 1,
@@ -143,7 +148,8 @@ impl Skeleton {
     fn pass_in_blocks(&self, genes: &mut [Gene], feeder: usize, copy: usize, machine: &Machine) {
         let window = self.nodes[copy].readers[0];
         let node = &self.nodes[window];
-        let (axis, width) = (node.vector_axis(), genes[feeder].tiles[self.nodes[feeder].vector_axis()][2]);
+        let axis = node.vector_axis();
+        let width = genes[feeder].tiles[self.nodes[feeder].vector_axis()][2];
         let vectors = div_ceil(width, machine.isa.lanes());
         let (_, rows) = register_tile(node, vectors..=vectors, machine);
         let elements = |node: &Node| node.shape.iter().product::<i64>();

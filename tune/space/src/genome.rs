@@ -43,7 +43,8 @@ impl Skeleton {
 
     /// The length of a stage's n-th loop when the stage is computed whole.
     pub fn loop_length(&self, genes: &[Gene], stage: usize, n: usize) -> i64 {
-        let (node, (axis, level)) = (&self.nodes[stage], self.nodes[stage].order[n]);
+        let node = &self.nodes[stage];
+        let (axis, level) = self.nodes[stage].order[n];
         let tiles = &genes[if let Layout::Host(tiled) = node.layout { tiled } else { stage }].tiles[axis];
         match (&node.layout, level) {
             (Layout::Tiled { host: Some(_) }, _) if n < node.outer_loops() => 1,
@@ -106,7 +107,8 @@ impl Skeleton {
     }
 
     fn annotate(&self, genes: &[Gene], stage: usize, steps: &mut Vec<Step>) {
-        let (node, gene) = (&self.nodes[stage], &genes[stage]);
+        let node = &self.nodes[stage];
+        let gene = &genes[stage];
         if let Layout::Unrolled(axes) = &node.layout {
             let inner = node.order.iter().enumerate().skip(node.outer_loops()).filter(|(_, l)| axes.contains(&l.0));
             steps.extend(inner.map(|(iter, _)| Step::Annotate { stage, iter, annotation: Annotation::Unroll }));

@@ -37,7 +37,8 @@ pub(crate) fn table_axes(dag: &Dag, stage: StageId) -> Vec<usize> {
 }
 
 pub(crate) fn unroll_tables(sketch: &Sketch<'_>, stage: StageId, _: &Machine) -> Verdict {
-    let (axes, def) = (table_axes(sketch.dag(), stage), &sketch.dag()[stage]);
+    let axes = table_axes(sketch.dag(), stage);
+    let def = &sketch.dag()[stage];
     let extents = [&def.shape[..], def.reduce_extents()].concat();
     let copies = axes.iter().fold(1i64, |product, &axis| product.saturating_mul(extents[axis]));
     let leaves_vector_axis = def.shape.len().checked_sub(1).is_some_and(|last| !axes.contains(&last));
@@ -50,7 +51,8 @@ pub(crate) fn unroll_tables(sketch: &Sketch<'_>, stage: StageId, _: &Machine) ->
 
 /// A long reduction into few elements leaves threads idle unless the reduction itself is shared out.
 fn factor_reduction(sketch: &Sketch<'_>, stage: StageId, machine: &Machine) -> Verdict {
-    let (def, threads) = (&sketch.dag()[stage], machine.threads as i64);
+    let def = &sketch.dag()[stage];
+    let threads = machine.threads as i64;
     let Some(&extent) = def.reduce_extents().first() else { return Verdict::Pass };
     if def.elements() >= threads * machine.isa.lanes() || iterations(def) < 256 * def.elements() || extent < 2 {
         return Verdict::Pass;
@@ -61,7 +63,8 @@ fn factor_reduction(sketch: &Sketch<'_>, stage: StageId, machine: &Machine) -> V
 
 /// Whether a reduction reads some element for several of its results, as a product of matrices does.
 pub(crate) fn has_reuse(dag: &Dag, stage: StageId) -> bool {
-    let (def, reads) = (&dag[stage], direct_reads(dag, stage));
+    let def = &dag[stage];
+    let reads = direct_reads(dag, stage);
     let reduced = |indices: &[Expr]| (0..def.reduce_extents().len()).any(|n| uses_axis(indices, def.shape.len() + n));
     let misses = |indices: &[Expr]| (0..def.shape.len()).any(|axis| def.shape[axis] > 1 && !uses_axis(indices, axis));
     reads.iter().any(|(_, indices)| reduced(indices) && misses(indices))

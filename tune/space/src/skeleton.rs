@@ -49,7 +49,10 @@ pub(crate) struct Node {
 
 impl Node {
     fn new(layout: Layout, shape: Vec<i64>, reduce: Vec<i64>) -> Self {
-        let (blocks, readers, constants, order) = (vec![1; shape.len()], Vec::new(), Vec::new(), Vec::new());
+        let blocks = vec![1; shape.len()];
+        let readers = Vec::new();
+        let constants = Vec::new();
+        let order = Vec::new();
         Self {
             layout,
             shape,
@@ -145,9 +148,11 @@ impl Skeleton {
         let adds = |id: StageId| matches!(sketch.form(id), Form::CacheWrite | Form::Factored(_));
         // Where a stage's computing happens; a stage that was added to comes out one later.
         let position = |id: StageId| id.0 + dag.ids().take(id.0).filter(|&earlier| adds(earlier)).count();
-        let (mut prefix, mut nodes) = (Vec::new(), Vec::new());
+        let mut prefix = Vec::new();
+        let mut nodes = Vec::new();
         for id in dag.ids() {
-            let (def, stage) = (&dag[id], nodes.len());
+            let def = &dag[id];
+            let stage = nodes.len();
             let plain = if reduces_rows(dag, id) { Layout::Rows } else { Layout::Plain };
             let layout = match sketch.form(id) {
                 _ if def.body().is_none() => Layout::NoLoops,
@@ -224,7 +229,8 @@ fn packable(dag: &Dag, stage: StageId) -> impl Iterator<Item = StageId> {
 /// Tiles that line up with what a stage reads: an axis taken modulo n is best walked n at a time, and an axis
 /// that a table-driven producer unrolls is best walked whole.
 fn blocks(sketch: &Sketch<'_>, stage: StageId) -> Vec<i64> {
-    let (dag, shape) = (sketch.dag(), &sketch.dag()[stage].shape);
+    let dag = sketch.dag();
+    let shape = &sketch.dag()[stage].shape;
     let mut blocks = vec![1; shape.len()];
     let mut set = |axis: usize, length: i64| {
         if axis + 1 < shape.len() && (1..=16).contains(&length) {

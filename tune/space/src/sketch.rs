@@ -54,7 +54,8 @@ impl<'a> Sketch<'a> {
 
     /// The stages with loops of their own that read `stage`, directly or through inlined ones.
     pub fn readers(&self, stage: StageId) -> Vec<StageId> {
-        let (mut carriers, mut readers) = (vec![stage], Vec::new());
+        let mut carriers = vec![stage];
+        let mut readers = Vec::new();
         for id in self.dag().ids().skip(stage.0 + 1) {
             if carriers.iter().any(|&carrier| self.dag()[id].reads(carrier)) {
                 if self.forms[id.0] == Form::Inline { &mut carriers } else { &mut readers }.push(id);

@@ -90,7 +90,8 @@ impl Setup {
             return Err(TuneError::Miscount { found: measurements.len(), expected: proposals.len() });
         }
         let record = |((schedule, origin), measurement)| {
-            let (machine, toolchain) = (self.machine.clone(), self.toolchain.clone());
+            let machine = self.machine.clone();
+            let toolchain = self.toolchain.clone();
             Record { task, schedule, machine, toolchain, origin, measurement }
         };
         // What interrupted us may have reached compilers and kernels too, and then failures mean nothing.

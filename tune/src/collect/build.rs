@@ -107,7 +107,8 @@ pub fn build(
     let notice = writer.notice_of_change(measurer.machine(), measurer.toolchain())?;
     progress(BuildProgress { notice, ..state.clone() });
 
-    let (turns, underway) = (turns.into(), Underway::default());
+    let turns = turns.into();
+    let underway = Underway::default();
     let mut builder = Builder { writer, measurer, setup, stop, per_task, plans, turns, underway, state, exhausted: 0 };
     let ran = builder.run(proposer, progress);
     let interrupted = builder.has_work() || builder.state.done + builder.waiting() < builder.state.total;
@@ -189,7 +190,8 @@ impl Builder<'_> {
     /// A turn is one batch, unless there are too few tasks to keep the workers busy, or so many workers that the
     /// proposer could not learn and search for each batch. Even then a task should have a few turns to learn from.
     fn turn_size(&self) -> usize {
-        let (workers, open) = (self.measurer.workers(), self.plans.iter().filter(|it| it.missing > 0).count());
+        let workers = self.measurer.workers();
+        let open = self.plans.iter().filter(|it| it.missing > 0).count();
         let to_fill = if workers > 1 { (2 * workers).div_ceil(open.max(1)) } else { 1 };
         BATCH * to_fill.max((workers / 8).min(self.per_task / (2 * BATCH))).min(MAX_TURN)
     }
@@ -227,7 +229,8 @@ impl Builder<'_> {
 
     /// All batches that have ended share one commit.
     fn store(&mut self) -> Result<(), TuneError> {
-        let (mut records, mut checked) = (Vec::new(), Ok(()));
+        let mut records = Vec::new();
+        let mut checked = Ok(());
         for ((number, content), measurements) in self.underway.collect(self.measurer)? {
             let plan = &mut self.plans[number];
             match content {

@@ -77,7 +77,8 @@ pub fn repeat(
     stop: &AtomicBool,
     progress: &mut dyn FnMut(BuildProgress),
 ) -> Result<BuildSummary, TuneError> {
-    let (setup, dataset) = (Setup::of(measurer), writer.dataset());
+    let setup = Setup::of(measurer);
+    let dataset = writer.dataset();
     let mut keys: HashSet<TaskKey> = HashSet::new();
     let mut turns = VecDeque::new();
     for network in dataset.networks_among(&repeats.networks, &WithCompiler)? {
@@ -109,7 +110,8 @@ pub fn repeat(
             break;
         }
         turns.push_back((task, weight_bytes));
-        (state.done, state.total) = (state.measured, state.measured + turns.len() * count);
+        state.done = state.measured;
+        state.total = state.measured + turns.len() * count;
         progress(state.clone());
     }
     writer.compact()?;

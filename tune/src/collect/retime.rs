@@ -52,7 +52,9 @@ pub fn retime(
     stop: &AtomicBool,
     progress: &mut dyn FnMut(BuildProgress),
 ) -> Result<BuildSummary, TuneError> {
-    let (catalog, machine, setup) = (source.catalog(), measurer.machine().clone(), Setup::of(measurer));
+    let catalog = source.catalog();
+    let machine = measurer.machine().clone();
+    let setup = Setup::of(measurer);
     let networks = catalog.networks_among(&retiming.networks, &WithCompiler)?;
     let mut weights: HashMap<TaskKey, u64> = HashMap::new();
     for network in networks.iter().rev() {
@@ -75,7 +77,8 @@ pub fn retime(
     add_probed_machine(writer, measurer)?;
     writer.add_catalog(catalog.networks(), catalog.tasks())?;
     let before = writer.reader()?;
-    let (here, key) = (RecordIndex::of(&before)?, machine.key());
+    let here = RecordIndex::of(&before)?;
+    let key = machine.key();
 
     let mut summary = BuildSummary { tasks: sizes.len(), ..BuildSummary::default() };
     let mut state = BuildProgress { total: sizes.values().sum(), ..BuildProgress::default() };
@@ -94,7 +97,8 @@ pub fn retime(
                 let records = setup.measure(measurer, task, weight_bytes, batch.to_vec(), stop)?;
                 Setup::check_alone(&records)?;
                 state.failed += records.iter().filter(|record| record.seconds().is_none()).count();
-                (state.measured, state.done) = (state.measured + records.len(), state.done + records.len());
+                state.measured = state.measured + records.len();
+                state.done = state.done + records.len();
                 writer.append(records)?;
                 progress(state.clone());
                 summary.interrupted = stop.load(Ordering::Relaxed);
@@ -105,6 +109,7 @@ pub fn retime(
         }
     }
     writer.compact()?;
-    let (records, failed) = (summary.records + state.measured, summary.failed + state.failed);
+    let records = summary.records + state.measured;
+    let failed = summary.failed + state.failed;
     Ok(BuildSummary { records, failed, measured: state.measured, ..summary })
 }

@@ -48,7 +48,8 @@ impl<'a> Emitter<'a> {
         if n == end {
             return self.statement(at, body, None);
         }
-        let (counter, extent) = (loops[n].counter, loops[n].extent);
+        let counter = loops[n].counter;
+        let extent = loops[n].extent;
         let clearing = matches!(body, Body::Clear);
         if clearing && loops[n].reduce {
             return self.next_loop(at, n + 1, body);
@@ -82,10 +83,12 @@ impl<'a> Emitter<'a> {
 
     /// The loop's range, narrowed by guards that are linear in its counter.
     fn bounds(&mut self, counter: AtomId, extent: i64, slacks: &[&Affine]) -> (Linear, Linear) {
-        let (mut first, mut end) = (Linear::from(0), Linear::from(extent));
+        let mut first = Linear::from(0);
+        let mut end = Linear::from(extent);
         self.bind(counter, 0.into());
         for slack in slacks {
-            let (stride, mut steps) = (slack.factor(counter), self.linear(slack));
+            let stride = slack.factor(counter);
+            let mut steps = self.linear(slack);
             if stride.abs() > 1 {
                 self.helpers.insert(Helper::Integers);
                 steps = Linear::named(self.out.temporary("fs_int", format!("fs_div({steps}, {})", stride.abs())));
@@ -101,7 +104,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn vector_loop(&mut self, at: &CpuBlock<'a>, guards: &[&Affine], body: Body<'_>) {
-        let (n, lanes) = (at.block.loops.len() - 1, at.plan.lanes);
+        let n = at.block.loops.len() - 1;
+        let lanes = at.plan.lanes;
         let last = at.block.loops[n];
         let (first, end) = self.bounds(last.counter, last.extent, guards);
         let whole = |this: &mut Self| this.statement(at, body, Lanes::of(last.counter, lanes));
@@ -134,7 +138,8 @@ impl<'a> Emitter<'a> {
             }
             Body::Clear => self.store(at, lanes, &at.identity()),
             Body::Update => {
-                let (total, old) = (Operand::new(self.out.fresh('a'), width), self.stored(at, lanes));
+                let total = Operand::new(self.out.fresh('a'), width);
+                let old = self.stored(at, lanes);
                 self.out.line(format!("{} {} = {old};", type_at(at.dtype, width), total.text));
                 self.add_term(at, &total, lanes);
                 self.store(at, lanes, &total);

@@ -47,7 +47,8 @@ pub(crate) fn phase(
 }
 
 fn declaration(nest: &Nest, id: BufferId, shared_offset: usize, local_bytes: &mut usize) -> String {
-    let (buffer, id) = (&nest[id], id.0);
+    let buffer = &nest[id];
+    let id = id.0;
     let element = c_type(buffer.dtype);
     let pointer = |to: String| format!("{element} *b{id} = ({element} *)({to});");
     match &buffer.storage {

@@ -143,7 +143,8 @@ impl<'a> Emitter<'a> {
     fn prefetch(&mut self, at: &CpuBlock<'a>, load: &Access) {
         let Some(tile) = &at.plan.tile else { return };
         let loops = self.nest.loops_around(at.id);
-        let (accumulate_from, tile_from) = (at.block.depth + tile.accumulate_from, at.block.depth + tile.tile_from);
+        let accumulate_from = at.block.depth + tile.accumulate_from;
+        let tile_from = at.block.depth + tile.tile_from;
         let width = self.nest[load.buffer].dtype.bytes() as i64;
         let moves = |l: &Loop| load.offset.factor(l.counter) != 0;
         let bytes_inside =

@@ -8,7 +8,9 @@ use foresee_program::{InstructionId, Loop, Operation, Storage};
 impl<'a> Emitter<'a> {
     /// All iterations of the innermost loop, whose counter stands at 0.
     pub(super) fn fetch_vector(&mut self, at: &GpuBlock<'a>, last: &Loop) {
-        let (vector, store, width) = (self.out.fresh('t'), &at.block.store, last.extent);
+        let vector = self.out.fresh('t');
+        let store = &at.block.store;
+        let width = last.extent;
         self.out.line(format!("float{width} {vector};"));
         self.assign_vector(&vector, at.statement.widest());
         let space = match self.nest[store.buffer].storage {

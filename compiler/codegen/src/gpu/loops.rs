@@ -118,7 +118,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn counted(&mut self, l: &Loop, unrolled: bool, body: impl FnOnce(&mut Self)) {
-        let (name, index) = (format!("i{}", self.depth(l.counter)), self.index_type());
+        let name = format!("i{}", self.depth(l.counter));
+        let index = self.index_type();
         if unrolled {
             self.out.line("#pragma unroll");
         }
@@ -132,7 +133,8 @@ impl<'a> Emitter<'a> {
         if let [l, inner @ ..] = virtual_loops {
             return self.counted(l, true, |this| this.bound_statement(at, inner, pass));
         }
-        let (store, clearing) = (&at.block.store, matches!(pass, Pass::Clear));
+        let store = &at.block.store;
+        let clearing = matches!(pass, Pass::Clear);
         self.tested(
             at,
             &|level, guard| level == STATEMENT && !(clearing && guard.is_some_and(|it| it.reduce)),
@@ -173,7 +175,8 @@ impl<'a> Emitter<'a> {
 
     /// Leaves in each thread's `total` what all of theirs combine to.
     fn combine_threads(&mut self, at: &GpuBlock<'a>, total: &Operand) {
-        let (parts, mut live) = (format!("parts{}", at.block.store.buffer.0), at.plan.threads());
+        let parts = format!("parts{}", at.block.store.buffer.0);
+        let mut live = at.plan.threads();
         self.out.line("FS_BARRIER;");
         self.out.line(format!("if (thread < {live}) {parts}[thread] = {};", total.text));
         while live > 1 {

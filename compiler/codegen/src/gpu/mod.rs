@@ -20,7 +20,8 @@ const HALVES: &str = include_str!("../../c/gpu/halves.h");
 
 /// A bound on every partial sum in `sum`, and in what it divides.
 fn magnitude(nest: &Nest, sum: &Affine) -> i128 {
-    let (mut total, mut inner) = (i128::from(sum.constant).abs(), 0);
+    let mut total = i128::from(sum.constant).abs();
+    let mut inner = 0;
     for &(id, factor) in sum.terms() {
         let atom = &nest.atoms[id];
         let most = i128::from(atom.min).abs().max(i128::from(atom.max).abs());
@@ -54,11 +55,16 @@ pub(crate) fn phase(
     offsets: &[usize],
 ) -> Phase {
     let nest = code.nest;
-    let (launch, mut copy_loops) = (Launch::new(nest, root), vec![Vec::new(); nest.buffers.len()]);
-    let (mut parameters, mut arguments, mut declarations) = (Vec::new(), Vec::new(), Vec::new());
+    let launch = Launch::new(nest, root);
+    let mut copy_loops = vec![Vec::new(); nest.buffers.len()];
+    let mut parameters = Vec::new();
+    let mut arguments = Vec::new();
+    let mut declarations = Vec::new();
     for id in nest.blocks_under(root) {
-        let (plan, BufferId(n)) = (&plans[id.0], nest[id].store.buffer);
-        let (buffer, element) = (&nest.buffers[n], c_type(nest.buffers[n].dtype));
+        let plan = &plans[id.0];
+        let BufferId(n) = nest[id].store.buffer;
+        let buffer = &nest.buffers[n];
+        let element = c_type(nest.buffers[n].dtype);
         match buffer.storage {
             Storage::Cooperative => {
                 declarations.push(format!("FS_SHARED_ARRAY({element}, b{n}, {});", buffer.elements))
@@ -72,7 +78,8 @@ pub(crate) fn phase(
         copy_loops[n] = plan.copy_loops.to_vec();
     }
     for id @ BufferId(n) in buffers_of(nest, root) {
-        let (element, bytes) = (c_type(nest[id].dtype), nest[id].dtype.bytes());
+        let element = c_type(nest[id].dtype);
+        let bytes = nest[id].dtype.bytes();
         arguments.push(match &nest[id].storage {
             Storage::Argument(position) => Argument::Given(*position),
             Storage::Shared => Argument::Working(offsets[n]),

@@ -47,9 +47,11 @@ pub struct OnGpu {
 
 impl OnGpu {
     pub fn new(api: Api, environment: &[(&'static str, &'static str)]) -> Self {
-        let (mut gpu, folder) = (Gpu::generic(api), tempfile::tempdir().unwrap());
+        let mut gpu = Gpu::generic(api);
+        let folder = tempfile::tempdir().unwrap();
         // With one unit, small tasks get the tiles that large ones get on a whole GPU.
-        (gpu.units, gpu.block_shared_bytes) = (1, 32 << 10);
+        gpu.units = 1;
+        gpu.block_shared_bytes = 32 << 10;
         cuda_on_cpu::install(folder.path());
         Self { machine: Machine::of_gpu("test", gpu), environment: environment.to_vec(), folder }
     }
@@ -61,7 +63,8 @@ impl Runner for OnGpu {
     }
 
     fn run(&self, programs: &[Scheduled<'_>], inputs: &[Tensor]) -> Result<Vec<Vec<Tensor>>, String> {
-        let (api, folder) = (self.machine.gpu.as_ref().unwrap().api, self.folder.path());
+        let api = self.machine.gpu.as_ref().unwrap().api;
+        let folder = self.folder.path();
         let (kernels, calls, data) = crate::harness::calls(programs, inputs, &self.machine);
         let phases: Vec<_> = kernels.iter().flat_map(|kernel: &Kernel| &kernel.phases).collect();
         let main = format!("{}{RUN}int main(void) {{\nstart();\n{calls}}}\n", gpu_runtime_source(api));

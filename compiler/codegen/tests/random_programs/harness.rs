@@ -46,7 +46,9 @@ pub trait Runner {
 
 /// The kernels, the C statements that `run` each, and the bytes that those read.
 pub fn calls(programs: &[Scheduled<'_>], inputs: &[Tensor], machine: &Machine) -> (Vec<Kernel>, String, Vec<u8>) {
-    let (mut kernels, mut calls, mut data) = (Vec::new(), String::new(), Vec::new());
+    let mut kernels = Vec::new();
+    let mut calls = String::new();
+    let mut data = Vec::new();
     for (n, program) in programs.iter().enumerate() {
         kernels.push(Kernel::emit(&program.nest, machine));
         calls += &kernels[n].definition(&format!("k{n}"));

@@ -58,12 +58,15 @@ fn check(platform: &impl Runner, seeds: Range<u64>) -> [usize; schedules::STEP_K
         let (first, end) = text.split_once("..").unwrap();
         first.parse().unwrap()..end.parse().unwrap()
     });
-    let (mut used, mut failures) = ([0; schedules::STEP_KINDS], Vec::new());
+    let mut used = [0; schedules::STEP_KINDS];
+    let mut failures = Vec::new();
     for seed in chosen.unwrap_or(seeds) {
         let rng = &mut Pcg64Mcg::seed_from_u64(seed);
         let task = tasks::random_task(seed, rng);
-        let (machine, space) = (platform.machine(), Space::new(&task, platform.machine()));
-        let (one, other) = (space.sample(rng), space.sample(rng));
+        let machine = platform.machine();
+        let space = Space::new(&task, platform.machine());
+        let one = space.sample(rng);
+        let other = space.sample(rng);
         let mixed = space.crossover(&one, &other, rng).unwrap_or(other);
         let mutant = (0..6).fold(mixed, |genome, _| space.mutate(&genome, rng));
         let mut schedules = vec![space.default_schedule().clone(), space.schedule(&one), space.schedule(&mutant)];
@@ -151,7 +154,8 @@ fn vector_functions_are_accurate_and_keep_special_values() {
     let special =
         [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 0.0, f32::MAX, f32::MIN, 88.7, 88.8, -87.0, -200.0, 1e-20, -1e-5];
     let values: Vec<f32> = special.into_iter().chain((0..4084).map(|n| (n as f32 - 2042.0) / 170.0)).collect();
-    let (platform, shape) = (host(&["gcc"]), [values.len() as i64]);
+    let platform = host(&["gcc"]);
+    let shape = [values.len() as i64];
     for op in [UnaryOp::Exp, UnaryOp::Erf, UnaryOp::Tanh] {
         let mut dag = DagBuilder::default();
         let x = dag.input("x", &shape, DType::F32);

@@ -8,8 +8,8 @@ pub const STEP_KINDS: usize = 16;
 
 fn random_step(kind: usize, stages: usize, steps: usize, on_gpu: bool, rng: &mut impl Rng) -> Step {
     let (stage, other) = (rng.random_range(0..stages), rng.random_range(0..stages));
-    let (iter, step) =
-        (rng.random_range(0..12usize).saturating_sub(rng.random_range(0..4)), rng.random_range(0..=steps));
+    let iter = rng.random_range(0..12usize).saturating_sub(rng.random_range(0..4));
+    let step = rng.random_range(0..=steps);
     let annotations = [Annotation::Unroll, Annotation::Vectorize, Annotation::Vectorize, Annotation::Parallel];
     let bindings =
         [Annotation::BlockX, Annotation::ThreadX, Annotation::ThreadX, Annotation::ThreadY, Annotation::VirtualThread];

@@ -51,10 +51,16 @@ fn pointwise(dag: &mut DagBuilder, shape: &[i64; 4], rng: &mut impl Rng) -> Stag
 
 /// A convolution, a depthwise one, or a max pool, with stride, dilation and padding.
 fn window(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
-    let (n, c, kind) = (size(rng, 2), size(rng, 23), rng.random_range(0..4));
-    let (k, stride, dilation) = (rng.random_range(1..=3), rng.random_range(1..=3), rng.random_range(1..=2));
-    let (pad, reach) = (rng.random_range(0..k), (k - 1) * dilation + 1);
-    let (h, w) = (size(rng, 7).max(reach), size(rng, 13).max(reach));
+    let n = size(rng, 2);
+    let c = size(rng, 23);
+    let kind = rng.random_range(0..4);
+    let k = rng.random_range(1..=3);
+    let stride = rng.random_range(1..=3);
+    let dilation = rng.random_range(1..=2);
+    let pad = rng.random_range(0..k);
+    let reach = (k - 1) * dilation + 1;
+    let h = size(rng, 7).max(reach);
+    let w = size(rng, 13).max(reach);
     let x = if kind < 2 && rng.random_bool(0.6) {
         pointwise(dag, &[n, h, w, c], rng)
     } else {
@@ -94,8 +100,8 @@ fn window(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
 /// Two inputs side by side, so that a vector may lie in either or across both.
 fn joined(dag: &mut DagBuilder, rows: i64, columns: i64, rng: &mut impl Rng) -> StageId {
     let cut = rng.random_range(1..columns);
-    let (left, right) =
-        (dag.input("left", &[rows, cut], DType::F32), dag.input("right", &[rows, columns - cut], DType::F32));
+    let left = dag.input("left", &[rows, cut], DType::F32);
+    let right = dag.input("right", &[rows, columns - cut], DType::F32);
     dag.compute("joined", &[rows, columns], |i| {
         let in_left = i[1].clone().binary(BinaryOp::Lt, cut);
         in_left.select(left.at(i.to_vec()), at(right, [&i[0], &(i[1].clone() - cut)]))
@@ -103,7 +109,9 @@ fn joined(dag: &mut DagBuilder, rows: i64, columns: i64, rng: &mut impl Rng) -> 
 }
 
 fn product(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
-    let (m, n, k) = (size(rng, 37), size(rng, 53) * size(rng, 2), size(rng, 53));
+    let m = size(rng, 37);
+    let n = size(rng, 53) * size(rng, 2);
+    let k = size(rng, 53);
     let a = if k > 1 && rng.random_bool(0.4) { joined(dag, m, k, rng) } else { dag.input("a", &[m, k], DType::F32) };
     let b = if rng.random_bool(0.6) {
         dag.constant("b", &[k, n], DType::F32)
@@ -118,7 +126,8 @@ fn product(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
 
 /// Two reductions, a mask of minus infinity, and two outputs.
 fn softmax(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
-    let (rows, n) = (size(rng, 13), size(rng, 53) * *[1, 7].choose(rng).unwrap());
+    let rows = size(rng, 13);
+    let n = size(rng, 53) * *[1, 7].choose(rng).unwrap();
     let x =
         if n > 1 && rng.random_bool(0.5) { joined(dag, rows, n, rng) } else { dag.input("x", &[rows, n], DType::F32) };
     let keep = dag.input("keep", &[n], DType::Bool);
@@ -135,8 +144,11 @@ fn softmax(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
 
 /// Indexing by data, a reversal, and a reshape by division.
 fn shuffle(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
-    let (rows, a, b) = (size(rng, 11), size(rng, 8), size(rng, 17));
-    let (table, ids) = (dag.constant("table", &[5, a * b], DType::F32), dag.input("ids", &[rows], DType::I64));
+    let rows = size(rng, 11);
+    let a = size(rng, 8);
+    let b = size(rng, 17);
+    let table = dag.constant("table", &[5, a * b], DType::F32);
+    let ids = dag.input("ids", &[rows], DType::I64);
     let gathered = dag.compute("gathered", &[rows, a, b], |i| {
         at(table, [&(at(ids, [&i[0]]) * 2 - 3), &(i[1].clone() * b + (Expr::Int(b - 1) - i[2].clone()))])
     });
@@ -150,7 +162,8 @@ fn shuffle(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
 
 /// A transform by a table with zeros in it, read back in blocks as Winograd's is.
 fn transform(dag: &mut DagBuilder, rng: &mut impl Rng) -> Vec<StageId> {
-    let (length, c) = (size(rng, 13), size(rng, 37));
+    let length = size(rng, 13);
+    let c = size(rng, 37);
     let tiles = (length + 1) / 2;
     let x = dag.input("x", &[2 * tiles + 2, c], DType::F32);
     let table = dag.table("table", &[2, 4], &[1.0, 1.0, -0.5, 0.0, 0.0, 2.0, -1.0, 1.0]);

@@ -115,7 +115,8 @@ impl Builder {
 
     /// A fully connected layer over the last axis.
     pub fn linear(&mut self, x: &str, inputs: i64, outputs: i64, gain: f32) -> Name {
-        let (weights, bias) = (self.weights(&[inputs, outputs], inputs, gain), self.bias(outputs));
+        let weights = self.weights(&[inputs, outputs], inputs, gain);
+        let bias = self.bias(outputs);
         let product = self.op("MatMul", &[x, &weights]);
         self.op("Add", &[&product, &bias])
     }

@@ -150,7 +150,8 @@ pub(super) fn unet(b: &mut Builder, size: i64) {
     let twice =
         |b: &mut Builder, x: &Map, width| x.conv(b, conv(width, 3, 1)).relu(b).conv(b, conv(width, 3, 1)).relu(b);
     let window = || vec![ints("kernel_shape", &[2, 2]), ints("strides", &[2, 2])];
-    let (mut x, mut skips) = (Map::image(b, &[(size + 7) / 8 * 8; 2]), Vec::new());
+    let mut x = Map::image(b, &[(size + 7) / 8 * 8; 2]);
+    let mut skips = Vec::new();
     for width in [32, 64, 128] {
         let skip = twice(b, &x, width);
         x = skip.then(b.with("MaxPool", &[&skip.name], window()));

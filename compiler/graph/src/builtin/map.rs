@@ -67,7 +67,8 @@ impl Map {
     }
 
     pub fn relu6(&self, b: &mut Builder) -> Map {
-        let (low, high) = (b.scalar(0.0), b.scalar(6.0));
+        let low = b.scalar(0.0);
+        let high = b.scalar(6.0);
         self.then(b.op("Clip", &[&self.name, &low, &high]))
     }
 
@@ -98,7 +99,8 @@ impl Map {
     pub fn classify(&self, b: &mut Builder, classes: i64) {
         let pooled = b.op("GlobalAveragePool", &[&self.name]);
         let features = b.op("Flatten", &[&pooled]);
-        let (weights, bias) = (b.weights(&[self.channels, classes], self.channels, 1.0), b.bias(classes));
+        let weights = b.weights(&[self.channels, classes], self.channels, 1.0);
+        let bias = b.bias(classes);
         let logits = b.op("Gemm", &[&features, &weights, &bias]);
         b.output(&logits);
     }

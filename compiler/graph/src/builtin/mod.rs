@@ -80,7 +80,8 @@ impl Builtin {
     fn define(&self, dims: &BTreeMap<String, i64>) -> Lowered<Model> {
         let (label, default) = self.length;
 
-        let (batch, length) = (dims.get("batch").map_or(1, |&n| n), dims.get(label).map_or(default, |&n| n));
+        let batch = dims.get("batch").map_or(1, |&n| n);
+        let length = dims.get(label).map_or(default, |&n| n);
         require!(batch.max(length) <= MAX_LENGTH, "batch and {label} must be at most {MAX_LENGTH}");
         let mut builder = Builder::new(self.name, batch);
         (self.define)(&mut builder, length);

@@ -63,12 +63,16 @@ pub(super) fn nasnet_a(b: &mut Builder, size: i64) {
     let group = |filters: i64| [(filters, false); 4];
     let stages = [&[(FILTERS / 4, true), (FILTERS / 2, true)][..], &group(FILTERS), &[(2 * FILTERS, true)]];
     let cells = [&stages.concat()[..], &group(2 * FILTERS), &[(4 * FILTERS, true)], &group(4 * FILTERS)].concat();
-    let (mut before, mut last, mut was_reduced) = (stem.clone(), stem, false);
+    let mut before = stem.clone();
+    let mut last = stem;
+    let mut was_reduced = false;
     for (filters, reduces) in cells {
-        let (near, far) =
-            (squeeze(b, &last, filters, 1), squeeze(b, &before, filters, if was_reduced { 2 } else { 1 }));
+        let near = squeeze(b, &last, filters, 1);
+        let far = squeeze(b, &before, filters, if was_reduced { 2 } else { 1 });
         let next = if reduces { reduction_cell(b, &near, &far) } else { normal_cell(b, &near, &far) };
-        (before, last, was_reduced) = (last, next, reduces);
+        before = last;
+        last = next;
+        was_reduced = reduces;
     }
     last.relu(b).classify(b, CLASSES);
 }
@@ -94,7 +98,8 @@ pub(super) fn nasrnn(b: &mut Builder, steps: i64) {
         let [first, second, third, fourth] =
             [("Mul", 0, "Tanh"), ("Add", 2, "Tanh"), ("Mul", 4, "Tanh"), ("Add", 6, "Sigmoid")]
                 .map(|(op, n, then)| meet(op, &gates[n], &gates[n + 1], then));
-        let (carried, upper) = (meet("Add", &first, &cell, "Tanh"), meet("Add", &third, &fourth, "Tanh"));
+        let carried = meet("Add", &first, &cell, "Tanh");
+        let upper = meet("Add", &third, &fourth, "Tanh");
         cell = meet("Mul", &carried, &second, "Identity");
         hidden = meet("Mul", &cell, &upper, "Tanh");
     }

@@ -44,7 +44,8 @@ pub(crate) fn erf_gelu(b: &mut Builder, x: &str) -> Name {
 }
 
 pub(crate) fn tanh_gelu(b: &mut Builder, x: &str) -> Name {
-    let (half, cube) = (b.by_scalar("Mul", x, 0.5), b.by_scalar("Pow", x, 3.0));
+    let half = b.by_scalar("Mul", x, 0.5);
+    let cube = b.by_scalar("Pow", x, 3.0);
     let bend = b.by_scalar("Mul", &cube, 0.044_715);
     let bent = b.op("Add", &[x, &bend]);
     let scaled = b.by_scalar("Mul", &bent, FRAC_2_PI.sqrt() as f32);
@@ -55,7 +56,8 @@ pub(crate) fn tanh_gelu(b: &mut Builder, x: &str) -> Name {
 
 impl Layers {
     fn norm(&self, b: &mut Builder, x: &str) -> Name {
-        let (scale, bias) = (b.random(&[self.scale.hidden], 1.0, 0.05), b.bias(self.scale.hidden));
+        let scale = b.random(&[self.scale.hidden], 1.0, 0.05);
+        let bias = b.bias(self.scale.hidden);
         b.with("LayerNormalization", &[x, &scale, &bias], vec![float("epsilon", self.epsilon)])
     }
 
@@ -63,8 +65,9 @@ impl Layers {
     fn attend(&self, b: &mut Builder, trunk: &str, projections: [Name; 3]) -> Name {
         let Scale { hidden, heads, .. } = self.scale;
         let [q, k, v] = projections.map(|x| b.reshape(&x, &[0, 0, heads, hidden / heads]));
-        let (q, k, v) =
-            (b.transpose(&q, &[0, 2, 1, 3]), b.transpose(&k, &[0, 2, 3, 1]), b.transpose(&v, &[0, 2, 1, 3]));
+        let q = b.transpose(&q, &[0, 2, 1, 3]);
+        let k = b.transpose(&k, &[0, 2, 3, 1]);
+        let v = b.transpose(&v, &[0, 2, 1, 3]);
         let scores = b.op("MatMul", &[&q, &k]);
         let scores = b.by_scalar("Mul", &scores, 1.0 / ((hidden / heads) as f32).sqrt());
         let scores = self.mask.as_ref().map_or(scores.clone(), |mask| b.op("Add", &[&scores, mask]));
@@ -114,17 +117,20 @@ impl Layers {
 
 /// The embedded tokens, and the mask to add to the scores.
 fn text_inputs(b: &mut Builder, sequence: i64, table: &str, hidden: i64, causal: bool) -> (Name, Name) {
-    let (ids, mask) =
-        (b.input("input_ids", DType::I64, &[sequence]), b.input("attention_mask", DType::I64, &[sequence]));
-    let (tokens, positions) = (b.op("Gather", &[table, &ids]), b.random(&[sequence, hidden], 0.0, 0.05));
+    let ids = b.input("input_ids", DType::I64, &[sequence]);
+    let mask = b.input("attention_mask", DType::I64, &[sequence]);
+    let tokens = b.op("Gather", &[table, &ids]);
+    let positions = b.random(&[sequence, hidden], 0.0, 0.05);
     let embedded = b.op("Add", &[&tokens, &positions]);
     let mask = b.with("Cast", &[&mask], vec![int("to", BOOL)]);
-    let (mask, square) = (b.reshape(&mask, &[0, 1, 1, sequence]), b.list(&[1, 1, sequence, sequence]));
+    let mask = b.reshape(&mask, &[0, 1, 1, sequence]);
+    let square = b.list(&[1, 1, sequence, sequence]);
     let mut seen = b.op("Expand", &[&mask, &square]);
     if causal {
         seen = b.with("Trilu", &[&seen], vec![int("upper", 0)]);
     }
-    let (open, closed) = (b.scalar(0.0), b.scalar(f32::MIN));
+    let open = b.scalar(0.0);
+    let closed = b.scalar(f32::MIN);
     (embedded, b.op("Where", &[&seen, &open, &closed]))
 }
 
@@ -145,12 +151,15 @@ pub(super) fn gpt2(b: &mut Builder, sequence: i64) {
 }
 
 pub(super) fn vit(b: &mut Builder, size: i64, scale: Scale, patch: i64, gelu: Activation) {
-    let (hidden, image) = (scale.hidden, b.input("input", DType::F32, &[3, size, size]));
-    let (weights, bias) = (b.weights(&[hidden, 3, patch, patch], 3 * patch * patch, 1.0), b.bias(hidden));
+    let hidden = scale.hidden;
+    let image = b.input("input", DType::F32, &[3, size, size]);
+    let weights = b.weights(&[hidden, 3, patch, patch], 3 * patch * patch, 1.0);
+    let bias = b.bias(hidden);
     let patches = b.with("Conv", &[&image, &weights, &bias], vec![ints("strides", &[patch; 2])]);
     let patches = b.reshape(&patches, &[0, hidden, -1]);
     let patches = b.transpose(&patches, &[0, 2, 1]);
-    let (class, shape) = (b.random(&[1, 1, hidden], 0.0, 1.0), b.list(&[b.batch, 1, hidden]));
+    let class = b.random(&[1, 1, hidden], 0.0, 1.0);
+    let shape = b.list(&[b.batch, 1, hidden]);
     let class = b.op("Expand", &[&class, &shape]);
     let tokens = b.with("Concat", &[&class, &patches], vec![int("axis", 1)]);
     let positions = b.random(&[1, (size / patch).pow(2) + 1, hidden], 0.0, 0.05);

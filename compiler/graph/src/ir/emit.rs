@@ -165,7 +165,8 @@ fn variant(graph: &Graph, alternative: &Alternative, direct: &[Draft], inputs: &
 /// The shape for a buffer of this many elements that gives `index` the most axes without any division.
 /// It depends on how the buffer is read and not on what wrote it, so equal layers get equal keys.
 pub(super) fn natural_shape(index: &Index, elements: i64) -> Vec<i64> {
-    let (mut shape, mut outer) = (Vec::new(), elements);
+    let mut shape = Vec::new();
+    let mut outer = elements;
     for unit in index.terms.iter().map(|(_, scale)| scale.abs()) {
         if 1 < unit && unit < outer && outer % unit == 0 && index.split(unit).1.is_inside(unit) {
             shape.push(outer / unit);

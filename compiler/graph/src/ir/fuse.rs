@@ -109,7 +109,8 @@ pub(crate) fn fuse(graph: &Graph, outputs: &[NodeId]) -> Vec<Part> {
 
 /// The private stages that `id` depends on, in order.
 pub(super) fn operands(graph: &Graph, id: NodeId) -> Vec<NodeId> {
-    let (mut found, mut pending) = (BTreeSet::new(), vec![id]);
+    let mut found = BTreeSet::new();
+    let mut pending = vec![id];
     while let Some(id) = pending.pop() {
         let sources = graph[id].loads().into_iter().map(|(source, _)| source);
         pending.extend(sources.filter(|&source| graph[source].role() == Some(Role::Operand) && found.insert(source)));
@@ -126,7 +127,8 @@ impl Fuser<'_> {
     /// Moves into the newest group the pointwise convolution that feeds its padding. A block of channels can then pass
     /// from one to the other without leaving the cache. A feeder with a window of its own measures slower fused.
     fn absorb_feeder(&mut self) -> Option<()> {
-        let (graph, home) = (self.graph, self.groups.len() - 1);
+        let graph = self.graph;
+        let home = self.groups.len() - 1;
         let padding = *self.groups[home].members.first().filter(|&&id| graph[id].role() == Some(Role::Operand))?;
         let [(result, index)] = graph[padding].loads()[..] else { return None };
         let from = self.group_of[result.0]?;
@@ -149,7 +151,8 @@ impl Fuser<'_> {
 
     /// The anchor and the longest run of elementwise nodes after it that ends in a single result.
     fn with_epilogue(&self, anchor: NodeId) -> Vec<NodeId> {
-        let (mut members, mut closed) = (vec![anchor], 1);
+        let mut members = vec![anchor];
+        let mut closed = 1;
         let mut pending = BTreeSet::new();
         while let Some(&last) = members.last().filter(|last| !self.outputs.contains(last)) {
             pending.extend(&self.readers[last.0]);
@@ -165,7 +168,8 @@ impl Fuser<'_> {
 
     /// Whether `id` is free, light, and reads the members only at the position that it writes.
     fn is_epilogue(&self, id: NodeId, members: &[NodeId]) -> bool {
-        let (node, own) = (&self.graph[id], Index::identity(&self.graph[id].shape));
+        let node = &self.graph[id];
+        let own = Index::identity(&self.graph[id].shape);
         members.len() < MAX_MEMBERS
             && self.group_of[id.0].is_none()
             && node.role() == Some(Role::Light)

@@ -300,7 +300,8 @@ mod tests {
 
     #[test]
     fn a_reshape_and_its_inverse_cancel() {
-        let (from, through) = ([6, 35, 4], [10, 3, 7, 4]);
+        let from = [6, 35, 4];
+        let through = [10, 3, 7, 4];
         let digits = Index::identity(&from).digits(&through);
         assert_eq!(Index::flat(&digits, &through), Index::identity(&from));
     }
@@ -316,7 +317,9 @@ mod tests {
                 Index::axes(0, &extents).into_iter().fold(start, |sum, k| sum + k * rng.random_range(-6..25));
             let mut expected = evaluate(&index, &point);
             for _ in 0..4 {
-                let (divisor, a, b) = (rng.random_range(1..13), rng.random_range(0..7), rng.random_range(0..3));
+                let divisor = rng.random_range(1..13);
+                let a = rng.random_range(0..7);
+                let b = rng.random_range(0..3);
                 let (quotient, remainder) = index.div_mod(divisor);
                 index = quotient * a + remainder * b;
                 expected = expected.div_euclid(divisor) * a + expected.rem_euclid(divisor) * b;

@@ -120,7 +120,9 @@ fn decode(bytes: Bytes) -> Lowered<(ModelProto, GraphProto, i64)> {
     require!(graph.sparse_initializer.is_empty(), "sparse initializers are not supported");
     // A graph of nothing but foreign operators names no standard opset, and is refused for its operators.
     let standard = model.opset_import.iter().find(|set| ops::is_standard(&set.domain));
-    let (opset, first, last) = (standard.map_or(*OPSETS.end(), |set| set.version), OPSETS.start(), OPSETS.end());
+    let opset = standard.map_or(*OPSETS.end(), |set| set.version);
+    let first = OPSETS.start();
+    let last = OPSETS.end();
     require!(opset <= *last, "its opset {opset} is newer than this version of Foresee, which reads {first} to {last}");
     require!(opset >= *first, "its opset {opset} is older than {first}; upgrade it with onnx.version_converter");
     Ok((model, graph, opset))
@@ -189,7 +191,8 @@ fn bind(
 ) -> Result<BTreeMap<String, i64>, GraphError> {
     let leads = leads(inputs);
     check_dims(network, dims, &leads.keys().copied().collect::<Vec<_>>())?;
-    let (mut sizes, mut unbound) = (dims.clone(), Vec::new());
+    let mut sizes = dims.clone();
+    let mut unbound = Vec::new();
     for (name, only_leads) in leads.into_iter().filter(|(name, _)| !dims.contains_key(*name)) {
         if only_leads {
             notices.insert(format!("the dimension {name:?} is taken as 1; set it with --dim {name}=SIZE"));

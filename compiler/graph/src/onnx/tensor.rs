@@ -114,7 +114,8 @@ impl Span {
             return Err(self.error("it is a link that points outside the model's folder"));
         }
         let metadata = real.metadata().map_err(|error| self.error(error))?;
-        let (size, end) = (metadata.len(), self.offset.saturating_add(self.length));
+        let size = metadata.len();
+        let end = self.offset.saturating_add(self.length);
         if !metadata.is_file() {
             return Err(self.error("it is not a regular file"));
         }
@@ -168,8 +169,8 @@ impl Stored {
             Place::Inline(bytes) => return Ok((self.format.code as i32, bytes.clone())),
             Place::External(span) => span,
         };
-        let (mut file, mut bytes) =
-            (File::open(span.check()?).map_err(|it| span.error(it))?, vec![0; span.length as usize]);
+        let mut file = File::open(span.check()?).map_err(|it| span.error(it))?;
+        let mut bytes = vec![0; span.length as usize];
         file.seek(SeekFrom::Start(span.offset))
             .and_then(|_| file.read_exact(&mut bytes))
             .map_err(|it| span.error(it))?;
@@ -212,7 +213,8 @@ pub(crate) fn constant(tensor: &TensorProto, folder: &Arc<Folder>) -> Lowered<(C
         Place::External(Span::of(tensor, length, folder)?)
     } else {
         let bytes = if tensor.raw_data.is_empty() { typed_bytes(tensor, format) } else { tensor.raw_data.clone() };
-        let (held, shape) = (bytes.len() as u64, &tensor.dims);
+        let held = bytes.len() as u64;
+        let shape = &tensor.dims;
         require!(held == length, "it holds {held} bytes, but {} {shape:?} needs {length}", format.name);
         Place::Inline(bytes)
     };

@@ -111,7 +111,9 @@ impl Model {
     }
 
     fn save_with_limit(&self, path: &Path, max_inline: u64) -> Result<(), GraphError> {
-        let (nodes, forms, mut graph) = (self.needed_nodes()?, self.forms()?, Vec::new());
+        let nodes = self.needed_nodes()?;
+        let forms = self.forms()?;
+        let mut graph = Vec::new();
         let read: HashSet<&String> = nodes.iter().flat_map(|node| &node.input).chain(&self.outputs).collect();
         let constants: Vec<_> = self.constants.iter().filter(|(name, _)| read.contains(name)).collect();
         let size =
@@ -131,7 +133,8 @@ impl Model {
                 let place =
                     [("location", location), ("offset", offset.to_string()), ("length", values.len().to_string())];
                 tensor.external_data = place.map(|(key, value)| Entry { key: key.into(), value }).into();
-                (tensor.data_location, offset) = (1, offset + values.len());
+                tensor.data_location = 1;
+                offset = offset + values.len();
                 data.write(&values)?;
             } else {
                 tensor.raw_data = values;
@@ -162,7 +165,8 @@ mod tests {
 
     #[test]
     fn a_saved_model_opens_with_the_same_tasks_and_weights_wherever_those_lie() {
-        let (folder, dims) = (tempfile::tempdir().unwrap(), [("size".to_owned(), 32)].into());
+        let folder = tempfile::tempdir().unwrap();
+        let dims = [("size".to_owned(), 32)].into();
         let model = Model::open("squeezenet", &dims).unwrap();
         let weights = |network: &Network| {
             network.tensors.iter().filter_map(|it| Some(it.constant.as_ref()?.load().unwrap().data)).collect::<Vec<_>>()

@@ -60,12 +60,14 @@ pub(super) fn celu(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn selu(op: &mut Op) -> Lowered<Value> {
-    let (alpha, gamma) = (op.float("alpha", 1.673_263_2)?, op.float("gamma", 1.050_701)?);
+    let alpha = op.float("alpha", 1.673_263_2)?;
+    let gamma = op.float("gamma", 1.050_701)?;
     piecewise(op, |[x]| below_zero(x.clone(), x.unary(UnaryOp::Expm1) * alpha) * gamma)
 }
 
 pub(super) fn hard_sigmoid(op: &mut Op) -> Lowered<Value> {
-    let (alpha, beta) = (op.float("alpha", 0.2)?, op.float("beta", 0.5)?);
+    let alpha = op.float("alpha", 0.2)?;
+    let beta = op.float("beta", 0.5)?;
     op.map(|[x]| (x * alpha + beta).max(0.0).min(1.0))
 }
 
@@ -76,15 +78,18 @@ pub(super) fn swish(op: &mut Op) -> Lowered<Value> {
 
 /// An activation of the first input, times the second.
 pub(super) fn gated(op: &mut Op, activation: Lowering) -> Lowered<Value> {
-    let (gate, value) = (activation(op)?, op.input(1)?);
+    let gate = activation(op)?;
+    let value = op.input(1)?;
     combine(op.graph, BinaryOp::Mul, &gate, &value)
 }
 
 pub(super) fn shrink(op: &mut Op) -> Lowered<Value> {
-    let (bias, limit) = (op.float("bias", 0.0)?, op.float("lambd", 0.5)?);
+    let bias = op.float("bias", 0.0)?;
+    let limit = op.float("lambd", 0.5)?;
     let shrunk =
         |[x]: [Formula; 1]| x.clone().lt(-limit).select(&x + bias, Formula::from(limit).lt(&x).select(&x - bias, 0.0));
-    let (x, format) = (op.input(0)?, op.format(0)?);
+    let x = op.input(0)?;
+    let format = op.format(0)?;
     in_floats(op.graph, (&x, format), |graph, x| graph.map("map", [x], shrunk))
 }
 

@@ -39,7 +39,8 @@ pub(super) fn combine(graph: &mut Graph, function: BinaryOp, a: &Value, b: &Valu
 }
 
 pub(super) fn binary(op: &mut Op, function: BinaryOp) -> Lowered<Value> {
-    let (a, b) = (op.input(0)?, op.input(1)?);
+    let a = op.input(0)?;
+    let b = op.input(1)?;
     combine(op.graph, function, &a, &b)
 }
 
@@ -104,7 +105,8 @@ pub(super) fn modulo(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn pow(op: &mut Op) -> Lowered<Value> {
-    let (of_base, of_power) = (op.format(0)?, op.format(1)?);
+    let of_base = op.format(0)?;
+    let of_power = op.format(1)?;
     let literal = op.input(1)?.literal.map(|exponent| exponent.to_f64());
     // Mixed types meet in float64, as they do in C.
     let common = if of_base.dtype == of_power.dtype { of_base } else { Format::plain(DType::F64) };
@@ -126,7 +128,8 @@ pub(super) fn sign(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn is_inf(op: &mut Op) -> Lowered<Value> {
-    let (negative, positive) = (op.flag("detect_negative", true)?, op.flag("detect_positive", true)?);
+    let negative = op.flag("detect_negative", true)?;
+    let positive = op.flag("detect_positive", true)?;
     let equals = |x: &Formula, wanted: bool, end: f32| if wanted { x.clone().equals(end) } else { false.into() };
     op.map(|[x]| equals(&x, negative, f32::NEG_INFINITY).or(equals(&x, positive, f32::INFINITY)))
 }

@@ -52,9 +52,11 @@ fn shared(x: &Value, heads: i64) -> Lowered<Value> {
 
 /// The scores with the mask added, and minus infinity where a key is out of sight. `None` if nothing masks.
 fn masked(op: &mut Op, scores: &Value, past: i64) -> Lowered<Option<Value>> {
-    let (shape, causal) = (&scores.shape, op.flag("is_causal", false)?);
+    let shape = &scores.shape;
+    let causal = op.flag("is_causal", false)?;
     let window = |name| op.int(name, -1).map(|size| (size >= 0).then_some(size.min(MAX_ELEMENTS)));
-    let (left, right) = (window("left_window_size")?, window("right_window_size")?);
+    let left = window("left_window_size")?;
+    let right = window("right_window_size")?;
     let right = if causal { Some(0) } else { right };
     let valid = op.optional(6).map(|counts| counts.reshape(&shape[..1])).transpose()?;
     let widen = |mask: Value| {
@@ -65,7 +67,8 @@ fn masked(op: &mut Op, scores: &Value, past: i64) -> Lowered<Option<Value>> {
         return Ok(None);
     }
     let masked = op.graph.compute("mask", shape, &scores.order(), |axes| {
-        let (key, valid) = (Formula::from(&axes[3]), valid.map(|counts| counts.at(&axes[..1])));
+        let key = Formula::from(&axes[3]);
+        let valid = valid.map(|counts| counts.at(&axes[..1]));
         let query = valid.as_ref().map_or((axes[2].clone() + past).into(), |valid| valid - shape[2] + &axes[2]);
         let mut seen = vec![];
         seen.extend(valid.map(|valid| key.clone().lt(valid)));
@@ -85,8 +88,11 @@ fn masked(op: &mut Op, scores: &Value, past: i64) -> Lowered<Option<Value>> {
 pub(super) fn attention(op: &mut Op) -> Lowered<Value> {
     // The softmax is as wide as the scores are held, which is never less than float32.
     op.irrelevant("softmax_precision");
-    let (q, k, v) = (in_heads(op, 0, "q_num_heads")?, after_past(op, 1, 4)?, after_past(op, 2, 5)?);
-    let (heads, past) = (q.shape[1], op.optional(4).map_or(0, |past| past.shape[2]));
+    let q = in_heads(op, 0, "q_num_heads")?;
+    let k = after_past(op, 1, 4)?;
+    let v = after_past(op, 2, 5)?;
+    let heads = q.shape[1];
+    let past = op.optional(4).map_or(0, |past| past.shape[2]);
     let scale = op.optional_float("scale")?.map_or(1.0 / (q.shape[3] as f64).sqrt(), f64::from);
     let cap = op.float("softcap", 0.0)?;
     let raw = product(op.graph, &q, &shared(&k, heads)?.permute(&[0, 1, 3, 2])?, None)?;
@@ -118,14 +124,16 @@ pub(super) fn attention(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn rotary_embedding(op: &mut Op) -> Lowered<Value> {
-    let (x, interleaved) = (in_heads(op, 0, "num_heads")?, op.flag("interleaved", false)?);
+    let x = in_heads(op, 0, "num_heads")?;
+    let interleaved = op.flag("interleaved", false)?;
     let rotated = Some(op.int("rotary_embedding_dim", 0)?).filter(|&size| size != 0).unwrap_or(x.shape[3]);
     require!(
         (2..=x.shape[3]).contains(&rotated) && rotated % 2 == 0,
         "cannot rotate {rotated} of {} elements",
         x.shape[3]
     );
-    let (half, tokens) = (rotated / 2, [x.shape[0], x.shape[2]]);
+    let half = rotated / 2;
+    let tokens = [x.shape[0], x.shape[2]];
     let positions = op.optional(3).map(|ids| ids.broadcast(&tokens)).transpose()?;
     let cache = |position: usize| {
         let cache = op.ranked(position, 2)?;
@@ -133,7 +141,8 @@ pub(super) fn rotary_embedding(op: &mut Op) -> Lowered<Value> {
         require!(cache.elements() > 0, "input {position} is empty");
         cache.broadcast(&[rows, &[half]].concat())
     };
-    let (cos, sin) = (cache(1)?, cache(2)?);
+    let cos = cache(1)?;
+    let sin = cache(2)?;
     if let Some(ids) = &positions {
         require!(ids.dtype == DType::I64, "the positions are {}, but must be integers", ids.dtype);
         check_ranges(op, ids, vec![(0, cos.shape[0].min(sin.shape[0]) - 1)])?;

@@ -21,7 +21,9 @@ pub(super) struct Convolution {
 
 /// The data, the weights and the number of groups.
 pub(super) fn operands(op: &Op) -> Lowered<(Value, Value, i64)> {
-    let (x, weight, groups) = (op.ranked(0, 3)?, op.input(1)?, op.int("group", 1)?);
+    let x = op.ranked(0, 3)?;
+    let weight = op.input(1)?;
+    let groups = op.int("group", 1)?;
     require!(x.dtype.is_float() && weight.dtype == x.dtype, "the data and the weights must be floats of one type");
     let fits = weight.rank() == x.rank() && weight.elements() > 0 && groups > 0 && weight.shape[0] % groups == 0;
     require!(fits, "weights of {:?} in {groups} groups do not fit an input of {:?}", weight.shape, x.shape);
@@ -42,7 +44,8 @@ pub(super) fn conv(op: &mut Op) -> Lowered<Value> {
 impl Convolution {
     /// Lowers the convolution, and offers it to the next node.
     pub fn finish(self, op: &mut Op) -> Lowered<Value> {
-        let (given, needed) = (self.x.shape[1], self.weight.shape[0] * self.weight.shape[2]);
+        let given = self.x.shape[1];
+        let needed = self.weight.shape[0] * self.weight.shape[2];
         require!(given == needed, "the input has {given} channels, but the weights take {needed}");
         let result = self.lower(op.graph)?;
         op.convolution = Some(self);
@@ -84,7 +87,8 @@ impl Convolution {
 
     /// A matrix product with a row for each position.
     fn pointwise(&self, graph: &mut Graph) -> Lowered<Value> {
-        let (outputs, inputs) = (self.weight.shape[1], self.weight.shape[2]);
+        let outputs = self.weight.shape[1];
+        let inputs = self.weight.shape[2];
         let rows = self.x.elements() / inputs;
         let x = graph.operand("rows", &channels_last(&self.x)?)?.reshape(&[rows, inputs])?;
         let weight = self.weights(graph, &[inputs, outputs])?.reshape(&[inputs, outputs])?;
@@ -94,8 +98,11 @@ impl Convolution {
     }
 
     fn dense(&self, graph: &mut Graph) -> Lowered<Value> {
-        let (outputs, inputs, rank) = (self.weight.shape[1], self.weight.shape[2], self.slides.len());
-        let (x, weight) = (self.padded(graph)?, self.weights(graph, &[inputs, outputs])?);
+        let outputs = self.weight.shape[1];
+        let inputs = self.weight.shape[2];
+        let rank = self.slides.len();
+        let x = self.padded(graph)?;
+        let weight = self.weights(graph, &[inputs, outputs])?;
         let shape = output_shape(x.shape[0], &self.slides, &[outputs]);
         let extents = [self.kernel(), &[inputs]].concat();
         let sums =
@@ -108,9 +115,12 @@ impl Convolution {
     }
 
     fn depthwise(&self, graph: &mut Graph) -> Lowered<Value> {
-        let (channels, rank) = (self.channels(), self.slides.len());
-        let (x, weight) = (self.padded(graph)?, self.weights(graph, &[channels])?);
-        let (role, shape) = (Role::Anchor("depthwise_conv"), output_shape(x.shape[0], &self.slides, &[channels]));
+        let channels = self.channels();
+        let rank = self.slides.len();
+        let x = self.padded(graph)?;
+        let weight = self.weights(graph, &[channels])?;
+        let role = Role::Anchor("depthwise_conv");
+        let shape = output_shape(x.shape[0], &self.slides, &[channels]);
         graph.stage("conv", role, &shape, Some((ReduceOp::Sum, self.kernel())), |axes, taps| {
             let channel = &axes[rank + 1..];
             x.at(&tap_indices(&self.slides, axes, taps, channel[0].clone())) * weight.at(&[taps, channel].concat())
@@ -119,12 +129,18 @@ impl Convolution {
 
     /// The output's channels are two axes, group and channel, so that no index divides.
     fn grouped(&self, graph: &mut Graph) -> Lowered<Value> {
-        let (groups, outputs, inputs) = (self.weight.shape[0], self.weight.shape[1], self.weight.shape[2]);
-        let (x, weight) = (self.padded(graph)?, self.weights(graph, &[groups, inputs, outputs])?);
-        let (shape, rank) = (output_shape(x.shape[0], &self.slides, &[groups, outputs]), self.slides.len());
+        let groups = self.weight.shape[0];
+        let outputs = self.weight.shape[1];
+        let inputs = self.weight.shape[2];
+        let x = self.padded(graph)?;
+        let weight = self.weights(graph, &[groups, inputs, outputs])?;
+        let shape = output_shape(x.shape[0], &self.slides, &[groups, outputs]);
+        let rank = self.slides.len();
         let extents = [self.kernel(), &[inputs]].concat();
         graph.stage("conv", Role::Anchor("grouped_conv"), &shape, Some((ReduceOp::Sum, &extents)), |axes, taps| {
-            let (group, input, output) = (axes[rank + 1].clone(), taps[rank].clone(), axes[rank + 2].clone());
+            let group = axes[rank + 1].clone();
+            let input = taps[rank].clone();
+            let output = axes[rank + 2].clone();
             let element = x.at(&tap_indices(&self.slides, axes, taps, group.clone() * inputs + input.clone()));
             element * weight.at(&[&taps[..rank], &[group, input, output]].concat())
         })

@@ -19,7 +19,8 @@ pub(super) fn conv_transpose(op: &mut Op) -> Lowered<Value> {
     let (x, weight, _) = operands(op)?;
     let weight = weight.permute(&[0, 2, 1].into_iter().chain(3..weight.rank()).collect::<Vec<_>>())?;
     let (mut slides, mode) = window::declared(op, &x, &weight.shape[3..])?;
-    let (rank, asked) = (slides.len(), op.ints("output_shape")?);
+    let rank = slides.len();
+    let asked = op.ints("output_shape")?;
     let extra = window::setting(op, "output_padding", rank, 0)?;
     if let Some(asked) = &asked {
         require!(asked.len() >= rank && volume(asked)? > 0, "output_shape is {asked:?}, for {rank} spatial axes");
@@ -97,13 +98,16 @@ impl Phased {
 
 /// The sums as `[n, spatial.., groups, outputs]`.
 pub(super) fn sums(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
-    let (groups, outputs, inputs) = (conv.weight.shape[0], conv.weight.shape[1], conv.weight.shape[2]);
+    let groups = conv.weight.shape[0];
+    let outputs = conv.weight.shape[1];
+    let inputs = conv.weight.shape[2];
     let axes: Vec<Phased> = conv.slides.iter().copied().map(Phased::new).collect();
     // A zero weight in a gap would still pass on a NaN from outside the window.
     if axes.iter().any(Phased::has_gaps) || axes.iter().map(Phased::waste).product::<f64>() > MAX_WASTE {
         return overlap_add::sums(graph, conv);
     }
-    let (rank, batch) = (axes.len(), conv.x.shape[0]);
+    let rank = axes.len();
+    let batch = conv.x.shape[0];
     let each = |field: fn(&Phased) -> i64| axes.iter().map(field).collect::<Vec<_>>();
     let zero = Formula::number(conv.x.dtype, 0.0);
     let x = window::padded(graph, &conv.x, &axes.iter().map(Phased::frame).collect::<Vec<_>>(), zero)?;

@@ -70,8 +70,10 @@ impl Term {
             let fits = |label: &&Label| with.labels.contains(label) == shared && needed.contains(label) == kept;
             term.labels.iter().filter(fits).copied().collect()
         };
-        let (batch, inner) = (of(self, other, true, true), of(self, other, true, false));
-        let (rows, columns) = (of(self, other, false, true), of(other, self, false, true));
+        let batch = of(self, other, true, true);
+        let inner = of(self, other, true, false);
+        let rows = of(self, other, false, true);
+        let columns = of(other, self, false, true);
         let a = self.grouped(graph, &[&batch, &rows, &inner], extents)?;
         let b = other.grouped(graph, &[&batch, &inner, &columns], extents)?;
         let labels = [batch, rows, columns].concat();
@@ -82,10 +84,12 @@ impl Term {
 
 pub(super) fn einsum(op: &mut Op) -> Lowered<Value> {
     let Some(equation) = op.text("equation")? else { refuse!("the equation is missing") };
-    let (equation, inputs) = (equation.replace(' ', ""), op.all_inputs()?);
+    let equation = equation.replace(' ', "");
+    let inputs = op.all_inputs()?;
     let (left, right) = equation.split_once("->").map_or((&equation[..], None), |(left, right)| (left, Some(right)));
     require!(left.split(',').count() == inputs.len(), "{equation:?} does not have {} operands", inputs.len());
-    let (mut extents, mut subscripts) = (BTreeMap::new(), Vec::new());
+    let mut extents = BTreeMap::new();
+    let mut subscripts = Vec::new();
     for (subscript, input) in left.split(',').zip(&inputs) {
         let labels = labels(subscript, input.rank().saturating_sub(labels(subscript, 0)?.len()))?;
         require!(labels.len() == input.rank(), "{subscript:?} does not fit an operand of shape {:?}", input.shape);

@@ -68,13 +68,15 @@ pub(super) fn range(op: &mut Op) -> Lowered<Value> {
     op.irrelevant("stash_type");
     let count = range_steps(op)?;
     require!(count <= MAX_ELEMENTS as f64, "{count} is too many steps");
-    let (start, delta) = (op.input(0)?.reshape(&[])?, op.input(2)?.reshape(&[])?);
+    let start = op.input(0)?.reshape(&[])?;
+    let delta = op.input(2)?.reshape(&[])?;
     let shape = [count.max(0.0) as i64];
     op.graph.generate("range", &shape, |axes| Formula::from(&axes[0]).cast(start.dtype) * delta.at(&[]) + start.at(&[]))
 }
 
 pub(super) fn eye_like(op: &mut Op) -> Lowered<Value> {
-    let (x, diagonal) = (op.input(0)?, op.int("k", 0)?);
+    let x = op.input(0)?;
+    let diagonal = op.int("k", 0)?;
     require!(x.rank() == 2, "the input is {:?}, but must be a matrix", x.shape);
     let format = op.optional_int("dtype")?.map_or(op.format(0), Format::of)?;
     op.gives(format);

@@ -63,7 +63,8 @@ pub(super) fn check_positions(op: &mut Op, indices: &Value, extents: &[i64]) -> 
 
 /// The data and the indices.
 pub(super) fn operands(op: &Op) -> Lowered<(Value, Value)> {
-    let (x, indices) = (op.ranked(0, 1)?, op.input(1)?);
+    let x = op.ranked(0, 1)?;
+    let indices = op.input(1)?;
     require!(indices.dtype == DType::I64, "the indices are {}, but must be integers", indices.dtype);
     require!(x.elements() > 0 || indices.elements() == 0, "cannot index the empty tensor {:?}", x.shape);
     Ok((x, indices))
@@ -72,7 +73,8 @@ pub(super) fn operands(op: &Op) -> Lowered<(Value, Value)> {
 pub(super) fn gather(op: &mut Op) -> Lowered<Value> {
     let (x, indices) = operands(op)?;
     let axis = op.axis(0, x.rank())?;
-    let (extent, end) = (x.shape[axis], axis + indices.rank());
+    let extent = x.shape[axis];
+    let end = axis + indices.rank();
     let shape = [&x.shape[..axis], &indices.shape, &x.shape[axis + 1..]].concat();
     let source =
         |axes: &[Index]| [&axes[..axis], &[position(indices.at(&axes[axis..end]), extent)], &axes[end..]].concat();
@@ -121,11 +123,14 @@ pub(super) fn gather_nd(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn one_hot(op: &mut Op) -> Lowered<Value> {
-    let (indices, values) = (op.input(0)?, op.input(2)?.reshape(&[2])?);
+    let indices = op.input(0)?;
+    let values = op.input(2)?.reshape(&[2])?;
     op.gives(op.format(2)?);
-    let (indices, depth) = (convert(op.graph, &indices, DType::I64)?, op.known_numbers(1)?);
+    let indices = convert(op.graph, &indices, DType::I64)?;
+    let depth = op.known_numbers(1)?;
     require!(depth.len() == 1 && indices.rank() < MAX_RANK, "the depth must be one number");
-    let (axis, depth) = (op.axis(-1, indices.rank() + 1)?, depth[0] as i64);
+    let axis = op.axis(-1, indices.rank() + 1)?;
+    let depth = depth[0] as i64;
     let shape = [&indices.shape[..axis], &[depth], &indices.shape[axis..]].concat();
     op.graph.generate("one_hot", &shape, |axes| {
         let index = from_start(indices.at(&[&axes[..axis], &axes[axis + 1..]].concat()), depth);
@@ -135,7 +140,8 @@ pub(super) fn one_hot(op: &mut Op) -> Lowered<Value> {
 
 pub(super) fn reverse_sequence(op: &mut Op) -> Lowered<Value> {
     let x = op.ranked(0, 2)?;
-    let (batch, time) = (axis_in(op.int("batch_axis", 1)?, 2)?, axis_in(op.int("time_axis", 0)?, 2)?);
+    let batch = axis_in(op.int("batch_axis", 1)?, 2)?;
+    let time = axis_in(op.int("time_axis", 0)?, 2)?;
     let lengths = op.input(1)?.reshape(&[x.shape[batch]])?;
     require!(lengths.dtype == DType::I64, "the lengths are {}, but must be integers", lengths.dtype);
     check_ranges(op, &lengths, vec![(0, x.shape[time])])?;

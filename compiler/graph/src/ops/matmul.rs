@@ -32,8 +32,11 @@ pub(super) fn scaled(graph: &mut Graph, x: &Value, factor: f64) -> Lowered<Value
 
 /// The product of `[batch.., m, k]` and `[batch.., k, n]`, with the result's axes in memory in `order` if given.
 pub(super) fn product(graph: &mut Graph, a: &Value, b: &Value, order: Option<Vec<usize>>) -> Lowered<Value> {
-    let ((a_batch, a_matrix), (b_batch, b_matrix)) = (a.shape.split_at(a.rank() - 2), b.shape.split_at(b.rank() - 2));
-    let (m, k, n) = (a_matrix[0], a_matrix[1], b_matrix[1]);
+    let (a_batch, a_matrix) = a.shape.split_at(a.rank() - 2);
+    let (b_batch, b_matrix) = b.shape.split_at(b.rank() - 2);
+    let m = a_matrix[0];
+    let k = a_matrix[1];
+    let n = b_matrix[1];
     require!(k == b_matrix[0], "cannot multiply {:?} by {:?}", a.shape, b.shape);
     let shape = [&broadcast_shape(&[a_batch, b_batch])?[..], &[m, n]].concat();
     if a.elements() == 0 || b.elements() == 0 {
@@ -41,19 +44,23 @@ pub(super) fn product(graph: &mut Graph, a: &Value, b: &Value, order: Option<Vec
     }
     // Attention scales its queries and keys. That would be a task for each; on the result it is an epilogue.
     let split = |x: &Value| if graph.is_constant(b) { (x.clone(), 1.0) } else { unscaled(graph, x) };
-    let ((a, a_scale), (b, b_scale)) = (split(a), split(b));
-    let (a, b) = (graph.operand("left", &a)?, graph.operand("right", &b)?);
+    let (a, a_scale) = split(a);
+    let (b, b_scale) = split(b);
+    let a = graph.operand("left", &a)?;
+    let b = graph.operand("right", &b)?;
     let reduction = Some((ReduceOp::Sum, &[k][..]));
     let sums = if b.elements() == k * n {
-        let (rows, role) =
-            (a.elements() / k, Role::Anchor(if graph.is_constant(&b) { "dense" } else { "batch_matmul" }));
-        let (a, b) = (a.reshape(&[rows, k])?, b.reshape(&[k, n])?);
+        let rows = a.elements() / k;
+        let role = Role::Anchor(if graph.is_constant(&b) { "dense" } else { "batch_matmul" });
+        let a = a.reshape(&[rows, k])?;
+        let b = b.reshape(&[k, n])?;
         let sums = graph.stage("matmul", role, &[rows, n], reduction, |axes, k| {
             a.at(&[axes[0].clone(), k[0].clone()]) * b.at(&[k[0].clone(), axes[1].clone()])
         })?;
         sums.reshape(&shape)?
     } else {
-        let (row, column) = (shape.len() - 2, shape.len() - 1);
+        let row = shape.len() - 2;
+        let column = shape.len() - 1;
         let order = order.unwrap_or_else(|| (0..shape.len()).collect());
         graph.laid_out("matmul", Role::Anchor("batch_matmul"), (&shape, &order), reduction, |axes, k| {
             a.broadcast_at(&[&axes[..column], k].concat())
@@ -72,7 +79,8 @@ pub(super) fn order_wanted(op: &Op, rank: usize) -> Option<Vec<usize>> {
 }
 
 pub(super) fn matmul(op: &mut Op) -> Lowered<Value> {
-    let (a, b) = (op.ranked(0, 1)?, op.ranked(1, 1)?);
+    let a = op.ranked(0, 1)?;
+    let b = op.ranked(1, 1)?;
     let left = if a.rank() == 1 { a.along(1, 2)? } else { a.clone() };
     let right = if b.rank() == 1 { b.along(0, 2)? } else { b.clone() };
     let rank = left.rank().max(right.rank());
@@ -91,8 +99,10 @@ pub(super) fn gemm(op: &mut Op) -> Lowered<Value> {
         }
         x.permute(&order)
     };
-    let (a, b) = (oriented(0, "transA")?, oriented(1, "transB")?);
-    let (alpha, beta) = (op.float("alpha", 1.0)?, op.float("beta", 1.0)?);
+    let a = oriented(0, "transA")?;
+    let b = oriented(1, "transB")?;
+    let alpha = op.float("alpha", 1.0)?;
+    let beta = op.float("beta", 1.0)?;
     require!(b.rank() == 2, "input 1 is {:?}, but must be a matrix", b.shape);
     require!(a.dtype.is_float() || (alpha, beta) == (1.0, 1.0), "alpha and beta must be 1 for integers");
     let y = product(op.graph, &as_matrix(&a, a.rank() - 1)?, &b, None)?;

@@ -82,14 +82,17 @@ fn folded(mode: &str, index: &Index, extent: i64) -> Index {
 
 /// `x` with `(before, after)` more elements on each axis; negative amounts crop.
 fn padded(graph: &mut Graph, x: &Value, amounts: &[(i64, i64)], mode: &str, fill: Formula) -> Lowered<Value> {
-    let (mut x, mut amounts) = (x.clone(), amounts.to_vec());
+    let mut x = x.clone();
+    let mut amounts = amounts.to_vec();
     for (axis, (before, after)) in amounts.iter_mut().enumerate() {
         require!(before.unsigned_abs().max(after.unsigned_abs()) <= MAX_ELEMENTS as u64, "the padding is too large");
         // Cropping comes first, since it moves the edges that the other modes copy from.
-        let (front, back) = (-(*before).min(0), -(*after).min(0));
+        let front = -(*before).min(0);
+        let back = -(*after).min(0);
         if front + back < x.shape[axis] {
             x = x.slice(axis, front, x.shape[axis] - front - back, 1)?;
-            (*before, *after) = (*before + front, *after + back);
+            *before = *before + front;
+            *after = *after + back;
         }
     }
     if amounts.iter().all(|&amount| amount == (0, 0)) {
@@ -108,7 +111,8 @@ fn padded(graph: &mut Graph, x: &Value, amounts: &[(i64, i64)], mode: &str, fill
 }
 
 pub(super) fn pad(op: &mut Op) -> Lowered<Value> {
-    let (x, mode) = (op.input(0)?, op.choice("mode", &["constant", "reflect", "edge", "wrap"])?);
+    let x = op.input(0)?;
+    let mode = op.choice("mode", &["constant", "reflect", "edge", "wrap"])?;
     let Some(pads) = op.moved_ints("pads", 1, 11)? else { refuse!("the pads are missing") };
     let axes = op.known_ints(3)?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| axes_in(&axes, x.rank()))?;
     require!(pads.len() == 2 * axes.len(), "there are {} pads for {} axes", pads.len(), axes.len());
@@ -122,7 +126,8 @@ pub(super) fn pad(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn center_crop_pad(op: &mut Op) -> Lowered<Value> {
-    let (x, sizes) = (op.input(0)?, op.required_ints(1)?);
+    let x = op.input(0)?;
+    let sizes = op.required_ints(1)?;
     let axes = op.ints("axes")?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| axes_in(&axes, x.rank()))?;
     require!(sizes.len() == axes.len() && sizes.iter().all(|&size| size >= 0), "{sizes:?} is no shape for {axes:?}");
     let mut amounts = vec![(0, 0); x.rank()];
@@ -134,7 +139,8 @@ pub(super) fn center_crop_pad(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn trilu(op: &mut Op) -> Lowered<Value> {
-    let (x, upper) = (op.ranked(0, 2)?, op.flag("upper", true)?);
+    let x = op.ranked(0, 2)?;
+    let upper = op.flag("upper", true)?;
     let diagonal = op.optional(1).map(|k| k.reshape(&[])).transpose()?.map_or(0.into(), |k| k.at(&[]));
     op.graph.compute("triangle", &x.shape, &x.order(), |axes| {
         let offset = Formula::from(&axes[x.rank() - 1]) - &axes[x.rank() - 2];

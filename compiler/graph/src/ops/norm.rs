@@ -37,7 +37,8 @@ pub(super) fn batch(op: &mut Op) -> Lowered<Value> {
     require!(op.flag("spatial", true)?, "statistics for each position (spatial = 0) are not supported");
     // Only training updates the running statistics.
     op.irrelevant("momentum");
-    let (x, epsilon) = (op.ranked(0, 2)?, op.float("epsilon", 1e-5)?);
+    let x = op.ranked(0, 2)?;
+    let epsilon = op.float("epsilon", 1e-5)?;
     let [gamma, beta, mean, variance] = [1, 2, 3, 4].map(|position| per_channel(op, position, x.shape[1], x.rank()));
     let scale = op.graph.map("scale", [&gamma?, &variance?], |[g, v]| g / (v + epsilon).unary(UnaryOp::Sqrt))?;
     let shift = op.graph.map("shift", [&beta?, &mean?, &scale], |[beta, mean, scale]| beta - mean * scale)?;
@@ -85,7 +86,9 @@ fn trailing(op: &Op) -> Lowered<(Value, Vec<usize>, f32)> {
 }
 
 pub(super) fn layer(op: &mut Op) -> Lowered<Value> {
-    let ((x, axes, epsilon), scale, bias) = (trailing(op)?, op.input(1)?, op.optional(2));
+    let (x, axes, epsilon) = trailing(op)?;
+    let scale = op.input(1)?;
+    let bias = op.optional(2);
     let [standard, mean, deviation] = standardize(op.graph, &x, &axes, epsilon)?;
     let inverse = op.graph.map("inverse", [&deviation], |[d]| Formula::from(1.0) / d)?;
     // The statistics are given as float32, whatever the input is.
@@ -95,7 +98,8 @@ pub(super) fn layer(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn root_mean_square(op: &mut Op) -> Lowered<Value> {
-    let ((x, axes, epsilon), scale) = (trailing(op)?, op.input(1)?);
+    let (x, axes, epsilon) = trailing(op)?;
+    let scale = op.input(1)?;
     let spread = spread(op.graph, &x, &axes, epsilon)?;
     let standard = combine(op.graph, BinaryOp::Div, &x, &spread)?;
     affine(op.graph, &standard, &scale, None)
@@ -105,7 +109,8 @@ pub(super) fn root_mean_square(op: &mut Op) -> Lowered<Value> {
 fn in_groups(op: &mut Op, x: &Value, groups: i64, parameters: i64) -> Lowered<Value> {
     require!(groups > 0 && x.shape[1] % groups == 0, "{} channels do not make {groups} groups", x.shape[1]);
     let grouped = x.reshape(&[&[x.shape[0], groups, x.shape[1] / groups], &x.shape[2..]].concat())?;
-    let (axes, epsilon): (Vec<usize>, _) = ((2..grouped.rank()).collect(), op.float("epsilon", 1e-5)?);
+    let axes: Vec<usize> = (2..grouped.rank()).collect();
+    let epsilon = op.float("epsilon", 1e-5)?;
     let shape = [&[groups, parameters / groups], &vec![1; x.rank() - 2][..]].concat();
     let [scale, bias] = [1, 2].map(|position| per_channel(op, position, parameters, 2)?.reshape(&shape));
     let [standard, ..] = standardize(op.graph, &grouped, &axes, epsilon)?;
@@ -120,30 +125,37 @@ pub(super) fn instance(op: &mut Op) -> Lowered<Value> {
 
 pub(super) fn group(op: &mut Op) -> Lowered<Value> {
     op.irrelevant("stash_type");
-    let (x, groups) = (op.ranked(0, 2)?, op.required_int("num_groups")?);
+    let x = op.ranked(0, 2)?;
+    let groups = op.required_int("num_groups")?;
     in_groups(op, &x, groups, if op.opset < 21 { groups } else { x.shape[1] })
 }
 
 pub(super) fn mean_variance(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
     let axes = axes_in(&op.ints("axes")?.unwrap_or_else(|| vec![0, 2, 3]), x.rank())?;
-    let (axes, epsilon) = (if axes.is_empty() { (0..x.rank()).collect() } else { axes }, op.float("epsilon", 1e-9)?);
+    let axes = if axes.is_empty() { (0..x.rank()).collect() } else { axes };
+    let epsilon = op.float("epsilon", 1e-9)?;
     let [_, mean, deviation] = standardize(op.graph, &x, &axes, 0.0)?;
     op.graph.map("standard", [&x, &mean, &deviation], |[x, mean, deviation]| (x - mean) / (deviation + epsilon))
 }
 
 pub(super) fn lp(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
-    let (axis, p) = (op.axis(-1, x.rank())?, lp_order(op)?);
+    let axis = op.axis(-1, x.rank())?;
+    let p = lp_order(op)?;
     let norm = lp_norm(op.graph, CORE, &x, &[axis], p)?;
     op.graph.map("unit", [&x, &norm], |[x, norm]| norm.clone().equals(0.0).select(0.0, x / norm))
 }
 
 pub(super) fn local_response(op: &mut Op) -> Lowered<Value> {
-    let (x, size) = (op.ranked(0, 2)?, op.required_int("size")?);
-    let (alpha, beta, bias) = (op.float("alpha", 1e-4)?, op.float("beta", 0.75)?, op.float("bias", 1.0)?);
+    let x = op.ranked(0, 2)?;
+    let size = op.required_int("size")?;
+    let alpha = op.float("alpha", 1e-4)?;
+    let beta = op.float("beta", 0.75)?;
+    let bias = op.float("bias", 1.0)?;
     require!((1..=1 << 16).contains(&size), "the size {size} is out of range");
-    let (shape, order) = (replaced(&x.shape, 1, x.shape[1] + size - 1), x.order());
+    let shape = replaced(&x.shape, 1, x.shape[1] + size - 1);
+    let order = x.order();
     let squares = op.graph.compute("squares", &shape, &order, |axes| {
         let element = at_or(&x, &replaced(axes, 1, axes[1].clone() - (size - 1) / 2), 0.0.into());
         &element * &element

@@ -43,7 +43,9 @@ fn patch(slide: &Slide, output: &Index, attempt: &Index) -> Patch {
 
 /// The patches as `[groups, n, spatial.., kernel.., outputs]`.
 fn patches(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
-    let (groups, outputs, inputs) = (conv.weight.shape[0], conv.weight.shape[1], conv.weight.shape[2]);
+    let groups = conv.weight.shape[0];
+    let outputs = conv.weight.shape[1];
+    let inputs = conv.weight.shape[2];
     let kernel = &conv.weight.shape[3..];
     let x = channels_last(&conv.x)?;
     let pixels = &x.shape[..x.rank() - 1];
@@ -56,7 +58,8 @@ fn patches(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
 /// The sums as `[n, spatial.., groups, outputs]`.
 pub(super) fn sums(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
     let patches = patches(graph, conv)?;
-    let (groups, outputs) = (conv.weight.shape[0], conv.weight.shape[1]);
+    let groups = conv.weight.shape[0];
+    let outputs = conv.weight.shape[1];
     let channels = if groups == 1 { vec![outputs] } else { vec![groups, outputs] };
     let shape = output_shape(conv.x.shape[0], &conv.slides, &channels);
     let extents: Vec<i64> = conv.slides.iter().map(tries).collect();

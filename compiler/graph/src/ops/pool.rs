@@ -98,7 +98,8 @@ fn pool(
 }
 
 pub(super) fn max(op: &mut Op) -> Lowered<Value> {
-    let ((x, slides), column_major) = (windows(op)?, op.flag("storage_order", false)?);
+    let (x, slides) = windows(op)?;
+    let column_major = op.flag("storage_order", false)?;
     let y = pool(op.graph, &x, &slides, ReduceOp::Max, |x| x)?;
     if op.output_count() > 1 {
         let positions = positions_of(op.graph, &y, &x, &slides, column_major)?;
@@ -241,7 +242,8 @@ pub(super) fn lp_norm(graph: &mut Graph, core: &'static str, x: &Value, axes: &[
 }
 
 pub(super) fn lp(op: &mut Op) -> Lowered<Value> {
-    let ((x, slides), p) = (windows(op)?, lp_order(op)?);
+    let (x, slides) = windows(op)?;
+    let p = lp_order(op)?;
     let sum = pool(op.graph, &x, &slides, ReduceOp::Sum, |x| lp_term(x, p))?;
     op.graph.map("root", [&sum], |[sum]| lp_root(sum, p))
 }
@@ -263,6 +265,7 @@ pub(super) fn global_max(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn global_lp(op: &mut Op) -> Lowered<Value> {
-    let ((x, axes), p) = (whole_image(op)?, lp_order(op)?);
+    let (x, axes) = whole_image(op)?;
+    let p = lp_order(op)?;
     lp_norm(op.graph, "pool", &x, &axes, p)
 }

@@ -14,7 +14,8 @@ const CORE: &str = "reduce";
 
 /// Reads the axes, applies `reduce`, which keeps them, and drops them unless asked not to.
 fn over_axes(op: &mut Op, reduce: impl FnOnce(&mut Graph, &Value, &[usize]) -> Lowered<Value>) -> Lowered<Value> {
-    let (x, keep) = (op.input(0)?, op.flag("keepdims", true)?);
+    let x = op.input(0)?;
+    let keep = op.flag("keepdims", true)?;
     // The axes became an input at opset 13 for ReduceSum, and at 18 for the others.
     let axes = op.ints("axes")?.map_or_else(|| op.known_ints(1), |axes| Ok(Some(axes)))?.unwrap_or_default();
     let all = !op.flag("noop_with_empty_axes", false)? && axes.is_empty();
@@ -119,7 +120,8 @@ pub(super) fn arg_extreme(op: &mut Op, extreme: ReduceOp) -> Lowered<Value> {
     op.shift_unsigned()?;
     op.gives_positions(0);
     let x = op.input(0)?;
-    let (axis, last) = (op.axis(0, x.rank())?, op.flag("select_last_index", false)?);
+    let axis = op.axis(0, x.rank())?;
+    let last = op.flag("select_last_index", false)?;
     let y = position_of(op.graph, extreme, &x, axis, last)?;
     if op.flag("keepdims", true)? { Ok(y) } else { without_axes(&y, &[axis]) }
 }

@@ -42,7 +42,9 @@ impl Method {
     /// Where in the input an output comes from.
     fn source(&self, stretch: &Stretch, output: i64) -> f64 {
         let Stretch { scale, region: (start, end), .. } = *stretch;
-        let (x, input, length) = (output as f32, stretch.input as f32, stretch.output as f32);
+        let x = output as f32;
+        let input = stretch.input as f32;
+        let length = stretch.output as f32;
         f64::from(match self.coordinates {
             "asymmetric" => x / scale,
             "tf_half_pixel_for_nn" => (x + 0.5) / scale,
@@ -71,7 +73,8 @@ impl Method {
 
     /// The filter's weight at this distance from its centre.
     fn filter(&self, distance: f64) -> f64 {
-        let (d, a) = (distance.abs(), self.cubic);
+        let d = distance.abs();
+        let a = self.cubic;
         match self.mode {
             "linear" => (1.0 - d).max(0.0),
             _ if d <= 1.0 => ((a + 2.0) * d - (a + 3.0)) * d * d + 1.0,
@@ -83,7 +86,8 @@ impl Method {
     fn pick(&self, graph: &mut Graph, x: &Value, stretch: &Stretch, sources: &[f64]) -> Lowered<Value> {
         let Stretch { axis, input, output, .. } = *stretch;
         let picks: Vec<i64> = sources.iter().map(|&source| self.nearest(stretch, source)).collect();
-        let (shape, times) = (replaced(&x.shape, axis, output), output / input);
+        let shape = replaced(&x.shape, axis, output);
+        let times = output / input;
         if times > 0 && picks.iter().zip(0..).all(|(&pick, position)| pick == position / times) {
             return x.view(&shape, |axes| replaced(axes, axis, axes[axis].div_mod(times).0));
         }
@@ -99,7 +103,8 @@ impl Method {
         let reach = (if self.mode == "linear" { width } else { 2.0 * width }).ceil();
         require!(2.0 * reach * output as f64 <= MAX_TABLE, "the filter for axis {axis} is too large");
         let taps = 2 * reach as i64;
-        let (mut positions, mut weights) = (Vec::new(), Vec::new());
+        let mut positions = Vec::new();
+        let mut weights = Vec::new();
         for &source in sources {
             let row: Vec<f64> = (0..taps).map(|tap| source.floor() - reach + 1.0 + tap as f64).collect();
             let counts = |position: f64| !self.exclude_outside || (0.0..input as f64).contains(&position);
@@ -115,7 +120,8 @@ impl Method {
             let entry = [axes[axis].clone(), tap];
             x.at(&replaced(axes, axis, Index::within(positions.at(&entry), input))) * weights.at(&entry)
         };
-        let (shape, order) = (replaced(&x.shape, axis, output), x.order());
+        let shape = replaced(&x.shape, axis, output);
+        let order = x.order();
         if taps > 4 {
             let reduction = Some((ReduceOp::Sum, &[taps][..]));
             return graph.laid_out("resize", Role::Sweep("pool"), (&shape, &order), reduction, |axes, k| {
@@ -129,7 +135,8 @@ impl Method {
 
     /// Resizes the node's first input.
     fn apply(&self, op: &mut Op, stretches: &[Stretch]) -> Lowered<Value> {
-        let (x, format) = (op.input(0)?, op.format(0)?);
+        let x = op.input(0)?;
+        let format = op.format(0)?;
         // Runtimes copy an input whose shape stays, even if its scales are not quite 1.
         if stretches.iter().all(|stretch| stretch.output == stretch.input && stretch.region == (0.0, 1.0)) {
             return Ok(x);
@@ -207,13 +214,15 @@ fn by_sizes(x: &Value, axes: &[usize], sizes: &[f64], policy: &str) -> Vec<Stret
 
 /// Upsample, and Resize at opset 10.
 pub(super) fn upsample(op: &mut Op) -> Lowered<Value> {
-    let (x, mode) = (op.input(0)?, op.choice("mode", &["nearest", "linear"])?);
+    let x = op.input(0)?;
+    let mode = op.choice("mode", &["nearest", "linear"])?;
     let scales = match op.floats("scales")? {
         Some(scales) => scales.into_iter().map(f64::from).collect(),
         None => op.known_numbers(1)?,
     };
     require!(scales.len() == x.rank(), "there are {} scales for {} axes", scales.len(), x.rank());
-    let (coordinates, rounding) = ("asymmetric", "by_direction");
+    let coordinates = "asymmetric";
+    let rounding = "by_direction";
     let method = Method {
         mode,
         coordinates,
@@ -252,7 +261,9 @@ pub(super) fn resize(op: &mut Op) -> Lowered<Value> {
     let policy = op.choice("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"])?;
     let x = op.input(0)?;
     let axes = op.ints("axes")?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| axes_in(&axes, x.rank()))?;
-    let (region, scales, sizes) = (op.known_numbers(1)?, op.known_numbers(2)?, op.known_numbers(3)?);
+    let region = op.known_numbers(1)?;
+    let scales = op.known_numbers(2)?;
+    let sizes = op.known_numbers(3)?;
     let mut stretches: Vec<Stretch> = if scales.is_empty() && sizes.len() == axes.len() {
         by_sizes(&x, &axes, &sizes, policy)
     } else if sizes.is_empty() && scales.len() == axes.len() {

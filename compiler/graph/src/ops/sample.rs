@@ -47,10 +47,8 @@ impl Sampler {
             1 => 1.0.into(),
             2 => Formula::from(1.0) - d,
             _ => {
-                let (near, far) = (
-                    (&d * (CUBIC + 2.0) - (CUBIC + 3.0)) * &d * &d + 1.0,
-                    (((&d - 5.0) * &d + 8.0) * &d - 4.0) * CUBIC,
-                );
+                let near = (&d * (CUBIC + 2.0) - (CUBIC + 3.0)) * &d * &d + 1.0;
+                let far = (((&d - 5.0) * &d + 8.0) * &d - 4.0) * CUBIC;
                 d.le(1.0).select(near, far)
             }
         }
@@ -59,7 +57,8 @@ impl Sampler {
     /// For coordinates `[.., 1]` along one axis, the position and the weight of each tap, as `[.., taps]`. The
     /// weights are of `dtype`.
     fn taps_along(&self, graph: &mut Graph, coordinates: &Value, extent: i64, dtype: DType) -> Lowered<(Value, Value)> {
-        let (size, last) = (extent as f64, coordinates.rank() - 1);
+        let size = extent as f64;
+        let last = coordinates.rank() - 1;
         let centre = graph.map("centre", [coordinates], |[coordinate]| {
             let pixel = self.pixel(coordinate, size);
             // ONNX picks the nearest pixel before it reflects, which decides where a tie goes.
@@ -83,8 +82,10 @@ pub(super) fn grid_sample(op: &mut Op) -> Lowered<Value> {
     };
     let padding = op.choice("padding_mode", &["zeros", "border", "reflection"])?;
     let sampler = Sampler { taps, padding, align_corners: op.flag("align_corners", false)? };
-    let (x, grid) = (op.ranked(0, 3)?, op.input(1)?);
-    let (rank, last) = (x.rank() - 2, x.rank() - 1);
+    let x = op.ranked(0, 3)?;
+    let grid = op.input(1)?;
+    let rank = x.rank() - 2;
+    let last = x.rank() - 1;
     let fits = grid.rank() == x.rank() && grid.shape[0] == x.shape[0] && grid.shape[last] == rank as i64;
     require!(fits && x.elements() > 0, "a grid of {:?} does not fit an input of {:?}", grid.shape, x.shape);
     // The grid lists the innermost axis first.
@@ -92,12 +93,16 @@ pub(super) fn grid_sample(op: &mut Op) -> Lowered<Value> {
         sampler.taps_along(op.graph, &grid.slice(last, (rank - 1 - k) as i64, 1, 1)?, x.shape[k + 2], x.dtype)
     };
     let tables = (0..rank).map(along).collect::<Lowered<Vec<_>>>()?;
-    let (shape, kernel) = ([&x.shape[..2], &grid.shape[1..last]].concat(), vec![taps; rank]);
+    let shape = [&x.shape[..2], &grid.shape[1..last]].concat();
+    let kernel = vec![taps; rank];
     let reduction = Some((ReduceOp::Sum, &kernel[..]));
     op.graph.laid_out("sample", Role::Anchor("pool"), (&shape, &x.order()), reduction, |axes, taps| {
-        let (mut source, mut inside, mut weight) = (axes[..2].to_vec(), Vec::new(), Formula::from(1.0));
+        let mut source = axes[..2].to_vec();
+        let mut inside = Vec::new();
+        let mut weight = Formula::from(1.0);
         for (k, (positions, weights)) in tables.iter().enumerate() {
-            let (entry, extent) = ([&axes[..1], &axes[2..], &taps[k..=k]].concat(), x.shape[k + 2]);
+            let entry = [&axes[..1], &axes[2..], &taps[k..=k]].concat();
+            let extent = x.shape[k + 2];
             inside.extend([Formula::from(0).le(positions.at(&entry)), positions.at(&entry).lt(extent)]);
             source.push(Index::within(positions.at(&entry), extent));
             weight = weight * weights.at(&entry);

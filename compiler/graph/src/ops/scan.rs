@@ -31,7 +31,8 @@ pub(super) fn cumulative(op: &mut Op, reduction: ReduceOp) -> Lowered<Value> {
 pub(super) fn top_k(op: &mut Op) -> Lowered<Value> {
     op.shift_unsigned()?;
     let x = op.input(0)?;
-    let (axis, largest) = (op.axis(-1, x.rank())?, op.flag("largest", true)?);
+    let axis = op.axis(-1, x.rank())?;
+    let largest = op.flag("largest", true)?;
     let length = x.shape[axis];
     let count = if op.opset < 10 { op.required_int("k")? } else { op.known_int(1)? };
     require!((0..=length).contains(&count), "cannot take {count} of {length} elements");

@@ -8,7 +8,9 @@ use crate::error::{Lowered, refuse, require};
 use crate::ir::{Value, broadcast_shape, volume};
 
 pub(super) fn reshape(op: &mut Op) -> Lowered<Value> {
-    let (x, asked, allow_zero) = (op.input(0)?, op.required_ints(1)?, op.flag("allowzero", false)?);
+    let x = op.input(0)?;
+    let asked = op.required_ints(1)?;
+    let allow_zero = op.flag("allowzero", false)?;
     let mut shape = asked.clone();
     for (axis, extent) in shape.iter_mut().enumerate().filter(|(_, extent)| **extent == 0 && !allow_zero) {
         require!(axis < x.rank(), "cannot reshape {:?} to {asked:?}", x.shape);
@@ -29,7 +31,8 @@ pub(super) fn as_matrix(x: &Value, axis: usize) -> Lowered<Value> {
 }
 
 pub(super) fn flatten(op: &mut Op) -> Lowered<Value> {
-    let (x, axis) = (op.input(0)?, op.int("axis", 1)?);
+    let x = op.input(0)?;
+    let axis = op.int("axis", 1)?;
     as_matrix(&x, if axis == x.rank() as i64 { x.rank() } else { axis_in(axis, x.rank())? })
 }
 
@@ -66,12 +69,14 @@ pub(super) fn transpose(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn expand(op: &mut Op) -> Lowered<Value> {
-    let (x, shape) = (op.input(0)?, op.required_ints(1)?);
+    let x = op.input(0)?;
+    let shape = op.required_ints(1)?;
     x.broadcast(&broadcast_shape(&[&x.shape, &shape])?)
 }
 
 pub(super) fn tile(op: &mut Op) -> Lowered<Value> {
-    let (x, repeats) = (op.input(0)?, op.required_ints(1)?);
+    let x = op.input(0)?;
+    let repeats = op.required_ints(1)?;
     require!(repeats.len() == x.rank(), "the repeats are {repeats:?}, but the input is {:?}", x.shape);
     let shape: Vec<i64> = x.shape.iter().zip(&repeats).map(|(extent, times)| extent.saturating_mul(*times)).collect();
     x.view(&shape, |axes| axes.iter().zip(&x.shape).map(|(axis, &extent)| axis.div_mod(extent).1).collect())
@@ -89,7 +94,8 @@ pub(super) fn slice(op: &mut Op) -> Lowered<Value> {
         "starts, ends, axes and steps differ in length"
     );
     for (k, axis) in axes_in(&axes, x.rank())?.into_iter().enumerate() {
-        let (extent, step) = (x.shape[axis], steps[k].clamp(-MAX_ELEMENTS, MAX_ELEMENTS));
+        let extent = x.shape[axis];
+        let step = steps[k].clamp(-MAX_ELEMENTS, MAX_ELEMENTS);
         require!(step != 0, "a step is 0");
         let [start, end] = [starts[k], ends[k]].map(|position| if position < 0 { position + extent } else { position });
         let (start, distance) = if step > 0 {
@@ -106,7 +112,8 @@ pub(super) fn slice(op: &mut Op) -> Lowered<Value> {
 pub(super) fn split(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
     let axis = op.axis(0, x.rank())?;
-    let (extent, count) = (x.shape[axis], op.output_count() as i64);
+    let extent = x.shape[axis];
+    let count = op.output_count() as i64;
     require!(op.int("num_outputs", count)? == count, "num_outputs differs from the number of outputs, {count}");
     let each = (extent + count - 1) / count;
     let even = || (0..count).map(|part| (extent - part * each).clamp(0, each)).collect();
@@ -123,7 +130,8 @@ pub(super) fn split(op: &mut Op) -> Lowered<Value> {
 
 /// An image's extents, the block size, and whether channels are the outer part of the depth.
 fn blocks(op: &Op, x: &Value) -> Lowered<([i64; 4], i64, bool)> {
-    let (block, channels_first) = (op.required_int("blocksize")?, op.choice("mode", &["DCR", "CRD"])? == "CRD");
+    let block = op.required_int("blocksize")?;
+    let channels_first = op.choice("mode", &["DCR", "CRD"])? == "CRD";
     let [n, c, h, w] = x.shape[..] else { refuse!("the input is {:?}, but must have 4 axes", x.shape) };
     require!((1..=1 << 12).contains(&block), "the block size {block} is out of range");
     Ok(([n, c, h, w], block, channels_first))

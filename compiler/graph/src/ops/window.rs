@@ -75,12 +75,16 @@ pub(super) fn declared(op: &Op, x: &Value, kernel: &[i64]) -> Lowered<(Vec<Slide
         op.ints("kernel_shape")?.is_none_or(|stated| stated == kernel),
         "kernel_shape is not the weights' {kernel:?}"
     );
-    let (strides, dilations) = (setting(op, "strides", rank, 1)?, setting(op, "dilations", rank, 1)?);
+    let strides = setting(op, "strides", rank, 1)?;
+    let dilations = setting(op, "dilations", rank, 1)?;
     let pads = setting(op, "pads", 2 * rank, 0)?;
     let mode = op.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
     require!(mode == "NOTSET" || pads.iter().all(|&pad| pad == 0), "both auto_pad and pads are given");
     let slide = |k: usize| {
-        let (input, kernel, stride, dilation) = (x.shape[k + 2], kernel[k], strides[k], dilations[k]);
+        let input = x.shape[k + 2];
+        let kernel = kernel[k];
+        let stride = strides[k];
+        let dilation = dilations[k];
         Slide { input, kernel, stride, dilation, before: pads[k], after: pads[rank + k], output: 0 }
     };
     Ok(((0..rank).map(slide).collect(), mode))

@@ -28,7 +28,8 @@ type Matrix = Vec<Vec<f32>>;
 
 /// `At`, `G` and `Bt`.
 fn matrices(points: &[f64]) -> [Matrix; 3] {
-    let (finite, size) = (points.len(), points.len() + 1);
+    let finite = points.len();
+    let size = points.len() + 1;
     let others = |j: usize| points.iter().enumerate().filter(move |(l, _)| *l != j).map(|(_, point)| *point);
     // A polynomial's value at infinity is its leading coefficient.
     let power = |j: usize, exponent: usize, degree: usize| match points.get(j) {
@@ -81,7 +82,8 @@ pub(super) fn offer(graph: &mut Graph, conv: &Convolution, weight: &Value, sums:
 /// image with a region of zeros, and one that is flat.
 fn guard(graph: &mut Graph, x: &Value, is_strict: bool) -> Lowered<Value> {
     let x = channels_last(x)?;
-    let (images, pixels) = (&x.shape[..1], &x.shape[1..3]);
+    let images = &x.shape[..1];
+    let pixels = &x.shape[1..3];
     let squares =
         graph.stage("squares", Role::Operand, &x.shape[..3], Some((ReduceOp::Sum, &x.shape[3..])), |at, c| {
             let element = x.at(&[at, c].concat());
@@ -118,9 +120,13 @@ fn sum(
 }
 
 fn stages(graph: &mut Graph, conv: &Convolution, weight: &Value, input: &Matrix, output: &Matrix) -> Lowered<Value> {
-    let (m, size) = (output.len() as i64, input.len() as i64);
-    let (batch, inputs, outputs) = (conv.x.shape[0], weight.shape[2], weight.shape[3]);
-    let (rows, columns) = (conv.slides[0], conv.slides[1]);
+    let m = output.len() as i64;
+    let size = input.len() as i64;
+    let batch = conv.x.shape[0];
+    let inputs = weight.shape[2];
+    let outputs = weight.shape[3];
+    let rows = conv.slides[0];
+    let columns = conv.slides[1];
     let grid = [batch, (rows.output + m - 1) / m, (columns.output + m - 1) / m];
     let tiles = grid.iter().product();
     let frame = [(rows.before, grid[1] * m + 2), (columns.before, grid[2] * m + 2)];
@@ -148,7 +154,8 @@ fn stages(graph: &mut Graph, conv: &Convolution, weight: &Value, input: &Matrix,
         at.at(&[j, b.clone()]) * half.at(&[i, b, p, o])
     })?;
     graph.stage("conv", Role::Operand, &[batch, rows.output, columns.output, outputs], None, |axes, _| {
-        let ((row, i), (column, j)) = (axes[1].div_mod(m), axes[2].div_mod(m));
+        let (row, i) = axes[1].div_mod(m);
+        let (column, j) = axes[2].div_mod(m);
         y.at(&[i, j, Index::flat(&[axes[0].clone(), row, column], &grid), axes[3].clone()])
     })
 }

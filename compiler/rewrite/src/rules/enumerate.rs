@@ -70,7 +70,8 @@ impl World {
     }
 
     fn form<E>(&self, op: Op, step: &Step, tensors: &[Tensor<E>]) -> Option<Form> {
-        let (forms, size) = (step.operands.map(|it| tensors[usize::from(it)].form), self.size);
+        let forms = step.operands.map(|it| tensors[usize::from(it)].form);
+        let size = self.size;
         let form = Form::of(op, &forms[..op.arity()], [size; 2])?;
         let is_small =
             form.shape[0] <= 2 * if form.sort == Sort::Image { 1 } else { size } && form.shape[1] <= 2 * size;
@@ -81,7 +82,8 @@ impl World {
     /// Adds the results of `step`, if it fits.
     fn run<E: Element>(&self, step: Step, tensors: &mut Vec<Tensor<E>>) -> Option<()> {
         for op in self.results(step) {
-            let (form, operands) = (self.form(op, &step, tensors)?, step.operands.map(|it| &tensors[usize::from(it)]));
+            let form = self.form(op, &step, tensors)?;
+            let operands = step.operands.map(|it| &tensors[usize::from(it)]);
             tensors.push(Tensor::apply(op, form, &operands[..op.arity()]));
         }
         Some(())
@@ -172,7 +174,8 @@ impl Walk<'_> {
 
     /// Notes `graph` with one more step, and all that can follow. `open` is the set of its tensors that nothing reads.
     fn extend(&mut self, mut graph: Graph, open: u32, step: Step) {
-        let (world, held) = (self.world, self.tensors.len());
+        let world = self.world;
+        let held = self.tensors.len();
         let read = world.operands(&step).iter().fold(0, |set, operand| set | 1 << operand);
         // Constants serve as factors and terms. Any other use only restates a property.
         let op = world.ops[usize::from(step.op)];

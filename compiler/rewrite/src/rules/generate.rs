@@ -55,7 +55,8 @@ pub fn generate(
     if !(1..=MAX_OPERATORS).contains(&operators) {
         return Err(RewriteError::Request(format!("graphs may have from 1 to {MAX_OPERATORS} operators")));
     }
-    let (mut counts, mut classes) = (Counts::default(), Vec::<Class>::new());
+    let mut counts = Counts::default();
+    let mut classes = Vec::<Class>::new();
     for world in World::both() {
         let graphs = world.enumerate(operators);
         let alike: Vec<_> = graphs.chunk_by(|a, b| a.0 == b.0).filter(|set| set.len() > 1).collect();
@@ -79,7 +80,8 @@ pub fn generate(
             .extend(distinct.into_values().map(|set| set.iter().map(|it| (it.operators, world.terms(it))).collect()));
         progress(&counts);
     }
-    let (candidates, mut rules) = (connect(&classes, operators as u8), Vec::new());
+    let candidates = connect(&classes, operators as u8);
+    let mut rules = Vec::new();
     counts.pruned = candidates.len();
     for rule in candidates {
         if prover.verifies(&rule)? {

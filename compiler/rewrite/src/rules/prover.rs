@@ -85,8 +85,8 @@ impl Prover {
 
     /// Whether `script`, which ends in one check, has no model.
     fn refutes(&mut self, script: &str) -> Result<bool, RewriteError> {
-        let (input, mut answer) =
-            (self.process.stdin.as_mut().ok_or_else(|| broken("it has no input"))?, String::new());
+        let input = self.process.stdin.as_mut().ok_or_else(|| broken("it has no input"))?;
+        let mut answer = String::new();
         writeln!(input, "(reset)\n{script}").and_then(|()| self.answers.read_line(&mut answer)).map_err(broken)?;
         match answer.trim() {
             "unsat" => Ok(true),

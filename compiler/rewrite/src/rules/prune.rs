@@ -111,7 +111,8 @@ impl Steps {
 
     /// What one application of a rule, anywhere in `graph`, makes of it.
     fn from(&self, graph: &[Term]) -> Vec<Vec<Term>> {
-        let (parts, mut results) = (parts(graph), Vec::new());
+        let parts = parts(graph);
+        let mut results = Vec::new();
         for &part in &parts {
             let Term::Apply(op, _) = part else { continue };
             for [from, to] in self.0.get(op).into_iter().flatten().filter(|step| resembles(&step[0][0], part)) {
@@ -166,7 +167,8 @@ impl<'a> Links<'a> {
         for (member, (_, graph)) in self.class.iter().enumerate() {
             for result in steps.from(graph) {
                 let other = *self.reached.entry(result).or_insert(member);
-                let (one, other) = (self.eldest(member), self.eldest(other));
+                let one = self.eldest(member);
+                let other = self.eldest(other);
                 self.elders[one.max(other)] = one.min(other);
             }
         }
@@ -180,7 +182,8 @@ impl<'a> Links<'a> {
 /// A pair that differs only inside a common subgraph, or only after one, is a smaller or more general rule applied in that
 /// place. So pairs are taken from the smallest and most general, and one is kept if the rules before it do not join it.
 pub(super) fn connect(classes: &[Class], limit: u8) -> Vec<Rule> {
-    let (mut steps, mut rules) = (Steps::default(), Vec::new());
+    let mut steps = Steps::default();
+    let mut rules = Vec::new();
     let mut order: Vec<&Class> = classes.iter().collect();
     order.sort_by_cached_key(|class| {
         let centred = operators(&class[0].1).filter(|op| op.window() == Some(Window::Same)).count();

@@ -21,8 +21,9 @@ fn draw(letters: &[u8], rng: &mut Pcg64Mcg) -> Case {
     let [one, other, height, width] = [1..=4, 1..=4, 2..=4, 3..=4].map(|range| rng.random_range(range));
     let mut pick = |choices: &[usize]| choices.choose(rng).copied().unwrap_or(1);
     let mut form = |letter: u8| {
-        let (sort, [a, b], size) =
-            (Sort::of(letter).unwrap_or(Sort::Number), [(); 2].map(|()| pick(&[one, other])), pick(&[1, 3]));
+        let sort = Sort::of(letter).unwrap_or(Sort::Number);
+        let [a, b] = [(); 2].map(|()| pick(&[one, other]));
+        let size = pick(&[1, 3]);
         let shape = match sort {
             Sort::Matrix => [a, b, 1, 1],
             Sort::Image => [pick(&[1, 2]), b, height, width],
@@ -38,7 +39,9 @@ fn draw(letters: &[u8], rng: &mut Pcg64Mcg) -> Case {
 
 /// Up to `count` seeded cases in which both sides of `rule` have shapes.
 pub(super) fn cases(rule: &Rule, count: usize) -> Vec<Case> {
-    let (terms, mut rng, mut cases) = (rule.sides.concat(), Pcg64Mcg::seed_from_u64(0), Vec::new());
+    let terms = rule.sides.concat();
+    let mut rng = Pcg64Mcg::seed_from_u64(0);
+    let mut cases = Vec::new();
     let letters = variables(&terms);
     for _ in 0..DRAWS {
         let case = draw(&letters, &mut rng);
@@ -78,7 +81,8 @@ impl Case {
 /// The properties say nothing of shapes, so a proof may pass through a graph that has none. This catches what that lets
 /// through, and what held only because the generator's inputs are square.
 pub(super) fn holds_on_floats(rule: &Rule) -> bool {
-    let (cases, mut rng) = (cases(rule, 24), Pcg64Mcg::seed_from_u64(0));
+    let cases = cases(rule, 24);
+    let mut rng = Pcg64Mcg::seed_from_u64(0);
     let holds =
         |case: &Case| case.outputs(rule, |_, _| rng.random_range(-1.0..1.0)).iter().all(|[a, b]| a.is_close_to(b));
     !cases.is_empty() && cases.iter().all(holds)

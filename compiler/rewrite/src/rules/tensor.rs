@@ -76,7 +76,8 @@ impl Form {
     }
 
     fn slid(self, window: Window, size: usize) -> Option<Self> {
-        let ((stride, before, after), [n, c, h, w]) = (sliding(window, size), self.shape);
+        let (stride, before, after) = sliding(window, size);
+        let [n, c, h, w] = self.shape;
         let along = |extent: usize| Some((extent + before + after).checked_sub(size)? / stride + 1);
         (self.sort == Sort::Image).then_some(Self { shape: [n, c, along(h)?, along(w)?], ..self })
     }
@@ -103,7 +104,8 @@ impl Form {
             }
             (Op::Conv(window), [x, k]) if k.sort == Kernel && x.shape[1] == k.shape[1] => {
                 let mut y = x.slid(window, k.shape[2])?;
-                (y.shape[1], y.cuts[1]) = (k.shape[0], k.cuts[0]);
+                y.shape[1] = k.shape[0];
+                y.cuts[1] = k.cuts[0];
                 y
             }
             (Op::Grouped(window), [x, k]) if k.sort == GroupedKernel && x.shape[1] == k.shape[0] => {
@@ -112,12 +114,15 @@ impl Form {
             }
             (Op::Average(window) | Op::Maximum(window), [x]) => x.slid(window, 3)?,
             (Op::Concat(axis), [a, b]) if a.sort == b.sort && a.sort != Number => {
-                let (axis, mut joined) = (usize::from(axis), Self { cuts: cuts(a, b), ..*a });
-                (joined.shape[axis], joined.cuts[axis]) = (a.shape[axis] + b.shape[axis], a.shape[axis]);
+                let axis = usize::from(axis);
+                let mut joined = Self { cuts: cuts(a, b), ..*a };
+                joined.shape[axis] = a.shape[axis] + b.shape[axis];
+                joined.cuts[axis] = a.shape[axis];
                 (0..4).all(|other| other == axis || a.shape[other] == b.shape[other]).then_some(joined)?
             }
             (Op::First(axis) | Op::Second(axis), [a]) if a.cuts[usize::from(axis)] > 0 => {
-                let (axis, mut part) = (usize::from(axis), *a);
+                let axis = usize::from(axis);
+                let mut part = *a;
                 let cut = std::mem::take(&mut part.cuts[axis]);
                 part.shape[axis] = if matches!(op, Op::First(_)) { cut } else { a.shape[axis] - cut };
                 part
@@ -154,7 +159,8 @@ pub(crate) struct Tensor<E> {
 
 impl<E: Element> Tensor<E> {
     pub fn new(form: Form, mut element: impl FnMut([usize; 4]) -> E) -> Self {
-        let ([n, c, h, w], mut elements) = (form.shape, Vec::with_capacity(form.shape.iter().product()));
+        let [n, c, h, w] = form.shape;
+        let mut elements = Vec::with_capacity(form.shape.iter().product());
         for (a, b) in (0..n).flat_map(|a| (0..c).map(move |b| (a, b))) {
             (0..h).for_each(|i| (0..w).for_each(|j| elements.push(element([a, b, i, j]))));
         }
@@ -180,7 +186,8 @@ impl<E: Element> Tensor<E> {
 
     /// `form` is what [`Form::of`] gave for them.
     pub fn apply(op: Op, form: Form, operands: &[&Self]) -> Self {
-        let (zero, number) = (E::number(0), |truth: bool| E::number(truth.into()));
+        let zero = E::number(0);
+        let number = |truth: bool| E::number(truth.into());
         let Some((&x, &y)) = operands.first().zip(operands.last()) else {
             return Self::new(form, |[a, b, i, j]| match op {
                 Op::Identity => number(a == b),
@@ -198,7 +205,8 @@ impl<E: Element> Tensor<E> {
                 (0..x.form.shape[1]).fold(zero.clone(), |sum, k| sum.add(&x.at([a, k, 0, 0]).mul(y.at([k, b, 0, 0]))))
             }
             Op::Conv(window) | Op::Grouped(window) => {
-                let ([_, inputs, size, _], mut sum) = (y.form.shape, zero.clone());
+                let [_, inputs, size, _] = y.form.shape;
+                let mut sum = zero.clone();
                 let first = if matches!(op, Op::Conv(_)) { 0 } else { b / inputs * inputs };
                 x.slide(window, size, [i, j], |[p, q, row, column]| {
                     (0..inputs).for_each(|c| sum = sum.add(&x.at([a, first + c, row, column]).mul(y.at([b, c, p, q]))));
@@ -206,7 +214,8 @@ impl<E: Element> Tensor<E> {
                 sum
             }
             Op::Average(window) | Op::Maximum(window) => {
-                let (combine, mut all) = (if matches!(op, Op::Average(_)) { E::add } else { E::max }, None::<E>);
+                let combine = if matches!(op, Op::Average(_)) { E::add } else { E::max };
+                let mut all = None::<E>;
                 x.slide(window, 3, [i, j], |[.., row, column]| {
                     let element = x.at([a, b, row, column]);
                     all = Some(all.as_ref().map_or_else(|| element.clone(), |all| combine(all, element)));

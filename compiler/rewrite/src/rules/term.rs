@@ -206,8 +206,8 @@ impl Rule {
 
     /// One for each line that is not empty or a comment; or several, if the line has the parameters `A`, `B` or `W`.
     pub fn read_all(text: &str) -> Result<Vec<Self>, RewriteError> {
-        let (known, mut rules): (Vec<_>, _) =
-            (Op::all().into_iter().map(|op| (op.to_string(), op)).collect(), Vec::new());
+        let known: Vec<_> = Op::all().into_iter().map(|op| (op.to_string(), op)).collect();
+        let mut rules = Vec::new();
         let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
         for (line, text) in (1..).zip(lines) {
             let text = text.split('#').next().unwrap_or_default().trim();

@@ -38,7 +38,8 @@ type Move<'a> = (Vec<(Id, Id)>, Option<&'a Step<'a>>);
 
 fn moves<'a>(arena: &mut Arena, nodes: &[Id], steps: &'a [Step<'a>]) -> Vec<Move<'a>> {
     let is_site = |id: &Id| !arena[*id].is_constant && !matches!(arena[*id].kind, Kind::Leaf(_));
-    let (sites, mut moves): (Vec<Id>, Vec<Move<'a>>) = (nodes.iter().copied().filter(is_site).collect(), Vec::new());
+    let sites: Vec<Id> = nodes.iter().copied().filter(is_site).collect();
+    let mut moves: Vec<Move<'a>> = Vec::new();
     for &id in &sites {
         let other = match arena[id].kind {
             Kind::MatMul { flipped } => Kind::MatMul { flipped: !flipped },
@@ -70,17 +71,23 @@ pub(super) fn backtrack(
     alpha: f64,
     deadline: Instant,
 ) -> (f64, Vec<Finalist>) {
-    let (layouts, nodes): (Vec<_>, _) = (start.iter().map(|&root| arena[root].layout).collect(), arena.reach(start));
-    let (first, most_work) = (estimator.of(arena, &nodes, start, &layouts), MAX_WORK * work(arena, &nodes));
+    let layouts: Vec<_> = start.iter().map(|&root| arena[root].layout).collect();
+    let nodes = arena.reach(start);
+    let first = estimator.of(arena, &nodes, start, &layouts);
+    let most_work = MAX_WORK * work(arena, &nodes);
     let anchors = |arena: &Arena, nodes: &[Id]| {
         nodes.iter().filter(|&&id| arena[id].kind.is_anchor() && !arena[id].is_constant).count() as f64
     };
-    let (most_nodes, first_anchors) = (2 * nodes.len() + 16, anchors(arena, &nodes).max(1.0));
+    let most_nodes = 2 * nodes.len() + 16;
+    let first_anchors = anchors(arena, &nodes).max(1.0);
     let mut graphs = vec![(first, Finalist { roots: start.to_vec(), moves: Vec::new(), credit: 0.0 })];
     // The bits of positive floats sort as the floats do.
     let mut queue = BinaryHeap::from([Reverse((first.to_bits(), nodes.len(), 0))]);
-    let (mut seen, mut twins) = (HashSet::from([start.to_vec()]), HashMap::<i64, usize>::new());
-    let (mut best, mut expanded, mut last_gain) = (first, 0, 0);
+    let mut seen = HashSet::from([start.to_vec()]);
+    let mut twins = HashMap::<i64, usize>::new();
+    let mut best = first;
+    let mut expanded = 0;
+    let mut last_gain = 0;
     while let Some(Reverse((_, _, number))) = queue.pop() {
         let (price, graph) = graphs[number].clone();
         if price > alpha * best || expanded >= EXPANSIONS.min(last_gain + PATIENCE) {
@@ -105,7 +112,8 @@ pub(super) fn backtrack(
                 MERGE_CREDIT * price.min(first) * (1.0 - anchors(arena, &nodes).max(1.0) / first_anchors).max(0.0);
             let price = price - credit;
             if price < 0.998 * best {
-                (best, last_gain) = (price, expanded);
+                best = price;
+                last_gain = expanded;
             }
             if price < alpha * best {
                 queue.push(Reverse((price.to_bits(), nodes.len(), graphs.len())));

@@ -53,7 +53,8 @@ impl<'a> Estimator<'a> {
     /// One read and one write of so many elements. Sizes are rounded, so that few tasks are priced.
     fn pass(&mut self, elements: i64) -> f64 {
         let rounded = (elements.max(64) as u64).next_power_of_two() as i64;
-        let (shape, inputs) = (vec![rounded], Vec::new());
+        let shape = vec![rounded];
+        let inputs = Vec::new();
         let like =
             Node { kind: Kind::Relu, inputs, stored: shape.clone(), shape, is_constant: false, layout: Layout::Rows };
         self.alone(Kind::Relu, &[&like]) * elements.max(64) as f64 / rounded as f64
@@ -70,7 +71,8 @@ impl<'a> Estimator<'a> {
         let is_private = |id: &Id| readers[id] == 1 && !arena[*id].is_constant;
         let mut total = 0.0;
         for node in nodes.iter().map(|&id| &arena[id]).filter(|node| !node.is_constant) {
-            let (operands, elements) = (node.inputs.iter().map(|&id| &arena[id]), volume(&node.stored));
+            let operands = node.inputs.iter().map(|&id| &arena[id]);
+            let elements = volume(&node.stored);
             total += match node.kind {
                 kind @ (Kind::MatMul { flipped: true } | Kind::Conv { flipped: true, .. }) => {
                     UNUSUAL * self.alone(kind, &operands.collect::<Vec<_>>())

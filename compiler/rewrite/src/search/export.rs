@@ -27,7 +27,8 @@ fn sliding(Geometry { strides, pads, .. }: &Geometry, kernel: &[i64]) -> Vec<Att
 
 impl<'a> Writer<'a> {
     fn new(arena: &'a Arena, roots: &[Id], model: Model, prefix: String) -> (Self, Vec<Id>) {
-        let (nodes, mut readers) = (arena.reach(roots), HashMap::new());
+        let nodes = arena.reach(roots);
+        let mut readers = HashMap::new();
         nodes
             .iter()
             .flat_map(|&id| &arena[id].inputs)
@@ -101,7 +102,8 @@ impl<'a> Writer<'a> {
 
     /// A bias goes inside its convolution, where a batch norm after it can still be folded.
     fn with_bias(&mut self, sums: Id, bias: Id) -> Option<String> {
-        let (conv, channels) = (self.private_writer(sums, "Conv")?, self.arena[sums].shape[1]);
+        let conv = self.private_writer(sums, "Conv")?;
+        let channels = self.arena[sums].shape[1];
         let is_bias = self.arena[bias].is_constant && self.arena[bias].stored == [1, channels, 1, 1];
         let NodeProto { input, attribute, .. } =
             Some(self.model.nodes[conv].clone()).filter(|it| is_bias && it.input.len() == 2)?;
@@ -111,9 +113,11 @@ impl<'a> Writer<'a> {
 
     fn conv(&mut self, node: &Node, geometry: Geometry, flipped: bool) -> String {
         let [x, weights] = [0, 1].map(|n| self.whole(node.inputs[n]));
-        let (image, kernel) = (&self.arena[node.inputs[0]].shape, &self.arena[node.inputs[1]].shape);
+        let image = &self.arena[node.inputs[0]].shape;
+        let kernel = &self.arena[node.inputs[1]].shape;
         if flipped {
-            let (weights, x) = (self.reshape(&weights, &kernel[..2]), self.reshape(&x, &[image[0], image[1], -1]));
+            let weights = self.reshape(&weights, &kernel[..2]);
+            let x = self.reshape(&x, &[image[0], image[1], -1]);
             let product = self.op("MatMul", &[&weights, &x], Vec::new());
             return self.reshape(&product, &node.shape);
         }
@@ -150,9 +154,12 @@ impl<'a> Writer<'a> {
 
     /// Writes a node that the rules know.
     fn write(&mut self, id: Id) {
-        let (arena, written) = (self.arena, self.model.nodes.len());
-        let (node, rank) = (&arena[id], arena[id].shape.len());
-        let (first, last) = (node.inputs.first().copied().unwrap_or(id), node.inputs.last().copied().unwrap_or(id));
+        let arena = self.arena;
+        let written = self.model.nodes.len();
+        let node = &arena[id];
+        let rank = arena[id].shape.len();
+        let first = node.inputs.first().copied().unwrap_or(id);
+        let last = node.inputs.last().copied().unwrap_or(id);
         let mut shape = node.stored.clone();
         let name = match node.kind {
             Kind::Broadcast => return drop(self.values.insert(id, self.values[&first].clone())),
@@ -201,7 +208,8 @@ impl<'a> Writer<'a> {
                     }
                     Kind::Enlarge => self.with_lists("Pad", &x, &[("pads", &[0, 0, 1, 1, 0, 0, 1, 1])], 11),
                     Kind::Widen => {
-                        let (twice, half) = (self.op("Concat", &[&x, &x], vec![int("axis", 1)]), shape[1] / 2);
+                        let twice = self.op("Concat", &[&x, &x], vec![int("axis", 1)]);
+                        let half = shape[1] / 2;
                         let is_own = |at: i64| f32::from(at % (2 * half) / half == at / (2 * half) / half % 2);
                         let mask = self.filled(&[shape[0], shape[1], 1, 1], is_own);
                         self.op("Mul", &[&twice, &mask], Vec::new())
@@ -295,7 +303,8 @@ pub(super) fn export_alone(arena: &Arena, id: Id) -> Model {
         }
     };
     for &input in &arena[id].inputs {
-        let (node, mut name) = (&arena[input], format!("input{input}"));
+        let node = &arena[input];
+        let mut name = format!("input{input}");
         if node.is_constant {
             writer.model.constants.push((name.clone(), Constant::seeded(&node.stored)));
         } else {

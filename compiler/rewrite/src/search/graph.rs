@@ -179,7 +179,8 @@ impl Arena {
 
     /// The node of `kind` on `inputs`, if their shapes fit.
     pub fn make(&mut self, kind: Kind, inputs: &[Id]) -> Option<Id> {
-        let (first, last) = (*inputs.first()?, *inputs.last()?);
+        let first = *inputs.first()?;
+        let last = *inputs.last()?;
         let rank = self[first].shape.len();
         let place = |axis: usize| rank.checked_sub(axis + 1);
         match (kind, self[first].kind) {
@@ -194,10 +195,12 @@ impl Arena {
             }
             _ => {}
         }
-        let (a, b) = (&self[first], &self[last]);
+        let a = &self[first];
+        let b = &self[last];
         let is_constant = a.is_constant && b.is_constant;
-        let (mut shape, mut stored, mut layout) =
-            (a.shape.clone(), None, if a.is_constant { b.layout } else { a.layout });
+        let mut shape = a.shape.clone();
+        let mut stored = None;
+        let mut layout = if a.is_constant { b.layout } else { a.layout };
         let joint = || a.stored.iter().zip(&b.stored).map(|(a, b)| *a.max(b)).collect::<Shape>();
         match kind {
             Kind::Add | Kind::Mul if a.shape == b.shape => stored = Some(joint()),
@@ -210,7 +213,8 @@ impl Arena {
             }
             Kind::MatMul { flipped } if rank >= 2 && b.shape.len() >= 2 => {
                 let rank = rank.max(b.shape.len());
-                let (left, right) = (padded(&a.shape, rank), padded(&b.shape, rank));
+                let left = padded(&a.shape, rank);
+                let right = padded(&b.shape, rank);
                 let batch = left
                     .iter()
                     .zip(&right)
@@ -223,7 +227,9 @@ impl Arena {
                 layout = if flipped { Layout::Columns } else { Layout::Rows };
             }
             Kind::Conv { geometry, flipped } if (rank, b.shape.len()) == (4, 4) && !is_constant => {
-                let (channels, outputs, inputs) = (a.shape[1], b.shape[0], b.shape[1]);
+                let channels = a.shape[1];
+                let outputs = b.shape[0];
+                let inputs = b.shape[1];
                 let is_product =
                     channels == inputs && b.shape[2..] == [1, 1] && Some(geometry) == Geometry::centred(&[1, 1]);
                 let fits = channels == inputs || (channels == outputs && channels % inputs == 0);
@@ -232,10 +238,12 @@ impl Arena {
                 layout = if flipped { Layout::Rows } else { Layout::ChannelsLast };
             }
             Kind::Pool(pool) if rank == 4 && !is_constant => {
-                (shape, layout) = (pool.geometry.slide(&a.shape, &pool.kernel, a.shape[1])?, Layout::ChannelsLast);
+                shape = pool.geometry.slide(&a.shape, &pool.kernel, a.shape[1])?;
+                layout = Layout::ChannelsLast;
             }
             Kind::Concat(axis) if b.shape.len() == rank => {
-                let (axis, mut joint) = (place(axis)?, joint());
+                let axis = place(axis)?;
+                let mut joint = joint();
                 (0..rank).all(|other| other == axis || a.shape[other] == b.shape[other]).then_some(())?;
                 shape[axis] += b.shape[axis];
                 if first == last && a.kind == Kind::Broadcast && a.stored[axis] == 1 && a.shape[axis] > 1 {
@@ -270,7 +278,8 @@ impl Arena {
 
     /// All that `roots` need, inputs first.
     pub fn reach(&self, roots: &[Id]) -> Vec<Id> {
-        let (mut seen, mut pending) = (HashSet::new(), roots.to_vec());
+        let mut seen = HashSet::new();
+        let mut pending = roots.to_vec();
         while let Some(id) = pending.pop() {
             if seen.insert(id) {
                 pending.extend(&self[id].inputs);

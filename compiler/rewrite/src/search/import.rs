@@ -43,7 +43,9 @@ impl<'a> Origin<'a> {
 
     /// Inputs and constants are leaves, however the model computes the latter.
     pub fn graph(&self) -> Whole {
-        let (mut arena, mut labels, mut ids) = (Arena::default(), HashMap::new(), HashMap::<&str, Id>::new());
+        let mut arena = Arena::default();
+        let mut labels = HashMap::new();
+        let mut ids = HashMap::<&str, Id>::new();
         let mut find = |arena: &mut Arena, labels: &mut HashMap<Id, String>, name: &'a str, made: Option<Id>| {
             let leaf = Kind::Leaf(ids.len());
             let id = *ids
@@ -117,7 +119,8 @@ impl<'a> Origin<'a> {
                 combine(arena, Kind::Add, [sums, bias])
             }
             (name @ ("MaxPool" | "AveragePool"), _) => {
-                let (is_maximum, counts_padding) = (name == "MaxPool", int("count_include_pad", 0) != 0);
+                let is_maximum = name == "MaxPool";
+                let counts_padding = int("count_include_pad", 0) != 0;
                 let geometry = geometry().filter(|geometry| geometry.dilations == [1; 2])?;
                 arena.make(
                     Kind::Pool(Pool { is_maximum, kernel: pair("kernel_shape")?, counts_padding, geometry }),

@@ -69,7 +69,8 @@ impl Match {
         let node = &arena[id];
         match (op, node.kind) {
             (Op::Conv(window) | Op::Grouped(window), Kind::Conv { geometry, .. }) => {
-                let (image, kernel) = (&arena[node.inputs[0]].shape, &arena[node.inputs[1]].shape);
+                let image = &arena[node.inputs[0]].shape;
+                let kernel = &arena[node.inputs[1]].shape;
                 (image[1] == kernel[1]) == matches!(op, Op::Conv(_))
                     && match window {
                         Window::Any => bind(&mut self.geometry, geometry),
@@ -152,7 +153,8 @@ impl Match {
         let axis = |label: u8| self.axes[usize::from(label)];
         let kind = match op {
             Op::Conv(window) | Op::Grouped(window) => {
-                let (image, kernel) = (&arena[inputs[0]].shape, &arena[inputs[1]].shape);
+                let image = &arena[inputs[0]].shape;
+                let kernel = &arena[inputs[1]].shape;
                 let geometry = if window == Window::Any { self.geometry } else { Geometry::centred(kernel.get(2..)?) };
                 let fits = if matches!(op, Op::Conv(_)) { kernel.get(1) } else { kernel.first() } == image.get(1);
                 Kind::Conv { geometry: geometry.filter(|_| fits)?, flipped: false }
@@ -165,7 +167,8 @@ impl Match {
             }
             Op::Concat(label) => Kind::Concat(axis(label)?),
             Op::First(label) | Op::Second(label) => {
-                let (axis, cut) = (axis(label)?, self.cut(arena, &operands[0], label, like)?);
+                let axis = axis(label)?;
+                let cut = self.cut(arena, &operands[0], label, like)?;
                 let (start, end) =
                     if matches!(op, Op::First(_)) { (0, cut) } else { (cut, extent_of(arena, inputs[0], axis)) };
                 Kind::Slice { axis, start, end }
@@ -215,7 +218,8 @@ pub(super) fn apply(arena: &mut Arena, sites: &[Id], step: &Step<'_>) -> Vec<Vec
         });
         ways = extended.collect();
     }
-    let (mut found, has_constants) = (Vec::new(), operators(step.to).any(|op| op.arity() == 0));
+    let mut found = Vec::new();
+    let has_constants = operators(step.to).any(|op| op.arity() == 0);
     let has_splits = operators(step.from).any(|op| matches!(op, Op::First(_) | Op::Second(_)));
     for mut way in ways {
         // A slice is the rule's split only if it cuts where that would, so building the side again must give the same nodes.

@@ -92,7 +92,8 @@ fn next_region(Whole { arena, roots, .. }: &Whole, settled: &HashSet<u64>, done:
 /// `whole` with the finalist in place of `region`.
 fn edited(whole: &Whole, region: &Region, source: &Arena, finalist: &Finalist) -> Option<Whole> {
     let mut arena = whole.arena.clone();
-    let (replaced, nodes) = (region.graft(source, &finalist.roots, &mut arena)?, arena.reach(&whole.roots));
+    let replaced = region.graft(source, &finalist.roots, &mut arena)?;
+    let nodes = arena.reach(&whole.roots);
     let changed = arena.substitute(&nodes, &replaced)?;
     let mut labels = HashMap::new();
     // A leaf keeps its own name, even if another value turns out to equal it.
@@ -118,19 +119,25 @@ pub fn search(
         return Err(RewriteError::Request("alpha must be from 1 to 2".into()));
     }
     let deadline = Instant::now() + options.time.min(Duration::from_secs(1 << 24));
-    let (origin, steps, mut estimator) = (Origin::of(model)?, Step::all(rules), Estimator::new(prices));
+    let origin = Origin::of(model)?;
+    let steps = Step::all(rules);
+    let mut estimator = Estimator::new(prices);
     let before = prices.of_network(&model.clone().into_network()?);
     let price_of = |whole: &Whole| export::export(&origin, whole).into_network().map(|it| prices.of_network(&it));
-    let (mut whole, mut applied) = (origin.graph(), Vec::<Applied>::new());
+    let mut whole = origin.graph();
+    let mut applied = Vec::<Applied>::new();
     let mut price = price_of(&whole)?;
-    let (mut searched, mut settled, mut done) = (HashMap::<u64, Searched>::new(), HashSet::new(), HashSet::new());
+    let mut searched = HashMap::<u64, Searched>::new();
+    let mut settled = HashSet::new();
+    let mut done = HashSet::new();
     while Instant::now() < deadline
         && !stop.load(Ordering::Relaxed)
         && let Some(region) = next_region(&whole, &settled, &mut done)
     {
         let Searched { arena, price: own, finalists } = searched.entry(region.signature).or_insert_with(|| {
             // No one region may take all the time that is left.
-            let (mut arena, end) = (region.arena.clone(), deadline.min(Instant::now() + options.time / 12));
+            let mut arena = region.arena.clone();
+            let end = deadline.min(Instant::now() + options.time / 12);
             let (price, finalists) = backtrack((&mut arena, &region.roots), &steps, &mut estimator, options.alpha, end);
             Searched { arena: if finalists.is_empty() { Arena::default() } else { arena }, price, finalists }
         });
@@ -144,7 +151,8 @@ pub fn search(
             settled.insert(region.signature);
             continue;
         };
-        (whole, price) = (edited, lower);
+        whole = edited;
+        price = lower;
         for rule in &finalist.moves {
             match applied.iter_mut().find(|known| known.rule == *rule) {
                 Some(known) => known.count += 1,

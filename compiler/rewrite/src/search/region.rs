@@ -44,7 +44,8 @@ impl<'a> Readers<'a> {
 
     /// Whether no path leaves `members` and comes back, so that they can be replaced as one.
     fn is_convex(&self, members: &[Id]) -> bool {
-        let (lowest, mut seen) = (members.iter().copied().min().unwrap_or(0), HashSet::new());
+        let lowest = members.iter().copied().min().unwrap_or(0);
+        let mut seen = HashSet::new();
         let inputs = members.iter().flat_map(|&id| &self.arena[id].inputs);
         let mut pending: Vec<Id> = inputs.copied().filter(|id| !members.contains(id)).collect();
         while let Some(id) = pending.pop() {
@@ -61,7 +62,9 @@ impl<'a> Readers<'a> {
     /// The known operators nearest to `seed`. Those that share an input with a member come before its readers and its
     /// producers, and those that share a weight before all, since most rules that pay merge such siblings.
     fn around(&self, seed: Id) -> Vec<Id> {
-        let (mut members, mut pending, mut tried) = (Vec::new(), VecDeque::from([seed]), HashSet::new());
+        let mut members = Vec::new();
+        let mut pending = VecDeque::from([seed]);
+        let mut tried = HashSet::new();
         while let Some(id) = pending.pop_front().filter(|_| members.len() < SIZE && tried.len() < 8 * SIZE) {
             if !self.is_known(id) || !tried.insert(id) {
                 continue;
@@ -82,8 +85,11 @@ impl<'a> Readers<'a> {
     }
 
     pub fn region(&self, seed: Id) -> Option<Region> {
-        let (members, mut arena, mut leaves) = (self.around(seed), Arena::default(), Vec::new());
-        let (mut own, mut hasher) = (HashMap::<Id, Id>::new(), DefaultHasher::new());
+        let members = self.around(seed);
+        let mut arena = Arena::default();
+        let mut leaves = Vec::new();
+        let mut own = HashMap::<Id, Id>::new();
+        let mut hasher = DefaultHasher::new();
         for &id in &members {
             let mut copy = |&input: &Id| {
                 *own.entry(input).or_insert_with(|| {

@@ -47,7 +47,8 @@ pub fn damage_value(value: &mut Value, rng: &mut Pcg64Mcg) {
     ];
     match value {
         Value::Array(items) if !items.is_empty() => {
-            let (at, other) = (rng.random_range(0..items.len()), rng.random_range(0..items.len()));
+            let at = rng.random_range(0..items.len());
+            let other = rng.random_range(0..items.len());
             match rng.random_range(0..16) {
                 0 => items.swap(at, other),
                 1 => items.insert(at, items[other].clone()),
@@ -77,7 +78,8 @@ pub fn featurized(place: &Place) -> usize {
 
 #[test]
 fn every_damaged_line_is_a_record_or_a_rejection() {
-    let (place, rng) = (Place::new(), &mut Pcg64Mcg::seed_from_u64(0));
+    let place = Place::new();
+    let rng = &mut Pcg64Mcg::seed_from_u64(0);
     let damaged = |n: usize| {
         let mut value = record(n);
         (0..n % 4).for_each(|_| damage_value(&mut value["i"][1][1], rng));
@@ -99,9 +101,11 @@ fn every_damaged_line_is_a_record_or_a_rejection() {
 
 #[test]
 fn a_damaged_task_file_is_read_or_named_in_an_error() {
-    let (rng, mut outcomes) = (&mut Pcg64Mcg::seed_from_u64(1), [0; 3]);
+    let rng = &mut Pcg64Mcg::seed_from_u64(1);
+    let mut outcomes = [0; 3];
     for n in 0..rounds(500) {
-        let (place, mut nodes) = (Place::new(), tensors());
+        let place = Place::new();
+        let mut nodes = tensors();
         (0..n % 3).for_each(|_| damage_value(&mut nodes["nodes"], rng));
         let mut bytes = task_file(&nodes);
         (0..usize::from(n.is_multiple_of(3))).for_each(|_| damage_bytes(&mut bytes, rng));

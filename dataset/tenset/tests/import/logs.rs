@@ -25,10 +25,13 @@ fn each_folder_is_a_machine_and_networks_keep_their_weights() {
 
 #[test]
 fn comments_line_ends_marks_and_older_versions_read_normally() {
-    let (plain, varied) = (Place::new(), Place::new());
+    let plain = Place::new();
+    let varied = Place::new();
     plain.write("measure_records/box/a.json", log(0..3));
-    let (mut oldest, mut older) = (record(1), record(2));
-    (oldest["i"][0], oldest["v"]) = (json!([KEY.replace(' ', ""), "llvm"]), json!("v0.2"));
+    let mut oldest = record(1);
+    let mut older = record(2);
+    oldest["i"][0] = json!([KEY.replace(' ', ""), "llvm"]);
+    oldest["v"] = json!("v0.2");
     older["i"][0].as_array_mut().unwrap().truncate(3);
     varied.write(
         "measure_records/box/a.json",
@@ -40,7 +43,8 @@ fn comments_line_ends_marks_and_older_versions_read_normally() {
 
 #[test]
 fn rejected_lines_are_counted_by_reason_with_their_place() {
-    let (place, good) = (Place::new(), record(0).to_string());
+    let place = Place::new();
+    let good = record(0).to_string();
     let lines = [
         good.replace("dense", "sparse"),
         good.replace("CHW", "XYZ"),

@@ -29,7 +29,8 @@ struct Expected {
 
 /// The imported sample, and what TVM says of each record.
 fn imported() -> (Dataset, Vec<Expected>) {
-    let (folder, mut options) = (tempfile::tempdir().unwrap(), ImportOptions::default());
+    let folder = tempfile::tempdir().unwrap();
+    let mut options = ImportOptions::default();
     options.untimed = true;
     let summary = import(&sample(""), folder.path(), &options, &false.into(), &mut |_| {}).unwrap();
     assert_eq!((summary.tasks, summary.networks, summary.records), (50, 4, 503), "{summary:#?}");
@@ -50,7 +51,8 @@ type Loops = Vec<(String, Option<i64>)>;
 
 /// TVM's statements, without the suffixes that keep its stages' names apart.
 fn printed(program: &str) -> Vec<(String, Loops)> {
-    let (mut statements, mut around) = (Vec::new(), Loops::new());
+    let mut statements = Vec::new();
+    let mut around = Loops::new();
     for line in program.lines().skip(1).filter(|line| !line.contains("auto_unroll") && !line.contains("storage_offset"))
     {
         let text = line.trim_start();
@@ -101,7 +103,9 @@ fn within(ours: &[(String, Option<i64>)], theirs: &[(String, Option<i64>)]) -> b
 
 /// Whether the nests are the same, given that ours is at most tighter. TVM prints the statements of one loop in any order.
 fn same_loops(nest: &Nest, expected: &Expected) -> Result<bool, String> {
-    let (ours, mut theirs, mut same) = (lowered(nest), printed(&expected.program), true);
+    let ours = lowered(nest);
+    let mut theirs = printed(&expected.program);
+    let mut same = true;
     // The smallest that fits is taken, so a larger one is left for a larger statement of the same name.
     theirs.sort_by_key(|(_, loops)| (loops.len(), loops.iter().filter_map(|it| it.1).product::<i64>()));
     let is_matched = |own: &(String, Loops)| {
@@ -120,7 +124,8 @@ fn same_loops(nest: &Nest, expected: &Expected) -> Result<bool, String> {
 #[ignore = "reads ../shared"]
 fn every_program_replays_to_tvms_loops() {
     let (data, expected) = imported();
-    let (mut tighter, mut wrong) = (Vec::new(), Vec::new());
+    let mut tighter = Vec::new();
+    let mut wrong = Vec::new();
     for (record, expected) in data.records().iter().zip(&expected) {
         match same_loops(&nest(&data, record), expected) {
             Ok(same) => tighter.extend((!same).then(|| format!("{}:{}", expected.file, expected.line))),
@@ -146,9 +151,12 @@ fn must_agree(column: &str) -> bool {
 #[test]
 #[ignore = "reads ../shared"]
 fn features_agree_with_tvms() {
-    let ((data, expected), columns) = (imported(), &Schema::current().columns[..Features::ANSOR_WIDTH]);
+    let (data, expected) = imported();
+    let columns = &Schema::current().columns[..Features::ANSOR_WIDTH];
     assert_eq!(columns, std::fs::read_to_string(sample("feature_names.txt")).unwrap().lines().collect::<Vec<_>>());
-    let (mut wrong, mut tighter, mut shares) = (Vec::new(), Vec::new(), BTreeMap::<&str, (usize, usize)>::new());
+    let mut wrong = Vec::new();
+    let mut tighter = Vec::new();
+    let mut shares = BTreeMap::<&str, (usize, usize)>::new();
     for (record, expected) in data.records().iter().zip(&expected) {
         let nest = nest(&data, record);
         let features = Definition::default().featurize(
@@ -156,7 +164,8 @@ fn features_agree_with_tvms() {
             &nest,
             data.machine(&record.machine).unwrap(),
         );
-        let (mut theirs, mut faults): (Vec<_>, Vec<_>) = (expected.features.iter().collect(), Vec::new());
+        let mut theirs: Vec<_> = expected.features.iter().collect();
+        let mut faults: Vec<_> = Vec::new();
         if theirs.len() != features.rows().len() {
             faults.push(format!("{} rows against {}", features.rows().len(), theirs.len()));
             theirs.clear();
@@ -166,8 +175,8 @@ fn features_agree_with_tvms() {
             let distance = |row: &[f32]| (0..columns.len()).map(|n| weight(n) * (ours[n] - row[n]).abs()).sum::<f32>();
             let Some(nearest) = (0..theirs.len()).min_by_key(|&n| distance(theirs[n]) as u64) else { break };
             for ((column, own), other) in columns.iter().zip(ours).zip(theirs.remove(nearest)) {
-                let (agrees, kind) =
-                    ((own - other).abs() < 1e-3, column.strip_prefix('B').map_or(&column[..], |it| &it[1..]));
+                let agrees = (own - other).abs() < 1e-3;
+                let kind = column.strip_prefix('B').map_or(&column[..], |it| &it[1..]);
                 let share = shares.entry(kind).or_default();
                 // A column that is zero on both sides, as for a buffer that is not there, would flatter the share.
                 *share =
@@ -194,8 +203,8 @@ fn features_agree_with_tvms() {
 #[ignore = "reads ../shared"]
 fn every_cpu_program_compiles_and_computes_its_task() {
     let (data, _) = imported();
-    let (mut measurer, mut programs) =
-        (LocalMeasurer::new(host_machine(None), Compiler::find().unwrap(), 0).unwrap(), 0);
+    let mut measurer = LocalMeasurer::new(host_machine(None), Compiler::find().unwrap(), 0).unwrap();
+    let mut programs = 0;
     for task in data.tasks() {
         let on_cpu = data.records_of(task.key()).filter(|it| data.machine(&it.machine).unwrap().gpu.is_none());
         let candidates: Vec<_> = on_cpu.map(|it| it.schedule.clone()).collect();
@@ -211,7 +220,8 @@ fn every_cpu_program_compiles_and_computes_its_task() {
 #[test]
 #[ignore = "reads ../shared"]
 fn the_older_logs_are_read_as_far_as_their_undefined_workloads() {
-    let (place, mut options) = (Place::new(), ImportOptions::default());
+    let place = Place::new();
+    let mut options = ImportOptions::default();
     options.task_files = vec![sample("dataset/network_info/all_tasks.pkl")];
     let error = place.import_from(sample("older-logs").to_str().unwrap(), &options).unwrap_err().to_string();
     assert!(error.contains("unknown workload: 3") && !error.contains("malformed"), "{error}");
@@ -220,7 +230,9 @@ fn the_older_logs_are_read_as_far_as_their_undefined_workloads() {
 #[test]
 #[ignore = "reads ../shared"]
 fn real_schedules_with_damaged_steps_are_records_or_rejections() {
-    let (place, rng, mut lines) = (Place::new(), &mut rand_pcg::Pcg64Mcg::seed_from_u64(2), Vec::new());
+    let place = Place::new();
+    let rng = &mut rand_pcg::Pcg64Mcg::seed_from_u64(2);
+    let mut lines = Vec::new();
     for Expected { file, line, .. } in imported().1 {
         let text = std::fs::read_to_string(sample("dataset").join(file)).unwrap();
         for _ in 0..60 {
@@ -231,7 +243,8 @@ fn real_schedules_with_damaged_steps_are_records_or_rejections() {
     }
     place.write("measure_records/box/a.json", lines.join("\n"));
     let mut options = ImportOptions::default();
-    (options.task_files, options.untimed) = (vec![sample("dataset/network_info/all_tasks.pkl")], true);
+    options.task_files = vec![sample("dataset/network_info/all_tasks.pkl")];
+    options.untimed = true;
     let summary = place.import_from("source", &options).unwrap();
     assert_eq!(featurized(&place) + summary.rejected, lines.len());
     assert!(summary.records > 1000 && summary.rejected > 1000);

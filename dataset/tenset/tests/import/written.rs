@@ -35,7 +35,9 @@ impl Nodes {
 
     /// Its variable and itself.
     fn axis(&mut self, extent: i64) -> (usize, usize) {
-        let (var, min, extent) = (self.add("tir.Var", &[]), self.integer(0), self.integer(extent));
+        let var = self.add("tir.Var", &[]);
+        let min = self.integer(0);
+        let extent = self.integer(extent);
         let range = self.add("Range", &[("min", &min), ("extent", &extent)]);
         (var, self.add("tir.IterVar", &[("var", &var), ("dom", &range)]))
     }
@@ -43,7 +45,8 @@ impl Nodes {
     /// A new input and a load of it.
     fn input(&mut self, shape: [i64; 2], indices: &[usize]) -> (usize, usize) {
         let op = self.add("PlaceholderOp", &[("name", &"placeholder")]);
-        let (tensor, indices) = (self.tensor(op, shape), self.array(indices));
+        let tensor = self.tensor(op, shape);
+        let indices = self.array(indices);
         (tensor, self.add("tir.ProducerLoad", &[("producer", &tensor), ("indices", &indices)]))
     }
 }
@@ -51,17 +54,25 @@ impl Nodes {
 /// The nodes of `y[i, j] = sum(x[i, k] * w[j, k])`.
 pub fn tensors() -> Value {
     let mut n = Nodes::default();
-    let (none, i, j, k) = (n.add("", &[]), n.axis(16), n.axis(24), n.axis(32));
-    let (x, w) = (n.input([16, 32], &[i.0, k.0]), n.input([24, 32], &[j.0, k.0]));
-    let (product, sum) = (n.add("tir.Mul", &[("a", &x.1), ("b", &w.1)]), n.add("tir.Add", &[]));
-    let (source, result, over) = (n.array(&[product]), n.array(&[sum]), n.array(&[k.1]));
-    let (combiner, always) =
-        (n.add("tir.CommReducer", &[("result", &result)]), n.add("IntImm", &[("dtype", &"bool"), ("value", &1)]));
+    let none = n.add("", &[]);
+    let i = n.axis(16);
+    let j = n.axis(24);
+    let k = n.axis(32);
+    let x = n.input([16, 32], &[i.0, k.0]);
+    let w = n.input([24, 32], &[j.0, k.0]);
+    let product = n.add("tir.Mul", &[("a", &x.1), ("b", &w.1)]);
+    let sum = n.add("tir.Add", &[]);
+    let source = n.array(&[product]);
+    let result = n.array(&[sum]);
+    let over = n.array(&[k.1]);
+    let combiner = n.add("tir.CommReducer", &[("result", &result)]);
+    let always = n.add("IntImm", &[("dtype", &"bool"), ("value", &1)]);
     let reduce = n.add(
         "tir.Reduce",
         &[("combiner", &combiner), ("source", &source), ("axis", &over), ("condition", &always), ("dtype", &"float32")],
     );
-    let (body, axes) = (n.array(&[reduce]), n.array(&[i.1, j.1]));
+    let body = n.array(&[reduce]);
+    let axes = n.array(&[i.1, j.1]);
     let op = n.add(
         "ComputeOp",
         &[("name", &"T_dense"), ("tag", &"dense"), ("attrs", &none), ("body", &body), ("axis", &axes)],

@@ -54,13 +54,15 @@ fn builds(root: &Path) -> Result<Vec<Manifest>, Error> {
 
 pub(super) fn page(path: &Path) -> Result<String, Error> {
     let root = owner_of(path)?;
-    let (dataset, mut builds) = (Dataset::open(root.join(RECORDS))?, builds(&root)?);
+    let dataset = Dataset::open(root.join(RECORDS))?;
+    let mut builds = builds(&root)?;
     let latest = dataset.records().last().and_then(|record| dataset.machine(&record.machine));
     let machine: Option<&Machine> =
         builds.first().map(|it| &it.function.machine).or(latest).or(dataset.machines().last());
     let machine = machine.ok_or_else(|| Error::file(&root, "nothing has been tuned in it yet"))?.clone();
     builds.retain(|build| build.function.machine == machine);
-    let (key, rounds) = (machine.key(), journal::read(&root, &machine.key())?);
+    let key = machine.key();
+    let rounds = journal::read(&root, &machine.key())?;
     let own = |record: &&Record| record.machine == key;
     let toolchain =
         builds.first().map(|it| &it.toolchain).or(dataset.records().iter().rfind(own).map(|it| &it.toolchain));
@@ -96,8 +98,8 @@ pub(super) fn page(path: &Path) -> Result<String, Error> {
     };
     let latencies = builds.iter().map(latency).reduce(|all, one| all + "; " + &one);
     let peak_gflops = builds.iter().filter_map(|build| build.peak_gflops).reduce(f64::max);
-    let (trials, seconds) =
-        (tasks.iter().map(|row| row.trials).sum::<usize>(), rounds.last().map_or(0.0, |it| it.seconds));
+    let trials = tasks.iter().map(|row| row.trials).sum::<usize>();
+    let seconds = rounds.last().map_or(0.0, |it| it.seconds);
     let mut facts = vec![
         ("latency", latencies.unwrap_or("no library has been built".into())),
         ("search", format!("{trials} trials in {} rounds and {seconds:.1} s", rounds.len())),

@@ -66,12 +66,14 @@ fn scored(
 
 fn task_by_task(dataset: &Dataset, machine: Option<String>) -> Result<Result<Matrix, String>, Error> {
     let mut options = StudyOptions::default();
-    (options.machine, options.tasks) = (machine, Some(MATRIX_TASKS));
+    options.machine = machine;
+    options.tasks = Some(MATRIX_TASKS);
     optional(matrix(dataset, &options, &WithCompiler))
 }
 
 pub(super) fn of_dataset(name: &str, dataset: &Dataset, options: &ReportOptions) -> Result<String, Error> {
-    let (info, machine) = (dataset.info(), machine_of(dataset, options));
+    let info = dataset.info();
+    let machine = machine_of(dataset, options);
     let accuracy = match &options.bundle {
         Some(bundle) => scored("The given bundle", bundle, dataset, machine.clone())?,
         None => scored("The pretrained bundle", &crate::pretrained()?, dataset, machine.clone())?,
@@ -82,8 +84,9 @@ pub(super) fn of_dataset(name: &str, dataset: &Dataset, options: &ReportOptions)
         ("machines", listed(dataset.machines())),
         ("toolchains", listed(info.by_toolchain.keys())),
     ];
-    let (title, matrix, tasks) =
-        (format!("Dataset {name}"), task_by_task(dataset, machine)?, dataset.tasks().iter().collect());
+    let title = format!("Dataset {name}");
+    let matrix = task_by_task(dataset, machine)?;
+    let tasks = dataset.tasks().iter().collect();
     Ok(survey_page(&Survey { title, facts, accuracy, matrix, tasks, info: Some(info) }))
 }
 

@@ -46,7 +46,9 @@ fn differences(old: &Network, new: &Network) -> Network {
     let weights = |it: &Network| -> HashMap<TaskKey, u32> {
         it.tasks.iter().enumerate().map(|(n, task)| (task.key(), it.weight(n))).collect()
     };
-    let (weights, mut tasks, mut calls) = ([weights(old), weights(new)], Vec::<Task>::new(), Vec::new());
+    let weights = [weights(old), weights(new)];
+    let mut tasks = Vec::<Task>::new();
+    let mut calls = Vec::new();
     for task in old.tasks.iter().chain(&new.tasks) {
         let [a, b] = weights.each_ref().map(|weights| weights.get(&task.key()).copied().unwrap_or(0));
         if a != b && tasks.iter().all(|known| known.key() != task.key()) {
@@ -126,7 +128,8 @@ impl<'a> Judge<'a> {
         time: Duration,
         prices: &mut TaskPrices<'_>,
     ) -> Result<(), Error> {
-        let (network, deadline) = (differences(old, new), Instant::now() + time);
+        let network = differences(old, new);
+        let deadline = Instant::now() + time;
         self.measurer.prepare(&network.tasks)?;
         self.schedules(&network, Some(deadline))?;
         let passes = (0..PASSES).map(|_| self.measurer.time_best(&network, 3)).collect::<Result<Vec<_>, _>>()?;
@@ -141,7 +144,8 @@ impl<'a> Judge<'a> {
         let inputs = seeded_inputs(&Ports::of(old).inputs);
         let mut built = Vec::new();
         for network in std::iter::once(old).chain(new) {
-            let (folder, schedules) = (Scratch::new()?, self.schedules(network, None)?);
+            let folder = Scratch::new()?;
+            let schedules = self.schedules(network, None)?;
             built.push((compile_unchecked(folder.path(), network, &schedules, &self.measurer)?, folder));
         }
         let placement = self.measurer.hand_over()?;
@@ -149,7 +153,8 @@ impl<'a> Judge<'a> {
         let mut libraries = libraries.collect::<Result<Vec<_>, _>>()?;
         let outputs = libraries.iter_mut().map(|it| it.run_clamping(&inputs)).collect::<Result<Vec<_>, _>>()?;
         let error = largest_distance(&outputs[0], &outputs[outputs.len() - 1]);
-        let (started, mut turns) = (Instant::now(), Vec::new());
+        let started = Instant::now();
+        let mut turns = Vec::new();
         while turns.len() < PASSES || started.elapsed() < RACE {
             // The first run of a turn brings the library's own data back into the caches.
             let times = libraries.iter_mut().map(|it| Ok(it.time(&inputs, 2)?[1]));

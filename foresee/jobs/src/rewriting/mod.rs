@@ -47,7 +47,9 @@ pub struct RewriteOptions {
 
 impl Default for RewriteOptions {
     fn default() -> Self {
-        let (search, confirm_time, target) = (SearchOptions::default(), Duration::from_secs(40), Target::default());
+        let search = SearchOptions::default();
+        let confirm_time = Duration::from_secs(40);
+        let target = Target::default();
         Self { search, confirm_time, experience: Vec::new(), force: false, target, seed: 0 }
     }
 }
@@ -110,8 +112,9 @@ fn choose(
     let original = model.clone().into_network()?;
     original.notices.iter().for_each(|notice| report(Event::Notice(notice.clone())));
     original.check_weights()?;
-    let (measurer, bundle, price_model) =
-        (options.target.measurer(options.seed)?, crate::pretrained()?, PriceModel::from_json(PRICES)?);
+    let measurer = options.target.measurer(options.seed)?;
+    let bundle = crate::pretrained()?;
+    let price_model = PriceModel::from_json(PRICES)?;
     let machine = measurer.machine().clone();
     let mut prices = TaskPrices::new(&price_model, &bundle, &machine);
     for path in &options.experience {
@@ -120,7 +123,9 @@ fn choose(
         }
     }
     let mut judge = Judge::new(measurer, bundle.clone(), records, options.seed, stop)?;
-    let (rules, mut each, mut outcome) = (Rule::read_all(SHIPPED)?, options.search, RewriteReport::default());
+    let rules = Rule::read_all(SHIPPED)?;
+    let mut each = options.search;
+    let mut outcome = RewriteReport::default();
     each.time /= 2;
     if original.has_other_floats() {
         report(Event::Notice("only float32 networks are rewritten, so this one stays as it is".into()));
@@ -130,10 +135,12 @@ fn choose(
     let mut rivals = Vec::new();
     for (stage, share) in [("searching by predicted prices", 0.7), ("searching with what was measured", 0.3)] {
         report(Event::Stage(stage.into()));
-        let (searching, found) = (Instant::now(), search(&model, &rules, &prices, each, stop)?);
+        let searching = Instant::now();
+        let found = search(&model, &rules, &prices, each, stop)?;
         outcome.search_seconds += searching.elapsed().as_secs_f64();
         if rivals.is_empty() {
-            (outcome.predicted_before_ms, outcome.predicted_after_ms) = (found.before * 1e3, found.after * 1e3);
+            outcome.predicted_before_ms = found.before * 1e3;
+            outcome.predicted_after_ms = found.after * 1e3;
             outcome.proposed = found.applied.clone();
         }
         if found.applied.is_empty() {
@@ -155,7 +162,8 @@ fn choose(
     }
     report(Event::Building);
     let race @ Race { before, after, error } = judge.race(&original, winner.as_ref().map(|winner| &winner.1))?;
-    (outcome.before_ms, outcome.after_ms) = (before.as_secs_f64() * 1e3, before.as_secs_f64() * 1e3);
+    outcome.before_ms = before.as_secs_f64() * 1e3;
+    outcome.after_ms = before.as_secs_f64() * 1e3;
     let Some((found, _)) = winner else { return Ok((model, outcome)) };
     let fault = match race.agrees() {
         true if options.force || after <= before.mul_f64(FASTER) => {

@@ -54,7 +54,8 @@ impl Evidence {
         };
         // The share of the estimate that `amount` would take at a typical `rate`, which levels off near 1.
         let share = |amount: f64, rate: f64| (amount / rate / estimate.exp()).tanh();
-        let (threads, lanes) = (machine.threads as f64, machine.isa.lanes() as f64);
+        let threads = machine.threads as f64;
+        let lanes = machine.isa.lanes() as f64;
         let columns = [
             1.0,
             (estimate + 8.0) / 3.0,
@@ -154,7 +155,8 @@ impl PriceModel {
     /// With none held out, the errors are on what it was fitted to.
     pub fn fit(dataset: &Dataset, bundle: &Bundle, hold_out: &[String]) -> Result<(Self, PriceErrors), Error> {
         let held = HoldOut::new(dataset, hold_out, &WithCompiler)?;
-        let (mut training, mut testing) = (Vec::new(), Vec::new());
+        let mut training = Vec::new();
+        let mut testing = Vec::new();
         for machine in dataset.machines().iter().filter(|machine| machine.gpu.is_none()) {
             let example = |&(task, seconds): &(&Task, f64)| {
                 let evidence = Evidence::of(task, machine, bundle)?;

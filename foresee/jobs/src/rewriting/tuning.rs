@@ -104,9 +104,12 @@ pub fn tune_rewritten(
     if options.queue.is_some() {
         return Err(Error::Request("rewriting measures on this machine, so it cannot be used with a queue".into()));
     }
-    let (started, model, records, mut options) =
-        (Instant::now(), Model::open(network, dims)?, Scratch::new()?, options.clone());
-    let (original, file) = (model.clone().into_network()?, out.join(REWRITTEN));
+    let started = Instant::now();
+    let model = Model::open(network, dims)?;
+    let records = Scratch::new()?;
+    let mut options = options.clone();
+    let original = model.clone().into_network()?;
+    let file = out.join(REWRITTEN);
     let identity = identity(&original)?;
     let earlier = out.join(CHOICE).exists().then(|| manifest::read::<Choice>(&out.join(CHOICE)));
     let earlier = earlier.filter(|_| !options.overwrite).transpose()?;
@@ -131,8 +134,8 @@ pub fn tune_rewritten(
                 RewriteOptions { target: options.target, seed: options.seed, ..RewriteOptions::default() };
             rewriting.experience = options.experience.clone();
             if let Some(share) = options.time_limit().map(|limit| limit / 6) {
-                (rewriting.search.time, rewriting.confirm_time) =
-                    (rewriting.search.time.min(share), rewriting.confirm_time.min(share));
+                rewriting.search.time = rewriting.search.time.min(share);
+                rewriting.confirm_time = rewriting.confirm_time.min(share);
             }
             let (chosen, mut outcome) = choose(model, &rewriting, (records.path(), false), stop, report)?;
             let folder = Folder::open(out, &[chosen.clone().into_network()?], may_replace)?;

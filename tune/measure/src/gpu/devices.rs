@@ -44,7 +44,8 @@ fn parse(api: Api, number: usize, line: &str) -> Option<Device> {
 
 /// Every device that can be programmed through `api`. It is an error if there is none.
 pub fn find_gpus(api: Api, compiler: &Compiler) -> Result<Vec<Device>, MeasureError> {
-    let (scratch, failed) = (Scratch::new()?, |detail| MeasureError::Gpu { api, detail });
+    let scratch = Scratch::new()?;
+    let failed = |detail| MeasureError::Gpu { api, detail };
     build_worker(compiler, scratch.path(), api)?;
     let listed = errand(scratch.path(), &["list"], LIST_LIMIT).map_err(failed)?;
     // A driver may print lines of its own.

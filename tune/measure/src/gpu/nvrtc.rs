@@ -59,11 +59,13 @@ fn command(scratch: &Scratch, library: &Path) -> Command {
 impl Nvrtc {
     /// The first that can compile for a compute capability such as 75.
     pub fn find(capability: u32) -> Result<Self, MeasureError> {
-        let (scratch, compiler) = (Scratch::new()?, Compiler::for_architecture(std::env::consts::ARCH)?);
+        let scratch = Scratch::new()?;
+        let compiler = Compiler::for_architecture(std::env::consts::ARCH)?;
         crate::workshop::write(scratch.path(), "nvrtc.c", include_str!("../../c/nvrtc.c"))?;
         let built = compiler.compile(scratch.path(), None, &["nvrtc.c", "-o", "foresee-nvrtc", "-ldl"], LOADING_LIMIT);
         built.map_err(|detail| compiler.broken(detail))?;
-        let (mut unfit, mut missing) = (None, String::new());
+        let mut unfit = None;
+        let mut missing = String::new();
         for library in libraries() {
             let said = capture(command(&scratch, &library), LOADING_LIMIT).inspect_err(|cause| missing = cause.clone());
             let numbers: Vec<u32> = said.iter().flat_map(|said| said.split(' ')).flat_map(str::parse).collect();

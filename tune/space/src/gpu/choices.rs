@@ -63,7 +63,8 @@ impl Part {
 
     /// The largest tile for each thread that still leaves two blocks for each unit.
     fn default_tiles(&self, gpu: &Gpu) -> Vec<Vec<i64>> {
-        let (units, most) = (i64::from(gpu.units), i64::from(gpu.block_threads).clamp(1, 256));
+        let units = i64::from(gpu.units);
+        let most = i64::from(gpu.block_threads).clamp(1, 256);
         let threads = |wanted: i64| vec![vec![wanted.max(32).min(most).min(self.extents[0])]];
         let (rank, axes, rows) = match &self.kind {
             Kind::Elements => return threads(1 << (self.extents[0] / units.max(1)).max(1).ilog2()),
@@ -91,13 +92,15 @@ impl Part {
     fn random_tiles(&self, gpu: &Gpu, rng: &mut impl Rng) -> Vec<Vec<i64>> {
         let threads = pick(&BLOCK_THREADS, rng).min(gpu.block_threads.into()).max(1);
         let Kind::Tiled { rank, axes, ref rows } = self.kind else { return vec![vec![threads.min(self.extents[0])]] };
-        let (mut tiles, last) = (self.unsplit(), self.last_axis(rank));
+        let mut tiles = self.unsplit();
+        let last = self.last_axis(rank);
         let mut spatial: Vec<usize> =
             (0..rank).filter(|axis| *axis == last || rows.contains(axis) || rng.random_bool(0.1)).collect();
         // Neighbouring threads should touch neighbouring elements.
         let across = pick(&[2, 4, 8, 8, 16, 16, 32, 32, 64], rng).min(threads);
         self.spend(&mut tiles, (&[last], THREADS), across, fitting_length);
-        let (own, virtuals) = (pick(&[1, 2, 4, 4, 8, 8, 16, 16, 32, 64], rng), pick(&[1, 1, 2, 4], rng));
+        let own = pick(&[1, 2, 4, 4, 8, 8, 16, 16, 32, 64], rng);
+        let virtuals = pick(&[1, 1, 2, 4], rng);
         let others = threads / tiles[last][THREADS];
         for (level, budget) in [(INNER, (own / virtuals).max(1)), (THREADS, others), (VIRTUAL, virtuals)] {
             spatial.shuffle(rng);
@@ -185,12 +188,16 @@ impl Template {
     /// `default` with the choices of `from` wherever a launch has a counterpart, and how many launches of either lack one.
     pub fn adapt(&self, default: &[Gene], (from, old): (&Template, &[Gene])) -> Option<(Vec<Gene>, usize)> {
         let form = |part: &Part| (std::mem::discriminant(&part.kind), part.unsplit());
-        let (mut genes, mut others, mut paired) = (default.to_vec(), from.parts.iter().zip(old), 0);
+        let mut genes = default.to_vec();
+        let mut others = from.parts.iter().zip(old);
+        let mut paired = 0;
         for (part, gene) in self.parts.iter().zip(&mut genes).filter(|_| self.schedule.variant == from.schedule.variant)
         {
             let mut later = others.clone();
             let Some((_, old)) = later.find(|other| form(other.0) == form(part)) else { continue };
-            (others, paired, gene.tiles) = (later, paired + 1, old.tiles.clone());
+            others = later;
+            paired = paired + 1;
+            gene.tiles = old.tiles.clone();
             gene.unroll = part.unroll.map_or(0, |_| old.unroll);
             part.extents.iter().zip(&mut gene.tiles).for_each(|(&extent, tiles)| trim(extent, tiles));
         }

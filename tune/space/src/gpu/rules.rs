@@ -47,7 +47,8 @@ fn tiles(sketch: &Sketch<'_>, stage: StageId) -> Option<Form> {
 
 /// The axes of `host` that choose among the elements of `stage`, if each is a row of the host's own.
 pub(super) fn row_axes(sketch: &Sketch<'_>, host: StageId, stage: StageId) -> Option<Vec<usize>> {
-    let (dag, mut reads) = (sketch.dag(), sketch.reads(host));
+    let dag = sketch.dag();
+    let mut reads = sketch.reads(host);
     reads.retain(|read| read.0 == stage);
     let used = |&axis: &usize| reads.iter().any(|read| uses_axis(&read.1, axis));
     let axes: Vec<usize> = (0..dag[host].shape.len()).filter(used).collect();
@@ -57,7 +58,8 @@ pub(super) fn row_axes(sketch: &Sketch<'_>, host: StageId, stage: StageId) -> Op
 
 /// As a softmax has it: a block for each row, which does the row's reductions and then writes it.
 fn row_host(sketch: &Sketch<'_>, stage: StageId) -> Option<StageId> {
-    let (dag, readers) = (sketch.dag(), sketch.readers(stage));
+    let dag = sketch.dag();
+    let readers = sketch.readers(stage);
     let last = *readers.last().filter(|_| !dag.outputs().contains(&stage))?;
     let host = if let Form::AcrossThreads(Some(host)) = *sketch.form(last) { host } else { last };
     let form = Form::AcrossThreads(Some(host));
@@ -75,7 +77,8 @@ fn row_host(sketch: &Sketch<'_>, stage: StageId) -> Option<StageId> {
 }
 
 fn threads(sketch: &Sketch<'_>, stage: StageId) -> Option<Form> {
-    let (dag, terms) = (sketch.dag(), terms(sketch.dag(), stage));
+    let dag = sketch.dag();
+    let terms = terms(sketch.dag(), stage);
     let few_elements = dag[stage].elements() <= 64 * terms.min(256);
     (terms >= LEAST_TERMS && (few_elements || reduces_rows(dag, stage)))
         .then(|| Form::AcrossThreads(row_host(sketch, stage)))
@@ -93,7 +96,8 @@ fn elements(sketch: &Sketch<'_>, stage: StageId) -> Form {
 
 /// The form of a reduction that is most likely the fastest.
 fn favourite(sketch: &Sketch<'_>, stage: StageId, machine: &Machine) -> Option<Form> {
-    let (dag, def) = (sketch.dag(), &sketch.dag()[stage]);
+    let dag = sketch.dag();
+    let def = &sketch.dag()[stage];
     def.reduction()?;
     let last = def.shape.iter().rposition(|&extent| extent > 1).unwrap_or(0);
     let shares_operand = direct_reads(dag, stage).iter().any(|read| !uses_axis(&read.1, last));

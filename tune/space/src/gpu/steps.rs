@@ -73,7 +73,8 @@ impl Writer<'_> {
             let by_data = indices.iter().any(|index| index.any(&|node| matches!(node, Expr::Load(..))));
             let is_table = matches!(dag[source].source, Source::Table(_));
             if moves && !by_data && !is_table && self.position(Slot::Copy(id, source)).is_none() {
-                let (stage, readers) = (self.own(source), vec![self.computing(id)]);
+                let stage = self.own(source);
+                let readers = vec![self.computing(id)];
                 self.push(Step::CacheRead { stage, scope: "shared".into(), readers });
                 self.order.insert(stage + 1, Slot::Copy(id, source));
             }
@@ -103,7 +104,8 @@ impl Writer<'_> {
 
     /// The steps of a stage and those inside it, unless it is itself inside another. Gives their blanks, if any.
     fn launch(&mut self, id: StageId) -> Option<Part> {
-        let (sketch, stage) = (self.sketch, self.own(id));
+        let sketch = self.sketch;
+        let stage = self.own(id);
         let guests: Vec<StageId> = sketch.dag().ids().filter(|&it| host_of(sketch.form(it)) == Some(id)).collect();
         match (sketch.form(id), guests.last().map(|&guest| sketch.form(guest))) {
             _ if is_tiled(sketch, id) => return Some(self.tiled(id)),
@@ -119,8 +121,10 @@ impl Writer<'_> {
 
     /// A thread for each element, or for each group of them that a table mixes.
     fn elements(&mut self, id: StageId, guests: &[StageId]) -> Option<Part> {
-        let (stage, def) = (self.own(id), &self.sketch.dag()[id]);
-        let (rank, mut inner) = (def.shape.len(), Vec::new());
+        let stage = self.own(id);
+        let def = &self.sketch.dag()[id];
+        let rank = def.shape.len();
+        let mut inner = Vec::new();
         if *self.sketch.form(id) == Form::Unrolled {
             inner = table_axes(self.sketch.dag(), id);
             inner.iter().for_each(|&iter| self.annotate(stage, iter, Annotation::Unroll));
@@ -144,13 +148,16 @@ impl Writer<'_> {
     /// Shares a reduction's terms among threads. Gives their number, and the step of the split.
     fn share_terms(&mut self, id: StageId) -> (i64, usize) {
         let def = &self.sketch.dag()[id];
-        let (rank, extents) = (def.shape.len(), def.reduce_extents());
+        let rank = def.shape.len();
+        let extents = def.reduce_extents();
         (extents.iter().product(), self.share_out(self.own(id), rank..rank + extents.len()))
     }
 
     /// A block for each element.
     fn terms(&mut self, id: StageId) -> Part {
-        let (stage, rank, (terms, split)) = (self.own(id), self.sketch.dag()[id].shape.len(), self.share_terms(id));
+        let stage = self.own(id);
+        let rank = self.sketch.dag()[id].shape.len();
+        let (terms, split) = self.share_terms(id);
         if rank > 0 {
             self.fuse(stage, 0..rank);
             self.annotate(stage, 0, Annotation::BlockX);
@@ -160,7 +167,8 @@ impl Writer<'_> {
 
     /// A block for each row, whose threads share first the terms of each of `guests`, and then the row's elements.
     fn rows(&mut self, id: StageId, guests: &[StageId]) -> Part {
-        let (stage, rank) = (self.own(id), self.sketch.dag()[id].shape.len());
+        let stage = self.own(id);
+        let rank = self.sketch.dag()[id].shape.len();
         let rows = guests.iter().rev().find_map(|&guest| row_axes(self.sketch, id, guest)).unwrap_or_default();
         let order = rows.iter().copied().chain((0..rank).filter(|axis| !rows.contains(axis))).collect();
         self.push(Step::Reorder { stage, order });
@@ -187,15 +195,18 @@ impl Writer<'_> {
     /// Ansor's spatial, spatial, spatial, reduction, reduction, spatial, reduction, spatial. The first three levels are
     /// the host's blocks, virtual threads and threads.
     fn tiled(&mut self, id: StageId) -> Part {
-        let (dag, stage) = (self.sketch.dag(), self.computing(id));
+        let dag = self.sketch.dag();
+        let stage = self.computing(id);
         let host = self.own(host_of(self.sketch.form(id)).unwrap_or(id));
         let mut extents = [&dag[id].shape[..], dag[id].reduce_extents()].concat();
-        let (rank, axes) = (dag[id].shape.len(), extents.len());
+        let rank = dag[id].shape.len();
+        let axes = extents.len();
         let loops: Vec<usize> = (0..axes).map(|axis| if axis < rank { 5 } else { 3 }).collect();
         let split = |iter: usize| Step::Split { stage, iter, lengths: vec![1; loops[iter] - 1], inner_first: true };
         let mut splits: Vec<usize> = (0..axes).rev().map(|iter| self.push(split(iter))).collect();
         splits.reverse();
-        let (s, r) = (|level| (0..rank, level), |level| (rank..axes, level));
+        let s = |level| (0..rank, level);
+        let r = |level| (rank..axes, level);
         self.interleave(stage, &loops, &[s(0), s(1), s(2), r(0), r(1), s(3), r(2), s(4)]);
 
         for iter in (0..rank).rev() {
