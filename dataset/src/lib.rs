@@ -77,7 +77,7 @@ pub use naming::{Location, NetworkOpener, NoCompiler, OpenError};
 pub use network::StoredNetwork;
 pub use noise::{Noise, Spread};
 pub use predictions::{Prediction, PredictionFile, export_predictions};
-pub use programs::{Program, programs};
+pub use programs::{MeasuredProgram, programs};
 pub use reader::DatasetReader;
 pub use record::{Origin, Record, steady_seconds};
 pub use source::{Excerpt, RecordFilter, RecordIndex, RecordSource, Tally};

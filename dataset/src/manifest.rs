@@ -170,7 +170,7 @@ impl Manifest {
         }
     }
 
-    /// The same parts under this build's versions, which a write may come to depend on.
+    /// A manifest of these parts under this build's versions, which a write may come to depend on.
     pub fn successor(&self) -> Self {
         Self { parts: self.parts.clone(), ..Self::empty() }
     }

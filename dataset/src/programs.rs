@@ -7,7 +7,7 @@ use crate::{Record, steady_seconds};
 /// One schedule, and what all its records say.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Program {
+pub struct MeasuredProgram {
     /// The positions of its records among those given, oldest first.
     pub records: Vec<usize>,
     /// The median of their [`steady_seconds`] (of two, the lower), or `None` if most of them failed.
@@ -15,13 +15,13 @@ pub struct Program {
 }
 
 /// The distinct programs among one task's records under one machine and toolchain, oldest first.
-pub fn programs(records: &[&Record]) -> Vec<Program> {
+pub fn programs(records: &[&Record]) -> Vec<MeasuredProgram> {
     let mut known = HashMap::new();
     let mut all = Vec::new();
     for (position, record) in records.iter().enumerate() {
         let program = *known.entry(&record.schedule).or_insert(all.len());
         if program == all.len() {
-            all.push(Program { records: Vec::new(), seconds: None });
+            all.push(MeasuredProgram { records: Vec::new(), seconds: None });
         }
         all[program].records.push(position);
     }

@@ -160,7 +160,7 @@ impl<'a> RecordIndex<'a> {
         Ok(Excerpt { dataset: Dataset::new(tasks, Vec::new(), catalog.machines().to_vec(), records)?, positions })
     }
 
-    /// The same a few tasks at a time, for the tallies that pass `keep`. A task is never parted.
+    /// Reads a few tasks at a time, for the tallies that pass `keep`. A task is never parted.
     pub fn batches(
         &self,
         keep: impl Fn(&Tally) -> bool,

@@ -16,7 +16,7 @@ const INSTRUCTIONS_PER_CYCLE: f32 = 4.0;
 /// A loop body of more instructions than this must be decoded again in each iteration, at half the rate.
 pub(crate) const DECODED_INSTRUCTIONS: f32 = 3000.0;
 const FMA_LATENCY: f32 = 4.0;
-/// The same through a store and a load.
+/// The latency of a multiply-add whose total goes through a store and a load.
 const MEMORY_ACCUMULATE_LATENCY: f32 = 10.0;
 /// The core looks far enough ahead to overlap chains that are this short.
 const OVERLAPPED_CHAIN: f32 = 16.0;

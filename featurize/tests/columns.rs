@@ -229,3 +229,18 @@ fn random_schedules_give_finite_rows_in_order() {
     }
     assert!(lowered > 500, "{lowered}");
 }
+
+#[test]
+fn a_cast_is_counted_lane_by_lane_as_it_is_emitted() {
+    let mut dag = DagBuilder::default();
+    let n = dag.input("n", &[4096], DType::I64);
+    let y = dag.compute("y", &[4096], |i| n.at(i.to_vec()).cast(DType::F32));
+    let task = Task::new("elementwise", Vec::new(), dag.finish(&[y]).unwrap());
+    let schedule = Schedule::direct(vec![annotate(1, 0, Annotation::Vectorize)]);
+    let by_lane = ["per_run.lane_steps", "per_run.gathered_loads", "per_run.arithmetic"].map(|name| (name, 8.0));
+    check(&task, &schedule, 0, &[("per_run.vector_loads", 0.0)], &by_lane);
+
+    // Definition 4 takes them for one vector, and bundles of that definition rely on it.
+    let old = Definition::Version4.featurize_schedule(&task, &schedule, &machine()).unwrap();
+    assert_eq!([values(&old, "per_run.vector_loads"), values(&old, "per_run.lane_steps")], [[1.0], [0.0]]);
+}

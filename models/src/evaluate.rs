@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use foresee_dataset::{
-    Excerpt, NetworkOpener, Origin, Prediction, Program, RecordIndex, RecordSource, StoredNetwork, Tally,
+    Excerpt, MeasuredProgram, NetworkOpener, Origin, Prediction, RecordIndex, RecordSource, StoredNetwork, Tally,
 };
 use foresee_featurize::Features;
 use foresee_program::{FamilyRule, Machine, Task, TaskKey};
@@ -102,7 +102,7 @@ impl<'a> From<&'a Bundle> for Ranker<'a> {
 /// One task under the bundle, the estimate and a random order.
 type Rankings = [Ranking; 3];
 
-fn rank(examples: &Examples, scores: &[f32], keep: impl Fn(&Program) -> bool) -> Option<Rankings> {
+fn rank(examples: &Examples, scores: &[f32], keep: impl Fn(&MeasuredProgram) -> bool) -> Option<Rankings> {
     let kept: Vec<usize> = (0..examples.len()).filter(|&n| keep(&examples.programs[n])).collect();
     let seconds: Vec<_> = kept.iter().map(|&n| examples.programs[n].seconds).collect();
     let by = |score: &dyn Fn(usize) -> f32| Ranking::new(&kept.iter().map(|&n| score(n)).collect::<Vec<_>>(), &seconds);
@@ -121,13 +121,13 @@ impl Ranker<'_> {
         let records = excerpt.dataset.records();
         let task = examples.task;
         let family = self.rule.family(examples.task);
-        let origin = |program: &Program| records[program.records[0]].origin;
+        let origin = |program: &MeasuredProgram| records[program.records[0]].origin;
         // A bundle reads no steps, so they are not copied for it.
         let programs = examples.programs.iter().filter(|_| self.bundle.is_none());
         let schedules: Vec<_> = programs.map(|program| records[program.records[0]].schedule.clone()).collect();
         let scores = self.model.score(task, &schedules, &examples.features).filter(|it| it.len() == examples.len());
         let scores = scores.ok_or_else(|| ModelError::Untrained(family.clone()))?;
-        let predict = |(program, &score): (&Program, &f32), &record: &usize| Prediction {
+        let predict = |(program, &score): (&MeasuredProgram, &f32), &record: &usize| Prediction {
             record: excerpt.positions[record],
             program: excerpt.positions[program.records[0]],
             task: task.key(),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use foresee_dataset::{Dataset, Program, Record, RecordIndex, StoredNetwork, programs};
+use foresee_dataset::{Dataset, MeasuredProgram, Record, RecordIndex, StoredNetwork, programs};
 use foresee_featurize::{Definition, Features};
 use foresee_program::{Machine, MachineKey, Task, TaskKey};
 use rayon::prelude::*;
@@ -97,7 +97,7 @@ pub(crate) fn weights<'a>(networks: impl IntoIterator<Item = &'a StoredNetwork>)
 
 /// A task's programs on a machine, apart for each toolchain, since their timings do not compare. Their records are
 /// positions in the whole dataset.
-pub(crate) fn comparable(dataset: &Dataset, task: &Task, machine: &Machine) -> Vec<Vec<Program>> {
+pub(crate) fn comparable(dataset: &Dataset, task: &Task, machine: &Machine) -> Vec<Vec<MeasuredProgram>> {
     let key = machine.key();
     let records = dataset.records();
     let mut by_toolchain: BTreeMap<_, Vec<usize>> = BTreeMap::new();
@@ -112,8 +112,8 @@ pub(crate) fn comparable(dataset: &Dataset, task: &Task, machine: &Machine) -> V
     by_toolchain.into_values().map(merge).collect()
 }
 
-/// The same under the toolchain that measured the task most, so that it counts once in a score.
-pub(crate) fn most_measured(dataset: &Dataset, task: &Task, machine: &Machine) -> Vec<Program> {
+/// A task's programs under the toolchain that measured the task most, so that it counts once in a score.
+pub(crate) fn most_measured(dataset: &Dataset, task: &Task, machine: &Machine) -> Vec<MeasuredProgram> {
     comparable(dataset, task, machine).into_iter().max_by_key(Vec::len).unwrap_or_default()
 }
 
@@ -131,7 +131,7 @@ pub(crate) fn spread<T>(items: Vec<T>, count: usize, task: impl Fn(&T) -> &Task)
 pub(crate) struct Examples<'a> {
     pub task: &'a Task,
     pub machine: &'a Machine,
-    pub programs: Vec<Program>,
+    pub programs: Vec<MeasuredProgram>,
     pub features: Vec<Features>,
     pub labels: Vec<f32>,
 }
@@ -142,11 +142,11 @@ impl<'a> Examples<'a> {
     pub fn new(
         dataset: &Dataset,
         task: &'a Task,
-        programs: Vec<Program>,
+        programs: Vec<MeasuredProgram>,
         machine: &'a Machine,
         definition: Definition,
     ) -> Option<Self> {
-        let example = |program: Program| {
+        let example = |program: MeasuredProgram| {
             let features = dataset.records()[program.records[0]].features(definition, task, machine)?;
             Some((program, features))
         };
@@ -154,7 +154,12 @@ impl<'a> Examples<'a> {
         Self::of(task, machine, programs, features)
     }
 
-    fn of(task: &'a Task, machine: &'a Machine, programs: Vec<Program>, features: Vec<Features>) -> Option<Self> {
+    fn of(
+        task: &'a Task,
+        machine: &'a Machine,
+        programs: Vec<MeasuredProgram>,
+        features: Vec<Features>,
+    ) -> Option<Self> {
         let seconds: Vec<_> = programs.iter().map(|program| program.seconds).collect();
         let labels = loss::labels(&seconds).filter(|_| seconds.windows(2).any(|pair| pair[0] != pair[1]))?;
         Some(Self { task, machine, programs, features, labels })
@@ -185,7 +190,7 @@ impl<'a> Examples<'a> {
     }
 
     pub fn group(&self) -> Group<'_> {
-        let sample = |(features, program): (_, &Program)| Sample { features, seconds: program.seconds };
+        let sample = |(features, program): (_, &MeasuredProgram)| Sample { features, seconds: program.seconds };
         Group { task: self.task, samples: self.features.iter().zip(&self.programs).map(sample).collect() }
     }
 }

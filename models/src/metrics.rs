@@ -10,7 +10,7 @@ pub struct Scores {
     /// The tasks' best total latency, over the total when each takes the program ranked first. A task whose pick
     /// fails adds nothing to the first total, and its slowest time to the second.
     pub top1: f64,
-    /// The same when each takes the fastest of the five ranked first.
+    /// `top1` when each task takes the fastest of the five ranked first.
     pub top5: f64,
     /// The share of a task's pairs of programs that are ranked in the right order, averaged over tasks.
     pub pairwise: f64,

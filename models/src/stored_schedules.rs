@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use foresee_dataset::{Dataset, Origin, Program, Record};
+use foresee_dataset::{Dataset, MeasuredProgram, Origin, Record};
 use foresee_program::{Machine, MachineKey, Schedule, Stage, Task, TaskKey};
 use serde::{Deserialize, Serialize};
 
@@ -49,11 +49,12 @@ impl TaskSchedules {
         dataset: &Dataset,
         task: &Task,
         machine: &Machine,
-        programs: &[Program],
+        programs: &[MeasuredProgram],
         services: &dyn CompilerServices,
     ) -> Option<Self> {
         let records = dataset.records();
-        let mut ranked: Vec<(f64, &Program)> = programs.iter().filter_map(|it| Some((it.seconds?, it))).collect();
+        let mut ranked: Vec<(f64, &MeasuredProgram)> =
+            programs.iter().filter_map(|it| Some((it.seconds?, it))).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         let won = |&n: &usize| records[n].won();
         let last_win = |n: usize| Some((ranked[n].1.records.iter().copied().rfind(won)?, n));
@@ -67,7 +68,7 @@ impl TaskSchedules {
         let mut outlines = HashSet::new();
         let (least, first) = ranked[0];
         let ratio = records[first.records[0]].measurement.versus_default.filter(|ratio| ratio.is_normal());
-        let keep = |&(seconds, program): &(f64, &Program)| {
+        let keep = |&(seconds, program): &(f64, &MeasuredProgram)| {
             let schedule = &records[program.records[0]].schedule;
             let versus_default = ratio.unwrap_or(1.0) * (seconds / least).max(1.0);
             let differs = outline(schedule).is_none_or(|outline| outlines.insert(outline));

@@ -25,7 +25,7 @@ impl Lanes {
 }
 
 /// What the emitter needs to know on a GPU alone.
-pub(crate) struct Device {
+pub(crate) struct GpuKernel {
     /// Whether every index fits 32 bits, with which a GPU reckons several times faster.
     pub narrow: bool,
     /// For each buffer, the virtual-thread loops that it has copies for.
@@ -36,7 +36,7 @@ pub(crate) struct Emitter<'a> {
     pub code: &'a VectorNest<'a>,
     pub nest: &'a Nest,
     pub machine: &'a Machine,
-    pub device: Option<Device>,
+    pub device: Option<GpuKernel>,
     pub out: Writer,
     pub helpers: BTreeSet<Helper>,
     /// What the counter at each depth stands for: a C variable, or in unrolled code a number.

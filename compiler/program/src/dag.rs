@@ -1,5 +1,6 @@
 //! Stages, and the checked graph of them that defines a computation.
 
+use crate::error::DagRule;
 use crate::{BinaryOp, DType, Expr, Float, Scalar, StageId, UnaryOp};
 use serde::{Deserialize, Serialize};
 
@@ -121,7 +122,7 @@ pub struct DagError {
     /// The stage or variant at fault.
     pub place: String,
     /// The broken rule and its values.
-    pub rule: String,
+    pub rule: DagRule,
 }
 
 /// Collects stages in order; [`finish`](Self::finish) checks them.
@@ -220,7 +221,7 @@ impl TryFrom<Unchecked> for Dag {
             stages.get(id.0).is_some_and(|stage| stage.body().is_some()) && !outputs[..position].contains(id)
         };
         if outputs.is_empty() || !outputs.iter().enumerate().all(sound) {
-            let rule = format!("{outputs:?} must be one or more distinct computed stages");
+            let rule = DagRule::BadOutputs(outputs.to_vec());
             return Err(DagError { place: "the outputs".into(), rule });
         }
         Ok(Self { stages, outputs })
@@ -261,7 +262,7 @@ impl Dag {
         Self::flops_of(self.stages.iter())
     }
 
-    /// The same without the stages that read a table, most of whose operations fold away. Any kernel does this many.
+    /// The float operations without the stages that read a table, most of whose operations fold away. Any kernel does this many.
     pub fn least_flops(&self) -> f64 {
         let tables = || self.ids().filter(|&id| matches!(self[id].source, Source::Table(_)));
         Self::flops_of(self.stages.iter().filter(|stage| !tables().any(|table| stage.reads(table))))
@@ -326,21 +327,20 @@ pub(crate) fn checked_volume(extents: &[i64]) -> Option<i64> {
     })
 }
 
-fn check_stage(stage: &Stage, earlier: &[Stage]) -> Result<(), String> {
+fn check_stage(stage: &Stage, earlier: &[Stage]) -> Result<(), DagRule> {
     for extents in [&stage.shape[..], stage.reduce_extents()] {
-        checked_volume(extents)
-            .ok_or_else(|| format!("extents {extents:?} must be positive, with a product of at most {MAX_ELEMENTS}"))?;
+        checked_volume(extents).ok_or_else(|| DagRule::BadExtents { extents: extents.into(), most: MAX_ELEMENTS })?;
     }
     match &stage.source {
         Source::Input { .. } => Ok(()),
         Source::Table(values) if values.len() as i64 == stage.elements() && stage.dtype == DType::F32 => Ok(()),
-        Source::Table(values) => Err(format!("a table of shape {:?} holds {} floats", stage.shape, values.len())),
+        Source::Table(values) => Err(DagRule::TableSize { shape: stage.shape.clone(), floats: values.len() }),
         Source::Compute { body, reduction } => {
             let dtype = type_of(body, earlier, stage.shape.len() + stage.reduce_extents().len(), 0)?;
             if dtype != stage.dtype {
-                Err(format!("declared {} but computes {dtype}", stage.dtype))
+                Err(DagRule::WrongType { declared: stage.dtype, computed: dtype })
             } else if reduction.as_ref().is_some_and(|r| dtype == DType::Bool || r.extents.is_empty()) {
-                Err("a reduction needs a number type and at least one axis".into())
+                Err(DagRule::BadReduction)
             } else {
                 Ok(())
             }
@@ -348,9 +348,9 @@ fn check_stage(stage: &Stage, earlier: &[Stage]) -> Result<(), String> {
     }
 }
 
-fn type_of(expr: &Expr, stages: &[Stage], axes: usize, depth: usize) -> Result<DType, String> {
+fn type_of(expr: &Expr, stages: &[Stage], axes: usize, depth: usize) -> Result<DType, DagRule> {
     if depth >= MAX_DEPTH {
-        return Err(format!("the expression is more than {MAX_DEPTH} levels deep"));
+        return Err(DagRule::TooDeep(MAX_DEPTH));
     }
     let of = |operand: &Expr| type_of(operand, stages, axes, depth + 1);
     match expr {
@@ -359,15 +359,19 @@ fn type_of(expr: &Expr, stages: &[Stage], axes: usize, depth: usize) -> Result<D
         Expr::Int(_) => Ok(DType::I64),
         Expr::Bool(_) => Ok(DType::Bool),
         Expr::Axis(axis) if *axis < axes => Ok(DType::I64),
-        Expr::Axis(axis) => Err(format!("axis {axis} is used, but the stage has {axes}")),
+        Expr::Axis(axis) => Err(DagRule::NoAxis { axis: *axis, axes }),
         Expr::Load(id, indices) => {
-            let from = stages.get(id.0).ok_or_else(|| format!("stage {} is not an earlier stage", id.0))?;
+            let from = stages.get(id.0).ok_or(DagRule::NotEarlier(id.0))?;
             if indices.len() != from.shape.len() {
-                return Err(format!("{} indices for {:?} of shape {:?}", indices.len(), from.name, from.shape));
+                return Err(DagRule::IndexCount {
+                    indices: indices.len(),
+                    stage: from.name.clone(),
+                    shape: from.shape.clone(),
+                });
             }
             for index in indices {
                 if of(index)? != DType::I64 {
-                    return Err(format!("an index of {:?} is not an integer", from.name));
+                    return Err(DagRule::IndexType(from.name.clone()));
                 }
             }
             Ok(from.dtype)
@@ -375,9 +379,9 @@ fn type_of(expr: &Expr, stages: &[Stage], axes: usize, depth: usize) -> Result<D
         Expr::Unary(op, a) => match (op, of(a)?) {
             (UnaryOp::Not, DType::Bool) => Ok(DType::Bool),
             (UnaryOp::Neg | UnaryOp::Abs, DType::I64) => Ok(DType::I64),
-            (UnaryOp::ToHalf | UnaryOp::ToBfloat, DType::F64) => Err(format!("{op:?} does not take float64")),
+            (UnaryOp::ToHalf | UnaryOp::ToBfloat, DType::F64) => Err(DagRule::UnaryType(*op, DType::F64)),
             (_, dtype) if dtype.is_float() && *op != UnaryOp::Not => Ok(dtype),
-            (_, dtype) => Err(format!("{op:?} does not take {dtype}")),
+            (_, dtype) => Err(DagRule::UnaryType(*op, dtype)),
         },
         Expr::Binary(op, a, b) => {
             let left = of(a)?;
@@ -389,13 +393,13 @@ fn type_of(expr: &Expr, stages: &[Stage], axes: usize, depth: usize) -> Result<D
                 _ => left != DType::Bool,
             };
             if !accepted || left != right {
-                return Err(format!("{op:?} does not take {left} and {right}"));
+                return Err(DagRule::BinaryTypes(*op, left, right));
             }
             Ok(if op.is_comparison() { DType::Bool } else { left })
         }
         Expr::Select(c, a, b) => match (of(c)?, of(a)?, of(b)?) {
             (DType::Bool, then, otherwise) if then == otherwise => Ok(then),
-            (c, a, b) => Err(format!("Select does not take {c}, {a} and {b}")),
+            (c, a, b) => Err(DagRule::SelectTypes(c, a, b)),
         },
         Expr::Cast(dtype, a) => of(a).map(|_| *dtype),
     }

@@ -1,5 +1,6 @@
 //! A top-level block as one launch of a GPU kernel, and whether a device can run it.
 
+use crate::error::ScheduleRule;
 use crate::gpu_plan::volume;
 use crate::{Annotation, BlockId, Gpu, GpuPlan, Loop, LowerError, Machine, Nest, Schedule, Storage, Task, lower};
 
@@ -34,7 +35,7 @@ impl Launch {
         for (id, plan) in &plans {
             let buffer = &nest[nest[*id].store.buffer];
             let bytes = |elements: i64| elements.saturating_mul(buffer.dtype.bytes() as i64);
-            // Arrays are aligned for vectors.
+            // Arrays are aligned for vectors, so each is rounded up to 16 bytes.
             let mut share =
                 |elements| shared_bytes = shared_bytes.saturating_add(bytes(elements).saturating_add(15) & !15);
             match buffer.storage {
@@ -51,7 +52,7 @@ impl Launch {
         Self { blocks, threads, shared_bytes, private_bytes }
     }
 
-    fn check(self, gpu: &Gpu) -> Result<(), String> {
+    fn check(self, gpu: &Gpu) -> Result<(), ScheduleRule> {
         let limits = [
             (self.blocks, MAX_BLOCKS, "blocks"),
             (self.threads, gpu.block_threads.into(), "threads in a block"),
@@ -59,36 +60,33 @@ impl Launch {
             (self.private_bytes, MAX_PRIVATE_BYTES, "bytes for each thread"),
         ];
         match limits.into_iter().find(|(needed, limit, _)| needed > limit) {
-            Some((needed, limit, what)) => Err(format!("it needs {needed} {what}, and the limit is {limit}")),
+            Some((needed, limit, what)) => Err(ScheduleRule::PastGpuLimit { needed, what, limit }),
             None => Ok(()),
         }
     }
 }
 
 /// The bindings that would make threads race, or wait at different barriers.
-fn check_bindings(nest: &Nest, id: BlockId) -> Result<(), String> {
+fn check_bindings(nest: &Nest, id: BlockId) -> Result<(), ScheduleRule> {
     let block = &nest[id];
     let plan = GpuPlan::new(nest, id);
     let has = |test: &dyn Fn(&Loop) -> bool| block.loops.iter().any(test);
     let apart = |l: &Loop| l.annotation.is_thread() || l.annotation == Annotation::VirtualThread;
     let mut after_reduction = block.loops.iter().skip_while(|l| !l.reduce);
     let rules = [
-        (has(&|l| l.annotation.is_block()) && block.place.is_some(), "only a top-level stage can be bound to blocks"),
-        (
-            has(&|l| l.reduce && l.annotation.is_bound() && !l.annotation.is_thread()),
-            "a reduction loop can be bound to threads only",
-        ),
-        (volume(&plan.virtual_loops) > MAX_VIRTUAL_THREADS, "it has more than 16 virtual threads"),
+        (has(&|l| l.annotation.is_block()) && block.place.is_some(), ScheduleRule::InnerStageOnBlocks),
+        (has(&|l| l.reduce && l.annotation.is_bound() && !l.annotation.is_thread()), ScheduleRule::ReductionOffThreads),
+        (volume(&plan.virtual_loops) > MAX_VIRTUAL_THREADS, ScheduleRule::TooManyVirtualThreads(MAX_VIRTUAL_THREADS)),
         (
             plan.across_threads
                 && (nest.loops_around(id)[..block.depth].iter().any(apart)
                     || has(&|l| !l.reduce && apart(l))
                     || nest[block.store.buffer].storage == Storage::Cooperative
                     || after_reduction.any(|l| !l.reduce && !l.annotation.is_block())),
-            "a reduction across threads needs all of a block's threads for one element at a time",
+            ScheduleRule::SplitReductionThreads,
         ),
     ];
-    rules.into_iter().find(|rule| rule.0).map_or(Ok(()), |rule| Err(rule.1.into()))
+    rules.into_iter().find(|rule| rule.0).map_or(Ok(()), |rule| Err(rule.1))
 }
 
 impl Nest {

@@ -22,6 +22,7 @@
 
 mod affine;
 mod dag;
+mod error;
 mod expr;
 mod family;
 mod gpu;
@@ -49,13 +50,14 @@ pub use affine::{Affine, Atom, AtomId, AtomKind, Atoms, Depths};
 pub use dag::{
     Dag, DagBuilder, DagError, MAX_DEPTH, MAX_ELEMENTS, ReduceOp, Reduction, Source, Stage, checked_elements,
 };
+pub use error::{DagRule, LowerError, ScheduleRule};
 pub use expr::{BinaryOp, DType, Double, Expr, Float, StageId, UnaryOp};
 pub use family::{FamilyRule, UnknownRule};
 pub use gpu::{Api, Gpu};
 pub use gpu_plan::GpuPlan;
 pub use interpret::{InterpretError, Interpreter, interpret};
 pub use launch::{Launch, lower_for};
-pub use lower::{LowerError, lower};
+pub use lower::lower;
 pub use machine::{Isa, Machine, MachineKey};
 pub use nest::{
     Access, Binding, Block, BlockId, Buffer, BufferId, Guard, LoadId, Loop, Nest, Op, Place, Storage, Value, ValueId,

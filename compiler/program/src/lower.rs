@@ -1,5 +1,6 @@
 //! Bounds inference: from the consumers back, which region of each stage is needed where, and by which loops.
 
+use crate::error::{LowerError, ScheduleRule};
 use crate::packing::PackedLoop;
 use crate::state::{Location, StageState, State};
 use crate::statement::Statement;
@@ -10,31 +11,6 @@ use smallvec::SmallVec;
 
 /// Packing may pad a constant to this multiple of its size.
 const MAX_PACKED_GROWTH: i64 = 8;
-
-/// Why a schedule does not fit a task.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum LowerError {
-    /// The task has no such variant.
-    #[error("the task has no variant {0:?}")]
-    UnknownVariant(String),
-    /// A step cannot be applied.
-    #[error("step {step}: {rule}")]
-    Step {
-        /// The step's position.
-        step: usize,
-        /// The broken rule and its values.
-        rule: String,
-    },
-    /// The steps apply, but make no sound program.
-    #[error("stage {stage:?}: {rule}")]
-    Stage {
-        /// The stage's name.
-        stage: String,
-        /// The broken rule and its values.
-        rule: String,
-    },
-}
 
 /// Applies `schedule` to `task` and infers the bounds of every loop and buffer.
 pub fn lower(task: &Task, schedule: &Schedule) -> Result<Nest, LowerError> {
@@ -105,7 +81,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Lowers one stage, after all that read it.
-    fn stage(&mut self, id: StageId) -> Result<(), String> {
+    fn stage(&mut self, id: StageId) -> Result<(), ScheduleRule> {
         let stage = &self.state.stages[id.0];
         let buffer = BufferId(id.0);
         let is_output = self.state.outputs.contains(&id);
@@ -179,12 +155,12 @@ impl<'a> Lowering<'a> {
         &all[..all.len() - inner.filter(|&&leaf| outer.iters[leaf].annotation.is_bound()).count()]
     }
 
-    fn place(&self, stage: &StageState<'_>) -> Result<Option<Place>, String> {
+    fn place(&self, stage: &StageState<'_>) -> Result<Option<Place>, ScheduleRule> {
         let Location::At(target, iter) = stage.location else { return Ok(None) };
         let outer = &self.state.stages[target.0];
         let (Some(lowered), Some(leaf)) = (&self.lowered[target.0], outer.leaves.iter().position(|&l| l == iter))
         else {
-            return Err(format!("it is computed inside {:?}, which has no loops of its own", outer.def.name));
+            return Err(ScheduleRule::TargetWithoutLoops(outer.def.name.clone()));
         };
         Ok(match usize::from(lowered.open_loops[leaf]) {
             0 => self.nest[lowered.block].place,
@@ -212,14 +188,14 @@ impl<'a> Lowering<'a> {
         (0..self.nest.blocks.len()).map(BlockId).filter(move |&id| reads(&self.nest[id]))
     }
 
-    fn check_readers(&self, buffer: BufferId, place: Option<Place>) -> Result<(), String> {
+    fn check_readers(&self, buffer: BufferId, place: Option<Place>) -> Result<(), ScheduleRule> {
         let Some(place) = place else { return Ok(()) };
         for reader in self.readers(buffer) {
             let own = Place { block: reader, loops: self.nest[reader].loops.len() };
             let mut enclosing = std::iter::successors(Some(own), |inner| self.nest[inner.block].place);
             if !enclosing.any(|at| at.block == place.block && at.loops >= place.loops) {
                 let name = &self.nest[self.nest[reader].store.buffer].name;
-                return Err(format!("{name:?} reads it outside the loop where it is computed"));
+                return Err(ScheduleRule::ReadOutside(name.clone()));
             }
         }
         Ok(())
@@ -256,15 +232,15 @@ impl<'a> Lowering<'a> {
     }
 
     /// Gives the constant one axis for each loop that moves through it.
-    fn pack(&mut self, buffer: BufferId) -> Result<(), String> {
+    fn pack(&mut self, buffer: BufferId) -> Result<(), ScheduleRule> {
         let mut reads = (0..self.nest.loads.len()).filter(|&at| self.nest.loads[at].buffer == buffer);
         let (Some(read), None, Some(reader)) = (reads.next(), reads.next(), self.readers(buffer).next()) else {
-            return Err("it is read in several places, so it cannot be packed".into());
+            return Err(ScheduleRule::PackedReadTwice);
         };
         let atoms = &self.nest.atoms;
         let indices = &self.nest.loads[read].indices;
         if indices.iter().flat_map(Affine::terms).any(|&(atom, _)| atoms[atom].kind != AtomKind::Loop) {
-            return Err("its indices divide or depend on data, so it cannot be packed".into());
+            return Err(ScheduleRule::PackedIrregularly);
         }
         let depends = indices.iter().fold(0, |depths, index| depths | atoms.depends(index));
         let mut loops = self.nest.loops_around(reader);
@@ -272,7 +248,7 @@ impl<'a> Lowering<'a> {
         let plain = &self.nest[buffer];
         let elements = loops.iter().fold(1i64, |product, l| product.saturating_mul(l.extent));
         if elements > plain.elements * MAX_PACKED_GROWTH {
-            return Err(format!("packing would grow it from {} to {elements} elements", plain.elements));
+            return Err(ScheduleRule::PackedTooLarge { from: plain.elements, to: elements });
         }
         let packed =
             |l: &Loop| PackedLoop { extent: l.extent, steps: indices.iter().map(|i| i.factor(l.counter)).collect() };

@@ -1,6 +1,7 @@
 //! The steps that add a stage: cache read, cache write and reduction factoring.
 
 use crate::dag::checked_volume;
+use crate::error::ScheduleRule;
 use crate::state::{Location, Relation, StageState, State};
 use crate::{BinaryOp, Expr, Reduction, Scalar, Source, Stage, StageId};
 use std::borrow::Cow;
@@ -18,23 +19,23 @@ impl State<'_> {
     }
 
     /// Gives a stage a new definition, and so fresh loops.
-    fn redefine(&mut self, id: StageId, source: Source) -> Result<(), String> {
+    fn redefine(&mut self, id: StageId, source: Source) -> Result<(), ScheduleRule> {
         let old = &self.stages[id.0];
         if self.stages.iter().any(|other| matches!(other.location, Location::At(target, _) if target == id)) {
-            return Err(format!("{:?} cannot be replaced while stages are computed inside it", old.def.name));
+            return Err(ScheduleRule::ReplacedWhileTarget(old.def.name.clone()));
         }
         let def = Stage { name: old.def.name.clone(), shape: old.def.shape.clone(), dtype: old.def.dtype, source };
         self.stages[id.0] = StageState { location: old.location, ..StageState::new(Cow::Owned(def)) };
         Ok(())
     }
 
-    pub(crate) fn cache_read(&mut self, position: usize, scope: &str, readers: &[usize]) -> Result<(), String> {
+    pub(crate) fn cache_read(&mut self, position: usize, scope: &str, readers: &[usize]) -> Result<(), ScheduleRule> {
         let source = self.id(position)?;
         let copy = StageId(self.stages.len());
         for &reader in readers {
             let reader = self.computed(reader)?;
             if !reader.def.reads(source) {
-                return Err(format!("{:?} does not read stage {position}", reader.def.name));
+                return Err(ScheduleRule::NotAReader { reader: reader.def.name.clone(), stage: position });
             }
             if let Source::Compute { body, .. } = &mut reader.def.to_mut().source {
                 *body = body.rewrite(&mut |node| match node {
@@ -50,10 +51,10 @@ impl State<'_> {
         Ok(())
     }
 
-    pub(crate) fn cache_write(&mut self, position: usize, scope: &str) -> Result<(), String> {
+    pub(crate) fn cache_write(&mut self, position: usize, scope: &str) -> Result<(), ScheduleRule> {
         let stage = self.computed(position)?;
         if !stage.relations.is_empty() {
-            return Err(format!("{:?} needs its cache stage before any split or fuse", stage.def.name));
+            return Err(ScheduleRule::CacheTooLate(stage.def.name.clone()));
         }
         let def = Stage { name: format!("{}.{scope}", stage.def.name), ..Stage::clone(&stage.def) };
         let id = self.order[position];
@@ -62,14 +63,14 @@ impl State<'_> {
         self.redefine(id, copy_of(cache, rank))
     }
 
-    pub(crate) fn rfactor(&mut self, position: usize, iter: usize, axis: usize) -> Result<(), String> {
+    pub(crate) fn rfactor(&mut self, position: usize, iter: usize, axis: usize) -> Result<(), ScheduleRule> {
         let stage = self.computed(position)?;
         let factored = stage.leaf(iter)?;
         let rank = stage.def.shape.len();
         let (Some(body), Some(&Reduction { op, .. }), true) =
             (stage.def.body(), stage.def.reduction(), stage.iters[factored].reduce && axis <= rank)
         else {
-            return Err(format!("factoring {:?} needs a reduction loop and an axis up to {rank}", stage.def.name));
+            return Err(ScheduleRule::BadFactoring { stage: stage.def.name.clone(), rank });
         };
         let extents = stage.extents(&stage.def.shape)?;
         let kept: Vec<_> = stage.leaves.iter().filter(|&&leaf| stage.iters[leaf].reduce && leaf != factored).collect();
@@ -108,7 +109,7 @@ impl State<'_> {
 
         let mut shape = stage.def.shape.clone();
         shape.insert(axis, extents[factored]);
-        checked_volume(&shape).ok_or("the factored stage has too many elements")?;
+        checked_volume(&shape).ok_or(ScheduleRule::FactoredTooLarge)?;
         let reduction =
             (!kept.is_empty()).then(|| Reduction { op, extents: kept.iter().map(|&&l| extents[l]).collect() });
         let name = format!("{}.rf", stage.def.name);

@@ -1,6 +1,7 @@
 //! Replays steps: which stages exist, where they run, and how their loops derive from their axes.
 
 use crate::dag::checked_volume;
+use crate::error::ScheduleRule;
 use crate::{Annotation, Dag, Source, Stage, StageId, Step};
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -78,13 +79,13 @@ impl<'a> StageState<'a> {
         }
     }
 
-    pub fn leaf(&self, position: usize) -> Result<IterId, String> {
-        let missing = || format!("stage {:?} has {} loops, so no loop {position}", self.def.name, self.leaves.len());
+    pub fn leaf(&self, position: usize) -> Result<IterId, ScheduleRule> {
+        let missing = || ScheduleRule::NoLoop { stage: self.def.name.clone(), loops: self.leaves.len(), position };
         self.leaves.get(position).copied().ok_or_else(missing)
     }
 
     /// The extent of every iterator when the spatial axes have the extents `region`.
-    pub fn extents(&self, region: &[i64]) -> Result<SmallVec<[i64; 48]>, String> {
+    pub fn extents(&self, region: &[i64]) -> Result<SmallVec<[i64; 48]>, ScheduleRule> {
         let mut extents = SmallVec::from_slice(region);
         extents.extend_from_slice(self.def.reduce_extents());
         extents.resize(self.iters.len(), 1);
@@ -104,7 +105,7 @@ impl<'a> StageState<'a> {
                 }
                 Relation::Fuse { parts, fused } => {
                     let parts: SmallVec<[i64; 8]> = parts.iter().map(|&part| extents[part]).collect();
-                    extents[*fused] = checked_volume(&parts).ok_or("a fused loop has too many iterations")?;
+                    extents[*fused] = checked_volume(&parts).ok_or(ScheduleRule::FuseTooLong)?;
                 }
             }
         }
@@ -128,22 +129,22 @@ impl<'a> State<'a> {
         Self { stages, order: dag.ids().collect(), outputs: dag.outputs() }
     }
 
-    pub fn id(&self, position: usize) -> Result<StageId, String> {
-        let missing = || format!("there are {} stages, so no stage {position}", self.order.len());
+    pub fn id(&self, position: usize) -> Result<StageId, ScheduleRule> {
+        let missing = || ScheduleRule::NoStage { stages: self.order.len(), position };
         self.order.get(position).copied().ok_or_else(missing)
     }
 
-    pub fn computed(&mut self, position: usize) -> Result<&mut StageState<'a>, String> {
+    pub fn computed(&mut self, position: usize) -> Result<&mut StageState<'a>, ScheduleRule> {
         let id = self.id(position)?;
         let stage = &mut self.stages[id.0];
-        if stage.def.body().is_some() { Ok(stage) } else { Err(format!("{:?} is not computed", stage.def.name)) }
+        if stage.def.body().is_some() { Ok(stage) } else { Err(ScheduleRule::NotComputed(stage.def.name.clone())) }
     }
 
     /// Applies `step`, which comes after the steps `earlier`.
-    pub fn apply(&mut self, step: &Step, earlier: &[Step]) -> Result<(), String> {
+    pub fn apply(&mut self, step: &Step, earlier: &[Step]) -> Result<(), ScheduleRule> {
         let lengths_of = |step: usize| match earlier.get(step) {
             Some(Step::Split { lengths, .. }) => Ok(&lengths[..]),
-            _ => Err(format!("step {step} is not an earlier split")),
+            _ => Err(ScheduleRule::NoSplit(step)),
         };
         match step {
             Step::Split { stage, iter, lengths, inner_first } => {
@@ -152,7 +153,7 @@ impl<'a> State<'a> {
             Step::FollowSplit { stage, iter, step, parts } => {
                 let source = lengths_of(*step)?;
                 if !(1..=source.len() + 1).contains(parts) {
-                    return Err(format!("cannot take {parts} lengths from a split by {source:?}"));
+                    return Err(ScheduleRule::TooManyParts { parts: *parts, lengths: source.into() });
                 }
                 let mut lengths = Lengths::from_slice(&source[..parts - 1]);
                 lengths.push(source[parts - 1..].iter().product());
@@ -161,7 +162,7 @@ impl<'a> State<'a> {
             Step::FollowFusedSplit { stage, iter, steps, level, as_factor } => {
                 let mut length = 1i64;
                 for &step in steps {
-                    let factor = lengths_of(step)?.get(*level).ok_or(format!("step {step} has no level {level}"))?;
+                    let factor = lengths_of(step)?.get(*level).ok_or(ScheduleRule::NoLevel { step, level: *level })?;
                     length = length.saturating_mul(*factor);
                 }
                 self.split(*stage, *iter, Lengths::from_slice(&[length]), *as_factor)?;
@@ -172,7 +173,7 @@ impl<'a> State<'a> {
                 let count = stage.leaves.len();
                 let fresh = |&at: &usize| at < count.min(MAX_ITERS) && !std::mem::replace(&mut seen[at], true);
                 if order.len() != count || !order.iter().all(fresh) {
-                    return Err(format!("{order:?} is not an order of {count} loops"));
+                    return Err(ScheduleRule::NotAnOrder { order: order.clone(), loops: count });
                 }
                 stage.leaves = order.iter().map(|&position| stage.leaves[position]).collect();
             }
@@ -181,7 +182,7 @@ impl<'a> State<'a> {
                 let stage = self.computed(*stage)?;
                 let iter = stage.leaf(*iter)?;
                 if stage.iters[iter].reduce && *annotation == Annotation::Parallel {
-                    return Err("a reduction loop cannot run in parallel".into());
+                    return Err(ScheduleRule::ParallelReduction);
                 }
                 stage.iters[iter].annotation = *annotation;
             }
@@ -190,13 +191,13 @@ impl<'a> State<'a> {
                 let stage = self.computed(*stage)?;
                 let axis = stage.leaf(*iter)?;
                 if axis >= stage.def.shape.len() || !(1..=4096).contains(factor) || !(0..*factor).contains(offset) {
-                    return Err("alignment needs an unsplit spatial axis, and offset < factor <= 4096".into());
+                    return Err(ScheduleRule::BadAlignment);
                 }
                 stage.alignments.push((axis, *factor, *offset));
             }
             Step::ComputeAt { stage, target, iter } => {
                 if target <= stage {
-                    return Err(format!("stage {stage} can only be computed inside a later stage, not {target}"));
+                    return Err(ScheduleRule::TargetNotLater { stage: *stage, target: *target });
                 }
                 let iter = self.computed(*target)?.leaf(*iter)?;
                 self.relocate(*stage, Location::At(self.order[*target], iter))?;
@@ -212,26 +213,26 @@ impl<'a> State<'a> {
                 let id = self.id(*stage)?;
                 let stage = &mut self.stages[id.0];
                 if stage.def.source != (Source::Input { constant: true }) {
-                    return Err(format!("{:?} is not a constant input", stage.def.name));
+                    return Err(ScheduleRule::NotConstant(stage.def.name.clone()));
                 }
                 match step {
                     Step::Pack { .. } => stage.packed = true,
                     _ if stage.packed => stage.prefetch = true,
-                    _ => return Err(format!("{:?} must be packed before it is prefetched", stage.def.name)),
+                    _ => return Err(ScheduleRule::NotPacked(stage.def.name.clone())),
                 }
             }
         }
         Ok(())
     }
 
-    fn relocate(&mut self, position: usize, location: Location) -> Result<(), String> {
+    fn relocate(&mut self, position: usize, location: Location) -> Result<(), ScheduleRule> {
         let is_output = self.outputs.contains(&self.id(position)?);
         let stage = self.computed(position)?;
         if is_output && location != Location::Root {
-            return Err(format!("the output {:?} must stay at the top level", stage.def.name));
+            return Err(ScheduleRule::OutputMoved(stage.def.name.clone()));
         }
         if location == Location::Inline && stage.def.reduction().is_some() {
-            return Err(format!("the reduction {:?} cannot be inlined", stage.def.name));
+            return Err(ScheduleRule::ReductionInlined(stage.def.name.clone()));
         }
         stage.location = location;
         Ok(())
@@ -246,13 +247,13 @@ impl<'a> State<'a> {
         }
     }
 
-    fn split(&mut self, position: usize, iter: usize, lengths: Lengths, inner_first: bool) -> Result<(), String> {
+    fn split(&mut self, position: usize, iter: usize, lengths: Lengths, inner_first: bool) -> Result<(), ScheduleRule> {
         let stage = self.computed(position)?;
         let parent = stage.leaf(iter)?;
         let first = stage.iters.len();
         let last = first + lengths.len();
         if checked_volume(&lengths).is_none() || last >= MAX_ITERS {
-            return Err(format!("lengths {lengths:?} must be positive, and neither too many nor too large"));
+            return Err(ScheduleRule::BadLengths(lengths.to_vec()));
         }
         stage.iters.resize(last + 1, Iter { annotation: Annotation::Serial, ..stage.iters[parent] });
         stage.leaves.splice(iter..=iter, first..last + 1);
@@ -261,16 +262,16 @@ impl<'a> State<'a> {
         Ok(())
     }
 
-    fn fuse(&mut self, position: usize, iters: &[usize]) -> Result<(), String> {
+    fn fuse(&mut self, position: usize, iters: &[usize]) -> Result<(), ScheduleRule> {
         let stage = self.computed(position)?;
         let parts = iters.iter().map(|&iter| stage.leaf(iter)).collect::<Result<SmallVec<[IterId; 8]>, _>>()?;
         if parts.is_empty() || iters.windows(2).any(|pair| pair[0] + 1 != pair[1]) {
-            return Err(format!("loops {iters:?} are not neighbours"));
+            return Err(ScheduleRule::NotNeighbours(iters.into()));
         }
         let fused = stage.iters.len();
         let reduce = stage.iters[parts[0]].reduce;
         if parts.iter().any(|&part| stage.iters[part].reduce != reduce) {
-            return Err("spatial and reduction loops cannot be fused".into());
+            return Err(ScheduleRule::MixedFuse);
         }
         stage.iters.push(Iter { reduce, annotation: Annotation::Serial });
         stage.leaves.splice(iters[0]..iters[0] + iters.len(), [fused]);

@@ -1,5 +1,6 @@
 //! Turns a stage's expression into the operations of a statement, inlining and simplifying on the way.
 
+use crate::error::ScheduleRule;
 use crate::state::{Location, State};
 use crate::{Access, Affine, Atom, AtomKind, BinaryOp, BufferId, DType, Expr, LoadId, Nest, Op, Scalar, StageId};
 use crate::{Value, ValueId};
@@ -34,7 +35,7 @@ impl<'a, 'n> Statement<'a, 'n> {
     }
 
     /// The value of `expr` when its axes are `axes`.
-    pub fn value(&mut self, expr: &Expr, axes: &[Affine]) -> Result<ValueId, String> {
+    pub fn value(&mut self, expr: &Expr, axes: &[Affine]) -> Result<ValueId, ScheduleRule> {
         let term = self.term(expr, axes)?;
         Ok(self.materialize(term))
     }
@@ -71,7 +72,7 @@ impl<'a, 'n> Statement<'a, 'n> {
         }
     }
 
-    fn term(&mut self, expr: &Expr, axes: &[Affine]) -> Result<Term, String> {
+    fn term(&mut self, expr: &Expr, axes: &[Affine]) -> Result<Term, ScheduleRule> {
         Ok(match expr {
             Expr::Float(value) => Term::Value(self.push(Op::Literal(Scalar::F32(value.get())), DType::F32, 0)),
             Expr::Double(value) => Term::Value(self.push(Op::Literal(Scalar::F64(value.get())), DType::F64, 0)),
@@ -162,9 +163,9 @@ impl<'a, 'n> Statement<'a, 'n> {
         }))
     }
 
-    fn load(&mut self, id: StageId, written: &[Expr], axes: &[Affine]) -> Result<ValueId, String> {
+    fn load(&mut self, id: StageId, written: &[Expr], axes: &[Affine]) -> Result<ValueId, ScheduleRule> {
         if self.nest.values.len() > MAX_VALUES {
-            return Err(format!("inlining makes more than {MAX_VALUES} operations"));
+            return Err(ScheduleRule::TooManyOperations(MAX_VALUES));
         }
         let stage = &self.state.stages[id.0];
         let mut indices = Vec::with_capacity(written.len());

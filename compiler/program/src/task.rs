@@ -1,5 +1,6 @@
 //! A task: one fused subgraph, and the variants that compute it.
 
+use crate::error::DagRule;
 use crate::{DType, Dag, DagError, Float, Source, Stage, Tensor};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -124,7 +125,7 @@ impl TryFrom<Unchecked> for Task {
 
     fn try_from(Unchecked { core, ops, variants, exact }: Unchecked) -> Result<Self, DagError> {
         let mut variants = variants.into_iter();
-        let missing = || DagError { place: "the task".into(), rule: "it has no variant".into() };
+        let missing = || DagError { place: "the task".into(), rule: DagRule::NoVariant };
         let task = Self::new(&core, ops, variants.next().ok_or_else(missing)?.dag);
         variants.try_fold(if exact { task.exact() } else { task }, Self::with_variant)
     }
@@ -148,7 +149,7 @@ impl Task {
 
     /// Adds another way to compute the same outputs. The key does not change.
     pub fn with_variant(mut self, variant: Variant) -> Result<Self, DagError> {
-        let broken = |rule: &str| DagError { place: format!("variant {:?}", variant.name), rule: rule.into() };
+        let broken = |rule| DagError { place: format!("variant {:?}", variant.name), rule };
         let mut inputs: Vec<Stage> = self.inputs().cloned().collect();
         for WeightTransform { input, axis, matrix } in &variant.transforms {
             let stage = inputs.get_mut(*input).filter(|stage| stage.is_constant() && stage.dtype == DType::F32);
@@ -156,19 +157,19 @@ impl Task {
                 Some(extent) if !matrix.is_empty() && matrix.iter().all(|row| row.len() as i64 == *extent) => {
                     *extent = matrix.len() as i64;
                 }
-                _ => return Err(broken("a transform does not fit an axis of a constant float input")),
+                _ => return Err(broken(DagRule::BadTransform)),
             }
         }
         let form = |stage: &Stage| (crate::dag::checked_volume(&stage.shape), stage.dtype, stage.is_constant());
         let dag = &variant.dag;
         if !inputs.iter().map(form).eq(dag.inputs().map(|id| form(&dag[id]))) {
-            return Err(broken("its inputs differ from the task's"));
+            return Err(broken(DagRule::OtherInputs));
         }
         if !self.outputs().map(form).eq(dag.outputs().iter().map(|&id| form(&dag[id]))) {
-            return Err(broken("its outputs differ from the task's"));
+            return Err(broken(DagRule::OtherOutputs));
         }
         if self.variant(&variant.name).is_some() {
-            return Err(broken("the name is taken"));
+            return Err(broken(DagRule::NameTaken));
         }
         self.variants.push(variant);
         Ok(self)

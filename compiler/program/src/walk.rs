@@ -1,5 +1,6 @@
 //! From a stage's splits and fuses to its loops, and from their counters back to its axes.
 
+use crate::error::ScheduleRule;
 use crate::state::{IterId, Relation, StageState};
 use crate::{Affine, Atoms, Binding, Guard, Loop};
 use smallvec::SmallVec;
@@ -21,7 +22,12 @@ pub(crate) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(stage: &'a StageState<'a>, region: &[i64], depth: usize, atoms: &mut Atoms) -> Result<Self, String> {
+    pub fn new(
+        stage: &'a StageState<'a>,
+        region: &[i64],
+        depth: usize,
+        atoms: &mut Atoms,
+    ) -> Result<Self, ScheduleRule> {
         let mut walk = Self {
             stage,
             extents: stage.extents(region)?,
@@ -75,7 +81,7 @@ impl<'a> Walk<'a> {
         leaf: IterId,
         opened: &mut SmallVec<[IterId; 8]>,
         atoms: &mut Atoms,
-    ) -> Result<(), String> {
+    ) -> Result<(), ScheduleRule> {
         if self.extents[iter] == 1 {
             return Ok(());
         }
@@ -89,7 +95,7 @@ impl<'a> Walk<'a> {
         }
         let depth = self.depth + self.loops.len();
         if depth >= MAX_DEPTH {
-            return Err(format!("it lies inside more than {MAX_DEPTH} loops"));
+            return Err(ScheduleRule::TooDeep(MAX_DEPTH));
         }
         let extent = self.extents[iter];
         let own = self.stage.iters[leaf];

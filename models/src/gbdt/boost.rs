@@ -93,7 +93,7 @@ impl Gbdt {
         model
     }
 
-    /// The same with any way to `grow` a tree for the slopes of some rows, which also writes every row's leaf value.
+    /// Boosts with any way to `grow` a tree for the slopes of some rows, which also writes every row's leaf value.
     pub(super) fn boost_by<E>(
         width: usize,
         groups: &[Packs],

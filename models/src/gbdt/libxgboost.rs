@@ -12,10 +12,26 @@ use serde_json::json;
 use super::grow::Row;
 use super::tree::Tree;
 use super::{BoostParams, Gbdt, Packs};
+use crate::error::ContentError;
 
 type Handle = *mut c_void;
 type Text = *const c_char;
-type Result<T> = std::result::Result<T, String>;
+type Result<T> = std::result::Result<T, XgboostError>;
+
+/// Why libxgboost could not grow a tree.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum XgboostError {
+    #[error("libxgboost 2.1 or newer is missing ({0}); set FORESEE_XGBOOST to that of PyPI's xgboost")]
+    Missing(libloading::Error),
+    #[error("libxgboost says: {0}")]
+    Refused(String),
+    #[error(transparent)]
+    Text(#[from] std::ffi::NulError),
+    #[error(transparent)]
+    Model(#[from] ContentError),
+    #[error("libxgboost gave no tree")]
+    NoTree,
+}
 
 macro_rules! calls {
     ($($name:ident($($parameter:ty),*) -> $result:ty;)*) => {
@@ -63,7 +79,7 @@ impl Drop for Owned {
 }
 
 fn c_text(text: impl ToString) -> Result<CString> {
-    CString::new(text.to_string()).map_err(|error| error.to_string())
+    Ok(CString::new(text.to_string())?)
 }
 
 /// The rows of one training. The booster goes before the matrix that it uses.
@@ -81,9 +97,7 @@ impl Xgboost {
     /// The library that `FORESEE_XGBOOST` names or the loader finds.
     pub fn open() -> Result<Self> {
         let path = std::env::var_os("FORESEE_XGBOOST").unwrap_or_else(|| libloading::library_filename("xgboost"));
-        Self::load(&path).map_err(|error| {
-            format!("libxgboost 2.1 or newer is missing ({error}); set FORESEE_XGBOOST to that of PyPI's xgboost")
-        })
+        Self::load(&path).map_err(XgboostError::Missing)
     }
 
     fn check(&self, status: c_int) -> Result<()> {
@@ -92,7 +106,7 @@ impl Xgboost {
         }
         // SAFETY: it gives a string that lives until this thread's next call.
         let message = unsafe { CStr::from_ptr((self.XGBGetLastError)()) }.to_string_lossy();
-        Err(format!("libxgboost says: {}", message.lines().next().unwrap_or("")))
+        Err(XgboostError::Refused(message.lines().next().unwrap_or("").into()))
     }
 
     fn text(&self, call: impl FnOnce(&mut u64, &mut Text) -> c_int) -> Result<Vec<u8>> {
@@ -186,10 +200,6 @@ impl Session<'_> {
             })?
         };
         self.trees += 1;
-        Gbdt::from_xgboost_json(&model, self.width)
-            .map_err(|error| error.to_string())?
-            .trees
-            .pop()
-            .ok_or("libxgboost gave no tree".into())
+        Gbdt::from_xgboost_json(&model, self.width)?.trees.pop().ok_or(XgboostError::NoTree)
     }
 }

@@ -68,7 +68,7 @@ impl Gbdt {
         self.trees.iter_mut().for_each(|tree| tree.scale(factor));
     }
 
-    /// The same trees for rows of `width` columns, in which what was column n lies at `positions[n]`.
+    /// These trees for rows of `width` columns, in which what was column n lies at `positions[n]`.
     pub(crate) fn moved_to(mut self, positions: &[usize], width: usize) -> Self {
         self.trees.iter_mut().for_each(|tree| tree.move_columns(positions));
         Self { width, ..self }

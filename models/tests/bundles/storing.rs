@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use foresee_models::{Bundle, ModelError};
+use foresee_featurize::Definition;
+use foresee_models::{Bundle, CostModel, Model, ModelError};
 use foresee_program::FamilyRule;
 use tempfile::tempdir;
 
@@ -48,12 +49,14 @@ fn a_folder_of_other_files_is_left_alone() {
 #[test]
 fn damage_is_reported_with_the_file_and_the_cause() {
     type Damage = fn(String) -> String;
-    let cases: [(usize, &str, Damage); 7] = [
+    let cases: [(usize, &str, Damage); 9] = [
         (0, "truncated", |text| text[..200].into()),
         (0, "newer format", |text| text.replacen("\"version\": 2", "\"version\": 3", 1)),
-        (0, "before the first release", |text| text.replacen("\"version\": 2", "\"version\": 1", 1)),
+        (0, "no version 1", |text| text.replacen("\"version\": 2", "\"version\": 1", 1)),
         (0, "no trunk network", |text| text.replace("gbdt", "trunk")),
-        (0, "train it again", |text| text.replace("lanes_used", "lanes")),
+        (0, "no column `lanes`", |text| text.replace("lanes_used", "lanes")),
+        (0, "`packed` is listed twice", |text| text.replace("lanes_used", "packed")),
+        (0, "no definition 5", |text| text.replacen("\"version\": 6", "\"version\": 5", 1)),
         (1, "truncated", |text| text[..200].into()),
         (1, "checksum", |text| text.replacen('1', "2", 1)),
     ];
@@ -86,4 +89,38 @@ fn a_network_that_does_not_fit_its_manifest_is_refused() {
         let error = Bundle::load(folder.path()).unwrap_err().to_string();
         assert!(error.contains(cause), "{cause}: {error}");
     }
+}
+
+/// Saves `bundle`, edits the features that its manifest states, and loads it.
+fn with_features(bundle: &Bundle, edit: impl FnOnce(&mut serde_json::Value)) -> Bundle {
+    let folder = tempdir().unwrap();
+    bundle.save(folder.path()).unwrap();
+    let path = folder.path().join("manifest.json");
+    let mut manifest: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    edit(&mut manifest["features"]);
+    fs::write(&path, manifest.to_string()).unwrap();
+    Bundle::load(folder.path()).unwrap()
+}
+
+#[test]
+fn a_bundle_finds_its_columns_by_name() {
+    let task = matmul("dense", 48, 40);
+    let reversed = |bundle: &Bundle| with_features(bundle, |it| it["columns"].as_array_mut().unwrap().reverse());
+    for bundle in &PRETRAINED[..3] {
+        // Under the wrong names its models read other columns, and reversing those names again puts each back.
+        let confused = reversed(bundle);
+        assert_ne!(scores(&confused, &task), scores(bundle, &task), "{}", bundle.model());
+        assert!(reversed(&confused) == *bundle, "{}", bundle.model());
+    }
+}
+
+#[test]
+fn a_bundle_keeps_its_definition_through_training_and_saving() {
+    let old = with_features(&PRETRAINED[2], |it| it["version"] = 4.into());
+    assert_eq!((PRETRAINED[2].definition(), CostModel::definition(&old)), (Definition::Version6, Definition::Version4));
+    let continued = holding_out_new(Model::Blend, |options| {
+        options.init = Some(old);
+        options.rounds = Some(1);
+    });
+    assert_eq!(with_features(&continued, |it| assert_eq!(it["version"], 4)).definition(), Definition::Version4);
 }

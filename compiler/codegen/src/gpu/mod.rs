@@ -6,7 +6,7 @@ mod block;
 mod fetch;
 mod loops;
 
-use crate::emitter::{Device, Emitter};
+use crate::emitter::{Emitter, GpuKernel};
 use crate::phase::{Argument, Phase, buffers_of};
 use crate::text::{c_type, table_entries};
 use crate::unit::INTEGERS;
@@ -95,7 +95,7 @@ pub(crate) fn phase(
         declarations.push(format!("b{n} += at{n} / {bytes};"));
     }
     let mut emitter = Emitter::new(code, machine);
-    emitter.device = Some(Device { narrow: is_narrow(nest), copy_loops });
+    emitter.device = Some(GpuKernel { narrow: is_narrow(nest), copy_loops });
     emitter.scoped(format!("({})", parameters.join(", ")), |this| {
         this.out.line(format!("/* {} blocks of {} threads */", launch.blocks, launch.threads));
         declarations.iter().for_each(|declaration| this.out.line(declaration));
