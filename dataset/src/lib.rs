@@ -11,7 +11,7 @@
 //! It links no compiler. Where a user names a network by its file, a [`NetworkOpener`] reads that.
 //!
 //! Underneath, `tables` defines the columns, `manifest` lists and checks the files, and `folder` holds the lock and
-//! orders the writes so that a crash loses at most one batch. `docs/datasets.md` describes the format.
+//! orders the writes so that a crash loses at most one batch. `docs/reference/formats.md` describes the format.
 //!
 //! ```
 //! use foresee_dataset::{Dataset, DatasetWriter, Measurement, Origin, Record, StoredNetwork, Toolchain};

@@ -7,7 +7,7 @@
 //! from the counts in `instructions`, the cache model in `traffic` and the times in `roofline`. `placement`
 //! holds where its data lies, and `gpu` what a GPU makes of it. All rest on `statement` and `footprint`, and `columns`
 //! turns their structs into floats.
-//! `docs/features.md` lists the columns.
+//! `docs/reference/features.md` lists the columns.
 //!
 //! ```
 //! use foresee_featurize::{Definition, Schema};

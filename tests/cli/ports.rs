@@ -29,7 +29,7 @@ fn run_refuses_a_manifest_that_the_library_contradicts() {
 
 #[test]
 fn the_manuals_commands_build_programs_that_start_whatever_the_name() {
-    let manual = include_str!("../../docs/library.md");
+    let manual = include_str!("../../docs/deploy-a-library.md");
     let commands: Vec<_> = manual.lines().filter(|line| line.starts_with("cc ")).collect();
     assert_eq!(commands.len(), 2);
     for (name, prefix) in [("r", "net_r"), ("features", "net_features")] {
