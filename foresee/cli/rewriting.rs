@@ -5,7 +5,8 @@ use crate::learning::{bundle_folder, load_bundle};
 use crate::output::{Outcome, Progress, say, table};
 use foresee_dataset::Dataset;
 use foresee_jobs::{CommandFiles, Error, Event, PriceModel, RewriteOptions, RewriteReport};
-use foresee_rewrite::rules::{PROPERTIES, Prover, Rule, SHIPPED, generate};
+use foresee_research::rules::{PROPERTIES, Prover, RulesError, generate};
+use foresee_rewrite::rules::{Rule, SHIPPED};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -47,18 +48,19 @@ pub fn rewrite(arguments: &Rewrite, stop: &AtomicBool) -> Result<Outcome, Error>
     Ok(Outcome { text: format!("{}\nwrote {}", describe(&report), arguments.output.display()), json: json!(report) })
 }
 
-fn at(path: &Path) -> impl Fn(String) -> Error {
-    move |cause| Error::File { path: path.into(), cause }
+/// The commands' error lies in a crate that cannot know the generator.
+fn refused(error: RulesError) -> Error {
+    Error::Request(error.to_string())
 }
 
 fn write(path: &Path, text: &str) -> Result<(), Error> {
-    std::fs::write(path, text).map_err(|error| at(path)(error.to_string()))
+    std::fs::write(path, text).map_err(|error| Error::file(path, error))
 }
 
 fn read(path: Option<&PathBuf>, shipped: &str) -> Result<Vec<Rule>, Error> {
     let Some(path) = path else { return Ok(Rule::read_all(shipped)?) };
-    let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
-    text.and_then(|text| Rule::read_all(&text).map_err(|error| error.to_string())).map_err(at(path))
+    let text = std::fs::read_to_string(path).map_err(|error| Error::file(path, error))?;
+    Rule::read_all(&text).map_err(|error| Error::file(path, error))
 }
 
 pub fn rules(command: &RulesCommand) -> Result<Outcome, Error> {
@@ -73,13 +75,14 @@ pub fn rules(command: &RulesCommand) -> Result<Outcome, Error> {
 fn generate_rules(operators: u8, output: &Path) -> Result<Outcome, Error> {
     CommandFiles::default().writes_file(output).check()?;
     let mut progress = Progress::new();
-    let mut prover = Prover::new(read(None, PROPERTIES)?)?;
+    let mut prover = Prover::new(read(None, PROPERTIES)?).map_err(refused)?;
     let (rules, counts) = generate(operators.into(), &mut prover, &mut |now| {
         progress.update(
             &format!("{} graphs, {} pairs, {} of {} proved", now.graphs, now.renamed, now.proved, now.pruned),
             None,
         );
-    })?;
+    })
+    .map_err(refused)?;
     let header = format!(
         "# Foresee's rewriting rules, each proved from properties.txt. This command makes the file:\n\
          # foresee rules generate --operators {operators} -o FILE\n"
@@ -97,13 +100,17 @@ fn generate_rules(operators: u8, output: &Path) -> Result<Outcome, Error> {
 }
 
 fn verify(rules: &[Rule], properties: &[Rule]) -> Result<Outcome, Error> {
-    let mut prover = Prover::new(properties.to_vec())?;
+    let mut prover = Prover::new(properties.to_vec()).map_err(refused)?;
     let mut faults = String::new();
     for property in properties {
-        faults.extend((!prover.validates(property)?).then(|| format!("\n  this property does not hold: {property}")));
+        if !prover.validates(property).map_err(refused)? {
+            faults += &format!("\n  this property does not hold: {property}");
+        }
     }
     for rule in rules {
-        faults.extend((!prover.verifies(rule)?).then(|| format!("\n  this rule is not proved: {rule}")));
+        if !prover.verifies(rule).map_err(refused)? {
+            faults += &format!("\n  this rule is not proved: {rule}");
+        }
     }
     if !faults.is_empty() {
         return Err(Error::Request(format!("verification failed:{faults}")));

@@ -1,5 +1,7 @@
 //! Studies that the command runs. The benchmarks against peers lie beside this crate, in `benches`.
 //!
-//! [`tuning_study`] measures the tuning time that a bundle saves.
+//! - [`rules`] generates and proves the rules that rewriting ships with.
+//! - [`tuning_study`] measures the tuning time that a bundle saves.
 
+pub mod rules;
 pub mod tuning_study;

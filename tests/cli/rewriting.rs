@@ -2,6 +2,8 @@
 
 use crate::onnx::{Model, assert_mentions, ints, open, random, relative_error};
 use crate::support::Place;
+use foresee_research::rules::{PROPERTIES, Prover};
+use foresee_rewrite::rules::{Rule, SHIPPED};
 use serde_json::Value;
 
 /// Six products with one matrix, each of a single row. One product of six rows reads the matrix once.
@@ -86,7 +88,7 @@ fn tuning_resumes_with_the_graph_that_it_chose() {
 #[test]
 fn a_bad_file_of_rules_or_a_missing_z3_is_named() {
     let mut place = Place::new();
-    place.write("rules.txt", "\u{feff}# fine\r(relu a) = (relu a)\r\n(relu a b) = a\r\n");
+    place.write("rules.txt", "\u{feff}# fine\r\n(relu a) = (relu a)\r\n(relu a b) = a\r\n");
     assert_mentions(place.refusal("rules verify rules.txt"), &["rules.txt", "line 3", "relu takes 1"]);
     place.1.push(("FORESEE_Z3", "absent".into()));
     assert_mentions(place.refusal("rules generate -o new.txt"), &["z3", "FORESEE_Z3"]);
@@ -102,7 +104,7 @@ fn every_shipped_rule_is_proved_and_small_ones_are_found_again() {
         ["fingerprinted", "tested", "renamed", "pruned", "proved"].map(|stage| counts[stage].as_u64().unwrap());
     assert!(stages.is_sorted_by(|a, b| a >= b) && stages[4] > 5, "{counts}");
     for rule in String::from_utf8(place.read("small.txt")).unwrap().lines().filter(|line| !line.starts_with('#')) {
-        assert!(foresee_rewrite::rules::SHIPPED.lines().any(|line| line == rule), "{rule}");
+        assert!(SHIPPED.lines().any(|line| line == rule), "{rule}");
     }
 }
 
@@ -125,11 +127,8 @@ fn a_false_rule_and_a_false_property_are_caught() {
         );
     }
     // With all the properties, which would prove anything if they contradicted each other.
-    let mut prover = foresee_rewrite::rules::Prover::new(
-        foresee_rewrite::rules::Rule::read_all(foresee_rewrite::rules::PROPERTIES).unwrap(),
-    )
-    .unwrap();
-    for claim in foresee_rewrite::rules::Rule::read_all(&false_ones.join("\n")).unwrap() {
+    let mut prover = Prover::new(Rule::read_all(PROPERTIES).unwrap()).unwrap();
+    for claim in Rule::read_all(&false_ones.join("\n")).unwrap() {
         assert!(!prover.proves(&claim).unwrap());
     }
 }

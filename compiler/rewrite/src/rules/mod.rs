@@ -1,18 +1,13 @@
-//! Rules, and how they are found and proved.
+//! Rules, the terms that they are written in, and their text. `foresee_research::rules` finds and proves them.
 
-mod enumerate;
-mod generate;
-mod prover;
-mod prune;
-mod shapes;
-mod tensor;
-pub(crate) mod term;
+mod op;
+mod parse;
+mod rule;
+mod term;
 
-pub use generate::{Counts, generate};
-pub use prover::Prover;
-pub use term::Rule;
+pub use op::{Op, Window};
+pub use rule::Rule;
+pub use term::{Sort, Term, listed, operators, parts, variables};
 
-/// The text of the properties that rules are proved from.
-pub const PROPERTIES: &str = include_str!("../../properties.txt");
 /// The text of the rules that Foresee ships.
 pub const SHIPPED: &str = include_str!("../../rules.txt");

@@ -3,7 +3,7 @@
 use super::estimate::{Estimator, work};
 use super::graph::{Arena, Id, Kind, moved};
 use super::matching::{Step, apply};
-use crate::rules::term::listed;
+use crate::rules::listed;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::time::Instant;

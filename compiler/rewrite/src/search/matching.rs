@@ -1,8 +1,7 @@
 //! Finding where a rule fits a graph, and building its other side there.
 
 use super::graph::{Arena, Filling, Geometry, Id, Kind, Pool};
-use crate::rules::Rule;
-use crate::rules::term::{Op, Term, Window, operators, variables};
+use crate::rules::{Op, Rule, Term, Window, operators, variables};
 
 /// One direction of a rule.
 pub(super) struct Step<'a> {
@@ -18,9 +17,7 @@ impl<'a> Step<'a> {
             let uses = |wanted: &dyn Fn(Op) -> bool| operators(from).chain(operators(to)).any(wanted);
             let axes = if uses(&|op| matches!(op, Op::MatMul | Op::Transpose | Op::Identity)) {
                 [Some(1), Some(0)]
-            } else if uses(&|op| {
-                op.window().is_some() || matches!(op, Op::Enlarge | Op::Widen | Op::PoolKernel | Op::UnitKernel)
-            }) {
+            } else if uses(&Op::is_for_images) {
                 [Some(3), Some(2)]
             } else {
                 [None; 2]

@@ -116,7 +116,7 @@ pub fn search(
     stop: &AtomicBool,
 ) -> Result<Found, RewriteError> {
     if !(1.0..=2.0).contains(&options.alpha) {
-        return Err(RewriteError::Request("alpha must be from 1 to 2".into()));
+        return Err(RewriteError::Alpha);
     }
     let deadline = Instant::now() + options.time.min(Duration::from_secs(1 << 24));
     let origin = Origin::of(model)?;

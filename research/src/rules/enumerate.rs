@@ -1,27 +1,31 @@
 //! Every small graph, grouped by what it computes.
 
-use super::tensor::{Element, Form, Tensor};
-use super::term::{Op, Sort, Term};
+use super::form::Form;
+use super::tensor::{Element, Tensor};
+use foresee_rewrite::rules::{Op, Sort, Term};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 use std::hash::{Hash, Hasher};
 use std::num::Wrapping;
 
+/// Four operators make 11 million graphs, and each further one multiplies that.
 pub(super) const MAX_OPERATORS: usize = 4;
+/// Two outputs are enough to merge a pair of siblings, and a search repeats that for more.
 const MAX_OUTPUTS: usize = 2;
 
 /// Inputs, and the operators that may meet them. No operator joins a matrix with an image, so each has its own.
-pub(super) struct World {
+pub(super) struct Domain {
     inputs: Vec<(u8, Form)>,
     ops: Vec<Op>,
     /// The extent of the inputs and constants. A tensor may have twice that.
     size: usize,
 }
 
-/// An operator, by its position in the world's, on earlier tensors, by theirs. A split is its `First`, and adds two.
+/// An operator, by its position in the domain's, on earlier tensors, by theirs. A split is its `First`, and adds two.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Step {
+struct Node {
+    /// The later of its operands. Nodes sort by it first, so a node sorts after those that it reads.
     latest: u8,
     op: u8,
     operands: [u8; 2],
@@ -30,12 +34,13 @@ struct Step {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Graph {
     pub operators: u8,
-    steps: [Step; MAX_OPERATORS],
-    /// In the order of their hashes, so that equal graphs list theirs alike. Those past the last are `u8::MAX`.
+    nodes: [Node; MAX_OPERATORS],
+    /// The outputs in the order of their hashes, so that equal graphs list theirs alike. Those past the last are `u8::MAX`.
     outputs: [u8; MAX_OUTPUTS],
 }
 
-impl World {
+impl Domain {
+    /// The domain of matrices, and that of images.
     pub fn both() -> [Self; 2] {
         let of = |letters: &[u8], shape| {
             letters
@@ -43,8 +48,7 @@ impl World {
                 .map(move |&it| (it, Form::new(Sort::of(it).unwrap_or(Sort::Number), shape)))
                 .collect::<Vec<_>>()
         };
-        let for_images =
-            |op: &Op| op.window().is_some() || matches!(op, Op::Enlarge | Op::Widen | Op::PoolKernel | Op::UnitKernel);
+        let for_images = |op: &Op| op.is_for_images();
         let for_matrices = |op: &Op| matches!(op, Op::Transpose | Op::MatMul | Op::Ones | Op::Identity | Op::Mul);
         let ops = |others: &dyn Fn(&Op) -> bool| {
             Op::all().into_iter().filter(|op| !others(op) && !matches!(op, Op::Second(_))).collect()
@@ -60,17 +64,17 @@ impl World {
         ]
     }
 
-    fn results(&self, step: Step) -> impl Iterator<Item = Op> + use<> {
-        let op = self.ops[usize::from(step.op)];
+    fn results(&self, node: Node) -> impl Iterator<Item = Op> + use<> {
+        let op = self.ops[usize::from(node.op)];
         std::iter::once(op).chain(if let Op::First(axis) = op { Some(Op::Second(axis)) } else { None })
     }
 
-    fn operands<'a>(&self, step: &'a Step) -> &'a [u8] {
-        &step.operands[..self.ops[usize::from(step.op)].arity()]
+    fn operands<'a>(&self, node: &'a Node) -> &'a [u8] {
+        &node.operands[..self.ops[usize::from(node.op)].arity()]
     }
 
-    fn form<E>(&self, op: Op, step: &Step, tensors: &[Tensor<E>]) -> Option<Form> {
-        let forms = step.operands.map(|it| tensors[usize::from(it)].form);
+    fn form<E>(&self, op: Op, node: &Node, tensors: &[Tensor<E>]) -> Option<Form> {
+        let forms = node.operands.map(|it| tensors[usize::from(it)].form);
         let size = self.size;
         let form = Form::of(op, &forms[..op.arity()], [size; 2])?;
         let is_small =
@@ -79,11 +83,11 @@ impl World {
         (is_small && !(is_weight && (form.shape[2] > 3 || op == Op::Relu))).then_some(form)
     }
 
-    /// Adds the results of `step`, if it fits.
-    fn run<E: Element>(&self, step: Step, tensors: &mut Vec<Tensor<E>>) -> Option<()> {
-        for op in self.results(step) {
-            let form = self.form(op, &step, tensors)?;
-            let operands = step.operands.map(|it| &tensors[usize::from(it)]);
+    /// Adds the results of `node`, if it fits.
+    fn run<E: Element>(&self, node: Node, tensors: &mut Vec<Tensor<E>>) -> Option<()> {
+        for op in self.results(node) {
+            let form = self.form(op, &node, tensors)?;
+            let operands = node.operands.map(|it| &tensors[usize::from(it)]);
             tensors.push(Tensor::apply(op, form, &operands[..op.arity()]));
         }
         Some(())
@@ -96,46 +100,47 @@ impl World {
 
     pub fn outputs<E: Element>(&self, graph: &Graph, inputs: &[Tensor<E>]) -> Vec<Tensor<E>> {
         let mut tensors = inputs.to_vec();
-        graph.steps[..graph.operators.into()].iter().for_each(|&step| self.run(step, &mut tensors).unwrap_or_default());
+        graph.nodes[..graph.operators.into()].iter().for_each(|&node| self.run(node, &mut tensors).unwrap_or_default());
         graph.outputs.iter().filter_map(|&output| tensors.get(usize::from(output)).cloned()).collect()
     }
 
     pub fn terms(&self, graph: &Graph) -> Vec<Term> {
         let mut terms: Vec<Term> = self.inputs.iter().map(|input| Term::Variable(input.0)).collect();
-        for step in &graph.steps[..graph.operators.into()] {
-            let operands: Vec<Term> = self.operands(step).iter().map(|&it| terms[usize::from(it)].clone()).collect();
-            terms.extend(self.results(*step).map(|op| Term::sorted(op, operands.clone())));
+        for node in &graph.nodes[..graph.operators.into()] {
+            let operands: Vec<Term> = self.operands(node).iter().map(|&it| terms[usize::from(it)].clone()).collect();
+            terms.extend(self.results(*node).map(|op| Term::sorted(op, operands.clone())));
         }
         graph.outputs.iter().filter_map(|&output| terms.get(usize::from(output)).cloned()).collect()
     }
 
-    /// The steps that may follow `graph`, on distinct operands. They come in one order only, so each graph is made once.
-    fn steps_after(&self, graph: &Graph, tensors: u8) -> impl Iterator<Item = Step> + use<'_> {
-        let last = graph.steps[..graph.operators.into()].last().copied();
-        let steps = (0..).zip(&self.ops).flat_map(move |(number, op)| {
+    /// The nodes that may follow `graph`, on distinct operands. They come in one order only, so each graph is made once.
+    fn nodes_after(&self, graph: &Graph, tensors: u8) -> impl Iterator<Item = Node> + use<'_> {
+        let last = graph.nodes[..graph.operators.into()].last().copied();
+        let nodes = (0..).zip(&self.ops).flat_map(move |(number, op)| {
             let choices = move |position: usize| 0..if position < op.arity() { tensors } else { 1 };
             let pairs = choices(0).flat_map(move |a| choices(1).map(move |b| [a, b]));
             let pairs = pairs.filter(|[a, b]| op.arity() < 2 || a < b || (a > b && !op.commutes()));
-            pairs.map(move |operands| Step { latest: operands[0].max(operands[1]), op: number, operands })
+            pairs.map(move |operands| Node { latest: operands[0].max(operands[1]), op: number, operands })
         });
-        steps.filter(move |&step| Some(step) > last)
+        nodes.filter(move |&node| Some(node) > last)
     }
 
     /// Each graph of up to `limit` operators with its fingerprint, sorted by that and then by size.
     pub fn enumerate(&self, limit: usize) -> Vec<(u64, Graph)> {
+        // Both signs are needed, or a ReLU would change nothing.
         let tensors = self.draw(|rng| Wrapping(rng.random_range(-40..=40)), 1);
         let start = Walk {
-            world: self,
+            domain: self,
             limit,
             hashes: tensors.iter().map(hash).collect(),
             constants: 0,
             tensors,
             found: Vec::new(),
         };
-        let firsts: Vec<Step> = self.steps_after(&Graph::default(), self.inputs.len() as u8).collect();
-        let below = |&step: &Step| {
+        let firsts: Vec<Node> = self.nodes_after(&Graph::default(), self.inputs.len() as u8).collect();
+        let below = |&node: &Node| {
             let mut walk = start.clone();
-            walk.extend(Graph::default(), 0, step);
+            walk.extend(Graph::default(), 0, node);
             walk.found
         };
         let mut found: Vec<_> = firsts.par_iter().flat_map_iter(below).collect();
@@ -151,9 +156,10 @@ fn hash(tensor: &Tensor<Wrapping<i64>>) -> u64 {
     hasher.finish()
 }
 
+/// A depth-first walk over graphs. A set of tensors is a `u32`, with a bit for each position.
 #[derive(Clone)]
 struct Walk<'a> {
-    world: &'a World,
+    domain: &'a Domain,
     limit: usize,
     tensors: Vec<Tensor<Wrapping<i64>>>,
     hashes: Vec<u64>,
@@ -169,25 +175,31 @@ impl Walk<'_> {
         graph.outputs = std::array::from_fn(|_| outputs.next().unwrap_or(u8::MAX));
         let hash_of = |output: &u8| self.hashes.get(usize::from(*output)).copied().unwrap_or(u64::MAX);
         graph.outputs.sort_by_key(hash_of);
+        // The rotation keeps two equal hashes from cancelling.
         (graph.outputs.iter().map(hash_of).fold(0, |all: u64, it| all.rotate_left(23) ^ it), graph)
     }
 
-    /// Notes `graph` with one more step, and all that can follow. `open` is the set of its tensors that nothing reads.
-    fn extend(&mut self, mut graph: Graph, open: u32, step: Step) {
-        let world = self.world;
+    /// Notes `graph` with one more node, and all that can follow. `open` is the set of its tensors that nothing reads.
+    fn extend(&mut self, mut graph: Graph, open: u32, node: Node) {
+        let domain = self.domain;
         let held = self.tensors.len();
-        let read = world.operands(&step).iter().fold(0, |set, operand| set | 1 << operand);
+        let read = domain.operands(&node).iter().fold(0, |set, operand| set | 1 << operand);
         // Constants serve as factors and terms. Any other use only restates a property.
-        let op = world.ops[usize::from(step.op)];
+        let op = domain.ops[usize::from(node.op)];
         if read & self.constants != 0 && !matches!(op, Op::Add | Op::Mul | Op::MatMul | Op::Grouped(_)) {
             return;
         }
-        self.constants = self.constants & ((1 << held) - 1) | u32::from(read & !self.constants == 0) << held;
-        let open = open & !read | ((1 << world.results(step).count()) - 1) << held;
-        graph.steps[usize::from(graph.operators)] = step;
+        let is_constant = read & !self.constants == 0;
+        // Bits from `held` up are left over from a branch that the walk has finished.
+        let earlier_constants = self.constants & ((1 << held) - 1);
+        self.constants = earlier_constants | u32::from(is_constant) << held;
+        let results = ((1 << domain.results(node).count()) - 1) << held;
+        let open = open & !read | results;
+        graph.nodes[usize::from(graph.operators)] = node;
         graph.operators += 1;
         let left = self.limit - usize::from(graph.operators);
-        if open.count_ones() as usize > MAX_OUTPUTS + left || world.run(step, &mut self.tensors).is_none() {
+        // Each further operator closes at most one more tensor than it opens.
+        if open.count_ones() as usize > MAX_OUTPUTS + left || domain.run(node, &mut self.tensors).is_none() {
             return;
         }
         self.hashes.extend(self.tensors[held..].iter().map(hash));
@@ -199,7 +211,7 @@ impl Walk<'_> {
                 self.found.push(self.finish(graph, open));
             }
             if left > 0 {
-                world.steps_after(&graph, self.tensors.len() as u8).for_each(|next| self.extend(graph, open, next));
+                domain.nodes_after(&graph, self.tensors.len() as u8).for_each(|next| self.extend(graph, open, next));
             }
         } else if open.trailing_zeros() as usize >= held && open & self.constants == 0 {
             for repeat in repeats {

@@ -1,13 +1,17 @@
 //! The small shapes at which a rule or a property is tried.
 
-use super::tensor::{Element, Form, Tensor};
-use super::term::{Rule, Sort, variables};
+use super::form::Form;
+use super::tensor::{Element, Tensor};
+use foresee_rewrite::rules::{Rule, Sort, variables};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use std::collections::BTreeMap;
 
+/// The most shapes drawn for one rule. Few draws fit a rule with many variables.
 const DRAWS: usize = 40_000;
+/// The shapes at which each rule must hold on floats.
+const FLOAT_CASES: usize = 24;
 
 /// A shape for each variable, and the extents of constants.
 #[derive(Clone, Debug, PartialEq)]
@@ -78,10 +82,12 @@ impl Case {
     }
 }
 
+/// Whether the sides of `rule` agree on random floats at irregular shapes.
+///
 /// The properties say nothing of shapes, so a proof may pass through a graph that has none. This catches what that lets
 /// through, and what held only because the generator's inputs are square.
 pub(super) fn holds_on_floats(rule: &Rule) -> bool {
-    let cases = cases(rule, 24);
+    let cases = cases(rule, FLOAT_CASES);
     let mut rng = Pcg64Mcg::seed_from_u64(0);
     let holds =
         |case: &Case| case.outputs(rule, |_, _| rng.random_range(-1.0..1.0)).iter().all(|[a, b]| a.is_close_to(b));

@@ -1,9 +1,9 @@
 //! Z3, which proves rules from the properties, and the properties themselves on symbolic tensors.
 
-use super::shapes;
+use super::cases;
+use super::error::{RulesError, Z3Error};
 use super::tensor::Element;
-use super::term::{Op, Rule, Term, listed, variables};
-use crate::RewriteError;
+use foresee_rewrite::rules::{Op, Rule, Term, listed, variables};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::rc::Rc;
@@ -46,10 +46,6 @@ pub struct Prover {
     properties: Vec<Rule>,
 }
 
-fn broken(cause: impl ToString) -> RewriteError {
-    RewriteError::Z3(cause.to_string())
-}
-
 fn equations(rule: &Rule) -> String {
     let pairs = rule.sides[0].iter().zip(&rule.sides[1]).map(|(left, right)| format!(" (= {left} {right})"));
     format!("(and true{})", pairs.collect::<String>())
@@ -76,31 +72,33 @@ fn without_empty_calls(text: String) -> String {
 
 impl Prover {
     /// Starts Z3.
-    pub fn new(properties: Vec<Rule>) -> Result<Self, RewriteError> {
+    pub fn new(properties: Vec<Rule>) -> Result<Self, RulesError> {
         let mut command = Command::new(std::env::var_os("FORESEE_Z3").unwrap_or("z3".into()));
-        let mut process = command.arg("-in").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(broken)?;
-        let answers = BufReader::new(process.stdout.take().ok_or_else(|| broken("it has no output"))?);
+        let mut process =
+            command.arg("-in").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(Z3Error::Io)?;
+        let answers = BufReader::new(process.stdout.take().ok_or(Z3Error::NoOutput)?);
         Ok(Self { process, answers, properties })
     }
 
     /// Whether `script`, which ends in one check, has no model.
-    fn refutes(&mut self, script: &str) -> Result<bool, RewriteError> {
-        let input = self.process.stdin.as_mut().ok_or_else(|| broken("it has no input"))?;
+    fn refutes(&mut self, script: &str) -> Result<bool, RulesError> {
+        let input = self.process.stdin.as_mut().ok_or(Z3Error::NoInput)?;
         let mut answer = String::new();
-        writeln!(input, "(reset)\n{script}").and_then(|()| self.answers.read_line(&mut answer)).map_err(broken)?;
+        writeln!(input, "(reset)\n{script}").and_then(|()| self.answers.read_line(&mut answer)).map_err(Z3Error::Io)?;
         match answer.trim() {
             "unsat" => Ok(true),
             "sat" | "unknown" => Ok(false),
-            other => Err(broken(format!("it answered {other:?}"))),
+            other => Err(Z3Error::UnknownAnswer { answer: other.into() }.into()),
         }
     }
 
     /// Whether `rule` follows from the properties, for all tensors.
-    pub fn proves(&mut self, rule: &Rule) -> Result<bool, RewriteError> {
+    pub fn proves(&mut self, rule: &Rule) -> Result<bool, RulesError> {
         let functions = Op::all().into_iter().map(|op| format!("(declare-fun {op} ({}) T)", " T".repeat(op.arity())));
         let inputs =
             variables(&rule.sides.concat()).into_iter().map(|it| format!("(declare-const {} T)", char::from(it)));
         let theory: String = functions.chain(self.properties.iter().map(axiom)).chain(inputs).collect();
+        // Axioms are used only through their patterns. Searching for a model would spend the effort on false rules.
         self.refutes(&without_empty_calls(format!(
             "(set-option :rlimit {EFFORT})(set-option :smt.mbqi false)(set-option :smt.auto_config false)\
              (declare-sort T 0){theory}(assert (not {}))(check-sat)",
@@ -109,13 +107,13 @@ impl Prover {
     }
 
     /// Whether `rule` is proved, and holds on floats at several shapes.
-    pub fn verifies(&mut self, rule: &Rule) -> Result<bool, RewriteError> {
-        Ok(shapes::holds_on_floats(rule) && self.proves(rule)?)
+    pub fn verifies(&mut self, rule: &Rule) -> Result<bool, RulesError> {
+        Ok(cases::holds_on_floats(rule) && self.proves(rule)?)
     }
 
     /// Whether `property` holds for all real elements, at each of some small shapes, of which there must be one.
-    pub fn validates(&mut self, property: &Rule) -> Result<bool, RewriteError> {
-        let cases = shapes::cases(property, CASES);
+    pub fn validates(&mut self, property: &Rule) -> Result<bool, RulesError> {
+        let cases = cases::cases(property, CASES);
         for case in &cases {
             let mut script = String::from("(define-fun larger ((p Real) (q Real)) Real (ite (> p q) p q))");
             let outputs = case.outputs(property, |letter, [a, b, i, j]| {
