@@ -1,11 +1,16 @@
 //! From a graph back to ONNX operators.
 
-use super::graph::{Arena, Filling, Geometry, Id, Kind, Layout, Node, Shape, volume};
-use super::import::{Origin, Whole};
+use super::arena::Arena;
+use super::import::{ModelGraph, Origin};
+use super::node::{Filling, Geometry, Id, Layout, Node, Operator, Shape, volume};
 use foresee_graph::Constant;
 use foresee_graph::operators::{Attribute, Input, Model, NodeProto, int, ints};
 use foresee_program::{DType, Tensor};
 use std::collections::{HashMap, HashSet};
+
+/// The opsets in which the lists of a Slice and of a Pad became inputs.
+const SLICE_INPUTS: i64 = 10;
+const PAD_INPUTS: i64 = 11;
 
 /// A value in the model, and its shape there, which broadcasts to its node's.
 type Value = (String, Shape);
@@ -42,7 +47,8 @@ impl<'a> Writer<'a> {
     }
 
     fn op(&mut self, op_type: &str, input: &[&str], attribute: Vec<Attribute>) -> String {
-        let (name, input) = (self.fresh(), input.iter().map(|&name| name.into()).collect());
+        let name = self.fresh();
+        let input = input.iter().map(|&name| name.into()).collect();
         self.model.nodes.push(NodeProto {
             op_type: op_type.into(),
             input,
@@ -130,7 +136,7 @@ impl<'a> Writer<'a> {
         for &input in &node.inputs {
             let mut shape = node.stored.clone();
             shape[axis] = self.arena[input].shape[axis];
-            let is_part = self.arena[input].kind == node.kind && self.values[&input].1 == shape;
+            let is_part = self.arena[input].operator == node.operator && self.values[&input].1 == shape;
             match self.private_writer(input, "Concat").filter(|_| is_part) {
                 Some(inner) => parts.extend(self.model.nodes[inner].input.clone()),
                 None => parts.push(self.spread(input, &shape)),
@@ -161,20 +167,20 @@ impl<'a> Writer<'a> {
         let first = node.inputs.first().copied().unwrap_or(id);
         let last = node.inputs.last().copied().unwrap_or(id);
         let mut shape = node.stored.clone();
-        let name = match node.kind {
-            Kind::Broadcast => return drop(self.values.insert(id, self.values[&first].clone())),
-            Kind::Add | Kind::Mul | Kind::Scale | Kind::Relu => {
+        let name = match node.operator {
+            Operator::Broadcast => return drop(self.values.insert(id, self.values[&first].clone())),
+            Operator::Add | Operator::Mul | Operator::Scale | Operator::Relu => {
                 let operands: Vec<Value> = node.inputs.iter().map(|input| self.values[input].clone()).collect();
                 shape.drain(..rank - operands.iter().map(|it| it.1.len()).max().unwrap_or(rank));
                 let names: Vec<&str> = operands.iter().map(|it| it.0.as_str()).collect();
-                match node.kind {
-                    Kind::Add => (self.with_bias(first, last).or_else(|| self.with_bias(last, first)))
+                match node.operator {
+                    Operator::Add => (self.with_bias(first, last).or_else(|| self.with_bias(last, first)))
                         .unwrap_or_else(|| self.op("Add", &names, Vec::new())),
-                    Kind::Relu => self.op("Relu", &names, Vec::new()),
+                    Operator::Relu => self.op("Relu", &names, Vec::new()),
                     _ => self.op("Mul", &names, Vec::new()),
                 }
             }
-            Kind::MatMul { flipped } => {
+            Operator::MatMul { flipped } => {
                 let [mut a, mut b] = [first, last].map(|operand| self.whole(operand));
                 if flipped {
                     (a, b) =
@@ -183,34 +189,45 @@ impl<'a> Writer<'a> {
                 let product = self.op("MatMul", &[&a, &b], Vec::new());
                 if flipped { self.transpose(&product, rank) } else { product }
             }
-            Kind::Conv { geometry, flipped } => self.conv(node, geometry, flipped),
-            Kind::Concat(axis) => self.concat(node, rank - 1 - axis),
-            Kind::Constant(filling) => self.filled(&shape, |at| match filling {
+            Operator::Conv { geometry, flipped } => self.conv(node, geometry, flipped),
+            Operator::Concat(axis) => self.concat(node, rank - 1 - axis),
+            Operator::Constant(filling) => self.filled(&shape, |at| match filling {
                 Filling::Ones => 1.0,
                 Filling::Identity => f32::from(at % (node.shape[0] + 1) == 0),
                 Filling::Ninths => 1.0 / 9.0,
+                // The centre is the fifth of nine.
                 Filling::Centre => f32::from(at % 9 == 4),
             }),
-            kind => {
+            operator => {
                 let x = self.whole(first);
-                match kind {
-                    Kind::Transpose => self.transpose(&x, rank),
-                    Kind::Pool(pool) if pool.is_maximum => {
+                match operator {
+                    Operator::Transpose => self.transpose(&x, rank),
+                    Operator::Pool(pool) if pool.is_maximum => {
                         self.op("MaxPool", &[&x], sliding(&pool.geometry, &pool.kernel))
                     }
-                    Kind::Pool(pool) => {
+                    Operator::Pool(pool) => {
                         let counted = int("count_include_pad", pool.counts_padding.into());
                         self.op("AveragePool", &[&x], [sliding(&pool.geometry, &pool.kernel), vec![counted]].concat())
                     }
-                    Kind::Slice { axis, start, end } => {
+                    Operator::Slice { axis, start, end } => {
                         let axes = [(rank - 1 - axis) as i64];
-                        self.with_lists("Slice", &x, &[("starts", &[start]), ("ends", &[end]), ("axes", &axes)], 10)
+                        self.with_lists(
+                            "Slice",
+                            &x,
+                            &[("starts", &[start]), ("ends", &[end]), ("axes", &axes)],
+                            SLICE_INPUTS,
+                        )
                     }
-                    Kind::Enlarge => self.with_lists("Pad", &x, &[("pads", &[0, 0, 1, 1, 0, 0, 1, 1])], 11),
-                    Kind::Widen => {
+                    Operator::Enlarge => self.with_lists("Pad", &x, &[("pads", &[0, 0, 1, 1, 0, 0, 1, 1])], PAD_INPUTS),
+                    Operator::Widen => {
                         let twice = self.op("Concat", &[&x, &x], vec![int("axis", 1)]);
                         let half = shape[1] / 2;
-                        let is_own = |at: i64| f32::from(at % (2 * half) / half == at / (2 * half) / half % 2);
+                        // Of two groups that are joined, the first keeps the first copy and the second the other.
+                        let is_own = |at: i64| {
+                            let output = at / shape[1];
+                            let input = at % shape[1];
+                            f32::from(input / half == output / half % 2)
+                        };
                         let mask = self.filled(&[shape[0], shape[1], 1, 1], is_own);
                         self.op("Mul", &[&twice, &mask], Vec::new())
                     }
@@ -240,14 +257,14 @@ pub(super) fn prefix_for(origin: &Origin<'_>) -> String {
 }
 
 /// The model of `whole`. Foreign operators and those that compute constants are as they were.
-pub(super) fn export(origin: &Origin<'_>, Whole { arena, roots, labels }: &Whole) -> Model {
+pub(super) fn export(origin: &Origin<'_>, ModelGraph { arena, roots, labels }: &ModelGraph) -> Model {
     let blank = Model { nodes: Vec::new(), ..origin.model.clone() };
     let (mut writer, nodes) = Writer::new(arena, roots, blank, prefix_for(origin));
     let mut foreign = HashSet::new();
     for id in nodes {
-        match arena[id].kind {
-            Kind::Leaf(_) => drop(writer.values.insert(id, (labels[&id].clone(), arena[id].shape.clone()))),
-            Kind::Foreign(number, output) => {
+        match arena[id].operator {
+            Operator::Leaf(_) => drop(writer.values.insert(id, (labels[&id].clone(), arena[id].shape.clone()))),
+            Operator::Foreign(number, output) => {
                 if foreign.insert(number) {
                     let mut node = origin.nodes[number].clone();
                     let given = node.input.iter_mut().filter(|name| !name.is_empty());

@@ -1,20 +1,25 @@
 //! Finding where a rule fits a graph, and building its other side there.
 
-use super::graph::{Arena, Filling, Geometry, Id, Kind, Pool};
+use super::arena::Arena;
+use super::node::{Filling, Geometry, Id, Operator, Pool};
 use crate::rules::{Op, Rule, Term, Window, operators, variables};
 
+/// The side of the largest identity matrix that a rule may bring in. It is stored whole, in 64 MiB.
+const MAX_IDENTITY: i64 = 4096;
+
 /// One direction of a rule.
-pub(super) struct Step<'a> {
+pub(super) struct Substitution<'a> {
     pub from: &'a [Term],
     pub to: &'a [Term],
     /// The axes that 0 and 1 stand for. A rule with no operator that tells axes apart holds along any.
     axes: [Option<usize>; 2],
 }
 
-impl<'a> Step<'a> {
+impl<'a> Substitution<'a> {
     pub fn all(rules: &'a [Rule]) -> Vec<Self> {
-        let step = |(from, to)| {
+        let substitution = |(from, to)| {
             let uses = |wanted: &dyn Fn(Op) -> bool| operators(from).chain(operators(to)).any(wanted);
+            // Axes count from the last: rows and columns are 1 and 0, and batch and channels are 3 and 2.
             let axes = if uses(&|op| matches!(op, Op::MatMul | Op::Transpose | Op::Identity)) {
                 [Some(1), Some(0)]
             } else if uses(&Op::is_for_images) {
@@ -24,10 +29,11 @@ impl<'a> Step<'a> {
             };
             Self { from, to, axes }
         };
-        rules.iter().flat_map(Rule::directions).map(step).collect()
+        rules.iter().flat_map(Rule::directions).map(substitution).collect()
     }
 }
 
+/// What a rule's variables, axes and windows stand for at one place in a graph.
 #[derive(Clone, Default)]
 struct Match {
     variables: Vec<(u8, Id)>,
@@ -38,6 +44,7 @@ struct Match {
     roots: Vec<Id>,
 }
 
+/// Fills an empty `slot`, and says whether it holds `value`.
 fn bind<T: PartialEq + Copy>(slot: &mut Option<T>, value: T) -> bool {
     *slot.get_or_insert(value) == value
 }
@@ -64,8 +71,8 @@ impl Match {
     /// Whether the node `id` is an `op`.
     fn admits(&mut self, arena: &Arena, op: Op, id: Id) -> bool {
         let node = &arena[id];
-        match (op, node.kind) {
-            (Op::Conv(window) | Op::Grouped(window), Kind::Conv { geometry, .. }) => {
+        match (op, node.operator) {
+            (Op::Conv(window) | Op::Grouped(window), Operator::Conv { geometry, .. }) => {
                 let image = &arena[node.inputs[0]].shape;
                 let kernel = &arena[node.inputs[1]].shape;
                 (image[1] == kernel[1]) == matches!(op, Op::Conv(_))
@@ -74,24 +81,24 @@ impl Match {
                         Window::Same => Geometry::centred(&kernel[2..]) == Some(geometry),
                     }
             }
-            (Op::Average(window) | Op::Maximum(window), Kind::Pool(pool)) => {
+            (Op::Average(window) | Op::Maximum(window), Operator::Pool(pool)) => {
                 pool.is_maximum == matches!(op, Op::Maximum(_))
                     && match window {
                         Window::Any => bind(&mut self.pool, pool),
                         Window::Same => centred_pool(pool.is_maximum) == Some(pool),
                     }
             }
-            (Op::Concat(label), Kind::Concat(axis))
-            | (Op::First(label) | Op::Second(label), Kind::Slice { axis, .. }) => self.bind_axis(label, axis),
-            (_, Kind::Constant(own)) => filling(op) == Some(own),
-            (Op::Add, Kind::Add)
-            | (Op::Mul, Kind::Mul)
-            | (Op::Scale, Kind::Scale)
-            | (Op::Relu, Kind::Relu)
-            | (Op::Transpose, Kind::Transpose)
-            | (Op::MatMul, Kind::MatMul { .. })
-            | (Op::Enlarge, Kind::Enlarge)
-            | (Op::Widen, Kind::Widen) => true,
+            (Op::Concat(label), Operator::Concat(axis))
+            | (Op::First(label) | Op::Second(label), Operator::Slice { axis, .. }) => self.bind_axis(label, axis),
+            (_, Operator::Constant(own)) => filling(op) == Some(own),
+            (Op::Add, Operator::Add)
+            | (Op::Mul, Operator::Mul)
+            | (Op::Scale, Operator::Scale)
+            | (Op::Relu, Operator::Relu)
+            | (Op::Transpose, Operator::Transpose)
+            | (Op::MatMul, Operator::MatMul { .. })
+            | (Op::Enlarge, Operator::Enlarge)
+            | (Op::Widen, Operator::Widen) => true,
             _ => false,
         }
     }
@@ -108,6 +115,7 @@ impl Match {
             }
         };
         let inputs = &arena[id].inputs;
+        // With `swapped` at 1, `at ^ swapped` takes the two inputs in the other order.
         let in_order = |swapped: usize| {
             operands.iter().enumerate().fold(vec![self.clone()], |ways, (at, operand)| {
                 ways.into_iter().flat_map(|way| way.extend(arena, operand, inputs[at ^ swapped])).collect()
@@ -141,45 +149,46 @@ impl Match {
         if let Some(filling) = filling(op) {
             let shape = match filling {
                 Filling::Ones => like.to_vec(),
-                Filling::Identity => vec![*like.last().filter(|&&size| size <= 4096)?; 2],
+                Filling::Identity => vec![*like.last().filter(|&&size| size <= MAX_IDENTITY)?; 2],
                 _ => vec![*like.get(1)?, 1, 3, 3],
             };
             return Some(arena.constant(filling, shape));
         }
         let inputs: Vec<Id> = operands.iter().map(|operand| self.build(arena, operand, like)).collect::<Option<_>>()?;
         let axis = |label: u8| self.axes[usize::from(label)];
-        let kind = match op {
+        let operator = match op {
             Op::Conv(window) | Op::Grouped(window) => {
                 let image = &arena[inputs[0]].shape;
                 let kernel = &arena[inputs[1]].shape;
                 let geometry = if window == Window::Any { self.geometry } else { Geometry::centred(kernel.get(2..)?) };
                 let fits = if matches!(op, Op::Conv(_)) { kernel.get(1) } else { kernel.first() } == image.get(1);
-                Kind::Conv { geometry: geometry.filter(|_| fits)?, flipped: false }
+                Operator::Conv { geometry: geometry.filter(|_| fits)?, flipped: false }
             }
             Op::Average(Window::Same) | Op::Maximum(Window::Same) => {
-                Kind::Pool(centred_pool(matches!(op, Op::Maximum(_)))?)
+                Operator::Pool(centred_pool(matches!(op, Op::Maximum(_)))?)
             }
             Op::Average(_) | Op::Maximum(_) => {
-                Kind::Pool(self.pool.filter(|it| it.is_maximum == matches!(op, Op::Maximum(_)))?)
+                Operator::Pool(self.pool.filter(|it| it.is_maximum == matches!(op, Op::Maximum(_)))?)
             }
-            Op::Concat(label) => Kind::Concat(axis(label)?),
+            Op::Concat(label) => Operator::Concat(axis(label)?),
             Op::First(label) | Op::Second(label) => {
                 let axis = axis(label)?;
                 let cut = self.cut(arena, &operands[0], label, like)?;
                 let (start, end) =
                     if matches!(op, Op::First(_)) { (0, cut) } else { (cut, extent_of(arena, inputs[0], axis)) };
-                Kind::Slice { axis, start, end }
+                Operator::Slice { axis, start, end }
             }
-            Op::Add => Kind::Add,
-            Op::Mul => Kind::Mul,
-            Op::Scale => Kind::Scale,
-            Op::Relu => Kind::Relu,
-            Op::Transpose => Kind::Transpose,
-            Op::MatMul => Kind::MatMul { flipped: false },
-            Op::Enlarge => Kind::Enlarge,
-            _ => Kind::Widen,
+            Op::Add => Operator::Add,
+            Op::Mul => Operator::Mul,
+            Op::Scale => Operator::Scale,
+            Op::Relu => Operator::Relu,
+            Op::Transpose => Operator::Transpose,
+            Op::MatMul => Operator::MatMul { flipped: false },
+            Op::Enlarge => Operator::Enlarge,
+            Op::Widen => Operator::Widen,
+            Op::Ones | Op::Identity | Op::PoolKernel | Op::UnitKernel => return None,
         };
-        arena.make(kind, &inputs)
+        arena.make(operator, &inputs)
     }
 }
 
@@ -201,10 +210,10 @@ fn extent_of(arena: &Arena, id: Id, axis: usize) -> i64 {
     arena[id].shape.iter().rev().nth(axis).copied().unwrap_or(0)
 }
 
-/// For each place among `sites` where `step` fits, the nodes that it replaces, each with its replacement.
-pub(super) fn apply(arena: &mut Arena, sites: &[Id], step: &Step<'_>) -> Vec<Vec<(Id, Id)>> {
-    let mut ways = vec![Match { axes: step.axes, ..Match::default() }];
-    for term in step.from {
+/// For each place among `sites` where `substitution` fits, the nodes that it replaces, each with its replacement.
+pub(super) fn apply(arena: &mut Arena, sites: &[Id], substitution: &Substitution<'_>) -> Vec<Vec<(Id, Id)>> {
+    let mut ways = vec![Match { axes: substitution.axes, ..Match::default() }];
+    for term in substitution.from {
         let Term::Apply(op, _) = term else { return Vec::new() };
         let arena = &*arena;
         let roots: Vec<Id> = sites.iter().copied().filter(|&id| Match::default().admits(arena, *op, id)).collect();
@@ -216,27 +225,29 @@ pub(super) fn apply(arena: &mut Arena, sites: &[Id], step: &Step<'_>) -> Vec<Vec
         ways = extended.collect();
     }
     let mut found = Vec::new();
-    let has_constants = operators(step.to).any(|op| op.arity() == 0);
-    let has_splits = operators(step.from).any(|op| matches!(op, Op::First(_) | Op::Second(_)));
+    let has_constants = operators(substitution.to).any(|op| op.arity() == 0);
+    let has_splits = operators(substitution.from).any(|op| matches!(op, Op::First(_) | Op::Second(_)));
     for mut way in ways {
         // A slice is the rule's split only if it cuts where that would, so building the side again must give the same nodes.
         let is_faithful = |(&root, term): (&Id, &Term)| way.build(arena, term, &[]) == Some(root);
-        if has_splits && !way.roots.iter().zip(step.from).all(is_faithful) {
+        if has_splits && !way.roots.iter().zip(substitution.from).all(is_faithful) {
             continue;
         }
         // Joining along an axis that the rule leaves open pays only where it undoes a split.
-        let mut bound = variables(step.from).into_iter().filter_map(|letter| way.variable(letter));
-        let split = bound.find_map(|id| if let Kind::Slice { axis, .. } = arena[id].kind { Some(axis) } else { None });
+        let mut bound = variables(substitution.from).into_iter().filter_map(|letter| way.variable(letter));
+        let split =
+            bound.find_map(|id| if let Operator::Slice { axis, .. } = arena[id].operator { Some(axis) } else { None });
         if let (Some(axis), [None, None], Some(Op::Concat(label))) =
-            (split, way.axes, operators(step.to).find(|op| matches!(op, Op::Concat(_))))
+            (split, way.axes, operators(substitution.to).find(|op| matches!(op, Op::Concat(_))))
         {
             way.bind_axis(label, axis);
         }
         let mut shapes: Vec<_> =
             way.roots.iter().chain(way.variables.iter().map(|it| &it.1)).map(|&id| arena[id].shape.clone()).collect();
+        // A constant has no shape of its own, so it tries that of each node in the match.
         shapes.truncate(if has_constants { usize::MAX } else { 1 });
         found.extend(shapes.iter().find_map(|like| {
-            let built = way.roots.iter().zip(step.to).map(|(&old, term)| {
+            let built = way.roots.iter().zip(substitution.to).map(|(&old, term)| {
                 let new = way.build(arena, term, like)?;
                 (arena[new].shape == arena[old].shape).then_some((old, new))
             });

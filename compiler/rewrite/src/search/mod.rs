@@ -1,21 +1,24 @@
 //! Rewriting a whole network, a region at a time.
 //!
-//! `import` and `export` go between ONNX and a `graph`. `region` cuts a part out, and `backtrack` searches it by `matching`
-//! rules, under a quick `estimate`. What it finds stays only if the whole network, fused and priced task by task, gains too.
+//! `import` and `export` go between ONNX and a graph, whose `node`s lie in an `arena`. `region` cuts a part out, and
+//! `backtrack` searches it by `matching` rules, under a quick `estimate`. What it finds stays only if the whole network,
+//! fused and priced task by task, gains too.
 
+mod arena;
 mod backtrack;
 mod estimate;
 mod export;
-mod graph;
 mod import;
 mod matching;
+mod node;
 mod region;
 
+use self::arena::{Arena, moved};
 use self::backtrack::{Finalist, LEAST_GAIN, backtrack};
 use self::estimate::{Estimator, work};
-use self::graph::{Arena, Id, Kind, moved};
-use self::import::{Origin, Whole};
-use self::matching::Step;
+use self::import::{ModelGraph, Origin};
+use self::matching::Substitution;
+use self::node::{Id, Operator};
 use self::region::{Readers, Region};
 use crate::rules::Rule;
 use crate::{Prices, RewriteError};
@@ -23,6 +26,11 @@ use foresee_graph::operators::Model;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
+
+/// Stands for a longer time, which could overflow an `Instant`. It is half a year.
+const MAX_TIME: Duration = Duration::from_secs(1 << 24);
+/// One region may take the time divided by this, so that the heaviest do not use it all.
+const TIME_SHARES: u32 = 12;
 
 /// How to search.
 #[derive(Clone, Copy, Debug)]
@@ -46,9 +54,9 @@ impl Default for SearchOptions {
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Applied {
-    /// Its text.
+    /// The rule's text, or what the change of layout does.
     pub rule: String,
-    /// How often.
+    /// How often it was applied.
     pub count: usize,
 }
 
@@ -61,7 +69,7 @@ pub struct Found {
     pub applied: Vec<Applied>,
     /// The price of the original, in seconds.
     pub before: f64,
-    /// That of `model`.
+    /// The price of `model`, in seconds.
     pub after: f64,
 }
 
@@ -73,11 +81,16 @@ struct Searched {
 }
 
 /// The region around the heaviest operator that is not `settled` yet.
-fn next_region(Whole { arena, roots, .. }: &Whole, settled: &HashSet<u64>, done: &mut HashSet<Id>) -> Option<Region> {
+fn next_region(
+    ModelGraph { arena, roots, .. }: &ModelGraph,
+    settled: &HashSet<u64>,
+    done: &mut HashSet<Id>,
+) -> Option<Region> {
     let nodes = arena.reach(roots);
     let is_seed = |&id: &Id| {
         !arena[id].is_constant
-            && (arena[id].kind.is_anchor() || matches!(arena[id].kind, Kind::Concat(_) | Kind::Transpose))
+            && (arena[id].operator.is_anchor()
+                || matches!(arena[id].operator, Operator::Concat(_) | Operator::Transpose))
     };
     let mut seeds: Vec<Id> = nodes.iter().copied().filter(is_seed).filter(|id| !done.contains(id)).collect();
     seeds.sort_by_cached_key(|&id| std::cmp::Reverse(work(arena, &[id]) as u64));
@@ -90,21 +103,22 @@ fn next_region(Whole { arena, roots, .. }: &Whole, settled: &HashSet<u64>, done:
 }
 
 /// `whole` with the finalist in place of `region`.
-fn edited(whole: &Whole, region: &Region, source: &Arena, finalist: &Finalist) -> Option<Whole> {
+fn edited(whole: &ModelGraph, region: &Region, source: &Arena, finalist: &Finalist) -> Option<ModelGraph> {
     let mut arena = whole.arena.clone();
     let replaced = region.graft(source, &finalist.roots, &mut arena)?;
     let nodes = arena.reach(&whole.roots);
     let changed = arena.substitute(&nodes, &replaced)?;
     let mut labels = HashMap::new();
     // A leaf keeps its own name, even if another value turns out to equal it.
-    let (leaves, others): (Vec<Id>, Vec<Id>) = nodes.iter().partition(|&&id| matches!(arena[id].kind, Kind::Leaf(_)));
+    let (leaves, others): (Vec<Id>, Vec<Id>) =
+        nodes.iter().partition(|&&id| matches!(arena[id].operator, Operator::Leaf(_)));
     for id in leaves.into_iter().chain(others) {
         if let Some(label) = whole.labels.get(&id) {
             labels.entry(*changed.get(&id).unwrap_or(&id)).or_insert_with(|| label.clone());
         }
     }
     let roots = moved(&whole.roots, &changed);
-    Some(Whole { arena, roots, labels })
+    Some(ModelGraph { arena, roots, labels })
 }
 
 /// Applies `rules` and layouts to `model` wherever that lowers its price, until none does, time is up or `stop` is set.
@@ -118,12 +132,12 @@ pub fn search(
     if !(1.0..=2.0).contains(&options.alpha) {
         return Err(RewriteError::Alpha);
     }
-    let deadline = Instant::now() + options.time.min(Duration::from_secs(1 << 24));
+    let deadline = Instant::now() + options.time.min(MAX_TIME);
     let origin = Origin::of(model)?;
-    let steps = Step::all(rules);
+    let substitutions = Substitution::all(rules);
     let mut estimator = Estimator::new(prices);
     let before = prices.of_network(&model.clone().into_network()?);
-    let price_of = |whole: &Whole| export::export(&origin, whole).into_network().map(|it| prices.of_network(&it));
+    let price_of = |whole: &ModelGraph| export::export(&origin, whole).into_network().map(|it| prices.of_network(&it));
     let mut whole = origin.graph();
     let mut applied = Vec::<Applied>::new();
     let mut price = price_of(&whole)?;
@@ -135,10 +149,10 @@ pub fn search(
         && let Some(region) = next_region(&whole, &settled, &mut done)
     {
         let Searched { arena, price: own, finalists } = searched.entry(region.signature).or_insert_with(|| {
-            // No one region may take all the time that is left.
             let mut arena = region.arena.clone();
-            let end = deadline.min(Instant::now() + options.time / 12);
-            let (price, finalists) = backtrack((&mut arena, &region.roots), &steps, &mut estimator, options.alpha, end);
+            let end = deadline.min(Instant::now() + options.time / TIME_SHARES);
+            let (price, finalists) =
+                backtrack(&mut arena, &region.roots, &substitutions, &mut estimator, options.alpha, end);
             Searched { arena: if finalists.is_empty() { Arena::default() } else { arena }, price, finalists }
         });
         let better = finalists.iter().find_map(|finalist| {

@@ -1,11 +1,14 @@
 //! The small parts of a graph that are searched one at a time.
 
-use super::graph::{Arena, Id, Kind, Node};
+use super::arena::Arena;
+use super::node::{Id, Node, Operator};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// The most operators in a region.
 const SIZE: usize = 12;
+/// The most operators that are tried for a region, since each costs a test of convexity.
+const MAX_TRIED: usize = 8 * SIZE;
 
 /// Who reads each node of a graph.
 pub(super) struct Readers<'a> {
@@ -39,7 +42,7 @@ impl<'a> Readers<'a> {
 
     fn is_known(&self, id: Id) -> bool {
         !self.arena[id].is_constant
-            && !matches!(self.arena[id].kind, Kind::Leaf(_) | Kind::Foreign(..) | Kind::Broadcast)
+            && !matches!(self.arena[id].operator, Operator::Leaf(_) | Operator::Foreign(..) | Operator::Broadcast)
     }
 
     /// Whether no path leaves `members` and comes back, so that they can be replaced as one.
@@ -65,7 +68,7 @@ impl<'a> Readers<'a> {
         let mut members = Vec::new();
         let mut pending = VecDeque::from([seed]);
         let mut tried = HashSet::new();
-        while let Some(id) = pending.pop_front().filter(|_| members.len() < SIZE && tried.len() < 8 * SIZE) {
+        while let Some(id) = pending.pop_front().filter(|_| members.len() < SIZE && tried.len() < MAX_TRIED) {
             if !self.is_known(id) || !tried.insert(id) {
                 continue;
             }
@@ -76,7 +79,7 @@ impl<'a> Readers<'a> {
             }
             let mut inputs = self.arena[id].inputs.clone();
             inputs.sort_by_key(|&input| !self.arena[input].is_constant);
-            let is_like = |other: &&Id| self.arena[id].kind.is_anchor() && self.arena[**other].kind.is_anchor();
+            let is_like = |other: &&Id| self.arena[id].operator.is_anchor() && self.arena[**other].operator.is_anchor();
             pending.extend(inputs.iter().flat_map(|&input| self.of(input).iter().filter(is_like).take(SIZE / 2)));
             pending.extend(self.of(id).iter().take(SIZE).chain(&inputs));
         }
@@ -93,7 +96,11 @@ impl<'a> Readers<'a> {
         for &id in &members {
             let mut copy = |&input: &Id| {
                 *own.entry(input).or_insert_with(|| {
-                    let leaf = Node { kind: Kind::Leaf(leaves.len()), inputs: Vec::new(), ..self.arena[input].clone() };
+                    let leaf = Node {
+                        operator: Operator::Leaf(leaves.len()),
+                        inputs: Vec::new(),
+                        ..self.arena[input].clone()
+                    };
                     leaves.push(input);
                     leaf.hash(&mut hasher);
                     arena.intern(leaf)
@@ -118,8 +125,8 @@ impl Region {
     pub fn graft(&self, source: &Arena, roots: &[Id], whole: &mut Arena) -> Option<Vec<(Id, Id)>> {
         let mut copies = HashMap::new();
         for id in source.reach(roots) {
-            let copy = match source[id].kind {
-                Kind::Leaf(number) => self.leaves[number],
+            let copy = match source[id].operator {
+                Operator::Leaf(number) => self.leaves[number],
                 _ => whole.remake(&source[id], source[id].inputs.iter().map(|input| copies[input]).collect())?,
             };
             copies.insert(id, copy);

@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 
 /// The trials that a task which only one side has gets on average, if the time allows.
 const TRIALS: usize = 20;
+/// How often each task is timed in turns with the others, for a median.
 const PASSES: usize = 7;
 /// The two libraries take turns for so long, and at least `PASSES` times.
 const RACE: Duration = Duration::from_secs(2);
@@ -69,14 +70,16 @@ fn differences(old: &Network, new: &Network) -> Network {
     }
 }
 
+/// The norm of the difference, relative to that of `expected`.
 fn distance(expected: &Tensor, actual: &Tensor) -> f64 {
     let Some((expected, actual)) = expected.as_f32().zip(actual.as_f32()) else {
-        // Rounding may tip a few comparisons.
+        // Rounding may tip a few comparisons, so one element in a hundred may differ.
         let differing = expected.bytes().iter().zip(actual.bytes()).filter(|(a, b)| a != b).count();
         return if differing * 100 > expected.elements() { 1.0 } else { 0.0 };
     };
     let unequal = expected.iter().zip(actual).filter(|(a, b)| a != b && !(a.is_nan() && b.is_nan()));
     let apart: f64 = unequal.map(|(&a, &b)| (f64::from(a) - f64::from(b)).powi(2)).sum();
+    // The huge numbers of a mask would hide every difference beside them.
     let size: f64 = expected.iter().filter(|it| it.abs() < 1e18).map(|&it| f64::from(it).powi(2)).sum();
     if apart.is_nan() { f64::INFINITY } else { (apart / size.max(1e-30)).sqrt() }
 }

@@ -1,6 +1,7 @@
 //! Rewriting a network's graph: search by prices, measure the winner, and keep it if it is faster.
 
 mod confirm;
+mod evidence;
 mod price_model;
 mod prices;
 mod tuning;
@@ -26,6 +27,10 @@ use std::time::{Duration, Instant};
 const PRICES: &str = include_str!("../../../../pretrained/prices.json");
 /// A rewritten network must take at most this share of the original's time, or noise alone would have it kept.
 const FASTER: f64 = 0.99;
+/// The two searches, each with its share of the time for confirming. The second finds fewer tasks that are new.
+const SEARCHES: [(&str, f64); 2] = [("searching by predicted prices", 0.7), ("searching with what was measured", 0.3)];
+/// Stands for a longer time, which could overflow an `Instant`. It is half a year.
+const MAX_TIME: Duration = Duration::from_secs(1 << 24);
 
 /// How to rewrite.
 #[derive(Clone, Debug)]
@@ -60,15 +65,15 @@ impl Default for RewriteOptions {
 pub struct RewriteReport {
     /// The rules and layouts that the result has; none if it is the original.
     pub applied: Vec<Applied>,
-    /// Those that the first search chose, by prediction.
+    /// The rules and layouts that the first search chose, by prediction.
     pub proposed: Vec<Applied>,
     /// The original's measured latency, after a short tuning of the tasks that would change.
     pub before_ms: f64,
-    /// The result's, in turns with that.
+    /// The result's latency, timed in turns with the original.
     pub after_ms: f64,
     /// The original's predicted latency once tuned.
     pub predicted_before_ms: f64,
-    /// That of the first search's winner.
+    /// The predicted latency of the first search's winner.
     pub predicted_after_ms: f64,
     /// The relative distance between the two's outputs on random inputs.
     pub error: f64,
@@ -92,7 +97,7 @@ pub fn rewrite(
     let model = Model::open(network, dims)?;
     CommandFiles::default().reads_all(model.files()?).reads_all(&options.experience).writes_file(output).check()?;
     let records = Scratch::new()?;
-    let (model, outcome) = choose(model, options, (records.path(), true), stop, report)?;
+    let (model, outcome) = choose(model, options, records.path(), true, stop, report)?;
     model.save(output)?;
     Ok(RewriteReport { seconds: started.elapsed().as_secs_f64(), ..outcome })
 }
@@ -102,7 +107,8 @@ pub fn rewrite(
 fn choose(
     model: Model,
     options: &RewriteOptions,
-    (records, always_time): (&Path, bool),
+    records: &Path,
+    always_time: bool,
     stop: &AtomicBool,
     report: &mut dyn FnMut(Event),
 ) -> Result<(Model, RewriteReport), Error> {
@@ -133,7 +139,7 @@ fn choose(
     }
 
     let mut rivals = Vec::new();
-    for (stage, share) in [("searching by predicted prices", 0.7), ("searching with what was measured", 0.3)] {
+    for (stage, share) in SEARCHES {
         report(Event::Stage(stage.into()));
         let searching = Instant::now();
         let found = search(&model, &rules, &prices, each, stop)?;
@@ -149,7 +155,7 @@ fn choose(
         report(Event::Stage("tuning the tasks that differ".into()));
         let network = found.model.clone().into_network()?;
         let time = if options.force { options.confirm_time } else { options.confirm_time.mul_f64(share) };
-        judge.measure(&original, &network, time.min(Duration::from_secs(1 << 24)), &mut prices)?;
+        judge.measure(&original, &network, time.min(MAX_TIME), &mut prices)?;
         rivals.push((found, network));
         each.hopeful = false;
         if options.force {

@@ -3,13 +3,12 @@
 //! A bundle only ranks the programs of one task. Here it picks the best of a task's first guesses, and a regression turns that
 //! program's analytic estimate, its score and the task's sizes into the seconds that measured tasks had at their best.
 
+use super::evidence::{Evidence, WIDTH};
 use crate::Error;
 use foresee_dataset::{Dataset, HoldOut, Record, programs};
-
 use foresee_models::Bundle;
-use foresee_program::{Machine, Task, lower_for};
-use foresee_space::Space;
-use foresee_tune::{WithCompiler, fitted_suggestions};
+use foresee_program::{Machine, Task};
+use foresee_tune::WithCompiler;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -19,64 +18,16 @@ const VERSION: u32 = 1;
 const LEAST_PROGRAMS: usize = 32;
 /// How hard a core operator's own weights are pulled towards those of all.
 const SHRINK: f64 = 0.3;
-const WIDTH: usize = 14;
-
-/// What is known of a task before anything is measured.
-pub(crate) struct Evidence {
-    core: String,
-    /// The logarithm of the analytic estimate, in seconds.
-    estimate: f64,
-    columns: [f64; WIDTH],
-}
-
-impl Evidence {
-    pub fn of(task: &Task, machine: &Machine, bundle: &Bundle) -> Option<Self> {
-        let space = Space::new(task, machine);
-        let guesses = space.starters().iter().map(|genome| space.schedule(genome));
-        let stored = fitted_suggestions(bundle, task, machine, &space).into_iter().map(|it| it.schedule);
-        let lowered = |schedule| {
-            lower_for(task, &schedule, machine)
-                .ok()
-                .map(|nest| (bundle.definition().featurize(task, &nest, machine), (schedule, nest)))
-        };
-        let (features, programs): (Vec<_>, Vec<_>) = guesses.chain(stored).filter_map(lowered).unzip();
-        let efficiency = |n: usize| f64::from(features[n].efficiency().max(1e-6)).ln();
-        let scores = bundle.score(task, &features);
-        let score = |n: usize| scores.as_ref().map_or_else(|| efficiency(n), |scores| scores[n].into());
-        let best = (0..features.len()).max_by(|&a, &b| score(a).total_cmp(&score(b)))?;
-        let estimates: Vec<f64> =
-            programs.iter().map(|(_, nest)| bundle.definition().roofline(nest, machine).max(1e-9).ln()).collect();
-        let estimate = estimates[best];
-
-        let bytes = |constant: bool| {
-            let ports = task.inputs().chain(task.outputs()).filter(|stage| stage.is_constant() == constant);
-            ports.map(|stage| stage.bytes() as f64).sum::<f64>()
-        };
-        // The share of the estimate that `amount` would take at a typical `rate`, which levels off near 1.
-        let share = |amount: f64, rate: f64| (amount / rate / estimate.exp()).tanh();
-        let threads = machine.threads as f64;
-        let lanes = machine.isa.lanes() as f64;
-        let columns = [
-            1.0,
-            (estimate + 8.0) / 3.0,
-            efficiency(best),
-            score(best),
-            share(1.0, 2e5),
-            share(bytes(true), 1e10 * threads),
-            share(bytes(false), 2e10 * threads),
-            share(task.flops(), 1.2e10 * lanes * threads),
-            (bytes(false) / threads / machine.l2_bytes.max(1) as f64).tanh(),
-            f64::from(programs[best].0.variant != foresee_program::Variant::DIRECT),
-            (lanes / 16.0).log2() / 2.0,
-            f64::from(machine.threads == 1),
-            estimates.iter().copied().fold(estimate, f64::min) - estimate,
-            (bytes(true) / 4e6).tanh(),
-        ];
-        // A dense layer in its other layout is called a batch product, and must not be priced as attention is.
-        let is_dense = task.core() == "batch_matmul" && bytes(true) > bytes(false) / 8.0;
-        Some(Self { core: if is_dense { "dense" } else { task.core() }.into(), estimate, columns })
-    }
-}
+/// How hard the shared weights are pulled towards zero: only enough to keep the system solvable.
+const SHARED_SHRINK: f64 = 0.01;
+/// How often the fit is repeated with outliers weighed down.
+const REFITS: usize = 8;
+/// In a refit, an example that is missed by this much, as a logarithm, has a weight of 1.
+const USUAL_MISS: f64 = 0.2;
+/// A smaller miss counts as this one, or an exact fit would take all the weight.
+const LEAST_MISS: f64 = 0.1;
+/// Weights are rounded to four decimals, which keeps the shipped file short.
+const PRECISION: f64 = 1e4;
 
 /// The seconds of the best program of each task that `dataset` has tuned on `machine`, by any toolchain.
 pub(crate) fn tuned<'a>(dataset: &'a Dataset, machine: &Machine, least_programs: usize) -> Vec<(&'a Task, f64)> {
@@ -89,12 +40,13 @@ pub(crate) fn tuned<'a>(dataset: &'a Dataset, machine: &Machine, least_programs:
     dataset.tasks().iter().filter_map(best).collect()
 }
 
-/// The weights of that regression. They go with the bundle that they were fitted for.
+/// The weights of the regression that predicts a task's tuned latency. They go with the bundle that they were fitted for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PriceModel {
     version: u32,
-    /// Those of all tasks, and what each core operator adds to them.
+    /// The weight of each column for all tasks.
     shared: [f64; WIDTH],
+    /// What each core operator adds to the shared weights.
     cores: BTreeMap<String, [f64; WIDTH]>,
     /// What each machine adds, by its key.
     machines: BTreeMap<String, f64>,
@@ -147,7 +99,8 @@ impl PriceModel {
 
     pub(crate) fn seconds(&self, evidence: &Evidence, machine: &str) -> f64 {
         let weights = [&self.shared].into_iter().chain(self.cores.get(&evidence.core));
-        let sum: f64 = weights.flat_map(|weights| weights.iter().zip(&evidence.columns).map(|(a, b)| a * b)).sum();
+        let sum: f64 =
+            weights.flat_map(|weights| weights.iter().zip(evidence.columns.in_order()).map(|(a, b)| a * b)).sum();
         (evidence.estimate + sum + self.machines.get(machine).unwrap_or(&0.0)).exp()
     }
 
@@ -170,14 +123,19 @@ impl PriceModel {
         }
         let mut model = Self::regress(&training, &vec![1.0; training.len()]);
         // Weighing outliers down moves the fit from the mean towards the median.
-        for _ in 0..8 {
+        for _ in 0..REFITS {
             let miss = |it: &Example| (model.seconds(&it.evidence, &it.machine) / it.seconds).ln().abs();
-            model = Self::regress(&training, &training.iter().map(|it| 0.2 / miss(it).max(0.1)).collect::<Vec<_>>());
+            model = Self::regress(
+                &training,
+                &training.iter().map(|it| USUAL_MISS / miss(it).max(LEAST_MISS)).collect::<Vec<_>>(),
+            );
         }
         let errors = model.errors(if hold_out.is_empty() { &training } else { &testing });
         Ok((model, errors))
     }
 
+    /// Ridge regression by its normal equations. The unknowns are the shared weights, those of each core operator, and an
+    /// offset for each machine.
     fn regress(examples: &[Example], importance: &[f64]) -> Self {
         let mut cores: BTreeMap<_, _> = examples.iter().map(|it| (it.evidence.core.clone(), 0)).collect();
         let mut machines: BTreeMap<_, _> = examples.iter().map(|it| (it.machine.clone(), 0)).collect();
@@ -185,16 +143,17 @@ impl PriceModel {
         machines.values_mut().zip((1 + cores.len()) * WIDTH..).for_each(|(place, n)| *place = n);
         let count = (1 + cores.len()) * WIDTH + machines.len();
         let mut system = vec![vec![0.0; count + 1]; count];
-        (0..count).for_each(|n| system[n][n] = if n < WIDTH { 0.01 } else { SHRINK });
+        (0..count).for_each(|n| system[n][n] = if n < WIDTH { SHARED_SHRINK } else { SHRINK });
         for (Example { evidence, machine, seconds }, importance) in examples.iter().zip(importance) {
             let mut row: Vec<_> =
-                [0, cores[&evidence.core]].into_iter().flat_map(|at| (at..).zip(evidence.columns)).collect();
+                [0, cores[&evidence.core]].into_iter().flat_map(|at| (at..).zip(evidence.columns.in_order())).collect();
             row.extend([(machines[machine], 1.0), (count, seconds.ln() - evidence.estimate)]);
             for &(i, a) in &row[..row.len() - 1] {
                 row.iter().for_each(|&(j, b)| system[i][j] += importance * a * b);
             }
         }
-        let weights: Vec<f64> = solve(system).into_iter().map(|weight| (weight * 1e4).round() / 1e4).collect();
+        let weights: Vec<f64> =
+            solve(system).into_iter().map(|weight| (weight * PRECISION).round() / PRECISION).collect();
         let from = |first: usize| std::array::from_fn(|n| weights[first + n]);
         Self {
             version: VERSION,

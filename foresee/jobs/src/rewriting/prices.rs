@@ -1,6 +1,7 @@
 //! What tasks cost on one machine: as measured where they have been, and else as predicted.
 
-use super::price_model::{Evidence, PriceModel, tuned};
+use super::evidence::Evidence;
+use super::price_model::{PriceModel, tuned};
 use foresee_dataset::Dataset;
 use foresee_graph::Network;
 use foresee_models::Bundle;
@@ -12,6 +13,15 @@ use std::sync::{Mutex, PoisonError};
 
 /// A task of an earlier run counts as tuned with so many programs.
 const LEAST_PROGRAMS: usize = 8;
+/// In a core operator's correction, that of all tasks counts as so many of its own, so that one outlier does not set it.
+const PRIOR_TASKS: f64 = 2.0;
+
+struct Measured {
+    core: String,
+    seconds: f64,
+    /// The logarithm of the seconds over the prediction.
+    miss: f64,
+}
 
 /// The seconds that tasks take once tuned.
 pub(super) struct TaskPrices<'a> {
@@ -19,8 +29,7 @@ pub(super) struct TaskPrices<'a> {
     bundle: &'a Bundle,
     machine: &'a Machine,
     predicted: Mutex<HashMap<TaskKey, f64>>,
-    /// Each measured task's core operator and seconds, and those over its prediction.
-    measured: HashMap<TaskKey, (String, f64, f64)>,
+    measured: HashMap<TaskKey, Measured>,
 }
 
 impl<'a> TaskPrices<'a> {
@@ -42,7 +51,8 @@ impl<'a> TaskPrices<'a> {
     /// Replaces the prediction for `task`, and corrects those for other tasks.
     pub fn record(&mut self, task: &Task, seconds: f64) {
         let miss = (seconds.max(1e-9) / self.prediction(task)).ln();
-        self.measured.insert(task.key(), (task.core().into(), seconds, if miss.is_finite() { miss } else { 0.0 }));
+        let miss = if miss.is_finite() { miss } else { 0.0 };
+        self.measured.insert(task.key(), Measured { core: task.core().into(), seconds, miss });
     }
 
     /// Records each task that `dataset` has tuned on this machine. Gives their number.
@@ -55,12 +65,13 @@ impl<'a> TaskPrices<'a> {
     /// The measured seconds of `task`; or its prediction, corrected by how far off that was for the measured ones, and most
     /// for those of its core operator.
     pub fn of(&self, task: &Task) -> f64 {
-        if let Some(&(_, seconds, _)) = self.measured.get(&task.key()) {
-            return seconds;
+        if let Some(measured) = self.measured.get(&task.key()) {
+            return measured.seconds;
         }
-        let overall = self.measured.values().map(|it| it.2).sum::<f64>() / self.measured.len().max(1) as f64;
-        let kin = self.measured.values().filter(|it| it.0 == task.core());
-        let (sum, count) = kin.fold((2.0 * overall, 2.0), |(sum, count), it| (sum + it.2, count + 1.0));
+        let overall = self.measured.values().map(|it| it.miss).sum::<f64>() / self.measured.len().max(1) as f64;
+        let kin = self.measured.values().filter(|it| it.core == task.core());
+        let (sum, count) =
+            kin.fold((PRIOR_TASKS * overall, PRIOR_TASKS), |(sum, count), it| (sum + it.miss, count + 1.0));
         self.prediction(task) * (sum / count).exp()
     }
 }

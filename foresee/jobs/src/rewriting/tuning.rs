@@ -26,7 +26,7 @@ const REWRITTEN: &str = "rewritten.onnx";
 #[derive(Serialize, Deserialize)]
 struct Choice {
     original: String,
-    /// That of the original, which no version of Foresee changes.
+    /// The original's graph hash, which no version of Foresee changes.
     graph_hash: Option<String>,
     #[serde(flatten)]
     report: RewriteReport,
@@ -137,7 +137,7 @@ pub fn tune_rewritten(
                 rewriting.search.time = rewriting.search.time.min(share);
                 rewriting.confirm_time = rewriting.confirm_time.min(share);
             }
-            let (chosen, mut outcome) = choose(model, &rewriting, (records.path(), false), stop, report)?;
+            let (chosen, mut outcome) = choose(model, &rewriting, records.path(), false, stop, report)?;
             let folder = Folder::open(out, &[chosen.clone().into_network()?], may_replace)?;
             if !outcome.applied.is_empty() {
                 chosen.save(&file)?;
