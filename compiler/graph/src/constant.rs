@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use foresee_program::{DType, Dag, Scalar, Tensor, interpret};
+use foresee_program::{DType, Dag, Data, Scalar, Tensor, interpret};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use crate::onnx::{Format, Stored};
-use crate::strided::{self, Strided};
-use crate::{GraphError, Routine};
+use crate::error::{GraphError, Lowered};
+use crate::onnx::proto::TensorProto;
+use crate::onnx::{Folder, Format, Stored};
+use crate::routine::Routine;
+use crate::strided::{self, Walk};
 
 /// A tensor that is known before the network runs. It is cheap to clone, and holds no large values.
 #[derive(Clone)]
@@ -48,16 +50,29 @@ pub(crate) enum Recipe {
     Products(Strided, Strided, i64),
     Computed(Dag, Vec<Constant>),
     Routine(Routine, Vec<Constant>),
-    /// The same elements under another shape.
+    /// A constant's elements under another shape.
     Reshaped(Constant),
     /// Floats in so many rows, each of which is one row of every part in turn.
     Joined(Vec<Constant>, usize),
 }
 
+/// An affine walk over a constant of floats.
+pub(crate) struct Strided {
+    pub source: Constant,
+    pub walk: Walk,
+}
+
+impl Strided {
+    fn load_source(&self) -> Result<Vec<f32>, GraphError> {
+        let Data::F32(values) = self.source.load()?.data else { unreachable!("only floats take the strided path") };
+        Ok(values)
+    }
+}
+
 impl Recipe {
     fn ingredients(&self) -> Vec<&Constant> {
         match self {
-            Recipe::Strided(first, second) => [first].into_iter().chain(second).map(|walk| &walk.source).collect(),
+            Recipe::Strided(first, second) => [first].into_iter().chain(second).map(|it| &it.source).collect(),
             Recipe::Products(first, second, _) => vec![&first.source, &second.source],
             Recipe::Computed(_, inputs) | Recipe::Routine(_, inputs) | Recipe::Joined(inputs, _) => {
                 inputs.iter().collect()
@@ -97,6 +112,11 @@ impl Constant {
     /// The values of `tensor`.
     pub fn known(tensor: Tensor) -> Constant {
         Constant::new(&tensor.shape.clone(), Recipe::Known(tensor))
+    }
+
+    /// A tensor of a file, whose external data must lie in `folder`.
+    pub(crate) fn stored(tensor: &TensorProto, folder: &Arc<Folder>) -> Lowered<Constant> {
+        Ok(Constant::new(&tensor.dims, Recipe::Stored(Stored::of(tensor, folder)?)))
     }
 
     pub(crate) fn cost(&self) -> Cost {
@@ -166,14 +186,16 @@ impl Constant {
             Recipe::Fill(value) => Tensor::collect(shape, value.dtype(), std::iter::repeat_n(*value, count)),
             Recipe::Strided(first, second) => {
                 let mut values = vec![0.0; count];
-                first.merge_into(shape, &mut values, |out, value| *out = value)?;
+                first.walk.merge_into(&first.load_source()?, shape, &mut values, |out, value| *out = value);
                 if let Some(second) = second {
-                    second.merge_into(shape, &mut values, |out, value| *out *= value)?;
+                    second.walk.merge_into(&second.load_source()?, shape, &mut values, |out, value| *out *= value);
                 }
                 Tensor::f32(shape, values)
             }
             Recipe::Products(first, second, terms) => {
-                Tensor::f32(shape, strided::products(first, second, shape, *terms)?)
+                let x = first.load_source()?;
+                let y = second.load_source()?;
+                Tensor::f32(shape, strided::products([&first.walk, &second.walk], [&x, &y], shape, *terms))
             }
             Recipe::Reshaped(source) => Tensor { shape: shape.to_vec(), ..source.load()? },
             Recipe::Joined(parts, rows) => {

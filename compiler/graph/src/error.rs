@@ -8,8 +8,8 @@ use std::path::PathBuf;
 #[non_exhaustive]
 pub enum GraphError {
     /// The name is neither a file nor a built-in network.
-    #[error("{name} is neither a file nor a built-in network ({})", crate::builtin_names().join(", "))]
-    NotFound { name: String },
+    #[error("{name} is neither a file nor a built-in network ({})", builtins.join(", "))]
+    NotFound { name: String, builtins: Vec<&'static str> },
     /// The model file could not be read.
     #[error("cannot read {}: {cause}", path.display())]
     Read { path: PathBuf, cause: std::io::Error },

@@ -16,21 +16,30 @@
 //!
 //! # Reading guide
 //!
+//! Each module uses only those above it. Most readers can start at `network`, and then go to `opening`.
+//!
 //! | module | its job |
 //! |---|---|
-//! | `network` | the result: [`Network`], its tasks, tensors and calls |
-//! | `opening` | from what a user types to networks: names, sizes, and the identity of a graph |
-//! | `onnx` | decodes a file, binds its dimensions and bounds its external data |
-//! | `builtin` | writes the built-in networks as ONNX operators |
-//! | `generate` | draws single tasks of every family, to broaden a dataset |
-//! | `model` | takes any of them through the steps below |
-//! | `operators` | the same as ONNX operators, to edit and to write out |
-//! | `ops` | lowers each operator to views and tensor expressions; holds the one table of operators |
-//! | `ir` | the unfused graph: index algebra, layout, constant folding, fusion, and emitting tasks |
-//! | `wiring` | turns the fused graph into a network's tensors and calls |
+//! | `error` | what can go wrong, and how a lowering refuses |
+//! | `shapes` | checks shapes and axes |
+//! | `dims` | checks the sizes that a user gives to named dimensions |
+//! | `onnx` | the pieces of the format: messages, element types, stored tensors and their external files |
 //! | `routine` | the steps that are no tensor expressions: scans, sorts, scatters and checks of indices |
+//! | `strided` | quick loops for transposing, scaling and multiplying weights |
 //! | `constant` | weights as recipes, followed only when a library is built |
+//! | `network` | the result: [`Network`], its tasks, tensors and calls |
 //! | `outline` | a network without its weights, for timing on another machine |
+//! | `ir` | the unfused graph: index algebra, layout, constant folding, fusion, and emitting tasks |
+//! | `ops` | lowers each operator to views and tensor expressions; holds the one table of operators |
+//! | `model` | a graph of ONNX operators, whether from a file or built in |
+//! | `lowering` | takes a model through `ops` |
+//! | `identity` | the hashes by which a graph is known again |
+//! | `wiring` | turns the lowered and fused graph into a network's tensors and calls |
+//! | `file` | reads a model from a file and binds its dimensions, and writes one |
+//! | `builtin` | writes the built-in networks as models |
+//! | `generate` | draws single tasks of every family, to broaden a dataset |
+//! | `opening` | from what a user types to networks |
+//! | `operators` | exports the model, for those who edit it |
 //!
 //! There is no pass for layout and none for folding. An operator's result is a *view* of a buffer, so a convolution
 //! writes channels last and a transpose costs nothing; and a node that reads only constants becomes one as it is
@@ -38,9 +47,13 @@
 
 mod builtin;
 mod constant;
+mod dims;
 mod error;
+mod file;
 mod generate;
+mod identity;
 mod ir;
+mod lowering;
 mod model;
 mod network;
 mod onnx;
@@ -49,6 +62,7 @@ pub mod operators;
 mod ops;
 mod outline;
 mod routine;
+mod shapes;
 mod strided;
 mod wiring;
 

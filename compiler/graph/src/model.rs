@@ -1,16 +1,29 @@
-//! A graph of ONNX operators with fixed input shapes, and its way to a [`Network`]: sort, lower, fuse, wire.
+//! A graph of ONNX operators with fixed input shapes.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use foresee_program::{DType, Tensor};
-use xxhash_rust::xxh3::Xxh3;
+use foresee_program::DType;
 
-use crate::error::{Fault, Lowered, refuse, require};
-use crate::onnx::proto::{Attribute, NodeProto};
-use crate::onnx::{Envelope, Folder, Format};
-use crate::ops::{self, Context};
-use crate::{Constant, GraphError, Network, wiring};
+use crate::constant::Constant;
+use crate::error::{Fault, GraphError, Lowered, refuse, require};
+use crate::onnx::proto::{ModelProto, NodeProto};
+use crate::onnx::{Folder, Format};
+
+/// What a file says beside its graph, which a file written from it says again.
+#[derive(Default)]
+pub struct Envelope {
+    pub(crate) header: ModelProto,
+    /// The element type of each input and output.
+    pub(crate) formats: HashMap<String, i32>,
+}
+
+impl Envelope {
+    /// The element type that the file gives the input or output called `name`.
+    pub(crate) fn format(&self, name: &str) -> Option<Format> {
+        self.formats.get(name).and_then(|&code| Format::of(code.into()).ok())
+    }
+}
 
 /// What the caller supplies.
 #[derive(Clone)]
@@ -40,33 +53,13 @@ pub struct Model {
 }
 
 impl Model {
-    /// Lowers, fuses and wires it.
-    pub fn into_network(self) -> Result<Network, GraphError> {
-        wiring::network(&self, self.lower()?).map_err(|fault| self.invalid(fault))
+    pub(crate) fn invalid(&self, Fault(cause): Fault) -> GraphError {
+        GraphError::Invalid { network: self.source.clone(), cause }
     }
 
-    pub(crate) fn lower(&self) -> Result<Context<'_>, GraphError> {
-        let nodes = self.needed_nodes()?;
-        let invalid = |fault| self.invalid(fault);
-        let mut context = Context::new(self.opset, self.folder.clone(), &nodes, &self.outputs);
-        for input in &self.inputs {
-            context.values.insert(&input.name, context.graph.input(&input.shape, input.dtype));
-            let declared = self.envelope.format(&input.name).filter(|format| format.dtype == input.dtype);
-            context.formats.insert(&input.name, declared.unwrap_or(Format::plain(input.dtype)));
-        }
-        for (name, constant) in &self.constants {
-            context.values.insert(name, context.graph.constant(constant.clone()).map_err(invalid)?);
-            context.formats.insert(name, constant.format());
-        }
-        for node in &nodes {
-            ops::lower(&mut context, node).map_err(|Fault(cause)| GraphError::Node {
-                network: self.source.clone(),
-                node: node.label(),
-                operator: node.op_type.clone(),
-                cause,
-            })?;
-        }
-        Ok(context)
+    /// The nodes that the outputs need, producers first.
+    pub fn needed_nodes(&self) -> Result<Vec<&NodeProto>, GraphError> {
+        self.sorted_nodes().map_err(|fault| self.invalid(fault))
     }
 
     /// The nodes that the outputs need, producers first, and otherwise in the file's order.
@@ -110,37 +103,5 @@ impl Model {
         }
         require!(sorted.len() == waits_for.len(), "the graph has a cycle");
         Ok(sorted)
-    }
-
-    /// A hash of what the file says, without names and without the values of weights. `context` holds its lowering.
-    pub(crate) fn graph_hash(&self, context: &Context) -> Lowered<String> {
-        let mut hash = Xxh3::new();
-        // A value is known by the order in which it first appears, and is described then.
-        let mut numbers: HashMap<&str, usize> = HashMap::new();
-        let mut add_value = |hash: &mut Xxh3, name: &'_ str| {
-            let Some((&name, value)) = context.values.get_key_value(name) else { return hash.update(b"absent;") };
-            let next = numbers.len();
-            let number = *numbers.entry(name).or_insert(next);
-            hash.update(format!("{number} {} {:?};", context.formats[name].name, value.shape).as_bytes());
-        };
-        self.inputs.iter().for_each(|input| add_value(&mut hash, &input.name));
-        let stored: HashMap<&str, &Constant> = self.constants.iter().map(|(name, it)| (name.as_str(), it)).collect();
-        for node in self.sorted_nodes()? {
-            hash.update(node.op_type.as_bytes());
-            for Attribute { name, f, i, s, floats, ints, .. } in &node.attribute {
-                hash.update(format!("{name} {f} {i} {s:?} {floats:?} {ints:?};").as_bytes());
-            }
-            node.input.iter().chain(&node.output).for_each(|name| add_value(&mut hash, name));
-            // Single numbers and short lists of integers are settings, and not weights.
-            let given = node.input.iter().filter(|name| stored.contains_key(name.as_str()));
-            let made = node.output.iter().filter(|_| node.op_type == "Constant");
-            for value in given.chain(made).filter_map(|name| context.values.get(name.as_str())) {
-                let tensor = context.graph[value.node].constant().and_then(Constant::in_memory);
-                let setting = tensor.filter(|tensor| tensor.elements() == 1 || tensor.dtype() == DType::I64);
-                hash.update(setting.map_or(&[], Tensor::bytes));
-            }
-        }
-        self.outputs.iter().for_each(|name| add_value(&mut hash, name));
-        Ok(format!("{:016x}", hash.digest()))
     }
 }

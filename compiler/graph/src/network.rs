@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use foresee_program::{DType, Task, Tensor, interpret};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use crate::onnx::Format;
 use crate::{Constant, GraphError, Routine};
 
 /// A tensor's position in [`Network::tensors`].
@@ -99,7 +98,7 @@ pub struct Check {
 /// A task that looks at a call's data, and says whether the call must use its task's plain form.
 #[derive(Clone, Debug)]
 pub struct Guard {
-    /// Its output is one boolean.
+    /// The task, whose output is one boolean.
     pub task: Task,
     /// A tensor for each of the task's inputs.
     pub inputs: Vec<TensorId>,
@@ -134,6 +133,8 @@ pub struct Network {
     pub graph_id: Option<String>,
     /// The sizes that its named dimensions were given.
     pub dims: BTreeMap<String, i64>,
+    /// Whether its file has floats of 16 bits, which are computed as float32.
+    pub has_half_floats: bool,
     /// What was assumed or converted on the way in, for the user to see.
     pub notices: Vec<String>,
 }
@@ -162,8 +163,7 @@ impl Network {
 
     /// Whether its file has floats of another width than float32.
     pub fn has_other_floats(&self) -> bool {
-        let mut halves = Format::all().filter(|it| it.rounding().is_some()).filter_map(Format::notice);
-        halves.any(|notice| self.notices.contains(&notice)) || self.tensors.iter().any(|it| it.dtype == DType::F64)
+        self.has_half_floats || self.tensors.iter().any(|it| it.dtype == DType::F64)
     }
 
     /// Says which file of external weights is absent or short, without loading any.

@@ -1,13 +1,13 @@
-//! From what a user types to networks: names, sizes, and the identity of a graph.
+//! From what a user types to networks: a file or a built-in name, and the sizes of its dimensions.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
-
+use crate::error::GraphError;
+use crate::identity::{id_of_model, id_of_name};
 use crate::model::Model;
-use crate::onnx::proto::Attribute;
-use crate::{GraphError, Network, builtin, onnx};
+use crate::network::Network;
+use crate::{builtin, file};
 
 type Dims = BTreeMap<String, i64>;
 
@@ -47,7 +47,7 @@ impl<'a> NetworkSource<'a> {
         builtin::find(self.place).is_some() && !self.is_file()
     }
 
-    /// Its [`Network::graph_id`], which needs no sizes and no lowering.
+    /// The network's [`graph_id`](Network::graph_id), which needs no sizes and no lowering.
     pub fn graph_id(self) -> Result<String, GraphError> {
         let dims = self.dimensions()?.into_keys().map(|name| (name, 1)).collect();
         self.id_of(&Model::open(self.place, &dims)?)
@@ -55,48 +55,12 @@ impl<'a> NetworkSource<'a> {
 
     /// The named dimensions of a file, each with whether it only ever leads. A built-in network has defaults for its own.
     fn dimensions(self) -> Result<BTreeMap<String, bool>, GraphError> {
-        if self.is_file() { onnx::dimensions(Path::new(self.place)) } else { Ok(BTreeMap::new()) }
+        if self.is_file() { file::dimensions(Path::new(self.place)) } else { Ok(BTreeMap::new()) }
     }
 
     fn id_of(self, model: &Model) -> Result<String, GraphError> {
-        // A built-in network's layers and tables follow its size, so only its name stays the same.
-        let hash = if self.is_builtin() { xxh3_64(self.place.as_bytes()) } else { sizeless_hash(model)? };
-        Ok(format!("{hash:016x}"))
+        if self.is_builtin() { Ok(id_of_name(self.place)) } else { id_of_model(model) }
     }
-}
-
-/// A hash of the operators, their attributes and wiring, and the shapes of the weights.
-///
-/// It leaves out the extents of inputs and the values of constants, where an exporter writes the batch, the length and
-/// the image size.
-fn sizeless_hash(model: &Model) -> Result<u64, GraphError> {
-    let mut hash = Xxh3::new();
-    let constants: HashMap<&str, _> = model.constants.iter().map(|(name, it)| (name.as_str(), it)).collect();
-    // A value is known by the order in which it first appears.
-    let mut numbers: HashMap<String, usize> = HashMap::new();
-    let mut add_value = |hash: &mut Xxh3, name: &str| {
-        let next = numbers.len();
-        let number = *numbers.entry(name.into()).or_insert(next);
-        let shape = constants.get(name).map(|constant| constant.shape());
-        hash.update(format!("{number} {shape:?};").as_bytes());
-    };
-    for input in &model.inputs {
-        add_value(&mut hash, &input.name);
-        hash.update(format!("{} {};", input.dtype, input.shape.len()).as_bytes());
-    }
-    for node in model.needed_nodes()? {
-        hash.update(node.op_type.as_bytes());
-        for Attribute { name, f, i, s, t, floats, ints, .. } in &node.attribute {
-            let shape = t.as_ref().map(|tensor| &tensor.dims);
-            hash.update(format!("{name} {shape:?};").as_bytes());
-            if node.op_type != "Constant" {
-                hash.update(format!("{f} {i} {:?} {floats:?} {ints:?};", &s[..]).as_bytes());
-            }
-        }
-        node.input.iter().chain(&node.output).for_each(|name| add_value(&mut hash, name));
-    }
-    model.outputs.iter().for_each(|name| add_value(&mut hash, name));
-    Ok(hash.digest())
 }
 
 /// Every way to give each dimension one of its sizes.
@@ -114,6 +78,21 @@ fn combinations(sizes: &[(String, i64)]) -> Result<Vec<Dims>, GraphError> {
         all = all.iter().flat_map(|dims| sizes.iter().map(|&size| with(dims, size))).collect();
     }
     Ok(all)
+}
+
+impl Model {
+    /// Opens what [`Network::open`] does.
+    pub fn open(name_or_path: &str, dims: &Dims) -> Result<Self, GraphError> {
+        let path = Path::new(name_or_path);
+        match builtin::find(name_or_path) {
+            // An output folder is often named after its network, and must not hide it.
+            Some(builtin) if !path.is_file() => builtin.model(dims),
+            _ if path.extension().is_none() && matches!(path.try_exists(), Ok(false)) => {
+                Err(GraphError::NotFound { name: name_or_path.to_owned(), builtins: builtin::builtin_names() })
+            }
+            _ => file::read(path, dims),
+        }
+    }
 }
 
 impl Network {

@@ -8,6 +8,31 @@ use serde::{Deserialize, Serialize};
 use crate::constant::Recipe;
 use crate::{Call, Constant, GraphError, Network, Port, Routine, RoutineCall, Step, TensorId, TensorInfo};
 
+const NAME: &str = "outline";
+/// About so many of a weight's values are looked at.
+const SAMPLED_VALUES: usize = 4096;
+/// A number this large is a mask's, and no part of the spread of a weight.
+const MASK: f32 = 1e18;
+
+/// Why an outline is no network.
+#[derive(Debug, thiserror::Error)]
+enum OutlineError {
+    #[error("tensor {tensor} has {elements} elements")]
+    Size { tensor: usize, elements: i64 },
+    #[error("the values of tensor {tensor} are not {dtype}")]
+    ValueType { tensor: usize, dtype: DType },
+    #[error("tensor {tensor} is not {shape:?}")]
+    PortShape { tensor: usize, shape: Vec<i64> },
+    #[error("call {call} has no task")]
+    NoTask { call: usize },
+    #[error("the tensors of call {call} do not fit it")]
+    Arguments { call: usize },
+    #[error("call {call} reads a tensor before it is written, or writes one again")]
+    Order { call: usize },
+    #[error("no call writes tensor {tensor}")]
+    UnwrittenOutput { tensor: usize },
+}
+
 /// What stands in for a constant. It stays within the real one's range, so sums stay finite and indices valid.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,13 +51,14 @@ impl StandIn {
             Data::I64(values) => return Self::Integers(values.first().copied().unwrap_or(0)),
             Data::Bool(_) => return Self::Truths,
         };
-        // A mask's huge numbers are no part of the spread. An odd step meets every column of most matrices.
-        let sample = values.iter().step_by((values.len() / 4096) | 1).filter(|value| value.abs() < 1e18);
+        // An odd step meets every column of most matrices.
+        let sample = values.iter().step_by((values.len() / SAMPLED_VALUES) | 1).filter(|value| value.abs() < MASK);
         let sample: Vec<f64> = sample.map(|&value| value.into()).collect();
         let average =
             |of: &dyn Fn(f64) -> f64| sample.iter().map(|&it| of(it)).sum::<f64>() / sample.len().max(1) as f64;
         let mean = average(&|value| value);
         let room = [-1.0, 1.0].map(|side| sample.iter().map(|value| side * (value - mean)).fold(0.0, f64::max));
+        // Values spread evenly over a reach of r have a variance of r² / 3.
         let reach = (3.0 * average(&|value| (value - mean).powi(2))).sqrt().min(room[0]).min(room[1]);
         Self::Floats { mean: mean as f32, reach: reach as f32 }
     }
@@ -82,23 +108,27 @@ impl Outline {
 
     /// The network with seeded weights. An outline may come from anywhere, so its wiring is checked.
     pub fn into_network(self) -> Result<Network, GraphError> {
-        let name = String::from("outline");
-        let invalid = |cause: String| GraphError::Invalid { network: name.clone(), cause };
+        self.checked_network().map_err(|error| GraphError::Invalid { network: NAME.into(), cause: error.to_string() })
+    }
+
+    fn checked_network(self) -> Result<Network, OutlineError> {
         let mut tensors = Vec::new();
         for (n, (dtype, elements, stand_in)) in self.tensors.into_iter().enumerate() {
-            checked_elements(&[elements]).ok_or_else(|| invalid(format!("tensor {n} has {elements} elements")))?;
+            checked_elements(&[elements]).ok_or(OutlineError::Size { tensor: n, elements })?;
             let constant = stand_in.map(|stand_in| stand_in.constant(elements, n as u64));
             if constant.as_ref().is_some_and(|constant| constant.dtype() != dtype) {
-                return Err(invalid(format!("the values of tensor {n} are not {dtype}")));
+                return Err(OutlineError::ValueType { tensor: n, dtype });
             }
             tensors.push(TensorInfo { dtype, elements, constant });
         }
         let port = |(n, shape): (usize, Vec<i64>)| {
             let fits = |it: &&TensorInfo| it.constant.is_none() && checked_elements(&shape) == Some(it.elements);
-            let tensor = tensors.get(n).filter(fits).ok_or_else(|| invalid(format!("tensor {n} is not {shape:?}")))?;
+            let Some(tensor) = tensors.get(n).filter(fits) else {
+                return Err(OutlineError::PortShape { tensor: n, shape });
+            };
             Ok(Port { name: n.to_string(), dtype: tensor.dtype, shape, tensor: TensorId(n) })
         };
-        let ports = |ports: Vec<_>| ports.into_iter().map(port).collect::<Result<Vec<_>, GraphError>>();
+        let ports = |ports: Vec<_>| ports.into_iter().map(port).collect::<Result<Vec<_>, _>>();
         let inputs = ports(self.inputs)?;
         let outputs = ports(self.outputs)?;
         let ids = |numbers: Vec<usize>| numbers.into_iter().map(TensorId).collect();
@@ -109,13 +139,13 @@ impl Outline {
             |(after, routine, inputs, n)| RoutineCall { after, routine, inputs: ids(inputs), output: TensorId(n) };
         let routines = self.routines.into_iter().map(routine).collect();
         let network =
-            Network { name: name.clone(), inputs, outputs, tensors, tasks, calls, routines, ..Network::default() };
-        check_wiring(&network).map_err(invalid).map(|()| network)
+            Network { name: NAME.into(), inputs, outputs, tensors, tasks, calls, routines, ..Network::default() };
+        check_wiring(&network).map(|()| network)
     }
 }
 
 /// Every kernel must get buffers of its own sizes, and read only what has been written.
-fn check_wiring(network: &Network) -> Result<(), String> {
+fn check_wiring(network: &Network) -> Result<(), OutlineError> {
     let Network { inputs, outputs, tensors, tasks, .. } = network;
     let constants = (0..tensors.len()).filter(|&n| tensors[n].constant.is_some()).map(TensorId);
     let mut written: HashSet<TensorId> = inputs.iter().map(|port| port.tensor).chain(constants).collect();
@@ -134,7 +164,7 @@ fn check_wiring(network: &Network) -> Result<(), String> {
     for (n, step) in network.steps().into_iter().enumerate() {
         let fits = match step {
             Step::Task(_, call) => {
-                let task = tasks.get(call.task).ok_or_else(|| format!("call {n} has no task"))?;
+                let task = tasks.get(call.task).ok_or(OutlineError::NoTask { call: n })?;
                 fit(&call.inputs, task.inputs().collect()) && fit(&call.outputs, task.outputs().collect())
             }
             Step::Routine(RoutineCall { routine, inputs, output, .. }) => {
@@ -144,15 +174,15 @@ fn check_wiring(network: &Network) -> Result<(), String> {
             }
         };
         if !fits {
-            return Err(format!("the tensors of call {n} do not fit it"));
+            return Err(OutlineError::Arguments { call: n });
         }
         if !step.inputs().iter().all(|id| written.contains(id)) || !step.outputs().iter().all(|&id| written.insert(id))
         {
-            return Err(format!("call {n} reads a tensor before it is written, or writes one again"));
+            return Err(OutlineError::Order { call: n });
         }
     }
     let unwritten = outputs.iter().find(|port| !written.contains(&port.tensor) && tensors[port.tensor.0].elements > 0);
-    unwritten.map_or(Ok(()), |port| Err(format!("no call writes tensor {}", port.tensor.0)))
+    unwritten.map_or(Ok(()), |port| Err(OutlineError::UnwrittenOutput { tensor: port.tensor.0 }))
 }
 
 #[cfg(test)]

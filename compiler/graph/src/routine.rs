@@ -60,7 +60,7 @@ impl Routine {
         self.inputs().iter().all(is_filled) && is_filled(&self.output()) && !takes_too_many
     }
 
-    /// Its output for `inputs`, which must have the types and sizes of [`inputs`](Self::inputs).
+    /// The output for `inputs`, which must have the types and sizes of [`inputs`](Self::inputs).
     pub fn run(&self, inputs: &[&Tensor]) -> Tensor {
         let x = inputs[0];
         let values = match *self {

@@ -1,18 +1,15 @@
-//! Affine walks over float constants: the quick ways to fold layouts, scales and matrix products.
-
-use crate::{Constant, GraphError};
+//! Affine walks over floats: the quick ways to fold layouts, scales and matrix products.
 
 /// A transposition reads this many columns of all rows at a time, so that their cache lines are used whole.
 const COLUMNS: usize = 32;
 
-/// An affine walk over a constant.
-pub(crate) struct Strided {
-    pub source: Constant,
+/// An affine walk over a flat buffer.
+pub(crate) struct Walk {
     pub offset: i64,
     pub strides: Vec<i64>,
 }
 
-impl Strided {
+impl Walk {
     /// Where each row of a result of this shape starts in the source.
     fn row_starts(&self, shape: &[i64]) -> Vec<i64> {
         shape[..shape.len() - 1].iter().zip(&self.strides).fold(vec![self.offset], |starts, (&extent, &stride)| {
@@ -20,15 +17,8 @@ impl Strided {
         })
     }
 
-    /// Calls `combine` on each element of `out`, which has this shape, and the source's element for it.
-    pub fn merge_into(
-        &self,
-        shape: &[i64],
-        out: &mut [f32],
-        combine: impl Fn(&mut f32, f32),
-    ) -> Result<(), GraphError> {
-        let source = self.source.load()?;
-        let values = source.as_f32().expect("only floats take the strided path");
+    /// Calls `combine` on each element of `out`, which has this shape, and the element of `values` for it.
+    pub fn merge_into(&self, values: &[f32], shape: &[i64], out: &mut [f32], combine: impl Fn(&mut f32, f32)) {
         let length = shape[shape.len() - 1] as usize;
         let stride = self.strides[shape.len() - 1];
         let starts = self.row_starts(shape);
@@ -40,14 +30,12 @@ impl Strided {
                 }
             }
         }
-        Ok(())
     }
 }
 
-/// For each element of this shape, the sum of `terms` products. Like the interpreter, it sums in double precision.
-pub(crate) fn products(a: &Strided, b: &Strided, shape: &[i64], terms: i64) -> Result<Vec<f32>, GraphError> {
-    let sources = [a.source.load()?, b.source.load()?];
-    let [x, y] = sources.each_ref().map(|source| source.as_f32().expect("only floats take the strided path"));
+/// For each element of this shape, the sum of `terms` products of `x` along `a` and `y` along `b`. Like the interpreter,
+/// it sums in double precision.
+pub(crate) fn products([a, b]: [&Walk; 2], [x, y]: [&[f32]; 2], shape: &[i64], terms: i64) -> Vec<f32> {
     let column = shape.len() - 1;
     let term = shape.len();
     let mut result = Vec::new();
@@ -63,5 +51,5 @@ pub(crate) fn products(a: &Strided, b: &Strided, shape: &[i64], terms: i64) -> R
         }
         result.extend(sums.iter().map(|&sum| sum as f32));
     }
-    Ok(result)
+    result
 }

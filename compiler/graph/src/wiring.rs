@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use foresee_program::{Task, TaskKey};
 
-use crate::error::{Lowered, require};
-use crate::ir::{Graph, Group, Kind, NodeId, Part, fuse};
+use crate::error::{GraphError, Lowered, require};
+use crate::identity::graph_hash;
+use crate::ir::{Definition, Graph, Group, NodeId, Part, fuse};
 use crate::model::Model;
 use crate::ops::Context;
 use crate::{Call, Check, Guard, Network, Port, RoutineCall, TensorId, TensorInfo};
@@ -22,9 +23,17 @@ struct Wiring<'a> {
     tasks: HashMap<TaskKey, usize>,
 }
 
+impl Model {
+    /// Lowers, fuses and wires it.
+    pub fn into_network(self) -> Result<Network, GraphError> {
+        network(&self, self.lower()?).map_err(|fault| self.invalid(fault))
+    }
+}
+
 /// The network that `model` has been lowered to in `context`.
-pub(crate) fn network(model: &Model, mut context: Context) -> Lowered<Network> {
-    let graph_hash = model.graph_hash(&context)?;
+fn network(model: &Model, mut context: Context) -> Lowered<Network> {
+    let graph_hash = graph_hash(model, &context)?;
+    let has_half_floats = context.formats.values().any(|format| format.rounding().is_some());
     let outputs = output_nodes(model, &mut context)?;
     let Context { mut graph, values, checks, mut notices, .. } = context;
     let roots: Vec<NodeId> = outputs.iter().copied().chain(checks.iter().map(|check| check.0)).collect();
@@ -32,7 +41,7 @@ pub(crate) fn network(model: &Model, mut context: Context) -> Lowered<Network> {
     notices.extend(model.notices.iter().cloned());
 
     let notices = notices.into_iter().collect();
-    let network = Network { name: model.name.clone(), graph_hash, notices, ..Network::default() };
+    let network = Network { name: model.name.clone(), graph_hash, has_half_floats, notices, ..Network::default() };
     let mut wiring = Wiring { graph: &graph, network, tensors: HashMap::new(), tasks: HashMap::new() };
     let mut port = |name: &String, node: NodeId| {
         let value = &values[name.as_str()];
@@ -119,7 +128,7 @@ impl Wiring<'_> {
     }
 
     fn add_routine(&mut self, id: NodeId) {
-        let Kind::Routine(routine, sources) = &self.graph[id].kind else { return };
+        let Definition::Routine(routine, sources) = &self.graph[id].definition else { return };
         let inputs = self.all_tensors(sources);
         let output = self.tensor(id);
         let call = RoutineCall { after: self.network.calls.len(), routine: routine.clone(), inputs, output };

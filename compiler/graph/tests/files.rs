@@ -71,6 +71,7 @@ fn named_dimensions_are_bound_or_asked_for() {
     let network = model.open_with(&[("2*len+1", 5)]).unwrap();
     assert_eq!(network.outputs[0].shape, [1, 5]);
     assert_mentions(network.notices.concat(), &["--dim n=SIZE"]);
+    assert!(!network.has_other_floats());
     let network = model.open_with(&[("2*len+1", 5), ("n", 3)]).unwrap();
     assert_eq!((network.outputs[0].shape.clone(), network.notices.len()), (vec![3, 5], 0));
     assert_mentions(model.open_with(&[("m", 3)]).unwrap_err(), &["\"m\"", "2*len+1, n"]);
@@ -87,6 +88,7 @@ fn unsorted_nodes_odd_names_and_every_place_for_weights() {
     assert_eq!(network.interpret(&[pair(2.0, 4.0)]).unwrap(), [pair(6.0, -48.0)]);
     assert_eq!((network.inputs[0].name.as_str(), network.outputs[0].name.as_str()), ("in put/é:0", "\"out\""));
     assert_mentions(network.notices.concat(), &["float16", "float32"]);
+    assert!(network.has_other_floats());
 }
 
 #[test]

@@ -18,10 +18,10 @@ use self::convolutional::{
 use self::searched::{nasnet_a, nasrnn};
 use self::transformer::{BASE, HUGE, LARGE, MINI, bert, erf_gelu, gpt2, vit};
 use crate::GraphError;
+use crate::dims::check_dims;
 use crate::error::{Fault, Lowered, require};
-use crate::ir::volume;
 use crate::model::Model;
-use crate::onnx::check_dims;
+use crate::shapes::volume;
 
 /// Keeps the sizes that the definitions work out far from overflow.
 const MAX_LENGTH: i64 = 1 << 15;

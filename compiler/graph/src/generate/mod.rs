@@ -27,6 +27,8 @@ mod window;
 use self::layer::{Layer, MICROSECOND, MILLISECOND};
 use self::random::Random;
 use crate::builtin::builder::Builder;
+use crate::identity::id_of_name;
+use crate::ir::Core;
 use crate::{GraphError, Network};
 
 const NAME: &str = "generated";
@@ -34,12 +36,15 @@ const NAME: &str = "generated";
 /// The most layers drawn in search of one amount of work. The nearest is kept if none is near enough.
 const MAX_DRAWS: usize = 20_000;
 
+/// The factor by which a layer's work may miss the amount that was drawn.
+const NEAR_ENOUGH: f64 = 1.2;
+
 /// Draws a layer, or nothing if the parts that it drew do not fit together.
 type Draw = fn(&mut Random) -> Option<Box<dyn Layer>>;
 
 #[derive(Clone, Copy)]
 struct Family {
-    core: &'static str,
+    core: Core,
     /// Whether real networks have tasks of this family that take tens of milliseconds.
     can_be_huge: bool,
     draw: Draw,
@@ -47,22 +52,22 @@ struct Family {
 
 /// The families and their shares in percent: roughly where networks spend time, with enough of each to learn from.
 const FAMILIES: &[(Family, i64)] = &[
-    (Family { core: "conv", can_be_huge: true, draw: convolution::plain }, 26),
-    (Family { core: "dense", can_be_huge: true, draw: dense::draw }, 20),
-    (Family { core: "depthwise_conv", can_be_huge: false, draw: convolution::depthwise }, 12),
-    (Family { core: "batch_matmul", can_be_huge: true, draw: attention::draw }, 9),
-    (Family { core: "grouped_conv", can_be_huge: true, draw: convolution::grouped }, 5),
-    (Family { core: "conv_transpose", can_be_huge: true, draw: transposed::draw }, 5),
-    (Family { core: "elementwise", can_be_huge: false, draw: elementwise::draw }, 6),
-    (Family { core: "norm", can_be_huge: false, draw: norm::draw }, 5),
-    (Family { core: "pool", can_be_huge: false, draw: pool::draw }, 4),
-    (Family { core: "softmax", can_be_huge: false, draw: softmax::draw }, 4),
-    (Family { core: "reduce", can_be_huge: false, draw: reduce::draw }, 4),
+    (Family { core: Core::Conv, can_be_huge: true, draw: convolution::plain }, 26),
+    (Family { core: Core::Dense, can_be_huge: true, draw: dense::draw }, 20),
+    (Family { core: Core::DepthwiseConv, can_be_huge: false, draw: convolution::depthwise }, 12),
+    (Family { core: Core::BatchMatmul, can_be_huge: true, draw: attention::draw }, 9),
+    (Family { core: Core::GroupedConv, can_be_huge: true, draw: convolution::grouped }, 5),
+    (Family { core: Core::ConvTranspose, can_be_huge: true, draw: transposed::draw }, 5),
+    (Family { core: Core::Elementwise, can_be_huge: false, draw: elementwise::draw }, 6),
+    (Family { core: Core::Norm, can_be_huge: false, draw: norm::draw }, 5),
+    (Family { core: Core::Pool, can_be_huge: false, draw: pool::draw }, 4),
+    (Family { core: Core::Softmax, can_be_huge: false, draw: softmax::draw }, 4),
+    (Family { core: Core::Reduce, can_be_huge: false, draw: reduce::draw }, 4),
 ];
 
 /// The network named `generated` that holds the one task with this number, which is the same on every machine.
 ///
-/// Its [`weight_bytes`](Network::weight_bytes) are those of a whole network, most of them in a constant that no call
+/// The [`weight_bytes`](Network::weight_bytes) are those of a whole network, most of them in a constant that no call
 /// reads. No weights are made until they are loaded.
 ///
 /// ```
@@ -77,9 +82,9 @@ pub fn generated(number: u64) -> Result<Network, GraphError> {
     let weight_bytes = random.log_uniform(4_000_000, 256_000_000);
     let work = draw_work(&mut random, family);
     let layer = nearest_layer(&mut random, family, work).ok_or_else(|| invalid("no layer fits"))?;
-    let mut network = lowered(&*layer, family.core)?;
+    let mut network = lowered(&*layer, family.core.name())?;
     isolate::pad_weights(&mut network, weight_bytes);
-    network.graph_id = Some(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(NAME.as_bytes())));
+    network.graph_id = Some(id_of_name(NAME));
     Ok(network)
 }
 
@@ -99,7 +104,7 @@ fn draw_work(random: &mut Random, family: Family) -> i64 {
     random.log_uniform(5 * MICROSECOND / 4, most)
 }
 
-/// The first layer drawn that is within a factor of 1.2 of `work`, or else the nearest.
+/// The first layer drawn that is near enough to `work`, or else the nearest.
 fn nearest_layer(random: &mut Random, family: Family, work: i64) -> Option<Box<dyn Layer>> {
     let mut nearest = None;
     let mut least_factor = f64::INFINITY;
@@ -112,7 +117,7 @@ fn nearest_layer(random: &mut Random, family: Family, work: i64) -> Option<Box<d
             least_factor = factor;
             nearest = Some(layer);
         }
-        if least_factor < 1.2 {
+        if least_factor < NEAR_ENOUGH {
             break;
         }
     }

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use foresee_program::{
-    BinaryOp, DType, Dag, DagBuilder, Expr, ReduceOp, Source, Stage, StageId, Task, Variant, WeightTransform,
+    BinaryOp, Dag, DagBuilder, Expr, ReduceOp, Source, Stage, StageId, Task, Variant, WeightTransform,
 };
 
-use super::fuse::{Feeder, operands};
-use super::{Alternative, Atom, Compute, Formula, Graph, Group, Index, Kind, NodeId, Role};
+use super::formula::{Atom, Formula, Index, NodeId};
+use super::fuse::{Feeder, Group, operands};
+use super::graph::{Alternative, Compute, Definition, Graph, Role};
 use crate::error::{Lowered, refuse};
 
 /// Leaves room, within the depth that a task allows, for indices to grow as they are cut into axes.
@@ -64,7 +65,7 @@ impl Group {
         }
         merge_single_uses(&mut drafts);
         let (dag, inputs) = Emitter::new(graph).finish(&drafts)?;
-        let mut task = Task::new(self.core(graph), self.operators(graph), dag);
+        let mut task = Task::new(self.core(graph).name(), self.operators(graph), dag);
         for alternative in graph.alternatives.iter().filter(|alternative| Some(alternative.anchor) == self.anchor) {
             task = task.with_variant(variant(graph, alternative, &drafts, &inputs)?)?;
         }
@@ -86,19 +87,6 @@ pub(super) fn alone(graph: &Graph, shape: &[i64], compute: &Compute) -> Lowered<
     let draft = Draft { id: NodeId(graph.nodes.len()), shape: shape.to_vec(), compute: compute.clone() };
     let (dag, inputs) = Emitter::new(graph).finish(&[draft])?;
     Ok((dag, inputs.into_iter().map(|input| input.node).collect()))
-}
-
-/// The type of a formula, if it is well typed.
-pub(super) fn type_of(graph: &Graph, formula: &Formula) -> DType {
-    match formula {
-        Formula::Literal(value) => value.dtype(),
-        Formula::Number(_) => DType::F32,
-        Formula::Index(_) => DType::I64,
-        Formula::Binary(op, ..) if op.is_comparison() => DType::Bool,
-        Formula::Load(node, _) => graph[*node].dtype,
-        Formula::Unary(_, a) | Formula::Binary(_, a, _) | Formula::Select(_, a, _) => type_of(graph, a),
-        Formula::Cast(dtype, _) => *dtype,
-    }
 }
 
 /// Turns `outside + member` around, so that a residual layer has one key whichever branch came first.
@@ -160,21 +148,6 @@ fn variant(graph: &Graph, alternative: &Alternative, direct: &[Draft], inputs: &
     let matrix: Vec<Vec<_>> = alternative.matrix.iter().map(|row| row.iter().map(|&x| x.into()).collect()).collect();
     let transforms = [0, 1].map(|axis| WeightTransform { input: weight, axis, matrix: matrix.clone() }).to_vec();
     Ok(Variant { name: alternative.name.to_owned(), dag: emitter.finish(&drafts)?.0, transforms })
-}
-
-/// The shape for a buffer of this many elements that gives `index` the most axes without any division.
-/// It depends on how the buffer is read and not on what wrote it, so equal layers get equal keys.
-pub(super) fn natural_shape(index: &Index, elements: i64) -> Vec<i64> {
-    let mut shape = Vec::new();
-    let mut outer = elements;
-    for unit in index.terms.iter().map(|(_, scale)| scale.abs()) {
-        if 1 < unit && unit < outer && outer % unit == 0 && index.split(unit).1.is_inside(unit) {
-            shape.push(outer / unit);
-            outer = unit;
-        }
-    }
-    shape.push(outer);
-    shape
 }
 
 /// A node outside the task, under one shape.
@@ -243,13 +216,13 @@ impl<'a> Emitter<'a> {
         if let Some(&stage) = self.stages.get(&node) {
             return stage;
         }
-        if let Kind::Table(name, values) = &source.kind {
+        if let Definition::Table(name, values) = &source.definition {
             let stage = self.builder.table(name, &source.shape, values);
             self.stages.insert(node, stage);
             return stage;
         }
         let elementwise = source.elements() == reader.iter().product::<i64>() && *index == Index::identity(reader);
-        let shape = if elementwise { reader.to_vec() } else { natural_shape(index, source.elements()) };
+        let shape = if elementwise { reader.to_vec() } else { index.natural_shape(source.elements()) };
         let mut known = self.inputs.iter().filter(|input| input.node == node);
         let fallback = known.clone().next().filter(|_| self.inputs_fixed);
         match known.find(|input| input.shape == shape).or(fallback) {

@@ -2,11 +2,12 @@
 
 use foresee_program::{BinaryOp, DType, Dag, ReduceOp};
 
-use super::{Compute, Formula, Graph, NodeId};
+use super::formula::{Formula, NodeId};
+use super::graph::{Compute, Graph};
 use crate::Constant;
-use crate::constant::Recipe;
+use crate::constant::{Recipe, Strided};
 use crate::error::{Lowered, require};
-use crate::strided::Strided;
+use crate::strided::Walk;
 
 /// Constants up to this much work are loaded at once. Shape arithmetic is, and so never builds long chains.
 const EAGER_WORK: i64 = 256;
@@ -17,6 +18,7 @@ const MAX_WORK: i64 = 1 << 35;
 const MAX_CHAIN: usize = 200;
 /// A reduction with more terms than these is left to a kernel, which is hundreds of times faster.
 const MAX_INTERPRETED_TERMS: i64 = 1 << 26;
+/// A product of two walks is folded without the interpreter, so it may have more terms.
 const MAX_PRODUCT_TERMS: i64 = 1 << 32;
 
 /// Loads a constant that is quick to load, and refuses one that could never be.
@@ -33,7 +35,8 @@ pub(super) fn recipe(graph: &Graph, shape: &[i64], compute: &Compute, dag: Dag, 
     let strided = |formula: &Formula| match formula {
         Formula::Load(node, index) if graph[*node].dtype == DType::F32 && index.is_inside(graph[*node].elements()) => {
             let source = graph[*node].constant()?.clone();
-            Some(Strided { source, offset: index.offset, strides: index.strides(shape.len() + summed.len())? })
+            let walk = Walk { offset: index.offset, strides: index.strides(shape.len() + summed.len())? };
+            Some(Strided { source, walk })
         }
         _ => None,
     };

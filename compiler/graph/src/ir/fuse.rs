@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use super::emit::natural_shape;
-use super::{Graph, Index, Kind, NodeId, Role};
+use super::formula::{Index, NodeId};
+use super::graph::{Core, Definition, Graph, Role};
 use crate::Constant;
 
 /// Keeps a task's stages few enough to search, and its name for a family short.
@@ -40,7 +40,7 @@ pub(crate) struct Feeder {
     pub anchor: NodeId,
     /// The end of its epilogue.
     pub result: NodeId,
-    /// Its elements under the axes by which they are read, so that a tile of the reader needs a box of them.
+    /// The result's elements under the axes by which they are read, so that a tile of the reader needs a box of them.
     pub shape: Vec<i64>,
 }
 
@@ -70,15 +70,15 @@ pub(crate) fn fuse(graph: &Graph, outputs: &[NodeId]) -> Vec<Part> {
     let mut live = Vec::new();
     let mut parts = Vec::new();
     for id in (0..count).rev().map(NodeId) {
-        match &graph[id].kind {
+        match &graph[id].definition {
             _ if !fuser.outputs.contains(&id) && fuser.readers[id.0].is_empty() => {}
-            Kind::Compute(_) => {
+            Definition::Compute(_) => {
                 live.push(id);
                 for (source, _) in graph[id].loads() {
                     fuser.readers[source.0].insert(id);
                 }
             }
-            Kind::Routine(_, inputs) => {
+            Definition::Routine(_, inputs) => {
                 fuser.outputs.extend(inputs);
                 parts.push(Part::Routine(id));
             }
@@ -88,7 +88,7 @@ pub(crate) fn fuse(graph: &Graph, outputs: &[NodeId]) -> Vec<Part> {
     for &id in live.iter().rev().filter(|&&id| matches!(graph[id].role(), Some(Role::Anchor(_)))) {
         let members = [operands(graph, id), fuser.with_epilogue(id)].concat();
         fuser.open(Group { members, anchor: Some(id), feeder: None });
-        if graph[id].role() == Some(Role::Anchor("depthwise_conv")) {
+        if graph[id].role() == Some(Role::Anchor(Core::DepthwiseConv)) {
             fuser.absorb_feeder();
         }
     }
@@ -133,8 +133,8 @@ impl Fuser<'_> {
         let [(result, index)] = graph[padding].loads()[..] else { return None };
         let from = self.group_of[result.0]?;
         let anchor = self.groups[from].anchor?;
-        let shape = natural_shape(index, graph[result].elements());
-        let fits = graph[anchor].role() == Some(Role::Anchor("conv"))
+        let shape = index.natural_shape(graph[result].elements());
+        let fits = graph[anchor].role() == Some(Role::Anchor(Core::Conv))
             && graph[anchor].compute()?.reduction.as_ref()?.extents.len() == 1
             && self.readers[result.0].len() == 1
             && !self.outputs.contains(&result)
@@ -216,16 +216,16 @@ impl Group {
     }
 
     /// The core operator.
-    pub(super) fn core(&self, graph: &Graph) -> &'static str {
-        let mut core = "elementwise";
+    pub(super) fn core(&self, graph: &Graph) -> Core {
+        let mut core = Core::Elementwise;
         for node in self.anchor.iter().chain(&self.members).map(|&id| &graph[id]) {
             match node.role() {
-                Some(Role::Anchor(family) | Role::Sweep(family @ "softmax")) => return family,
+                Some(Role::Anchor(family) | Role::Sweep(family @ Core::Softmax)) => return family,
                 // A statistic that is spread back over the elements is a norm, whichever operators spelt it.
-                Some(Role::Sweep("reduce" | "pool")) if node.elements() < graph[self.root()].elements() => {
-                    core = "norm"
+                Some(Role::Sweep(Core::Reduce | Core::Pool)) if node.elements() < graph[self.root()].elements() => {
+                    core = Core::Norm
                 }
-                Some(Role::Sweep(family)) if core != "norm" => core = family,
+                Some(Role::Sweep(family)) if core != Core::Norm => core = family,
                 _ => {}
             }
         }

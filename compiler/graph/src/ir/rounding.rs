@@ -6,8 +6,8 @@
 
 use foresee_program::{BinaryOp, DType, UnaryOp};
 
-use super::emit::type_of;
-use super::{Atom, Formula, Graph, Index, Kind, NodeId};
+use super::formula::{Atom, Formula, Index, NodeId};
+use super::graph::{Definition, Graph};
 use crate::Routine;
 
 /// An offset this large hides the noise around a zero from a root, a logarithm or a quotient.
@@ -59,10 +59,10 @@ impl Needs<'_> {
     fn pass_back(&mut self, id: NodeId) {
         let need = self.of_nodes[id.0];
         self.is_seamless = self.graph.seamless.contains(&id);
-        match &self.graph[id].kind {
+        match &self.graph[id].definition {
             _ if need == Need::Nothing => {}
-            Kind::Compute(compute) => self.formula(&compute.body, need),
-            Kind::Routine(routine, inputs) => {
+            Definition::Compute(compute) => self.formula(&compute.body, need),
+            Definition::Routine(routine, inputs) => {
                 let need = if matches!(routine, Routine::TopK { .. }) { Need::Exact } else { need };
                 inputs.iter().for_each(|&input| self.raise(input, need));
             }
@@ -101,7 +101,7 @@ impl Needs<'_> {
 
     /// What an operation asks of its operands, if `need` is asked of it.
     fn of_operands(&self, formula: &Formula, need: Need) -> Need {
-        let is_float = |operand: &Formula| type_of(self.graph, operand).is_float();
+        let is_float = |operand: &Formula| self.graph.type_of(operand).is_float();
         let literal = |operand: &Formula| if let Formula::Literal(it) = operand { Some(it.to_f64()) } else { None };
         let beside = |offset: Option<f64>| match offset.map(f64::abs) {
             Some(LARGE_OFFSET..) => Need::Close,

@@ -7,40 +7,58 @@ use half::{bf16, f16};
 
 use crate::error::{Lowered, refuse};
 
+/// The values of ONNX's `TensorProto.DataType` that are supported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum DataType {
+    Float32 = 1,
+    Uint8 = 2,
+    Int8 = 3,
+    Uint16 = 4,
+    Int16 = 5,
+    Int32 = 6,
+    Int64 = 7,
+    Bool = 9,
+    Float16 = 10,
+    Float64 = 11,
+    Uint32 = 12,
+    Uint64 = 13,
+    Bfloat16 = 16,
+}
+
 /// An ONNX element type that can be computed with.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Format {
-    pub(super) code: i64,
+    pub(super) data_type: DataType,
     pub name: &'static str,
     pub(super) bytes: usize,
     pub dtype: DType,
 }
 
 const FORMATS: [Format; 13] = {
-    const fn format(code: i64, name: &'static str, bytes: usize, dtype: DType) -> Format {
-        Format { code, name, bytes, dtype }
+    const fn format(data_type: DataType, name: &'static str, bytes: usize, dtype: DType) -> Format {
+        Format { data_type, name, bytes, dtype }
     }
     [
-        format(1, "float32", 4, DType::F32),
-        format(2, "uint8", 1, DType::I64),
-        format(3, "int8", 1, DType::I64),
-        format(4, "uint16", 2, DType::I64),
-        format(5, "int16", 2, DType::I64),
-        format(6, "int32", 4, DType::I64),
-        format(7, "int64", 8, DType::I64),
-        format(9, "bool", 1, DType::Bool),
-        format(10, "float16", 2, DType::F32),
-        format(11, "float64", 8, DType::F64),
-        format(12, "uint32", 4, DType::I64),
-        format(13, "uint64", 8, DType::I64),
-        format(16, "bfloat16", 2, DType::F32),
+        format(DataType::Float32, "float32", 4, DType::F32),
+        format(DataType::Uint8, "uint8", 1, DType::I64),
+        format(DataType::Int8, "int8", 1, DType::I64),
+        format(DataType::Uint16, "uint16", 2, DType::I64),
+        format(DataType::Int16, "int16", 2, DType::I64),
+        format(DataType::Int32, "int32", 4, DType::I64),
+        format(DataType::Int64, "int64", 8, DType::I64),
+        format(DataType::Bool, "bool", 1, DType::Bool),
+        format(DataType::Float16, "float16", 2, DType::F32),
+        format(DataType::Float64, "float64", 8, DType::F64),
+        format(DataType::Uint32, "uint32", 4, DType::I64),
+        format(DataType::Uint64, "uint64", 8, DType::I64),
+        format(DataType::Bfloat16, "bfloat16", 2, DType::F32),
     ]
 };
 
 impl Format {
     /// The format with this `TensorProto.DataType`.
     pub fn of(code: i64) -> Lowered<Format> {
-        match (FORMATS.iter().find(|format| format.code == code), code) {
+        match (FORMATS.iter().find(|format| format.data_type as i64 == code), code) {
             (Some(format), _) => Ok(*format),
             (None, 8) => refuse!("string tensors are not supported"),
             (None, 14 | 15) => refuse!("complex tensors are not supported"),
@@ -49,25 +67,27 @@ impl Format {
         }
     }
 
-    pub fn all() -> impl Iterator<Item = Format> {
-        FORMATS.into_iter()
-    }
-
     /// The format that holds `dtype` as it is.
     pub fn plain(dtype: DType) -> Format {
-        let name = dtype.to_string();
-        Self::all().find(|format| format.name == name).expect("each type has a format of its own name")
+        let data_type = match dtype {
+            DType::F32 => DataType::Float32,
+            DType::F64 => DataType::Float64,
+            DType::I64 => DataType::Int64,
+            DType::Bool => DataType::Bool,
+        };
+        Self::of(data_type as i64).expect("each data type has a format")
     }
 
     /// The `TensorProto.DataType` that holds `dtype` as it is.
     pub fn code_of(dtype: DType) -> i32 {
-        Self::plain(dtype).code as i32
+        Self::plain(dtype).data_type as i32
     }
 
     /// The values of an integer type of fewer than 64 bits.
     pub fn narrow_range(self) -> Option<RangeInclusive<i64>> {
         let count = Some(self).filter(|it| it.dtype == DType::I64 && it.bytes < 8).map(|it| 1i64 << (8 * it.bytes))?;
-        Some(if self.name.starts_with('u') { 0..=count - 1 } else { -count / 2..=count / 2 - 1 })
+        let is_unsigned = matches!(self.data_type, DataType::Uint8 | DataType::Uint16 | DataType::Uint32);
+        Some(if is_unsigned { 0..=count - 1 } else { -count / 2..=count / 2 - 1 })
     }
 
     /// Whether values of `other`, which are held the same way, need no wrapping to become its own.
@@ -79,14 +99,14 @@ impl Format {
 
     /// Whether it is uint64, whose upper half looks negative in the int64 that holds its bits.
     pub fn is_wide_unsigned(self) -> bool {
-        self.name == "uint64"
+        self.data_type == DataType::Uint64
     }
 
     /// The operation that rounds a float32 to this format, if it is one of 16 bits.
     pub fn rounding(self) -> Option<UnaryOp> {
-        match self.name {
-            "float16" => Some(UnaryOp::ToHalf),
-            "bfloat16" => Some(UnaryOp::ToBfloat),
+        match self.data_type {
+            DataType::Float16 => Some(UnaryOp::ToHalf),
+            DataType::Bfloat16 => Some(UnaryOp::ToBfloat),
             _ => None,
         }
     }
@@ -95,7 +115,7 @@ impl Format {
     pub fn notice(self) -> Option<String> {
         let Format { name, dtype, .. } = self;
         let uses = if dtype.is_float() { "computed, taken and returned" } else { "taken and returned" };
-        (name != dtype.to_string()).then(|| format!("{name} values are {uses} as {dtype}"))
+        (self.data_type != Self::plain(dtype).data_type).then(|| format!("{name} values are {uses} as {dtype}"))
     }
 
     /// Appends the values in little-endian `bytes`.
@@ -103,17 +123,17 @@ impl Format {
         fn each<T, const N: usize>(bytes: &[u8], into: &mut Vec<T>, decode: impl Fn([u8; N]) -> T) {
             into.extend(bytes.as_chunks().0.iter().map(|&chunk| decode(chunk)));
         }
-        match (into, self.name) {
-            (Data::F32(into), "float16") => each(bytes, into, |b| f16::from_le_bytes(b).to_f32()),
-            (Data::F32(into), "bfloat16") => each(bytes, into, |b| bf16::from_le_bytes(b).to_f32()),
+        match (into, self.data_type) {
+            (Data::F32(into), DataType::Float16) => each(bytes, into, |b| f16::from_le_bytes(b).to_f32()),
+            (Data::F32(into), DataType::Bfloat16) => each(bytes, into, |b| bf16::from_le_bytes(b).to_f32()),
             (Data::F32(into), _) => each(bytes, into, f32::from_le_bytes),
             (Data::F64(into), _) => each(bytes, into, f64::from_le_bytes),
-            (Data::I64(into), "uint8") => each(bytes, into, |b| u8::from_le_bytes(b).into()),
-            (Data::I64(into), "int8") => each(bytes, into, |b| i8::from_le_bytes(b).into()),
-            (Data::I64(into), "uint16") => each(bytes, into, |b| u16::from_le_bytes(b).into()),
-            (Data::I64(into), "int16") => each(bytes, into, |b| i16::from_le_bytes(b).into()),
-            (Data::I64(into), "uint32") => each(bytes, into, |b| u32::from_le_bytes(b).into()),
-            (Data::I64(into), "int32") => each(bytes, into, |b| i32::from_le_bytes(b).into()),
+            (Data::I64(into), DataType::Uint8) => each(bytes, into, |b| u8::from_le_bytes(b).into()),
+            (Data::I64(into), DataType::Int8) => each(bytes, into, |b| i8::from_le_bytes(b).into()),
+            (Data::I64(into), DataType::Uint16) => each(bytes, into, |b| u16::from_le_bytes(b).into()),
+            (Data::I64(into), DataType::Int16) => each(bytes, into, |b| i16::from_le_bytes(b).into()),
+            (Data::I64(into), DataType::Uint32) => each(bytes, into, |b| u32::from_le_bytes(b).into()),
+            (Data::I64(into), DataType::Int32) => each(bytes, into, |b| i32::from_le_bytes(b).into()),
             (Data::I64(into), _) => each(bytes, into, i64::from_le_bytes),
             (Data::Bool(into), _) => each(bytes, into, |[byte]| byte != 0),
         }

@@ -124,10 +124,13 @@ pub struct TensorProto {
     pub uint64_data: Vec<u64>,
     #[prost(message, repeated, tag = "13")]
     pub external_data: Vec<Entry>,
-    /// 1 when the values are in the file that `external_data` names.
+    /// `EXTERNAL` when the values are in the file that `external_data` names.
     #[prost(int32, tag = "14")]
     pub data_location: i32,
 }
+
+/// ONNX's `TensorProto.DataLocation.EXTERNAL`.
+pub(crate) const EXTERNAL: i32 = 1;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Entry {

@@ -94,7 +94,7 @@ pub(super) fn shrink(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn gelu(op: &mut Op) -> Lowered<Value> {
-    let exact = op.choice("approximate", &["none", "tanh"])? == "none";
+    let exact = op.choice("approximate", &[("none", true), ("tanh", false)])?;
     op.map(|[x]| {
         let step = if exact {
             (&x * FRAC_1_SQRT_2).unary(UnaryOp::Erf)

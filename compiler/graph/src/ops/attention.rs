@@ -9,7 +9,8 @@ use super::matmul::{order_wanted, product, scaled};
 use super::movement::{at_or, join};
 use super::norm::exponentials;
 use crate::error::{Lowered, refuse, require};
-use crate::ir::{Formula, Index, Value, replaced};
+use crate::ir::{Formula, Index, Value};
+use crate::shapes::replaced;
 
 /// Swaps heads and sequence, in either direction.
 const SWAP: [usize; 4] = [0, 2, 1, 3];

@@ -6,12 +6,22 @@ use std::sync::Arc;
 
 use foresee_program::{DType, Data, Scalar, Tensor};
 
-use super::conv::Convolution;
-use super::{Lowering, element};
+use super::element;
+use super::slide::Convolution;
+use crate::constant::Constant;
 use crate::error::{Fault, Lowered, refuse, require};
 use crate::ir::{Formula, Graph, NodeId, Role, Value};
 use crate::onnx::proto::{Attribute, NodeProto, attribute_kind as kind};
-use crate::onnx::{self, Folder, Format};
+use crate::onnx::{Folder, Format};
+use crate::shapes::axis_in;
+
+/// A view whose index nests divisions more deeply than this is copied before the next operator reads it.
+const MAX_NESTING: usize = 2;
+/// A view whose index is a deeper expression than this is copied too, which leaves its readers room in a task's depth.
+const MAX_INDEX_DEPTH: usize = 14;
+
+/// Makes a node's first output. Any others go to [`Op::extra_outputs`].
+pub(super) type Lowering = fn(&mut Op) -> Lowered<Value>;
 
 /// The state of a model's lowering between nodes.
 pub(crate) struct Context<'m> {
@@ -124,25 +134,11 @@ impl<'m> Context<'m> {
     fn input(&mut self, name: &'m str) -> Lowered<Option<Value>> {
         let Some(value) = self.values.get_mut(name) else { return Ok(None) };
         // Reshapes that cut across transposes nest their divisions, and each level multiplies the index's size.
-        if value.index.nesting() > 2 || value.index.depth() > 14 {
+        if value.index.nesting() > MAX_NESTING || value.index.depth() > MAX_INDEX_DEPTH {
             *value = self.graph.copy("copy", Role::Light, value)?;
         }
         Ok(Some(value.clone()))
     }
-}
-
-/// An axis of a tensor of this rank, which may be counted from the end.
-pub(super) fn axis_in(axis: i64, rank: usize) -> Lowered<usize> {
-    let signed = rank as i64;
-    require!((-signed..signed).contains(&axis), "axis {axis} is out of range for {rank} axes");
-    Ok(axis.rem_euclid(signed) as usize)
-}
-
-/// Distinct axes of a tensor of this rank, in the order given.
-pub(super) fn axes_in(axes: &[i64], rank: usize) -> Lowered<Vec<usize>> {
-    let found = axes.iter().map(|&axis| axis_in(axis, rank)).collect::<Lowered<Vec<_>>>()?;
-    require!(found.iter().collect::<BTreeSet<_>>().len() == found.len(), "the axes {axes:?} repeat");
-    Ok(found)
 }
 
 impl<'a> Op<'a> {
@@ -298,19 +294,22 @@ impl<'a> Op<'a> {
         Ok(self.attribute(name, kind::STRING)?.map(|attribute| String::from_utf8_lossy(&attribute.s).into_owned()))
     }
 
-    /// An attribute that must be one of `choices`, the first of which is the default.
-    pub fn choice(&self, name: &str, choices: &[&'static str]) -> Lowered<&'static str> {
-        let Some(text) = self.text(name)? else { return Ok(choices[0]) };
-        let choice = choices.iter().copied().find(|choice| *choice == text);
-        choice.ok_or_else(|| Fault(format!("{name} is {text:?}, but must be one of {}", choices.join(", "))))
+    /// What a text attribute stands for. It must name one of `choices`, the first of which is the default.
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Lowered<T> {
+        let Some(text) = self.text(name)? else { return Ok(choices[0].1) };
+        let Some(&(_, choice)) = choices.iter().find(|(known, _)| *known == text) else {
+            let known: Vec<&str> = choices.iter().map(|(known, _)| *known).collect();
+            refuse!("{name} is {text:?}, but must be one of {}", known.join(", "));
+        };
+        Ok(choice)
     }
 
     pub fn tensor(&mut self, name: &str) -> Lowered<Option<Value>> {
         let Some(tensor) = self.attribute(name, kind::TENSOR)?.and_then(|attribute| attribute.t.as_ref()) else {
             return Ok(None);
         };
-        let (constant, format) = onnx::constant(tensor, self.folder)?;
-        self.gives(format);
+        let constant = Constant::stored(tensor, self.folder)?;
+        self.gives(constant.format());
         self.graph.constant(constant).map(Some)
     }
 

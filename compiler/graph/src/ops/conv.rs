@@ -3,24 +3,15 @@
 use foresee_program::{BinaryOp, ReduceOp};
 
 use super::arithmetic::combine;
-use super::window::{self, Slide, channels_first, channels_last, output_shape, tap_indices};
+use super::slide::{Convolution, Slide};
+use super::window::{self, channels_first, channels_last, output_shape, tap_indices};
 use super::{Op, conv_transpose, winograd};
 use crate::error::{Lowered, require};
-use crate::ir::{Formula, Graph, Role, Value};
-
-/// A convolution, kept until the next node has had the chance to fold itself into the weights.
-#[derive(Clone)]
-pub(super) struct Convolution {
-    pub x: Value,
-    /// `[groups, outputs of a group, inputs of a group, kernel..]`.
-    pub weight: Value,
-    pub bias: Option<Value>,
-    pub slides: Vec<Slide>,
-    pub transposed: bool,
-}
+use crate::ir::{Core, Formula, Graph, Role, Value};
+use crate::shapes::volume;
 
 /// The data, the weights and the number of groups.
-pub(super) fn operands(op: &Op) -> Lowered<(Value, Value, i64)> {
+fn operands(op: &Op) -> Lowered<(Value, Value, i64)> {
     let x = op.ranked(0, 3)?;
     let weight = op.input(1)?;
     let groups = op.int("group", 1)?;
@@ -39,6 +30,36 @@ pub(super) fn conv(op: &mut Op) -> Lowered<Value> {
         weight = weight.slice(axis + 3, first, slide.kernel, 1)?;
     }
     Convolution { x, weight, bias: op.optional(2), slides, transposed: false }.finish(op)
+}
+
+pub(super) fn conv_transpose(op: &mut Op) -> Lowered<Value> {
+    let (x, weight, _) = operands(op)?;
+    let weight = weight.permute(&[0, 2, 1].into_iter().chain(3..weight.rank()).collect::<Vec<_>>())?;
+    let (mut slides, mode) = window::declared(op, &x, &weight.shape[3..])?;
+    let rank = slides.len();
+    let asked = op.ints("output_shape")?;
+    let extra = window::setting(op, "output_padding", rank, 0)?;
+    if let Some(asked) = &asked {
+        require!(asked.len() >= rank && volume(asked)? > 0, "output_shape is {asked:?}, for {rank} spatial axes");
+    }
+    for (k, slide) in slides.iter_mut().enumerate() {
+        let full = (slide.input - 1) * slide.stride + slide.span() + extra[k];
+        // Padding only ever takes away, so a kernel that is shorter than its stride leaves the output short.
+        let same = mode.keeps_size().then_some(full.min(slide.input * slide.stride));
+        slide.output = full - slide.before - slide.after;
+        if let Some(output) = asked.as_ref().map(|asked| asked[asked.len() - rank + k]).or(same) {
+            let total = (full - output).max(0);
+            slide.before = mode.before(total);
+            slide.output = output;
+        }
+        require!(slide.output > 0, "the pads leave no output");
+        if slide.input == 1 {
+            // With one input the stride is moot, and this one leaves a single tap for each output.
+            slide.stride = slide.span().max(slide.output + slide.before);
+        }
+    }
+    volume(&slides.iter().map(|slide| slide.output).collect::<Vec<_>>())?;
+    Convolution { x, weight, bias: op.optional(2), slides, transposed: true }.finish(op)
 }
 
 impl Convolution {
@@ -92,7 +113,7 @@ impl Convolution {
         let rows = self.x.elements() / inputs;
         let x = graph.operand("rows", &channels_last(&self.x)?)?.reshape(&[rows, inputs])?;
         let weight = self.weights(graph, &[inputs, outputs])?.reshape(&[inputs, outputs])?;
-        graph.stage("conv", Role::Anchor("conv"), &[rows, outputs], Some((ReduceOp::Sum, &[inputs])), |axes, k| {
+        graph.stage("conv", Role::Anchor(Core::Conv), &[rows, outputs], Some((ReduceOp::Sum, &[inputs])), |axes, k| {
             x.at(&[axes[0].clone(), k[0].clone()]) * weight.at(&[k[0].clone(), axes[1].clone()])
         })
     }
@@ -106,7 +127,7 @@ impl Convolution {
         let shape = output_shape(x.shape[0], &self.slides, &[outputs]);
         let extents = [self.kernel(), &[inputs]].concat();
         let sums =
-            graph.stage("conv", Role::Anchor("conv"), &shape, Some((ReduceOp::Sum, &extents)), |axes, taps| {
+            graph.stage("conv", Role::Anchor(Core::Conv), &shape, Some((ReduceOp::Sum, &extents)), |axes, taps| {
                 x.at(&tap_indices(&self.slides, axes, taps, taps[rank].clone()))
                     * weight.at(&[taps, &axes[rank + 1..]].concat())
             })?;
@@ -119,7 +140,7 @@ impl Convolution {
         let rank = self.slides.len();
         let x = self.padded(graph)?;
         let weight = self.weights(graph, &[channels])?;
-        let role = Role::Anchor("depthwise_conv");
+        let role = Role::Anchor(Core::DepthwiseConv);
         let shape = output_shape(x.shape[0], &self.slides, &[channels]);
         graph.stage("conv", role, &shape, Some((ReduceOp::Sum, self.kernel())), |axes, taps| {
             let channel = &axes[rank + 1..];
@@ -137,7 +158,7 @@ impl Convolution {
         let shape = output_shape(x.shape[0], &self.slides, &[groups, outputs]);
         let rank = self.slides.len();
         let extents = [self.kernel(), &[inputs]].concat();
-        graph.stage("conv", Role::Anchor("grouped_conv"), &shape, Some((ReduceOp::Sum, &extents)), |axes, taps| {
+        graph.stage("conv", Role::Anchor(Core::GroupedConv), &shape, Some((ReduceOp::Sum, &extents)), |axes, taps| {
             let group = axes[rank + 1].clone();
             let input = taps[rank].clone();
             let output = axes[rank + 2].clone();

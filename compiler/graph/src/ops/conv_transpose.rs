@@ -6,44 +6,13 @@
 
 use foresee_program::ReduceOp;
 
-use super::conv::{Convolution, operands};
-use super::window::{self, Slide};
-use super::{Op, overlap_add};
-use crate::error::{Lowered, require};
-use crate::ir::{Formula, Graph, Index, Role, Value, volume};
+use super::slide::{Convolution, Slide};
+use super::{overlap_add, window};
+use crate::error::Lowered;
+use crate::ir::{Core, Formula, Graph, Index, Role, Value};
 
 /// The phased form may do this many times the products that are needed.
 const MAX_WASTE: f64 = 4.0;
-
-pub(super) fn conv_transpose(op: &mut Op) -> Lowered<Value> {
-    let (x, weight, _) = operands(op)?;
-    let weight = weight.permute(&[0, 2, 1].into_iter().chain(3..weight.rank()).collect::<Vec<_>>())?;
-    let (mut slides, mode) = window::declared(op, &x, &weight.shape[3..])?;
-    let rank = slides.len();
-    let asked = op.ints("output_shape")?;
-    let extra = window::setting(op, "output_padding", rank, 0)?;
-    if let Some(asked) = &asked {
-        require!(asked.len() >= rank && volume(asked)? > 0, "output_shape is {asked:?}, for {rank} spatial axes");
-    }
-    for (k, slide) in slides.iter_mut().enumerate() {
-        let full = (slide.input - 1) * slide.stride + slide.span() + extra[k];
-        // Padding only ever takes away, so a kernel that is shorter than its stride leaves the output short.
-        let same = mode.starts_with("SAME").then_some(full.min(slide.input * slide.stride));
-        slide.output = full - slide.before - slide.after;
-        if let Some(output) = asked.as_ref().map(|asked| asked[asked.len() - rank + k]).or(same) {
-            let total = (full - output).max(0);
-            slide.before = if mode == "SAME_UPPER" { total / 2 } else { total - total / 2 };
-            slide.output = output;
-        }
-        require!(slide.output > 0, "the pads leave no output");
-        if slide.input == 1 {
-            // With one input the stride is moot, and this one leaves a single tap for each output.
-            slide.stride = slide.span().max(slide.output + slide.before);
-        }
-    }
-    volume(&slides.iter().map(|slide| slide.output).collect::<Vec<_>>())?;
-    Convolution { x, weight, bias: op.optional(2), slides, transposed: true }.finish(op)
-}
 
 /// One spatial axis in phases.
 struct Phased {
@@ -122,8 +91,12 @@ pub(super) fn sums(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
     let channels = if groups == 1 { vec![outputs] } else { vec![groups, outputs] };
     let shape = [vec![batch], axes.iter().flat_map(|axis| [axis.steps, axis.phases]).collect(), channels].concat();
     let extents = [each(|axis| axis.taps), vec![inputs]].concat();
-    let sums =
-        graph.stage("conv", Role::Anchor("conv_transpose"), &shape, Some((ReduceOp::Sum, &extents)), |at, taps| {
+    let sums = graph.stage(
+        "conv",
+        Role::Anchor(Core::ConvTranspose),
+        &shape,
+        Some((ReduceOp::Sum, &extents)),
+        |at, taps| {
             let group = if groups == 1 { Index::from(0) } else { at[2 * rank + 1].clone() };
             let phases: Vec<Index> = (0..rank).map(|k| at[2 * k + 2].clone()).collect();
             let spatial: Vec<Index> =
@@ -132,7 +105,8 @@ pub(super) fn sums(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
             let element = x.at(&[&at[..1], &spatial, &[channel]].concat());
             element
                 * weight.at(&[&phases, &taps[..rank], &[group, taps[rank].clone(), at[at.len() - 1].clone()]].concat())
-        })?;
+        },
+    )?;
 
     // The last step's phases may run past the output's end.
     let whole = sums.reshape(&[vec![batch], each(|axis| axis.steps * axis.phases), vec![groups * outputs]].concat())?;

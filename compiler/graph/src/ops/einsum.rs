@@ -7,7 +7,8 @@ use foresee_program::ReduceOp;
 use super::Op;
 use super::matmul::product;
 use crate::error::{Lowered, refuse, require};
-use crate::ir::{Graph, Index, MAX_RANK, Value};
+use crate::ir::{Core, Graph, Index, Value};
+use crate::shapes::MAX_RANK;
 
 /// A letter, or a place in the ellipsis counted so that the last place is the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +52,7 @@ impl Term {
         let value = if summed.is_empty() {
             self.value.clone()
         } else {
-            graph.reduce("reduce", ReduceOp::Sum, &self.value, &summed)?
+            graph.reduce(Core::Reduce, ReduceOp::Sum, &self.value, &summed)?
         };
         let value = Term::select(&value, &self.labels, wanted, extents)?.value;
         value

@@ -1,10 +1,9 @@
-//! ONNX's element types in the four types of tensor expressions: wrapping, unsigned order, and casts.
+//! ONNX's element types in the four types of tensor expressions: wrapping, unsigned order, and conversion.
 //!
 //! Every integer is held in an int64: a narrow one by its value, and a uint64 by its bits.
 
 use foresee_program::{BinaryOp, DType};
 
-use super::Op;
 use crate::error::Lowered;
 use crate::ir::{Formula, Graph, Value};
 use crate::onnx::Format;
@@ -41,7 +40,7 @@ pub(super) fn converted(x: Formula, from: Format, to: Format) -> Formula {
     }
 }
 
-/// The same as [`converted`] for a whole value.
+/// `x`, of the type `from`, as a tensor of `to`, not yet wrapped or rounded to a narrow type.
 pub(super) fn convert_format(graph: &mut Graph, x: &Value, from: Format, to: Format) -> Lowered<Value> {
     if from.dtype == to.dtype { Ok(x.clone()) } else { graph.map("cast", [x], |[x]| converted(x, from, to)) }
 }
@@ -61,27 +60,4 @@ pub(super) fn in_floats(
     let floats = convert_format(graph, x, format, float)?;
     let y = lowering(graph, &floats)?;
     convert_format(graph, &y, float, format)
-}
-
-fn cast_to(op: &mut Op, to: Format) -> Lowered<Value> {
-    // Both concern only 8-bit floats, which are refused.
-    op.irrelevant("saturate");
-    op.irrelevant("round_mode");
-    op.gives(to);
-    let x = op.input(0)?;
-    let y = convert_format(op.graph, &x, op.format(0)?, to)?;
-    match to.rounding() {
-        Some(rounding) => op.graph.map("round", [&y], |[y]| y.unary(rounding)),
-        // A new node is wrapped like any other.
-        None if y.node == x.node && !to.holds(op.format(0)?) => op.graph.map("cast", [&y], |[y]| y),
-        None => Ok(y),
-    }
-}
-
-pub(super) fn cast(op: &mut Op) -> Lowered<Value> {
-    cast_to(op, Format::of(op.required_int("to")?)?)
-}
-
-pub(super) fn cast_like(op: &mut Op) -> Lowered<Value> {
-    cast_to(op, op.format(1)?)
 }

@@ -4,11 +4,11 @@
 use foresee_program::{DType, Scalar};
 
 use super::Op;
-use super::context::axis_in;
 use super::element::convert;
 use crate::error::{Lowered, refuse, require};
-use crate::ir::{Formula, Index, MAX_RANK, Value, replaced};
+use crate::ir::{Formula, Index, Value};
 use crate::routine::first_outside;
+use crate::shapes::{MAX_RANK, axis_in, replaced};
 use crate::{Constant, Routine};
 
 /// An index that may count from the end, as one that counts from the start.

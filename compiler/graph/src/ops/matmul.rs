@@ -4,10 +4,10 @@ use foresee_program::{BinaryOp, ReduceOp, Scalar};
 
 use super::Op;
 use super::arithmetic::combine;
-use super::context::axes_in;
 use super::shape::{as_matrix, without_axes};
 use crate::error::{Lowered, require};
-use crate::ir::{Formula, Graph, Role, Value, broadcast_shape, replaced};
+use crate::ir::{Core, Formula, Graph, Role, Value};
+use crate::shapes::{axes_in, broadcast_shape, replaced};
 
 /// `x` without the literal factors that were last applied to it, and their product.
 fn unscaled(graph: &Graph, x: &Value) -> (Value, f32) {
@@ -51,7 +51,7 @@ pub(super) fn product(graph: &mut Graph, a: &Value, b: &Value, order: Option<Vec
     let reduction = Some((ReduceOp::Sum, &[k][..]));
     let sums = if b.elements() == k * n {
         let rows = a.elements() / k;
-        let role = Role::Anchor(if graph.is_constant(&b) { "dense" } else { "batch_matmul" });
+        let role = Role::Anchor(if graph.is_constant(&b) { Core::Dense } else { Core::BatchMatmul });
         let a = a.reshape(&[rows, k])?;
         let b = b.reshape(&[k, n])?;
         let sums = graph.stage("matmul", role, &[rows, n], reduction, |axes, k| {
@@ -62,7 +62,7 @@ pub(super) fn product(graph: &mut Graph, a: &Value, b: &Value, order: Option<Vec
         let row = shape.len() - 2;
         let column = shape.len() - 1;
         let order = order.unwrap_or_else(|| (0..shape.len()).collect());
-        graph.laid_out("matmul", Role::Anchor("batch_matmul"), (&shape, &order), reduction, |axes, k| {
+        graph.laid_out("matmul", Role::Anchor(Core::BatchMatmul), (&shape, &order), reduction, |axes, k| {
             a.broadcast_at(&[&axes[..column], k].concat())
                 * b.broadcast_at(&[&axes[..row], k, &axes[column..]].concat())
         })?

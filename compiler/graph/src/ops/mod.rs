@@ -3,6 +3,7 @@
 mod activation;
 mod arithmetic;
 mod attention;
+mod cast;
 mod context;
 mod conv;
 mod conv_transpose;
@@ -21,6 +22,7 @@ mod sample;
 mod scan;
 mod scatter;
 mod shape;
+mod slide;
 mod window;
 mod winograd;
 
@@ -30,17 +32,14 @@ use std::ops::RangeInclusive;
 use foresee_program::{BinaryOp, ReduceOp, UnaryOp};
 
 pub(crate) use self::context::Context;
-use self::context::Op;
+use self::context::{Lowering, Op};
 use crate::GraphError;
 use crate::error::{Lowered, refuse};
-use crate::ir::{Formula, Value};
+use crate::ir::Formula;
 use crate::onnx::proto::NodeProto;
 
 /// The versions of ONNX's standard operator set that can be read.
 pub(crate) const OPSETS: RangeInclusive<i64> = 7..=29;
-
-/// Makes a node's first output. Any others go to [`Op::extra_outputs`].
-type Lowering = fn(&mut Op) -> Lowered<Value>;
 
 const OPERATORS: &[(&str, Lowering)] = &[
     ("Abs", arithmetic::abs),
@@ -57,8 +56,8 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Attention", attention::attention),
     ("AveragePool", pool::average),
     ("BatchNormalization", norm::batch),
-    ("Cast", element::cast),
-    ("CastLike", element::cast_like),
+    ("Cast", cast::cast),
+    ("CastLike", cast::cast_like),
     ("Ceil", |op| arithmetic::unary(op, UnaryOp::Ceil)),
     ("Celu", activation::celu),
     ("CenterCropPad", movement::center_crop_pad),
@@ -67,7 +66,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Constant", generate::constant),
     ("ConstantOfShape", generate::constant_of_shape),
     ("Conv", conv::conv),
-    ("ConvTranspose", conv_transpose::conv_transpose),
+    ("ConvTranspose", conv::conv_transpose),
     ("Cos", |op| arithmetic::unary(op, UnaryOp::Cos)),
     ("Cosh", |op| arithmetic::unary(op, UnaryOp::Cosh)),
     ("CumProd", |op| scan::cumulative(op, ReduceOp::Product)),

@@ -3,11 +3,11 @@
 use foresee_program::{DType, MAX_ELEMENTS, UnaryOp};
 
 use super::Op;
-use super::context::{axes_in, axis_in};
 use crate::Constant;
 use crate::constant::Recipe;
 use crate::error::{Lowered, refuse, require};
-use crate::ir::{Formula, Graph, Index, MAX_LOADS, Value, replaced, volume};
+use crate::ir::{Formula, Graph, Index, MAX_LOADS, Value};
+use crate::shapes::{axes_in, axis_in, replaced, volume};
 
 /// Too many parts for one task are first joined in runs of this many, which leaves each room for what feeds it.
 const RUN_PARTS: usize = 16;
@@ -67,12 +67,24 @@ pub(super) fn at_or(x: &Value, indices: &[Index], fill: Formula) -> Formula {
     inside.select(x.at(&guarded), fill)
 }
 
+/// What padding is filled with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PadMode {
+    Constant,
+    Reflect,
+    Edge,
+    Wrap,
+}
+
+const PAD_MODES: &[(&str, PadMode)] =
+    &[("constant", PadMode::Constant), ("reflect", PadMode::Reflect), ("edge", PadMode::Edge), ("wrap", PadMode::Wrap)];
+
 /// The position in `0..extent` that a position outside it copies.
-fn folded(mode: &str, index: &Index, extent: i64) -> Index {
+fn folded(mode: PadMode, index: &Index, extent: i64) -> Index {
     match mode {
         _ if index.is_inside(extent) => index.clone(),
-        "wrap" => index.div_mod(extent).1,
-        "reflect" if extent > 1 => {
+        PadMode::Wrap => index.div_mod(extent).1,
+        PadMode::Reflect if extent > 1 => {
             let from_far_end = Formula::from(index.div_mod(2 * (extent - 1)).1 - (extent - 1));
             Index::within(Formula::from(extent - 1) - from_far_end.unary(UnaryOp::Abs), extent)
         }
@@ -81,7 +93,7 @@ fn folded(mode: &str, index: &Index, extent: i64) -> Index {
 }
 
 /// `x` with `(before, after)` more elements on each axis; negative amounts crop.
-fn padded(graph: &mut Graph, x: &Value, amounts: &[(i64, i64)], mode: &str, fill: Formula) -> Lowered<Value> {
+fn padded(graph: &mut Graph, x: &Value, amounts: &[(i64, i64)], mode: PadMode, fill: Formula) -> Lowered<Value> {
     let mut x = x.clone();
     let mut amounts = amounts.to_vec();
     for (axis, (before, after)) in amounts.iter_mut().enumerate() {
@@ -91,19 +103,19 @@ fn padded(graph: &mut Graph, x: &Value, amounts: &[(i64, i64)], mode: &str, fill
         let back = -(*after).min(0);
         if front + back < x.shape[axis] {
             x = x.slice(axis, front, x.shape[axis] - front - back, 1)?;
-            *before = *before + front;
-            *after = *after + back;
+            *before += front;
+            *after += back;
         }
     }
     if amounts.iter().all(|&amount| amount == (0, 0)) {
         return Ok(x);
     }
     let has_edges = x.elements() > 0 && amounts.iter().all(|&(before, after)| before.min(after) >= 0);
-    require!(mode == "constant" || has_edges, "an empty tensor has no edge to pad from");
+    require!(mode == PadMode::Constant || has_edges, "an empty tensor has no edge to pad from");
     let shape: Vec<i64> = x.shape.iter().zip(&amounts).map(|(n, (before, after))| before + n + after).collect();
     graph.compute("pad", &shape, &x.order(), |axes| {
         let indices: Vec<Index> = axes.iter().zip(&amounts).map(|(axis, amount)| axis.clone() - amount.0).collect();
-        if mode == "constant" {
+        if mode == PadMode::Constant {
             return at_or(&x, &indices, fill);
         }
         x.at(&indices.iter().zip(&x.shape).map(|(index, &extent)| folded(mode, index, extent)).collect::<Vec<_>>())
@@ -112,7 +124,7 @@ fn padded(graph: &mut Graph, x: &Value, amounts: &[(i64, i64)], mode: &str, fill
 
 pub(super) fn pad(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
-    let mode = op.choice("mode", &["constant", "reflect", "edge", "wrap"])?;
+    let mode = op.choice("mode", PAD_MODES)?;
     let Some(pads) = op.moved_ints("pads", 1, 11)? else { refuse!("the pads are missing") };
     let axes = op.known_ints(3)?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| axes_in(&axes, x.rank()))?;
     require!(pads.len() == 2 * axes.len(), "there are {} pads for {} axes", pads.len(), axes.len());
@@ -135,7 +147,7 @@ pub(super) fn center_crop_pad(op: &mut Op) -> Lowered<Value> {
         let change = size - x.shape[axis];
         amounts[axis] = (change / 2, change - change / 2);
     }
-    padded(op.graph, &x, &amounts, "constant", Formula::number(x.dtype, 0.0))
+    padded(op.graph, &x, &amounts, PadMode::Constant, Formula::number(x.dtype, 0.0))
 }
 
 pub(super) fn trilu(op: &mut Op) -> Lowered<Value> {

@@ -4,18 +4,16 @@ use foresee_program::{BinaryOp, DType, ReduceOp, UnaryOp};
 
 use super::Op;
 use super::arithmetic::combine;
-use super::context::axes_in;
-use super::conv::Convolution;
 use super::element::convert;
 use super::movement::at_or;
 use super::pool::{lp_norm, lp_order};
 use super::reduce::position_of;
 use super::shape::as_matrix;
+use super::slide::Convolution;
 use crate::error::{Lowered, require};
-use crate::ir::{Formula, Graph, Role, Value, replaced};
+use crate::ir::{Core, Formula, Graph, Role, Value};
 use crate::onnx::Format;
-
-const CORE: &str = "norm";
+use crate::shapes::{axes_in, replaced};
 
 /// `x * scale + bias`, where both broadcast to `x`.
 fn affine(graph: &mut Graph, x: &Value, scale: &Value, bias: Option<&Value>) -> Lowered<Value> {
@@ -63,14 +61,14 @@ fn absorbed(graph: &mut Graph, mut conv: Convolution, scale: &Value, shift: &Val
 /// The root of the mean square over `axes`, plus `epsilon` under the root.
 fn spread(graph: &mut Graph, x: &Value, axes: &[usize], epsilon: f32) -> Lowered<Value> {
     let squares = graph.map("square", [x], |[x]| &x * &x)?;
-    let mean = graph.mean(CORE, &squares, axes)?;
+    let mean = graph.mean(Core::Norm, &squares, axes)?;
     graph.map("deviation", [&mean], |[mean]| (mean + epsilon).unary(UnaryOp::Sqrt))
 }
 
 /// The standardized values, the mean and the deviation. The variance is taken about the mean, in a second pass,
 /// because the one-pass form cancels badly on the large activations of transformers.
 fn standardize(graph: &mut Graph, x: &Value, axes: &[usize], epsilon: f32) -> Lowered<[Value; 3]> {
-    let mean = graph.mean(CORE, x, axes)?;
+    let mean = graph.mean(Core::Norm, x, axes)?;
     let centred = combine(graph, BinaryOp::Sub, x, &mean)?;
     let deviation = spread(graph, &centred, axes, epsilon)?;
     Ok([combine(graph, BinaryOp::Div, &centred, &deviation)?, mean, deviation])
@@ -143,7 +141,7 @@ pub(super) fn lp(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
     let axis = op.axis(-1, x.rank())?;
     let p = lp_order(op)?;
-    let norm = lp_norm(op.graph, CORE, &x, &[axis], p)?;
+    let norm = lp_norm(op.graph, Core::Norm, &x, &[axis], p)?;
     op.graph.map("unit", [&x, &norm], |[x, norm]| norm.clone().equals(0.0).select(0.0, x / norm))
 }
 
@@ -162,7 +160,7 @@ pub(super) fn local_response(op: &mut Op) -> Lowered<Value> {
     })?;
     let sum = op.graph.laid_out(
         "sum",
-        Role::Sweep(CORE),
+        Role::Sweep(Core::Norm),
         (&x.shape, &order),
         Some((ReduceOp::Sum, &[size])),
         |axes, k| squares.at(&replaced(axes, 1, axes[1].clone() + k[0].clone())),
@@ -182,9 +180,9 @@ fn along_rows(op: &mut Op, rows: impl FnOnce(&mut Graph, &Value, usize) -> Lower
 
 /// The row's maximum, the exponentials of the distances below it, and their sum.
 pub(super) fn exponentials(graph: &mut Graph, x: &Value, axis: usize) -> Lowered<[Value; 3]> {
-    let max = graph.reduce("softmax", ReduceOp::Max, x, &[axis])?;
+    let max = graph.reduce(Core::Softmax, ReduceOp::Max, x, &[axis])?;
     let terms = graph.map("exp", [x, &max], |[x, max]| (x - max).unary(UnaryOp::Exp))?;
-    let sum = graph.reduce("softmax", ReduceOp::Sum, &terms, &[axis])?;
+    let sum = graph.reduce(Core::Softmax, ReduceOp::Sum, &terms, &[axis])?;
     Ok([max, terms, sum])
 }
 

@@ -3,11 +3,12 @@
 
 use foresee_program::ReduceOp;
 
-use super::conv::Convolution;
 use super::matmul::product;
-use super::window::{Slide, channels_last, output_shape};
+use super::slide::{Convolution, Slide};
+use super::window::{channels_last, output_shape};
 use crate::error::Lowered;
-use crate::ir::{Formula, Graph, Index, Role, Value, volume};
+use crate::ir::{Core, Formula, Graph, Index, Role, Value};
+use crate::shapes::volume;
 
 /// A patch that may lie over an output, along one axis.
 struct Patch {
@@ -63,7 +64,7 @@ pub(super) fn sums(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
     let channels = if groups == 1 { vec![outputs] } else { vec![groups, outputs] };
     let shape = output_shape(conv.x.shape[0], &conv.slides, &channels);
     let extents: Vec<i64> = conv.slides.iter().map(tries).collect();
-    graph.stage("overlap", Role::Anchor("pool"), &shape, Some((ReduceOp::Sum, &extents)), |at, attempts| {
+    graph.stage("overlap", Role::Anchor(Core::Pool), &shape, Some((ReduceOp::Sum, &extents)), |at, attempts| {
         let along: Vec<Patch> =
             conv.slides.iter().enumerate().map(|(k, slide)| patch(slide, &at[k + 1], &attempts[k])).collect();
         let group = if groups == 1 { Index::from(0) } else { at[at.len() - 2].clone() };

@@ -6,9 +6,11 @@ use foresee_program::{DType, ReduceOp, Scalar, Tensor, UnaryOp};
 
 use super::Op;
 use super::movement::guard;
-use super::window::{self, Slide, channels_first, output_shape};
+use super::slide::Slide;
+use super::window::{self, channels_first, output_shape};
 use crate::error::{Lowered, refuse, require};
-use crate::ir::{Formula, Graph, Index, Role, Value, averages_exactly, permuted};
+use crate::ir::{Core, Formula, Graph, Index, Role, Value, averages_exactly};
+use crate::shapes::permuted;
 
 /// The most outputs along one axis of an average, whose terms are counted one output at a time.
 const MAX_AVERAGED: i64 = 1 << 24;
@@ -94,7 +96,7 @@ fn pool(
 ) -> Lowered<Value> {
     let windows = Windows::new(graph, x, slides, Formula::Literal(Scalar::identity(op, x.dtype)))?;
     let term = |axes: &[Index], terms: &[Index]| term(windows.element(axes, terms));
-    channels_first(&windows.reduce(graph, Role::Anchor("pool"), op, term)?)
+    channels_first(&windows.reduce(graph, Role::Anchor(Core::Pool), op, term)?)
 }
 
 pub(super) fn max(op: &mut Op) -> Lowered<Value> {
@@ -113,7 +115,7 @@ pub(super) fn max(op: &mut Op) -> Lowered<Value> {
 fn positions_of(graph: &mut Graph, y: &Value, x: &Value, slides: &[Slide], column_major: bool) -> Lowered<Value> {
     let kernel: Vec<i64> = slides.iter().map(|slide| slide.kernel).collect();
     let search = Some((ReduceOp::Min, &kernel[..]));
-    let first = graph.laid_out("position", Role::Sweep("pool"), (&y.shape, &y.order()), search, |axes, taps| {
+    let first = graph.laid_out("position", Role::Sweep(Core::Pool), (&y.shape, &y.order()), search, |axes, taps| {
         let spatial = slides.iter().enumerate().map(|(k, slide)| slide.tap(&axes[k + 2], &taps[k]) - slide.before);
         let source: Vec<Index> = axes[..2].iter().cloned().chain(spatial).collect();
         let (inside, guarded) = guard(x, &source);
@@ -182,7 +184,7 @@ pub(super) fn average(op: &mut Op) -> Lowered<Value> {
     let windows = Windows::new(graph, &x, &slides, Formula::number(x.dtype, 0.0))?;
     let element = |axes: &[Index], terms: &[Index]| windows.element(axes, terms);
     if counts.literal.is_some_and(|count| averages_exactly(count.to_i64())) {
-        let sum = windows.reduce(graph, Role::Anchor("pool"), ReduceOp::Sum, element)?;
+        let sum = windows.reduce(graph, Role::Anchor(Core::Pool), ReduceOp::Sum, element)?;
         return channels_first(&graph.map("mean", [&sum, &counts], |[sum, count]| sum / count)?);
     }
 
@@ -196,8 +198,8 @@ pub(super) fn average(op: &mut Op) -> Lowered<Value> {
         };
         element(axes, &(0..slides.len()).map(tap).collect::<Vec<_>>())
     };
-    let sum = windows.reduce(graph, Role::Sweep("pool"), ReduceOp::Sum, element)?;
-    let alike = windows.reduce(graph, Role::Sweep("pool"), ReduceOp::Sum, |axes, taps| {
+    let sum = windows.reduce(graph, Role::Sweep(Core::Pool), ReduceOp::Sum, element)?;
+    let alike = windows.reduce(graph, Role::Sweep(Core::Pool), ReduceOp::Sum, |axes, taps| {
         element(axes, taps).equals(sample(axes)).select(1.0, Formula::number(x.dtype, 0.0))
     })?;
     let mean = graph.generate("mean", &sum.shape, |axes| {
@@ -235,7 +237,7 @@ fn lp_root(sum: Formula, p: i64) -> Formula {
 }
 
 /// The Lp norm over `axes`, which keep extent 1.
-pub(super) fn lp_norm(graph: &mut Graph, core: &'static str, x: &Value, axes: &[usize], p: i64) -> Lowered<Value> {
+pub(super) fn lp_norm(graph: &mut Graph, core: Core, x: &Value, axes: &[usize], p: i64) -> Lowered<Value> {
     let terms = graph.map("power", [x], |[x]| lp_term(x, p))?;
     let sum = graph.reduce(core, ReduceOp::Sum, &terms, axes)?;
     graph.map("root", [&sum], |[sum]| lp_root(sum, p))
@@ -256,16 +258,16 @@ fn whole_image(op: &Op) -> Lowered<(Value, Vec<usize>)> {
 
 pub(super) fn global_average(op: &mut Op) -> Lowered<Value> {
     let (x, axes) = whole_image(op)?;
-    op.graph.mean("pool", &x, &axes)
+    op.graph.mean(Core::Pool, &x, &axes)
 }
 
 pub(super) fn global_max(op: &mut Op) -> Lowered<Value> {
     let (x, axes) = whole_image(op)?;
-    op.graph.reduce("pool", ReduceOp::Max, &x, &axes)
+    op.graph.reduce(Core::Pool, ReduceOp::Max, &x, &axes)
 }
 
 pub(super) fn global_lp(op: &mut Op) -> Lowered<Value> {
     let (x, axes) = whole_image(op)?;
     let p = lp_order(op)?;
-    lp_norm(op.graph, "pool", &x, &axes, p)
+    lp_norm(op.graph, Core::Pool, &x, &axes, p)
 }

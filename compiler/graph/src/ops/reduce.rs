@@ -3,14 +3,12 @@
 use foresee_program::{BinaryOp, DType, ReduceOp, UnaryOp};
 
 use super::Op;
-use super::context::axes_in;
 use super::element::{self, convert};
 use super::pool::{lp_norm, lp_term};
 use super::shape::without_axes;
 use crate::error::{Lowered, require};
-use crate::ir::{Formula, Graph, Value};
-
-const CORE: &str = "reduce";
+use crate::ir::{Core, Formula, Graph, Value};
+use crate::shapes::axes_in;
 
 /// Reads the axes, applies `reduce`, which keeps them, and drops them unless asked not to.
 fn over_axes(op: &mut Op, reduce: impl FnOnce(&mut Graph, &Value, &[usize]) -> Lowered<Value>) -> Lowered<Value> {
@@ -46,10 +44,10 @@ pub(super) fn extreme(op: &mut Op, reduction: ReduceOp) -> Lowered<Value> {
 pub(super) fn plain(op: &mut Op, reduction: ReduceOp) -> Lowered<Value> {
     over_axes(op, |graph, x, axes| {
         if x.dtype != DType::Bool {
-            return graph.reduce(CORE, reduction, x, axes);
+            return graph.reduce(Core::Reduce, reduction, x, axes);
         }
         let numbers = convert(graph, x, DType::I64)?;
-        let y = graph.reduce(CORE, reduction, &numbers, axes)?;
+        let y = graph.reduce(Core::Reduce, reduction, &numbers, axes)?;
         graph.map("truth", [&y], |[y]| Formula::from(0).lt(y))
     })
 }
@@ -59,18 +57,18 @@ pub(super) fn mean(op: &mut Op) -> Lowered<Value> {
     over_axes(op, |graph, x, axes| {
         if is_unsigned {
             let count: i64 = axes.iter().map(|&axis| x.shape[axis]).product();
-            let sum = graph.reduce(CORE, ReduceOp::Sum, x, axes)?;
+            let sum = graph.reduce(Core::Reduce, ReduceOp::Sum, x, axes)?;
             return graph.map("mean", [&sum], |[sum]| sum.binary(BinaryOp::UnsignedDiv, count));
         }
         let is_pool = x.rank() >= 4 && axes.len() == x.rank() - 2 && axes.iter().all(|&axis| axis >= 2);
-        graph.mean(if is_pool { "pool" } else { CORE }, x, axes)
+        graph.mean(if is_pool { Core::Pool } else { Core::Reduce }, x, axes)
     })
 }
 
 fn sum_of_powers(op: &mut Op, p: i64) -> Lowered<Value> {
     over_axes(op, |graph, x, axes| {
         let terms = graph.map("power", [x], |[x]| lp_term(x, p))?;
-        graph.reduce(CORE, ReduceOp::Sum, &terms, axes)
+        graph.reduce(Core::Reduce, ReduceOp::Sum, &terms, axes)
     })
 }
 
@@ -83,24 +81,24 @@ pub(super) fn sum_square(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn l2(op: &mut Op) -> Lowered<Value> {
-    in_floats(op, |graph, x, axes| lp_norm(graph, CORE, x, axes, 2))
+    in_floats(op, |graph, x, axes| lp_norm(graph, Core::Reduce, x, axes, 2))
 }
 
 pub(super) fn log_sum(op: &mut Op) -> Lowered<Value> {
     in_floats(op, |graph, x, axes| {
-        let sum = graph.reduce(CORE, ReduceOp::Sum, x, axes)?;
+        let sum = graph.reduce(Core::Reduce, ReduceOp::Sum, x, axes)?;
         graph.map("log", [&sum], |[sum]| sum.unary(UnaryOp::Log))
     })
 }
 
 pub(super) fn log_sum_exp(op: &mut Op) -> Lowered<Value> {
     in_floats(op, |graph, x, axes| {
-        let max = graph.reduce(CORE, ReduceOp::Max, x, axes)?;
+        let max = graph.reduce(Core::Reduce, ReduceOp::Max, x, axes)?;
         // Subtracting an infinite maximum would turn the right answer into NaN.
         let shift =
             graph.map("shift", [&max], |[max]| max.clone().unary(UnaryOp::Abs).lt(f32::INFINITY).select(max, 0.0))?;
         let terms = graph.map("exp", [x, &shift], |[x, shift]| (x - shift).unary(UnaryOp::Exp))?;
-        let sum = graph.reduce(CORE, ReduceOp::Sum, &terms, axes)?;
+        let sum = graph.reduce(Core::Reduce, ReduceOp::Sum, &terms, axes)?;
         graph.map("log", [&sum, &shift], |[sum, shift]| sum.unary(UnaryOp::Log) + shift)
     })
 }
@@ -108,12 +106,12 @@ pub(super) fn log_sum_exp(op: &mut Op) -> Lowered<Value> {
 /// The first or last position along `axis` of the greatest or least element; the axis keeps extent 1.
 pub(super) fn position_of(graph: &mut Graph, extreme: ReduceOp, x: &Value, axis: usize, last: bool) -> Lowered<Value> {
     require!(x.shape[axis] > 0, "axis {axis} is empty");
-    let best = graph.reduce(CORE, extreme, x, &[axis])?;
+    let best = graph.reduce(Core::Reduce, extreme, x, &[axis])?;
     let candidates = graph.compute("candidates", &x.shape, &x.order(), |axes| {
         let is_best = x.at(axes).equals(best.at(axes)).or(x.at(axes).differs(x.at(axes)));
         is_best.select(&axes[axis], if last { 0 } else { x.shape[axis] - 1 })
     })?;
-    graph.reduce(CORE, if last { ReduceOp::Max } else { ReduceOp::Min }, &candidates, &[axis])
+    graph.reduce(Core::Reduce, if last { ReduceOp::Max } else { ReduceOp::Min }, &candidates, &[axis])
 }
 
 pub(super) fn arg_extreme(op: &mut Op, extreme: ReduceOp) -> Lowered<Value> {

@@ -6,11 +6,11 @@
 use foresee_program::{ReduceOp, Scalar, Tensor, UnaryOp};
 
 use super::Op;
-use super::context::axes_in;
 use super::element::in_floats;
 use crate::error::{Lowered, refuse, require};
-use crate::ir::{Formula, Graph, Index, Role, Value, replaced};
+use crate::ir::{Core, Formula, Graph, Index, Role, Value};
 use crate::onnx::Format;
+use crate::shapes::{axes_in, replaced};
 
 /// The most entries in one axis's table.
 const MAX_TABLE: f64 = (1 << 22) as f64;
@@ -18,10 +18,76 @@ const MAX_TABLE: f64 = (1 << 22) as f64;
 /// A coordinate this near to the middle between two pixels counts as a tie.
 const TIE: f64 = 1e-6;
 
+/// The filter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Nearest,
+    Linear,
+    Cubic,
+}
+
+const MODES: &[(&str, Mode)] = &[("nearest", Mode::Nearest), ("linear", Mode::Linear), ("cubic", Mode::Cubic)];
+
+const UPSAMPLE_MODES: &[(&str, Mode)] = &[("nearest", Mode::Nearest), ("linear", Mode::Linear)];
+
+/// How an output's position maps to one in the input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Coordinates {
+    HalfPixel,
+    HalfPixelSymmetric,
+    PytorchHalfPixel,
+    AlignCorners,
+    Asymmetric,
+    TfHalfPixelForNn,
+    TfCropAndResize,
+}
+
+const COORDINATES: &[(&str, Coordinates)] = &[
+    ("half_pixel", Coordinates::HalfPixel),
+    ("half_pixel_symmetric", Coordinates::HalfPixelSymmetric),
+    ("pytorch_half_pixel", Coordinates::PytorchHalfPixel),
+    ("align_corners", Coordinates::AlignCorners),
+    ("asymmetric", Coordinates::Asymmetric),
+    ("tf_half_pixel_for_nn", Coordinates::TfHalfPixelForNn),
+    ("tf_crop_and_resize", Coordinates::TfCropAndResize),
+];
+
+/// Which pixel is the nearest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rounding {
+    RoundPreferFloor,
+    RoundPreferCeil,
+    Floor,
+    Ceil,
+    /// Up when shrinking, and down otherwise. Only Upsample has it.
+    ByDirection,
+}
+
+const ROUNDINGS: &[(&str, Rounding)] = &[
+    ("round_prefer_floor", Rounding::RoundPreferFloor),
+    ("round_prefer_ceil", Rounding::RoundPreferCeil),
+    ("floor", Rounding::Floor),
+    ("ceil", Rounding::Ceil),
+];
+
+/// Whether given sizes may change the aspect ratio.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum AspectPolicy {
+    Stretch,
+    NotLarger,
+    NotSmaller,
+}
+
+const POLICIES: &[(&str, AspectPolicy)] = &[
+    ("stretch", AspectPolicy::Stretch),
+    ("not_larger", AspectPolicy::NotLarger),
+    ("not_smaller", AspectPolicy::NotSmaller),
+];
+
 struct Method {
-    mode: &'static str,
-    coordinates: &'static str,
-    rounding: &'static str,
+    mode: Mode,
+    coordinates: Coordinates,
+    rounding: Rounding,
     cubic: f64,
     antialias: bool,
     exclude_outside: bool,
@@ -46,27 +112,27 @@ impl Method {
         let input = stretch.input as f32;
         let length = stretch.output as f32;
         f64::from(match self.coordinates {
-            "asymmetric" => x / scale,
-            "tf_half_pixel_for_nn" => (x + 0.5) / scale,
-            "half_pixel_symmetric" => {
+            Coordinates::Asymmetric => x / scale,
+            Coordinates::TfHalfPixelForNn => (x + 0.5) / scale,
+            Coordinates::HalfPixelSymmetric => {
                 let offset = input / 2.0 * (1.0 - length / (scale * input));
                 (f64::from(offset) + (f64::from(x) + 0.5) / f64::from(scale) - 0.5) as f32
             }
-            "align_corners" | "pytorch_half_pixel" if stretch.output == 1 => 0.0,
-            "align_corners" => x * (input - 1.0) / (length - 1.0),
-            "tf_crop_and_resize" if stretch.output == 1 => (start + end) / 2.0 * (input - 1.0),
-            "tf_crop_and_resize" => start * (input - 1.0) + x * (end - start) * (input - 1.0) / (length - 1.0),
-            _ => (x + 0.5) / scale - 0.5,
+            Coordinates::AlignCorners | Coordinates::PytorchHalfPixel if stretch.output == 1 => 0.0,
+            Coordinates::AlignCorners => x * (input - 1.0) / (length - 1.0),
+            Coordinates::TfCropAndResize if stretch.output == 1 => (start + end) / 2.0 * (input - 1.0),
+            Coordinates::TfCropAndResize => start * (input - 1.0) + x * (end - start) * (input - 1.0) / (length - 1.0),
+            Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => (x + 0.5) / scale - 0.5,
         })
     }
 
     fn nearest(&self, stretch: &Stretch, source: f64) -> i64 {
         let position = match self.rounding {
-            "round_prefer_floor" => (source - 0.5 - TIE).ceil(),
-            "round_prefer_ceil" => (source + 0.5 + TIE).floor(),
-            "ceil" => source.ceil(),
-            "by_direction" if stretch.output < stretch.input => source.ceil(),
-            _ => source.floor(),
+            Rounding::RoundPreferFloor => (source - 0.5 - TIE).ceil(),
+            Rounding::RoundPreferCeil => (source + 0.5 + TIE).floor(),
+            Rounding::Ceil => source.ceil(),
+            Rounding::ByDirection if stretch.output < stretch.input => source.ceil(),
+            Rounding::Floor | Rounding::ByDirection => source.floor(),
         };
         (position as i64).clamp(0, stretch.input - 1)
     }
@@ -76,7 +142,7 @@ impl Method {
         let d = distance.abs();
         let a = self.cubic;
         match self.mode {
-            "linear" => (1.0 - d).max(0.0),
+            Mode::Linear => (1.0 - d).max(0.0),
             _ if d <= 1.0 => ((a + 2.0) * d - (a + 3.0)) * d * d + 1.0,
             _ if d < 2.0 => a * (((d - 5.0) * d + 8.0) * d - 4.0),
             _ => 0.0,
@@ -100,7 +166,7 @@ impl Method {
         let Stretch { axis, input, output, scale, .. } = *stretch;
         // Shrinking without aliasing widens the filter by as much.
         let width = if self.antialias { f64::from(1.0 / scale).max(1.0) } else { 1.0 };
-        let reach = (if self.mode == "linear" { width } else { 2.0 * width }).ceil();
+        let reach = (if self.mode == Mode::Linear { width } else { 2.0 * width }).ceil();
         require!(2.0 * reach * output as f64 <= MAX_TABLE, "the filter for axis {axis} is too large");
         let taps = 2 * reach as i64;
         let mut positions = Vec::new();
@@ -124,7 +190,7 @@ impl Method {
         let order = x.order();
         if taps > 4 {
             let reduction = Some((ReduceOp::Sum, &[taps][..]));
-            return graph.laid_out("resize", Role::Sweep("pool"), (&shape, &order), reduction, |axes, k| {
+            return graph.laid_out("resize", Role::Sweep(Core::Pool), (&shape, &order), reduction, |axes, k| {
                 term(axes, k[0].clone())
             });
         }
@@ -141,7 +207,7 @@ impl Method {
         if stretches.iter().all(|stretch| stretch.output == stretch.input && stretch.region == (0.0, 1.0)) {
             return Ok(x);
         }
-        if self.mode == "nearest" || x.dtype.is_float() {
+        if self.mode == Mode::Nearest || x.dtype.is_float() {
             return self.stretched(op.graph, &x, stretches);
         }
         in_floats(op.graph, (&x, format), |graph, x| {
@@ -152,7 +218,7 @@ impl Method {
 
     /// A blend of integers, ready to be cut to one. As in ONNX Runtime, a plain linear one is not rounded first.
     fn whole_number(&self, blend: Formula, format: Format) -> Formula {
-        if self.mode == "linear" && !self.antialias {
+        if self.mode == Mode::Linear && !self.antialias {
             // Equal integers must not blend to just short of themselves.
             return blend * (1.0 + 8.0 * f64::EPSILON);
         }
@@ -174,12 +240,12 @@ impl Method {
             if stretch.scale == 1.0 && stretch.region == (0.0, 1.0) {
                 continue;
             }
-            y = if self.mode == "nearest" {
+            y = if self.mode == Mode::Nearest {
                 self.pick(graph, &y, stretch, &sources)?
             } else {
                 self.blend(graph, &y, stretch, &sources)?
             };
-            if self.coordinates == "tf_crop_and_resize" {
+            if self.coordinates == Coordinates::TfCropAndResize {
                 let inside = sources.iter().map(|source| (0.0..=(input - 1) as f64).contains(source)).collect();
                 let inside = graph.known(Tensor::bool(&[output], inside))?.along(axis, y.rank())?;
                 let outside = Formula::number(y.dtype, self.extrapolation);
@@ -196,13 +262,13 @@ fn by_scale(x: &Value, axis: usize, scale: f64) -> Stretch {
     Stretch { axis, input: x.shape[axis], output, scale: scale as f32, region: (0.0, 1.0) }
 }
 
-/// The stretches that give `axes` these sizes, or with a `policy` other than `stretch` one scale that fits them.
-fn by_sizes(x: &Value, axes: &[usize], sizes: &[f64], policy: &str) -> Vec<Stretch> {
+/// The stretches that give `axes` these sizes, or with a `policy` other than `Stretch` one scale that fits them.
+fn by_sizes(x: &Value, axes: &[usize], sizes: &[f64], policy: AspectPolicy) -> Vec<Stretch> {
     let scales = sizes.iter().zip(axes).map(|(&size, &axis)| size as f32 / x.shape[axis] as f32);
     let common = match policy {
-        "not_larger" => scales.clone().reduce(f32::min),
-        "not_smaller" => scales.clone().reduce(f32::max),
-        _ => None,
+        AspectPolicy::NotLarger => scales.clone().reduce(f32::min),
+        AspectPolicy::NotSmaller => scales.clone().reduce(f32::max),
+        AspectPolicy::Stretch => None,
     };
     let stretch = |((&axis, &size), own): ((&usize, &f64), f32)| {
         let input = x.shape[axis];
@@ -215,14 +281,14 @@ fn by_sizes(x: &Value, axes: &[usize], sizes: &[f64], policy: &str) -> Vec<Stret
 /// Upsample, and Resize at opset 10.
 pub(super) fn upsample(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
-    let mode = op.choice("mode", &["nearest", "linear"])?;
+    let mode = op.choice("mode", UPSAMPLE_MODES)?;
     let scales = match op.floats("scales")? {
         Some(scales) => scales.into_iter().map(f64::from).collect(),
         None => op.known_numbers(1)?,
     };
     require!(scales.len() == x.rank(), "there are {} scales for {} axes", scales.len(), x.rank());
-    let coordinates = "asymmetric";
-    let rounding = "by_direction";
+    let coordinates = Coordinates::Asymmetric;
+    let rounding = Rounding::ByDirection;
     let method = Method {
         mode,
         coordinates,
@@ -235,30 +301,20 @@ pub(super) fn upsample(op: &mut Op) -> Lowered<Value> {
     method.apply(op, &scales.iter().enumerate().map(|(axis, &scale)| by_scale(&x, axis, scale)).collect::<Vec<_>>())
 }
 
-const COORDINATES: &[&str] = &[
-    "half_pixel",
-    "half_pixel_symmetric",
-    "pytorch_half_pixel",
-    "align_corners",
-    "asymmetric",
-    "tf_half_pixel_for_nn",
-    "tf_crop_and_resize",
-];
-
 pub(super) fn resize(op: &mut Op) -> Lowered<Value> {
     if op.opset < 11 {
         return upsample(op);
     }
     let method = Method {
-        mode: op.choice("mode", &["nearest", "linear", "cubic"])?,
+        mode: op.choice("mode", MODES)?,
         coordinates: op.choice("coordinate_transformation_mode", COORDINATES)?,
-        rounding: op.choice("nearest_mode", &["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])?,
+        rounding: op.choice("nearest_mode", ROUNDINGS)?,
         cubic: op.float("cubic_coeff_a", -0.75)?.into(),
         antialias: op.flag("antialias", false)?,
         exclude_outside: op.flag("exclude_outside", false)?,
         extrapolation: op.float("extrapolation_value", 0.0)?,
     };
-    let policy = op.choice("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"])?;
+    let policy = op.choice("keep_aspect_ratio_policy", POLICIES)?;
     let x = op.input(0)?;
     let axes = op.ints("axes")?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| axes_in(&axes, x.rank()))?;
     let region = op.known_numbers(1)?;
@@ -271,7 +327,7 @@ pub(super) fn resize(op: &mut Op) -> Lowered<Value> {
     } else {
         refuse!("either the scales or the sizes must be given, one for each of {} axes", axes.len());
     };
-    if method.coordinates == "tf_crop_and_resize" {
+    if method.coordinates == Coordinates::TfCropAndResize {
         require!(region.len() == 2 * axes.len(), "the region has {} numbers for {} axes", region.len(), axes.len());
         stretches
             .iter_mut()

@@ -5,15 +5,27 @@ use foresee_program::{DType, ReduceOp, UnaryOp};
 use super::Op;
 use super::element::convert;
 use crate::error::{Lowered, require};
-use crate::ir::{Formula, Graph, Index, Role, Value, replaced};
+use crate::ir::{Core, Formula, Graph, Index, Role, Value};
+use crate::shapes::replaced;
 
 /// The coefficient of the cubic filter, which the operator fixes.
 const CUBIC: f64 = -0.75;
 
+/// What lies outside the image.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Padding {
+    Zeros,
+    Border,
+    Reflection,
+}
+
+const PADDINGS: &[(&str, Padding)] =
+    &[("zeros", Padding::Zeros), ("border", Padding::Border), ("reflection", Padding::Reflection)];
+
 struct Sampler {
     /// Taps along each axis: 1 for the nearest, 2 for linear, 4 for cubic.
     taps: i64,
-    padding: &'static str,
+    padding: Padding,
     align_corners: bool,
 }
 
@@ -31,8 +43,8 @@ impl Sampler {
     fn brought_in(&self, position: Formula, extent: f64) -> Formula {
         let (low, width) = if self.align_corners { (0.0, extent - 1.0) } else { (-0.5, extent) };
         let position = match self.padding {
-            "zeros" => return position,
-            "reflection" if width > 0.0 => {
+            Padding::Zeros => return position,
+            Padding::Reflection if width > 0.0 => {
                 let phase = (position - low).unary(UnaryOp::Abs) % (2.0 * width);
                 Formula::from(low + width) - (phase - width).unary(UnaryOp::Abs)
             }
@@ -75,12 +87,8 @@ impl Sampler {
 }
 
 pub(super) fn grid_sample(op: &mut Op) -> Lowered<Value> {
-    let taps = match op.choice("mode", &["linear", "bilinear", "nearest", "cubic", "bicubic"])? {
-        "nearest" => 1,
-        "linear" | "bilinear" => 2,
-        _ => 4,
-    };
-    let padding = op.choice("padding_mode", &["zeros", "border", "reflection"])?;
+    let taps = op.choice("mode", &[("linear", 2), ("bilinear", 2), ("nearest", 1), ("cubic", 4), ("bicubic", 4)])?;
+    let padding = op.choice("padding_mode", PADDINGS)?;
     let sampler = Sampler { taps, padding, align_corners: op.flag("align_corners", false)? };
     let x = op.ranked(0, 3)?;
     let grid = op.input(1)?;
@@ -96,7 +104,7 @@ pub(super) fn grid_sample(op: &mut Op) -> Lowered<Value> {
     let shape = [&x.shape[..2], &grid.shape[1..last]].concat();
     let kernel = vec![taps; rank];
     let reduction = Some((ReduceOp::Sum, &kernel[..]));
-    op.graph.laid_out("sample", Role::Anchor("pool"), (&shape, &x.order()), reduction, |axes, taps| {
+    op.graph.laid_out("sample", Role::Anchor(Core::Pool), (&shape, &x.order()), reduction, |axes, taps| {
         let mut source = axes[..2].to_vec();
         let mut inside = Vec::new();
         let mut weight = Formula::from(1.0);

@@ -3,10 +3,10 @@
 use foresee_program::{DType, ReduceOp};
 
 use super::Op;
-use super::context::axis_in;
 use crate::Routine;
 use crate::error::{Lowered, require};
-use crate::ir::{Index, Value, inverse, replaced};
+use crate::ir::{Index, Value};
+use crate::shapes::{axis_in, inverse, replaced};
 
 pub(super) fn cumulative(op: &mut Op, reduction: ReduceOp) -> Lowered<Value> {
     let x = op.input(0)?;

@@ -6,21 +6,24 @@ use super::Op;
 use super::indexing::{check_positions, element_axis, from_start, operands, tuple_length};
 use crate::Routine;
 use crate::error::{Lowered, require};
-use crate::ir::{Formula, Index, Value, replaced};
+use crate::ir::{Formula, Index, Value};
+use crate::shapes::replaced;
+
+const REDUCTIONS: &[(&str, Option<ReduceOp>)] = &[
+    ("none", None),
+    ("add", Some(ReduceOp::Sum)),
+    ("mul", Some(ReduceOp::Product)),
+    ("max", Some(ReduceOp::Max)),
+    ("min", Some(ReduceOp::Min)),
+];
 
 /// How an update is combined with what is there, unless it replaces that.
 fn reduction(op: &mut Op) -> Lowered<Option<ReduceOp>> {
-    let reduction = match op.choice("reduction", &["none", "add", "mul", "max", "min"])? {
-        "add" => ReduceOp::Sum,
-        "mul" => ReduceOp::Product,
-        "max" => ReduceOp::Max,
-        "min" => ReduceOp::Min,
-        _ => return Ok(None),
-    };
-    if matches!(reduction, ReduceOp::Max | ReduceOp::Min) {
+    let reduction = op.choice("reduction", REDUCTIONS)?;
+    if matches!(reduction, Some(ReduceOp::Max | ReduceOp::Min)) {
         op.shift_unsigned()?;
     }
-    Ok(Some(reduction))
+    Ok(reduction)
 }
 
 /// Puts the updates into `x` at `targets`, which count rows of `width` elements and fall into `groups` that share none.

@@ -3,9 +3,9 @@
 use foresee_program::{MAX_ELEMENTS, Tensor};
 
 use super::Op;
-use super::context::{axes_in, axis_in};
 use crate::error::{Lowered, refuse, require};
-use crate::ir::{Value, broadcast_shape, volume};
+use crate::ir::Value;
+use crate::shapes::{axes_in, axis_in, broadcast_shape, volume};
 
 pub(super) fn reshape(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
@@ -131,7 +131,7 @@ pub(super) fn split(op: &mut Op) -> Lowered<Value> {
 /// An image's extents, the block size, and whether channels are the outer part of the depth.
 fn blocks(op: &Op, x: &Value) -> Lowered<([i64; 4], i64, bool)> {
     let block = op.required_int("blocksize")?;
-    let channels_first = op.choice("mode", &["DCR", "CRD"])? == "CRD";
+    let channels_first = op.choice("mode", &[("DCR", false), ("CRD", true)])?;
     let [n, c, h, w] = x.shape[..] else { refuse!("the input is {:?}, but must have 4 axes", x.shape) };
     require!((1..=1 << 12).contains(&block), "the block size {block} is out of range");
     Ok(([n, c, h, w], block, channels_first))

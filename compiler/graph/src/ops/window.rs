@@ -1,60 +1,42 @@
-//! The geometry of a sliding window, and the channels-last padding that convolutions and pools share.
-
-use std::ops::Range;
+//! The attributes of a sliding window, and the channels-last padding that convolutions and pools share.
 
 use super::Op;
 use super::movement::at_or;
+use super::slide::Slide;
 use crate::error::{Lowered, require};
 use crate::ir::{Formula, Graph, Index, Role, Value};
 
 /// Far beyond any real stride, dilation or padding, and small enough that their products cannot overflow.
 const MAX_SETTING: i64 = 1 << 24;
 
-/// How a window moves along one spatial axis.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Slide {
-    pub input: i64,
-    pub kernel: i64,
-    pub stride: i64,
-    pub dilation: i64,
-    /// The padding before the input. It is negative if the first window starts inside the input.
-    pub before: i64,
-    pub after: i64,
-    pub output: i64,
+/// How the padding is chosen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum AutoPad {
+    /// By the attribute `pads`.
+    NotSet,
+    /// There is none.
+    Valid,
+    /// As much as keeps the size, with an odd element at the end.
+    SameUpper,
+    /// As much as keeps the size, with an odd element at the start.
+    SameLower,
 }
 
-impl Slide {
-    /// The distance from the window's first tap to just past its last.
-    pub fn span(&self) -> i64 {
-        (self.kernel - 1) * self.dilation + 1
+const AUTO_PADS: &[(&str, AutoPad)] = &[
+    ("NOTSET", AutoPad::NotSet),
+    ("VALID", AutoPad::Valid),
+    ("SAME_UPPER", AutoPad::SameUpper),
+    ("SAME_LOWER", AutoPad::SameLower),
+];
+
+impl AutoPad {
+    pub fn keeps_size(self) -> bool {
+        matches!(self, Self::SameUpper | Self::SameLower)
     }
 
-    /// How much of the padded input the windows cover.
-    pub fn covered(&self) -> i64 {
-        (self.output - 1) * self.stride + self.span()
-    }
-
-    /// The taps of this output's window that fall in `low..high`, which is counted from the input's start.
-    pub fn taps_within(&self, output: i64, low: i64, high: i64) -> Range<i64> {
-        let start = output * self.stride - self.before;
-        let first_from =
-            |position: i64| (position - start + self.dilation - 1).div_euclid(self.dilation).clamp(0, self.kernel);
-        first_from(low)..first_from(high)
-    }
-
-    /// Drops the outer taps that meet nothing but padding in every window, and returns the first that is left. A
-    /// window far larger than its input then costs no more than the input does.
-    pub fn drop_dead_taps(&mut self) -> i64 {
-        let first = self.taps_within(self.output - 1, 0, self.input).start.min(self.kernel - 1);
-        let end = self.taps_within(0, 0, self.input).end.max(first + 1);
-        self.kernel = end - first;
-        self.before -= first * self.dilation;
-        first
-    }
-
-    /// The position in the padded input of a tap for an output.
-    pub fn tap(&self, output: &Index, tap: &Index) -> Index {
-        output.clone() * self.stride + tap.clone() * self.dilation
+    /// How much of `total` goes before the input.
+    pub fn before(self, total: i64) -> i64 {
+        if self == Self::SameUpper { total / 2 } else { total - total / 2 }
     }
 }
 
@@ -67,7 +49,7 @@ pub(super) fn setting(op: &Op, name: &str, count: usize, least: i64) -> Lowered<
 }
 
 /// The window's attributes and the padding mode; the outputs are still to be worked out.
-pub(super) fn declared(op: &Op, x: &Value, kernel: &[i64]) -> Lowered<(Vec<Slide>, &'static str)> {
+pub(super) fn declared(op: &Op, x: &Value, kernel: &[i64]) -> Lowered<(Vec<Slide>, AutoPad)> {
     let rank = x.rank() - 2;
     let fits = kernel.len() == rank && kernel.iter().all(|extent| (1..=MAX_SETTING).contains(extent));
     require!(fits && x.elements() > 0, "a kernel of {kernel:?} does not fit an input of {:?}", x.shape);
@@ -78,8 +60,8 @@ pub(super) fn declared(op: &Op, x: &Value, kernel: &[i64]) -> Lowered<(Vec<Slide
     let strides = setting(op, "strides", rank, 1)?;
     let dilations = setting(op, "dilations", rank, 1)?;
     let pads = setting(op, "pads", 2 * rank, 0)?;
-    let mode = op.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
-    require!(mode == "NOTSET" || pads.iter().all(|&pad| pad == 0), "both auto_pad and pads are given");
+    let mode = op.choice("auto_pad", AUTO_PADS)?;
+    require!(mode == AutoPad::NotSet || pads.iter().all(|&pad| pad == 0), "both auto_pad and pads are given");
     let slide = |k: usize| {
         let input = x.shape[k + 2];
         let kernel = kernel[k];
@@ -94,15 +76,15 @@ pub(super) fn declared(op: &Op, x: &Value, kernel: &[i64]) -> Lowered<(Vec<Slide
 pub(super) fn slides(op: &Op, x: &Value, kernel: &[i64], round_up: bool) -> Lowered<Vec<Slide>> {
     let (mut slides, mode) = declared(op, x, kernel)?;
     for slide in &mut slides {
-        if mode.starts_with("SAME") {
+        if mode.keeps_size() {
             slide.output = (slide.input + slide.stride - 1) / slide.stride;
             let total = (slide.covered() - slide.input).max(0);
-            slide.before = if mode == "SAME_UPPER" { total / 2 } else { total - total / 2 };
+            slide.before = mode.before(total);
             slide.after = total - slide.before;
             continue;
         }
         let room = slide.before + slide.input + slide.after - slide.span();
-        let round_up = round_up && mode == "NOTSET";
+        let round_up = round_up && mode == AutoPad::NotSet;
         slide.output = (room + if round_up { slide.stride - 1 } else { 0 }).div_euclid(slide.stride) + 1;
         // Rounding up adds no window that starts beyond the input.
         if round_up && (slide.output - 1) * slide.stride >= slide.before + slide.input {

@@ -8,8 +8,8 @@
 
 use foresee_program::{DType, ReduceOp, UnaryOp};
 
-use super::conv::Convolution;
-use super::window::{self, Slide, channels_last};
+use super::slide::{Convolution, Slide};
+use super::window::{self, channels_last};
 use crate::error::Lowered;
 use crate::ir::{Alternative, Formula, Graph, Index, Role, Value};
 
@@ -17,7 +17,7 @@ use crate::ir::{Alternative, Formula, Graph, Index, Role, Value};
 const MIN_CHANNELS: i64 = 16;
 
 /// The usual ±1 and ±2 spread the matrices' entries over a wider range, and lose more digits for it.
-/// These are exact in binary too, and their symmetry leaves as many zeros.
+/// The points here are exact in binary too, and their symmetry leaves as many zeros.
 const FORMS: [(&str, &[f64]); 2] = [("winograd2", &[0.0, 1.0, -1.0]), ("winograd4", &[0.0, 0.625, -0.625, 1.5, -1.5])];
 
 /// The most that the largest pixel's norm may be, as a multiple of the least that a window's can be. The rounding that

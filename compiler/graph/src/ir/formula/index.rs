@@ -6,27 +6,7 @@
 use std::ops::{Add, Mul, Sub};
 use std::sync::Arc;
 
-use super::Formula;
-
-/// A sum of scaled atoms and an offset, largest scale first.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Index {
-    pub terms: Vec<(Atom, i64)>,
-    pub offset: i64,
-}
-
-/// A part of an index that is never negative.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Atom {
-    Axis {
-        id: usize,
-        extent: i64,
-    },
-    Div(Arc<Index>, i64),
-    Mod(Arc<Index>, i64),
-    /// An integer that a guard or a clamp keeps in `0..extent` wherever it is evaluated.
-    Within(Arc<Formula>, i64),
-}
+use super::{Atom, Formula, Index};
 
 impl Atom {
     fn largest(&self) -> i64 {
@@ -181,6 +161,21 @@ impl Index {
         low.offset -= carried * unit;
         let high = high.into_iter().map(|(atom, scale)| (atom, scale / unit)).collect();
         (Index { terms: high, offset: carried }, low)
+    }
+
+    /// The shape for a buffer of this many elements that gives this index the most axes without any division.
+    /// It depends on how the buffer is read and not on what wrote it, so equal layers get equal keys.
+    pub fn natural_shape(&self, elements: i64) -> Vec<i64> {
+        let mut shape = Vec::new();
+        let mut outer = elements;
+        for unit in self.terms.iter().map(|(_, scale)| scale.abs()) {
+            if 1 < unit && unit < outer && outer % unit == 0 && self.split(unit).1.is_inside(unit) {
+                shape.push(outer / unit);
+                outer = unit;
+            }
+        }
+        shape.push(outer);
+        shape
     }
 
     /// The floored quotient and the remainder, for a positive divisor.

@@ -2,13 +2,40 @@
 //!
 //! This mirrors `foresee_program::Expr`, except that a load has one flat [`Index`]. A tensor therefore has no
 //! shape of its own until a task is emitted, and each task gets the shape that suits its reads.
+//!
+//! A formula loads at an index, and an index may hold a formula, as in a gather. So both are defined here.
+
+mod index;
 
 use std::sync::Arc;
 
 use foresee_program::{BinaryOp, DType, Scalar, UnaryOp};
 
-use super::{Atom, Index, NodeId};
+/// A node's position in its graph. Nodes read only earlier nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct NodeId(pub usize);
 
+/// A sum of scaled atoms and an offset, largest scale first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Index {
+    pub terms: Vec<(Atom, i64)>,
+    pub offset: i64,
+}
+
+/// A part of an index that is never negative.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Atom {
+    Axis {
+        id: usize,
+        extent: i64,
+    },
+    Div(Arc<Index>, i64),
+    Mod(Arc<Index>, i64),
+    /// An integer that a guard or a clamp keeps in `0..extent` wherever it is evaluated.
+    Within(Arc<Formula>, i64),
+}
+
+/// An expression over a node's axes.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Formula {
     Literal(Scalar),

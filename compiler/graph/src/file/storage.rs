@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use prost::Message;
 
-use super::proto::{ModelProto, TensorProto};
 use crate::GraphError;
 use crate::model::Model;
+use crate::onnx::proto::{ModelProto, TensorProto};
 
 /// What an ONNX file says of where it came from and where its weights lie.
 pub(super) struct Storage {

@@ -11,17 +11,35 @@ use prost::Message;
 use prost::encoding::{bytes, float, int64};
 use tempfile::NamedTempFile;
 
-use super::Format;
-use super::files::Storage;
-use super::proto::{Attribute, Dimension, Entry, ModelProto, NodeProto, OperatorSetId, ShapeProto, TensorProto};
-use super::proto::{TensorType, TypeProto, ValueInfo, attribute_kind as kind};
+use super::storage::Storage;
 use crate::GraphError;
 use crate::model::Model;
+use crate::onnx::Format;
+use crate::onnx::proto::{
+    Attribute, Dimension, EXTERNAL, Entry, ModelProto, NodeProto, OperatorSetId, ShapeProto, TensorProto,
+};
+use crate::onnx::proto::{TensorType, TypeProto, ValueInfo, attribute_kind as kind};
 
 /// A model with more bytes of weights keeps all but its small ones in a file beside it.
 const MAX_INLINE: u64 = 1 << 30;
+/// A tensor of at most so many bytes stays inline, where tools that infer shapes can read it.
 const SMALL: usize = 1024;
 const PRODUCER: &str = "foresee";
+/// The IR version of a built-in network's file, which is the one that goes with its opset.
+const IR_VERSION: i64 = 9;
+
+/// The numbers of the fields that are encoded by hand, from ONNX's schema.
+mod field {
+    pub const ATTRIBUTE_FLOAT: u32 = 2;
+    pub const ATTRIBUTE_INT: u32 = 3;
+    pub const NODE_ATTRIBUTE: u32 = 5;
+    pub const GRAPH_NODE: u32 = 1;
+    pub const GRAPH_NAME: u32 = 2;
+    pub const GRAPH_INITIALIZER: u32 = 5;
+    pub const GRAPH_INPUT: u32 = 11;
+    pub const GRAPH_OUTPUT: u32 = 12;
+    pub const MODEL_GRAPH: u32 = 7;
+}
 
 /// Adds `message` to `into` as the field `tag`.
 fn nest(tag: u32, message: Vec<u8>, into: &mut Vec<u8>) {
@@ -32,8 +50,8 @@ fn nest(tag: u32, message: Vec<u8>, into: &mut Vec<u8>) {
 fn attribute(attribute: &Attribute) -> Vec<u8> {
     let mut encoded = attribute.encode_to_vec();
     match attribute.kind {
-        kind::INT => int64::encode(3, &attribute.i, &mut encoded),
-        kind::FLOAT => float::encode(2, &attribute.f, &mut encoded),
+        kind::INT => int64::encode(field::ATTRIBUTE_INT, &attribute.i, &mut encoded),
+        kind::FLOAT => float::encode(field::ATTRIBUTE_FLOAT, &attribute.f, &mut encoded),
         _ => {}
     }
     encoded
@@ -41,7 +59,7 @@ fn attribute(attribute: &Attribute) -> Vec<u8> {
 
 fn node(node: &NodeProto) -> Vec<u8> {
     let mut encoded = NodeProto { attribute: Vec::new(), ..node.clone() }.encode_to_vec();
-    node.attribute.iter().for_each(|it| nest(5, attribute(it), &mut encoded));
+    node.attribute.iter().for_each(|it| nest(field::NODE_ATTRIBUTE, attribute(it), &mut encoded));
     encoded
 }
 
@@ -121,8 +139,8 @@ impl Model {
         let mut file = Pending::create(path.into())?;
         let mut data = (size.sum::<u64>() > max_inline).then(|| Pending::create(self.data_file(path)?)).transpose()?;
 
-        nodes.iter().for_each(|it| nest(1, node(it), &mut graph));
-        nest(2, format!("{}.graph", self.name).into_bytes(), &mut graph);
+        nodes.iter().for_each(|it| nest(field::GRAPH_NODE, node(it), &mut graph));
+        nest(field::GRAPH_NAME, format!("{}.graph", self.name).into_bytes(), &mut graph);
         let mut offset = 0;
         for (name, constant) in constants {
             let (data_type, values) = constant.encoded()?;
@@ -133,25 +151,29 @@ impl Model {
                 let place =
                     [("location", location), ("offset", offset.to_string()), ("length", values.len().to_string())];
                 tensor.external_data = place.map(|(key, value)| Entry { key: key.into(), value }).into();
-                tensor.data_location = 1;
-                offset = offset + values.len();
+                tensor.data_location = EXTERNAL;
+                offset += values.len();
                 data.write(&values)?;
             } else {
                 tensor.raw_data = values;
             }
-            nest(5, tensor.encode_to_vec(), &mut graph);
+            nest(field::GRAPH_INITIALIZER, tensor.encode_to_vec(), &mut graph);
         }
-        self.inputs.iter().for_each(|it| nest(11, self.port(&it.name, it.dtype, &it.shape), &mut graph));
-        self.outputs.iter().for_each(|it| nest(12, self.port(it, forms[it].dtype, &forms[it].shape), &mut graph));
+        self.inputs
+            .iter()
+            .for_each(|it| nest(field::GRAPH_INPUT, self.port(&it.name, it.dtype, &it.shape), &mut graph));
+        self.outputs
+            .iter()
+            .for_each(|it| nest(field::GRAPH_OUTPUT, self.port(it, forms[it].dtype, &forms[it].shape), &mut graph));
 
         let mut header = ModelProto { producer_name: PRODUCER.into(), ..self.envelope.header.clone() };
         // Before version 4 an initializer had to be an input too.
-        header.ir_version = if header.opset_import.is_empty() { 9 } else { header.ir_version.max(4) };
+        header.ir_version = if header.opset_import.is_empty() { IR_VERSION } else { header.ir_version.max(4) };
         if header.opset_import.is_empty() {
             header.opset_import.push(OperatorSetId { domain: String::new(), version: self.opset });
         }
         let mut start = header.encode_to_vec();
-        prost::encoding::encode_key(7, prost::encoding::WireType::LengthDelimited, &mut start);
+        prost::encoding::encode_key(field::MODEL_GRAPH, prost::encoding::WireType::LengthDelimited, &mut start);
         prost::encoding::encode_varint(graph.len() as u64, &mut start);
         file.write(&start).and_then(|()| file.write(&graph))?;
         data.map_or(Ok(()), Pending::keep).and_then(|()| file.keep())
