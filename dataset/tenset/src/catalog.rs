@@ -7,10 +7,10 @@ use foresee_dataset::StoredNetwork;
 use foresee_program::Task;
 use rayon::prelude::*;
 
-use crate::compute;
-use crate::error::{Fault, ImportError, Reason};
-use crate::nodes::Nodes;
-use crate::pickle::{Id, Pickle};
+use crate::compute::{self, ComputeError};
+use crate::error::{Fault, ImportError, InferenceError, Reason};
+use crate::nodes::{NodeError, Nodes};
+use crate::pickle::{Id, Pickle, PickleError};
 
 /// A workload key identifies a task only together with the kind of its target.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -33,12 +33,25 @@ impl std::fmt::Display for Workload {
     }
 }
 
+/// Why a file holds no tasks.
+#[derive(Debug, thiserror::Error)]
+enum TaskFileError {
+    #[error(transparent)]
+    Pickle(#[from] PickleError),
+    #[error(transparent)]
+    Node(#[from] NodeError),
+    #[error("it holds something that is no task, and lacks `{field}`")]
+    NotATask { field: String },
+    #[error("it does not have one whole number as the weight of each task")]
+    Weights,
+}
+
 /// Where a workload's task comes from, with its position in [`Catalog::tasks`], or why it has none.
 enum Definition {
     Defined(usize),
     Inferred(usize),
-    Unsupported(String),
-    Unknown(&'static str),
+    Unsupported(ComputeError),
+    Unknown(InferenceError),
 }
 
 #[derive(Default)]
@@ -49,10 +62,10 @@ pub(crate) struct Catalog {
 }
 
 /// A pickled task's workload, and its tensors as TVM saves them.
-fn definition<'a>(pickle: &Pickle<'a>, task: Id) -> Result<(Workload, &'a str), String> {
+fn definition<'a>(pickle: &Pickle<'a>, task: Id) -> Result<(Workload, &'a str), TaskFileError> {
     let text = |path: &[&str]| {
         let found = path.iter().try_fold(task, |id, name| pickle.field(id, name)).and_then(|id| pickle.text(id));
-        found.ok_or_else(|| format!("it holds something that is no task, and lacks `{}`", path.join(".")))
+        found.ok_or_else(|| TaskFileError::NotATask { field: path.join(".") })
     };
     let key = text(&["workload_key"])?;
     let workload = match text(&["target"]) {
@@ -84,7 +97,7 @@ impl Catalog {
         self.add(&content, network_name(path)).map_err(|cause| ImportError::file(path, cause))
     }
 
-    fn add(&mut self, content: &[u8], name: String) -> Result<(), String> {
+    fn add(&mut self, content: &[u8], name: String) -> Result<(), TaskFileError> {
         let pickle = Pickle::read(content)?;
         let root = pickle.sequence(pickle.root).unwrap_or(std::slice::from_ref(&pickle.root));
         let (tasks, weights) = match root.iter().map(|&id| pickle.sequence(id)).collect::<Option<Vec<_>>>().as_deref() {
@@ -92,7 +105,7 @@ impl Catalog {
                 let weight = |&id: &Id| pickle.integer(id).and_then(|weight| u32::try_from(weight).ok());
                 let weights =
                     weights.iter().map(weight).collect::<Option<Vec<u32>>>().filter(|it| it.len() == tasks.len());
-                (tasks, weights.ok_or("it does not have one whole number as the weight of each task")?)
+                (tasks, weights.ok_or(TaskFileError::Weights)?)
             }
             _ => (root, vec![1; root.len()]),
         };
@@ -124,7 +137,7 @@ impl Catalog {
     }
 
     /// Adds the task that was inferred for a workload, or why none was.
-    pub fn add_inferred(&mut self, workload: Workload, task: Result<Task, &'static str>) {
+    pub fn add_inferred(&mut self, workload: Workload, task: Result<Task, InferenceError>) {
         let definition = task.map_or_else(Definition::Unknown, |task| Definition::Inferred(self.push(task)));
         self.workloads.insert(workload, definition);
     }

@@ -2,16 +2,49 @@
 
 use std::collections::{HashMap, HashSet};
 
-use foresee_program::{BinaryOp, DType, Dag, DagBuilder, Expr, ReduceOp, Scalar, Source, StageId, Task, UnaryOp};
+use foresee_program::{
+    BinaryOp, DType, Dag, DagBuilder, DagError, Expr, ReduceOp, Scalar, Source, StageId, Task, UnaryOp,
+};
 
 use crate::fold;
-use crate::nodes::{Node, Nodes};
+use crate::nodes::{Node, NodeError, Nodes};
 
 /// The deepest chain of stages and operations, which also ends a cycle.
 const MAX_NESTING: usize = 256;
 /// The most operations in a task when it is written out, since shared nodes could multiply them without bound.
 const MAX_OPERATIONS: usize = 50_000;
 const MAX_AXES: usize = 32;
+
+/// Why TVM's tensors are no task.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ComputeError {
+    #[error(transparent)]
+    Node(#[from] NodeError),
+    #[error(transparent)]
+    Dag(#[from] DagError),
+    #[error("it uses the type {name}")]
+    ElementType { name: String },
+    #[error("a stage has {count} results, not one")]
+    Results { count: usize },
+    #[error("a tensor has more than {MAX_AXES} axes")]
+    TooManyAxes,
+    #[error("it is more than {MAX_NESTING} levels deep, or has more than {MAX_OPERATIONS} operations")]
+    TooLarge,
+    #[error("it has an operation of the kind {node_type:?}")]
+    Operation { node_type: String },
+    #[error("it has an expression of the kind {node_type:?}")]
+    Expression { node_type: String },
+    #[error("it calls {name:?}")]
+    Function { name: String },
+    #[error("it reduces by {node_type:?}")]
+    Combiner { node_type: String },
+    #[error("a reduction has an initial value of its own")]
+    InitialValue,
+    #[error("the extent of an axis is not fixed")]
+    VariableExtent,
+    #[error("it has a size that is not fixed")]
+    VariableSize,
+}
 
 /// Each variable of a stage, by its node.
 type Scope = HashMap<usize, Expr>;
@@ -30,7 +63,7 @@ struct Translator {
 }
 
 /// The task that `tensors`, a saved array of its inputs and outputs, define.
-pub(crate) fn task(tensors: &str) -> Result<Task, String> {
+pub(crate) fn task(tensors: &str) -> Result<Task, ComputeError> {
     let nodes = Nodes::parse(tensors)?;
     let mut translator = Translator::default();
     let mut outputs = Vec::new();
@@ -51,7 +84,7 @@ pub(crate) fn task(tensors: &str) -> Result<Task, String> {
         }
         dag.push(stage);
     }
-    let dag = dag.finish(&outputs).map_err(|error| error.to_string())?;
+    let dag = dag.finish(&outputs)?;
     let ops = dag.stages().iter().filter(|stage| stage.body().is_some()).map(|stage| stage.name.clone()).collect();
     Ok(Task::new(core(&translator.labels, &dag), ops, dag))
 }
@@ -85,42 +118,42 @@ fn core(labels: &[String], dag: &Dag) -> &'static str {
     }
 }
 
-fn dtype(node: Node<'_>) -> Result<DType, String> {
+fn dtype(node: Node<'_>) -> Result<DType, ComputeError> {
     match node.text("dtype")? {
         "float32" => Ok(DType::F32),
         "int32" | "int64" => Ok(DType::I64),
         "bool" | "uint1" => Ok(DType::Bool),
-        other => Err(format!("it uses the type {other}")),
+        other => Err(ComputeError::ElementType { name: other.into() }),
     }
 }
 
-fn only<'a>(nodes: Vec<Node<'a>>) -> Result<Node<'a>, String> {
-    if let [only] = nodes[..] { Ok(only) } else { Err(format!("a stage has {} results, not one", nodes.len())) }
+fn only<'a>(nodes: Vec<Node<'a>>) -> Result<Node<'a>, ComputeError> {
+    if let [only] = nodes[..] { Ok(only) } else { Err(ComputeError::Results { count: nodes.len() }) }
 }
 
 impl Translator {
     /// Adds the stage of `tensor`, after those that it reads.
-    fn stage(&mut self, tensor: Node<'_>) -> Result<StageId, String> {
+    fn stage(&mut self, tensor: Node<'_>) -> Result<StageId, ComputeError> {
         let op = tensor.child("op")?;
         if let Some(&id) = self.stages.get(&op.id) {
             return Ok(id);
         }
         let extents = tensor.children("shape")?;
         if extents.len() > MAX_AXES {
-            return Err(format!("a tensor has more than {MAX_AXES} axes"));
+            return Err(ComputeError::TooManyAxes);
         }
         let shape =
             extents.into_iter().map(|it| self.integer(it, &Scope::new(), &[])).collect::<Result<Vec<_>, _>>()?;
         let id = match op.kind() {
             "PlaceholderOp" => self.dag.input(op.text("name")?, &shape, dtype(tensor)?),
             "ComputeOp" => self.computed(op, &shape)?,
-            other => return Err(format!("it has an operation of the kind {other:?}")),
+            other => return Err(ComputeError::Operation { node_type: other.into() }),
         };
         self.stages.insert(op.id, id);
         Ok(id)
     }
 
-    fn computed(&mut self, op: Node<'_>, shape: &[i64]) -> Result<StageId, String> {
+    fn computed(&mut self, op: Node<'_>, shape: &[i64]) -> Result<StageId, ComputeError> {
         let name = op.text("name")?;
         let attributes = op.child("attrs")?;
         let body = only(op.children("body")?)?;
@@ -143,16 +176,22 @@ impl Translator {
         })
     }
 
-    fn reduction(&mut self, name: &str, shape: &[i64], reduce: Node<'_>, mut scope: Scope) -> Result<StageId, String> {
+    fn reduction(
+        &mut self,
+        name: &str,
+        shape: &[i64],
+        reduce: Node<'_>,
+        mut scope: Scope,
+    ) -> Result<StageId, ComputeError> {
         let op = match only(reduce.child("combiner")?.children("result")?)?.kind() {
             "Add" => ReduceOp::Sum,
             "Mul" => ReduceOp::Product,
             "Max" => ReduceOp::Max,
             "Min" => ReduceOp::Min,
-            other => return Err(format!("it reduces by {other:?}")),
+            other => return Err(ComputeError::Combiner { node_type: other.into() }),
         };
         if reduce.children("init").is_ok_and(|initial| !initial.is_empty()) {
-            return Err("a reduction has an initial value of its own".into());
+            return Err(ComputeError::InitialValue);
         }
         let mut extents = Vec::new();
         for axis in reduce.children("axis")? {
@@ -172,35 +211,37 @@ impl Translator {
     }
 
     /// An extent or a start, which must be the same for every element of a stage of this shape.
-    fn integer(&mut self, node: Node<'_>, scope: &Scope, shape: &[i64]) -> Result<i64, String> {
+    fn integer(&mut self, node: Node<'_>, scope: &Scope, shape: &[i64]) -> Result<i64, ComputeError> {
         let value = fold::constant(&self.expr(node, scope)?, shape);
-        value.map(Scalar::to_i64).ok_or_else(|| "the extent of an axis is not fixed".into())
+        value.map(Scalar::to_i64).ok_or(ComputeError::VariableExtent)
     }
 
-    fn expr(&mut self, node: Node<'_>, scope: &Scope) -> Result<Expr, String> {
-        self.nesting = self.nesting + 1;
-        self.operations = self.operations + 1;
+    fn expr(&mut self, node: Node<'_>, scope: &Scope) -> Result<Expr, ComputeError> {
+        self.nesting += 1;
+        self.operations += 1;
         if self.nesting > MAX_NESTING || self.operations > MAX_OPERATIONS {
-            return Err(format!(
-                "it is more than {MAX_NESTING} levels deep, or has more than {MAX_OPERATIONS} operations"
-            ));
+            return Err(ComputeError::TooLarge);
         }
         let expr = self.operation(node, scope)?;
         self.nesting -= 1;
         Ok(expr)
     }
 
-    fn all(&mut self, nodes: Vec<Node<'_>>, scope: &Scope) -> Result<Vec<Expr>, String> {
+    fn all(&mut self, nodes: Vec<Node<'_>>, scope: &Scope) -> Result<Vec<Expr>, ComputeError> {
         nodes.into_iter().map(|node| self.expr(node, scope)).collect()
     }
 
-    fn operation(&mut self, node: Node<'_>, scope: &Scope) -> Result<Expr, String> {
+    fn operation(&mut self, node: Node<'_>, scope: &Scope) -> Result<Expr, ComputeError> {
         let mut operand = |name: &str| self.expr(node.child(name)?, scope);
         Ok(match node.kind() {
             "IntImm" if dtype(node)? == DType::Bool => Expr::Bool(node.number::<i64>("value")? != 0),
             "IntImm" => Expr::Int(node.number("value")?),
-            "FloatImm" => dtype(node).and(node.number::<f32>("value"))?.into(),
-            "Var" | "SizeVar" => scope.get(&node.id).cloned().ok_or("it has a size that is not fixed")?,
+            "FloatImm" => {
+                // Any other float than float32 is refused.
+                dtype(node)?;
+                node.number::<f32>("value")?.into()
+            }
+            "Var" | "SizeVar" => scope.get(&node.id).cloned().ok_or(ComputeError::VariableSize)?,
             "Cast" => operand("value")?.cast(dtype(node)?),
             "Not" => operand("a")?.unary(UnaryOp::Not),
             "Select" => operand("condition")?.select(operand("true_value")?, operand("false_value")?),
@@ -210,7 +251,7 @@ impl Translator {
             }
             "Call" => call(node.child("op")?.content(), self.all(node.children("args")?, scope)?)?,
             kind => {
-                let (op, swapped) = binary(kind).ok_or_else(|| format!("it has an expression of the kind {kind:?}"))?;
+                let (op, swapped) = binary(kind).ok_or_else(|| ComputeError::Expression { node_type: kind.into() })?;
                 let a = operand("a")?;
                 let b = operand("b")?;
                 if swapped { b.binary(op, a) } else { a.binary(op, b) }
@@ -240,7 +281,7 @@ fn binary(kind: &str) -> Option<(BinaryOp, bool)> {
     Some((op, kind.starts_with('G')))
 }
 
-fn call(function: &str, arguments: Vec<Expr>) -> Result<Expr, String> {
+fn call(function: &str, arguments: Vec<Expr>) -> Result<Expr, ComputeError> {
     use UnaryOp::{Abs, Ceil, Cos, Erf, Exp, Floor, Log, Neg, Round, Sin, Sqrt, Tanh};
     let name = function.trim_start_matches("tir.");
     let names = ["fabs", "ceil", "cos", "erf", "exp", "floor", "log", "nearbyint", "round", "sin", "sqrt", "tanh"];
@@ -254,6 +295,6 @@ fn call(function: &str, arguments: Vec<Expr>) -> Result<Expr, String> {
         ("pow", [x, y], _) => x.clone().binary(BinaryOp::Pow, y.clone()),
         ("fmod", [x, y], _) => x.clone() % y.clone(),
         ("if_then_else", [condition, a, b], _) => condition.clone().select(a.clone(), b.clone()),
-        _ => return Err(format!("it calls {function:?}")),
+        _ => return Err(ComputeError::Function { name: function.into() }),
     })
 }

@@ -32,17 +32,17 @@ impl ImportError {
 pub enum Reason {
     /// No task file has its workload key for its kind of target, and no task could be inferred.
     UnknownWorkload,
-    /// Its task or target cannot be stated in Foresee's terms.
+    /// The line's task or target cannot be stated in Foresee's terms.
     Unsupported,
     /// One of its steps is not among Ansor's fourteen.
     UnknownStep,
-    /// Its steps do not fit its task.
+    /// The line's steps do not fit its task.
     InvalidSchedule,
     /// It ends before its record does.
     CutOff,
     /// It is no record.
     Malformed,
-    /// Its time is below what the hardware allows.
+    /// The line's time is below what the hardware allows.
     ImpossibleTime,
     /// It is a line of an AutoTVM log.
     #[serde(rename = "autotvm")]
@@ -66,6 +66,19 @@ impl Display for Reason {
             Self::MetaSchedule => "MetaSchedule",
         })
     }
+}
+
+/// Why no task could be inferred for a workload.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum InferenceError {
+    #[error("its key is not a hash followed by shapes")]
+    Key,
+    #[error("no record has steps that show its stages")]
+    NoStages,
+    #[error("no known operator has its shapes and stages")]
+    NoOperator,
+    #[error("its records do not replay on the operators that have its shapes")]
+    NoReplay,
 }
 
 /// A reason, and what exactly is wrong.

@@ -77,7 +77,7 @@ pub struct ImportSummary {
     pub inferred_records: usize,
     /// The lines that were left out for a fault.
     pub rejected: usize,
-    /// The same by reason.
+    /// The lines that were left out, by their reason.
     pub by_reason: BTreeMap<Reason, Rejected>,
     /// The bytes of logs that were read.
     pub bytes_read: u64,
@@ -184,8 +184,8 @@ impl<'a> Importer<'a> {
     fn reject(&mut self, rejection: Rejection) {
         (self.report)(ImportEvent::Rejected(&rejection));
         let own = self.summary.by_reason.entry(rejection.reason).or_default();
-        own.count = own.count + 1;
-        self.summary.rejected = self.summary.rejected + 1;
+        own.count += 1;
+        self.summary.rejected += 1;
         own.first.extend((own.count <= EXAMPLES).then_some(rejection));
     }
 

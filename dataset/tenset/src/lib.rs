@@ -1,10 +1,26 @@
 //! Reads TenSet, and the logs of TVM's auto-scheduler Ansor, into a dataset. It needs neither TVM nor Python.
 //!
-//! [`import`] does it all. `layout` finds the files. Tasks come through `pickle`, which reads Python's format as data,
-//! `nodes`, which holds TVM's objects, and `compute`, which turns them into tensor expressions; `catalog` keeps them by
-//! their workload keys, and `infer` rebuilds those that no file defines. Records come through `blocks` of lines, `line` and
-//! `steps`; `foreign` names the lines of other tuners, `limit` bounds their times, and `machines` names their machines.
-//! `docs/tenset.md` describes what becomes of each.
+//! [`import`] does it all, and `docs/tenset.md` describes what becomes of each task and record. Each module uses only
+//! those above it.
+//!
+//! | module | its job |
+//! |---|---|
+//! | `error` | why an import cannot go on, and why a line is left out |
+//! | `layout` | finds the files |
+//! | `pickle` | reads Python's format as data |
+//! | `nodes` | holds TVM's objects |
+//! | `fold` | works out expressions that are constant |
+//! | `compute` | turns TVM's objects into tensor expressions |
+//! | `catalog` | keeps tasks by their workload keys |
+//! | `blocks` | reads logs in blocks of lines |
+//! | `steps` | reads Ansor's steps |
+//! | `extents` | checks the extents that steps state against a task |
+//! | `foreign` | names the lines of other tuners |
+//! | `limit` | bounds the time that a task can take |
+//! | `line` | turns a line into a schedule and a measurement |
+//! | `machines` | names the machines of records |
+//! | `infer` | rebuilds the tasks that no file defines |
+//! | `import` | takes the files through all of these |
 //!
 //! ```no_run
 //! use foresee_tenset::{ImportOptions, import};
@@ -18,6 +34,7 @@ mod blocks;
 mod catalog;
 mod compute;
 mod error;
+mod extents;
 mod fold;
 mod foreign;
 mod import;

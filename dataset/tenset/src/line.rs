@@ -13,8 +13,8 @@ use serde_json::value::RawValue;
 
 use crate::catalog::{Catalog, Workload};
 use crate::error::{Fault, Reason};
+use crate::extents;
 use crate::foreign;
-use crate::infer::extents;
 use crate::limit::Work;
 use crate::steps::{Logged, LoggedSchedule, next, packing, skip_rest};
 
@@ -47,7 +47,7 @@ impl<'a> Line<'a> {
 
     pub fn into_parts(self) -> Result<(LoggedSchedule, Measurement), Fault> {
         let (_, (_, steps)) = self.i;
-        let logged = LoggedSchedule::new(steps).map_err(|name| (Reason::UnknownStep, name))?;
+        let logged = LoggedSchedule::new(steps).map_err(|step| (Reason::UnknownStep, step.to_string()))?;
         Ok((logged, self.r.measurement()?))
     }
 }
@@ -174,7 +174,7 @@ impl<'a> LineReader<'a> {
         let heading = self.last.insert(last).1.clone()?;
         let (logged, measurement) = line.into_parts()?;
         if heading.inferred {
-            extents::check(heading.task, &logged).map_err(|cause| (Reason::InvalidSchedule, cause))?;
+            extents::check(heading.task, &logged).map_err(|cause| (Reason::InvalidSchedule, cause.to_string()))?;
         }
 
         let mut schedule = logged.schedule;

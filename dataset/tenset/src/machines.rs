@@ -69,7 +69,7 @@ pub(crate) struct Machines {
     /// By name, and by whether it is a GPU.
     known: HashMap<(String, bool), MachineKey>,
     threads: Option<usize>,
-    /// Those met since this was last emptied, each with what had to be assumed about it.
+    /// The machines met since this was last emptied, each with what had to be assumed about it.
     pub new: Vec<(Machine, Option<String>)>,
 }
 

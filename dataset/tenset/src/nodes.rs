@@ -5,6 +5,19 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
+/// Why a saved object cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NodeError {
+    #[error("a TVM object is damaged: {0}")]
+    Json(serde_json::Error),
+    #[error("a TVM object refers to node {id}, which it lacks")]
+    MissingNode { id: usize },
+    #[error("a {node_type:?} node has no {name}")]
+    MissingAttribute { node_type: String, name: String },
+    #[error("the {name} of a {node_type:?} node is no number")]
+    NotANumber { node_type: String, name: String },
+}
+
 #[derive(Deserialize)]
 struct Stored<'a> {
     type_key: &'a str,
@@ -33,16 +46,16 @@ pub(crate) struct Node<'a> {
 }
 
 impl<'a> Nodes<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, String> {
-        serde_json::from_str(text).map_err(|error| format!("a TVM object is damaged: {error}"))
+    pub fn parse(text: &'a str) -> Result<Self, NodeError> {
+        serde_json::from_str(text).map_err(NodeError::Json)
     }
 
-    pub fn root(&'a self) -> Result<Node<'a>, String> {
+    pub fn root(&'a self) -> Result<Node<'a>, NodeError> {
         self.node(self.root)
     }
 
-    fn node(&'a self, id: usize) -> Result<Node<'a>, String> {
-        let stored = self.nodes.get(id).ok_or_else(|| format!("a TVM object refers to node {id}, which it lacks"))?;
+    fn node(&'a self, id: usize) -> Result<Node<'a>, NodeError> {
+        let stored = self.nodes.get(id).ok_or(NodeError::MissingNode { id })?;
         Ok(Node { all: self, stored, id })
     }
 }
@@ -58,24 +71,25 @@ impl<'a> Node<'a> {
         &self.stored.repr_str
     }
 
-    pub fn text(self, name: &str) -> Result<&'a str, String> {
-        self.stored.attrs.get(name).map(Cow::as_ref).ok_or_else(|| format!("a {:?} node has no {name}", self.kind()))
+    pub fn text(self, name: &str) -> Result<&'a str, NodeError> {
+        let missing = || NodeError::MissingAttribute { node_type: self.kind().into(), name: name.into() };
+        self.stored.attrs.get(name).map(Cow::as_ref).ok_or_else(missing)
     }
 
-    pub fn number<T: std::str::FromStr>(self, name: &str) -> Result<T, String> {
-        self.text(name)?.parse().map_err(|_| format!("the {name} of a {:?} node is no number", self.kind()))
+    pub fn number<T: std::str::FromStr>(self, name: &str) -> Result<T, NodeError> {
+        self.text(name)?.parse().map_err(|_| NodeError::NotANumber { node_type: self.kind().into(), name: name.into() })
     }
 
-    pub fn child(self, name: &str) -> Result<Self, String> {
+    pub fn child(self, name: &str) -> Result<Self, NodeError> {
         self.all.node(self.number(name)?)
     }
 
     /// The elements of an array.
-    pub fn items(self) -> Result<Vec<Self>, String> {
+    pub fn items(self) -> Result<Vec<Self>, NodeError> {
         self.stored.data.iter().map(|&id| self.all.node(id)).collect()
     }
 
-    pub fn children(self, name: &str) -> Result<Vec<Self>, String> {
+    pub fn children(self, name: &str) -> Result<Vec<Self>, NodeError> {
         self.child(name)?.items()
     }
 

@@ -8,6 +8,30 @@ use std::collections::HashMap;
 /// A position among a pickle's values.
 pub(crate) type Id = usize;
 
+/// Why bytes are no pickle.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PickleError {
+    #[error("it is not a pickle of protocol 2 or later")]
+    Protocol,
+    #[error("the pickle {cause}, at byte {at}")]
+    Instruction { cause: InstructionError, at: usize },
+}
+
+/// Why an instruction cannot be followed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum InstructionError {
+    #[error("is cut off")]
+    CutOff,
+    #[error("is damaged: an operand is missing")]
+    MissingOperand,
+    #[error("is damaged: a mark is missing")]
+    MissingMark,
+    #[error("is damaged: it refers to a value that it lacks")]
+    MissingValue,
+    #[error("has the unknown instruction {code:#04x}")]
+    Unknown { code: u8 },
+}
+
 #[derive(Debug)]
 pub(crate) enum Value<'a> {
     Integer(i64),
@@ -31,14 +55,15 @@ pub(crate) struct Pickle<'a> {
 }
 
 impl<'a> Pickle<'a> {
-    pub fn read(content: &'a [u8]) -> Result<Self, String> {
+    pub fn read(content: &'a [u8]) -> Result<Self, PickleError> {
+        // From protocol 2 on, the first instruction states the protocol.
         if content.first() != Some(&0x80) {
-            return Err("it is not a pickle of protocol 2 or later".into());
+            return Err(PickleError::Protocol);
         }
         let mut reader = Reader { rest: content, ..Reader::default() };
         loop {
             let at = content.len() - reader.rest.len();
-            if let Some(root) = reader.step().map_err(|cause| format!("the pickle {cause}, at byte {at}"))? {
+            if let Some(root) = reader.step().map_err(|cause| PickleError::Instruction { cause, at })? {
                 return Ok(Self { values: reader.values, root });
             }
         }
@@ -79,46 +104,46 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn take(&mut self, count: u64) -> Result<&'a [u8], String> {
+    fn take(&mut self, count: u64) -> Result<&'a [u8], InstructionError> {
         let split = usize::try_from(count).ok().and_then(|count| self.rest.split_at_checked(count));
-        let (taken, rest) = split.ok_or("is cut off")?;
+        let (taken, rest) = split.ok_or(InstructionError::CutOff)?;
         self.rest = rest;
         Ok(taken)
     }
 
-    fn number(&mut self, bytes: u64) -> Result<u64, String> {
+    fn number(&mut self, bytes: u64) -> Result<u64, InstructionError> {
         Ok(self.take(bytes)?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
     /// Bytes that follow their count, which itself has `bytes` bytes.
-    fn counted(&mut self, bytes: u64) -> Result<&'a [u8], String> {
+    fn counted(&mut self, bytes: u64) -> Result<&'a [u8], InstructionError> {
         self.number(bytes).and_then(|count| self.take(count))
     }
 
-    fn text(&mut self, bytes: u64) -> Result<Value<'a>, String> {
+    fn text(&mut self, bytes: u64) -> Result<Value<'a>, InstructionError> {
         Ok(std::str::from_utf8(self.counted(bytes)?).map_or(Value::Other, Value::Text))
     }
 
-    fn skip_line(&mut self) -> Result<(), String> {
-        let end = self.rest.iter().position(|&byte| byte == b'\n').ok_or("is cut off")?;
+    fn skip_line(&mut self) -> Result<(), InstructionError> {
+        let end = self.rest.iter().position(|&byte| byte == b'\n').ok_or(InstructionError::CutOff)?;
         self.take(end as u64 + 1).map(drop)
     }
 
-    fn top(&self) -> Result<Id, String> {
-        self.stack.last().copied().ok_or_else(|| "is damaged: an operand is missing".into())
+    fn top(&self) -> Result<Id, InstructionError> {
+        self.stack.last().copied().ok_or(InstructionError::MissingOperand)
     }
 
-    fn pop(&mut self, count: usize) -> Result<Vec<Id>, String> {
-        let first = self.stack.len().checked_sub(count).ok_or("is damaged: an operand is missing")?;
+    fn pop(&mut self, count: usize) -> Result<Vec<Id>, InstructionError> {
+        let first = self.stack.len().checked_sub(count).ok_or(InstructionError::MissingOperand)?;
         Ok(self.stack.split_off(first))
     }
 
-    fn pop_to_mark(&mut self) -> Result<Vec<Id>, String> {
-        let mark = self.marks.pop().filter(|&mark| mark <= self.stack.len()).ok_or("is damaged: a mark is missing")?;
+    fn pop_to_mark(&mut self) -> Result<Vec<Id>, InstructionError> {
+        let mark = self.marks.pop().filter(|&mark| mark <= self.stack.len()).ok_or(InstructionError::MissingMark)?;
         Ok(self.stack.split_off(mark))
     }
 
-    fn extend(&mut self, items: Vec<Id>) -> Result<(), String> {
+    fn extend(&mut self, items: Vec<Id>) -> Result<(), InstructionError> {
         let top = self.top()?;
         if let Value::Sequence(all) | Value::Dict(all) = &mut self.values[top] {
             all.extend(items);
@@ -126,8 +151,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Follows one instruction, and gives the result if that was the last.
-    fn step(&mut self) -> Result<Option<Id>, String> {
+    /// Follows one instruction, and gives the result if that was the last. Python's `pickletools` lists the codes.
+    fn step(&mut self) -> Result<Option<Id>, InstructionError> {
         let code = self.take(1)?[0];
         if code == b'.' {
             return self.top().map(Some);
@@ -140,12 +165,15 @@ impl<'a> Reader<'a> {
         match code {
             // The protocol, and the length of a frame.
             0x80 | 0x95 => drop(self.take(if code == 0x80 { 1 } else { 8 })?),
+            // MARK, POP, POP_MARK and DUP.
             b'(' => self.marks.push(self.stack.len()),
             b'0' => drop(self.pop(1)?),
             b'1' => drop(self.pop_to_mark()?),
             b'2' => self.stack.push(self.top()?),
+            // One item or many, added to a list, a dict or a set.
             b'a' | b's' => self.pop(if code == b'a' { 1 } else { 2 }).and_then(|items| self.extend(items))?,
             b'e' | b'u' | 0x90 => self.pop_to_mark().and_then(|items| self.extend(items))?,
+            // BUILD gives an object its state.
             b'b' => {
                 let new = self.pop(1)?[0];
                 let top = self.top()?;
@@ -153,6 +181,7 @@ impl<'a> Reader<'a> {
                     *state = Some(new);
                 }
             }
+            // Into the memo, and out of it.
             0x94 | b'q' | b'r' => {
                 let key =
                     if code == 0x94 { self.memo.len() as u64 } else { self.number(if code == b'q' { 1 } else { 4 })? };
@@ -160,15 +189,15 @@ impl<'a> Reader<'a> {
             }
             b'h' | b'j' => {
                 let key = self.number(if code == b'h' { 1 } else { 4 })?;
-                self.stack.push(*self.memo.get(&key).ok_or("is damaged: it refers to a value that it lacks")?);
+                self.stack.push(*self.memo.get(&key).ok_or(InstructionError::MissingValue)?);
             }
-            _ => return Err(format!("has the unknown instruction {code:#04x}")),
+            _ => return Err(InstructionError::Unknown { code }),
         }
         Ok(None)
     }
 
     /// The value that the instruction makes, if it makes one.
-    fn new_value(&mut self, code: u8) -> Result<Option<Value<'a>>, String> {
+    fn new_value(&mut self, code: u8) -> Result<Option<Value<'a>>, InstructionError> {
         Ok(Some(match code {
             b'K' => Value::Integer(self.number(1)? as i64),
             b'M' => Value::Integer(self.number(2)? as i64),
@@ -178,9 +207,11 @@ impl<'a> Reader<'a> {
             0x8d => self.text(8)?,
             b']' | b')' | 0x8f => Value::Sequence(Vec::new()),
             b'}' => Value::Dict(Vec::new()),
+            // Tuples of one, two and three.
             0x85..=0x87 => Value::Sequence(self.pop(usize::from(code - 0x84))?),
             b't' | b'l' | 0x91 => Value::Sequence(self.pop_to_mark()?),
             b'd' => Value::Dict(self.pop_to_mark()?),
+            // REDUCE, NEWOBJ and NEWOBJ_EX, the last with keywords.
             b'R' | 0x81 | 0x92 => {
                 Value::Object { arguments: self.pop(if code == 0x92 { 3 } else { 2 })?[1], state: None }
             }

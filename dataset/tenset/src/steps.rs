@@ -20,10 +20,21 @@ const ANNOTATIONS: [Annotation; 11] = [
     Annotation::ThreadZ,
 ];
 
+/// A step that is not among Ansor's. Its text is cut short, since a damaged line may be of any length.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum UnknownStep {
+    #[error("step \"{name:.60}\"")]
+    Name { name: String },
+    #[error("annotation {number}")]
+    Annotation { number: usize },
+    #[error("pragma \"{text:.60}\"")]
+    Pragma { text: String },
+}
+
 /// One step of a record.
 pub(crate) struct Logged {
-    /// The step, or the name of one that is not known.
-    step: Result<Step, String>,
+    /// The step, if it is known.
+    step: Result<Step, UnknownStep>,
     /// What a split states as the extent of its loop.
     extent: Option<i64>,
 }
@@ -36,8 +47,8 @@ pub(crate) struct LoggedSchedule {
 }
 
 impl LoggedSchedule {
-    /// Fails with the name of a step that is not known.
-    pub fn new(steps: Vec<Logged>) -> Result<Self, String> {
+    /// Fails at the first step that is not known.
+    pub fn new(steps: Vec<Logged>) -> Result<Self, UnknownStep> {
         let extents = steps.iter().map(|logged| logged.extent).collect();
         let steps = steps.into_iter().map(|logged| logged.step).collect::<Result<_, _>>()?;
         Ok(Self { schedule: Schedule::direct(steps), extents })
@@ -68,7 +79,10 @@ pub(crate) fn skip_rest<'de, A: SeqAccess<'de>>(mut fields: A) -> Result<(), A::
     Ok(())
 }
 
-fn read<'de, A: SeqAccess<'de>>(fields: &mut A, extent: &mut Option<i64>) -> Result<Result<Step, String>, A::Error> {
+fn read<'de, A: SeqAccess<'de>>(
+    fields: &mut A,
+    extent: &mut Option<i64>,
+) -> Result<Result<Step, UnknownStep>, A::Error> {
     Ok(Ok(match next::<&str, _>(fields)? {
         "SP" => {
             let stage = next(fields)?;
@@ -93,7 +107,7 @@ fn read<'de, A: SeqAccess<'de>>(fields: &mut A, extent: &mut Option<i64>) -> Res
             let stage = next(fields)?;
             let iter = next(fields)?;
             let number: usize = next(fields)?;
-            let Some(&annotation) = ANNOTATIONS.get(number) else { return Ok(Err(format!("annotation {number}"))) };
+            let Some(&annotation) = ANNOTATIONS.get(number) else { return Ok(Err(UnknownStep::Annotation { number })) };
             Step::Annotate { stage, iter, annotation }
         }
         "PR" => {
@@ -101,7 +115,7 @@ fn read<'de, A: SeqAccess<'de>>(fields: &mut A, extent: &mut Option<i64>) -> Res
             let iter = next(fields)?;
             let text: &str = next(fields)?;
             let limit = text.strip_prefix("auto_unroll_max_step$").and_then(|limit| limit.parse::<u32>().ok());
-            let Some(limit) = limit else { return Ok(Err(format!("pragma \"{text:.60}\""))) };
+            let Some(limit) = limit else { return Ok(Err(UnknownStep::Pragma { text: text.into() })) };
             Step::AutoUnroll { stage, iter, limit: limit.into() }
         }
         "SA" => Step::AlignStorage {
@@ -116,7 +130,7 @@ fn read<'de, A: SeqAccess<'de>>(fields: &mut A, extent: &mut Option<i64>) -> Res
         "CHR" => Step::CacheRead { stage: next(fields)?, scope: next(fields)?, readers: next(fields)? },
         "CHW" => Step::CacheWrite { stage: next(fields)?, scope: next(fields)? },
         "RF" => Step::Rfactor { stage: next(fields)?, iter: next(fields)?, position: next(fields)? },
-        other => return Ok(Err(format!("step \"{other:.60}\""))),
+        other => return Ok(Err(UnknownStep::Name { name: other.into() })),
     }))
 }
 

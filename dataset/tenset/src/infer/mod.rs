@@ -6,7 +6,6 @@
 
 mod draft;
 mod epilogue;
-pub(crate) mod extents;
 mod key;
 mod operators;
 mod outline;
@@ -23,7 +22,8 @@ use foresee_program::{Task, TaskKey, lower};
 use rayon::prelude::*;
 
 use crate::catalog::{Catalog, Workload};
-use crate::error::ImportError;
+use crate::error::{ImportError, InferenceError};
+use crate::extents;
 use crate::layout::{folder_name, log_stem};
 use crate::steps::LoggedSchedule;
 use draft::Draft;
@@ -65,18 +65,18 @@ fn network_name(log: &Path, workload: &Workload) -> String {
     format!("{name}[inferred]@{}", workload.kind)
 }
 
-fn task(workload: &Workload, schedules: &[LoggedSchedule]) -> Result<Task, &'static str> {
-    let sizes = key::Sizes::parse(&workload.key).ok_or("its key is not a hash followed by shapes")?;
-    let outline = outline::commonest(schedules).ok_or("no record has steps that show its stages")?;
+fn task(workload: &Workload, schedules: &[LoggedSchedule]) -> Result<Task, InferenceError> {
+    let sizes = key::Sizes::parse(&workload.key).ok_or(InferenceError::Key)?;
+    let outline = outline::commonest(schedules).ok_or(InferenceError::NoStages)?;
     let inputs = outline.iter().filter(|&&role| role == Role::Input).count();
     let readings = sizes.readings(inputs + 1);
     let candidates: Vec<Task> = readings.iter().flat_map(|shapes| candidates(shapes, &outline)).collect();
     let scored = candidates.into_iter().map(|task| (replayed(&task, schedules), task));
     // Of equal ones this takes the last, and the likeliest must win.
     let best = scored.rev().max_by_key(|(count, _)| *count);
-    let (count, task) = best.ok_or("no known operator has its shapes and stages")?;
+    let (count, task) = best.ok_or(InferenceError::NoOperator)?;
     if (count as f64) < MIN_REPLAYED_SHARE * schedules.len() as f64 {
-        return Err("its records do not replay on the operators that have its shapes");
+        return Err(InferenceError::NoReplay);
     }
     Ok(task)
 }

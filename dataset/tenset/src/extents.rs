@@ -10,7 +10,16 @@ use crate::steps::{LoggedSchedule, stage_of};
 /// The extents of a stage's loops, where they are known. It is empty once even their order is not.
 type Loops = Vec<Option<i64>>;
 
-pub(crate) fn check(task: &Task, logged: &LoggedSchedule) -> Result<(), String> {
+/// A split that was made for another task.
+#[derive(Debug, thiserror::Error)]
+#[error("step {step} splits a loop of {stated}, where the inferred task has {own}")]
+pub(crate) struct ExtentMismatch {
+    step: usize,
+    stated: i64,
+    own: i64,
+}
+
+pub(crate) fn check(task: &Task, logged: &LoggedSchedule) -> Result<(), ExtentMismatch> {
     let axes = |stage: &Stage| stage.shape.iter().chain(stage.reduce_extents()).copied().map(Some).collect();
     let mut stages: Vec<Loops> = task.dag().stages().iter().map(axes).collect();
     for (number, (step, stated)) in logged.schedule.steps.iter().zip(&logged.extents).enumerate() {
@@ -20,7 +29,7 @@ pub(crate) fn check(task: &Task, logged: &LoggedSchedule) -> Result<(), String> 
         match step {
             Step::Split { iter, lengths, .. } if *iter < loops.len() => {
                 if let Some((stated, own)) = stated.zip(loops[*iter]).filter(|(stated, own)| stated != own) {
-                    return Err(format!("step {number} splits a loop of {stated}, where the inferred task has {own}"));
+                    return Err(ExtentMismatch { step: number, stated, own });
                 }
                 loops.splice(*iter..=*iter, vec![None; lengths.len() + 1]);
             }
