@@ -35,7 +35,7 @@ struct Node {
 pub(super) struct Graph {
     pub operators: u8,
     nodes: [Node; MAX_OPERATORS],
-    /// The outputs in the order of their hashes, so that equal graphs list theirs alike. Those past the last are `u8::MAX`.
+    /// Sorted by their hashes, so that equal graphs list their outputs alike. Those past the last are `u8::MAX`.
     outputs: [u8; MAX_OUTPUTS],
 }
 
