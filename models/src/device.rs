@@ -15,7 +15,7 @@ use crate::{Bundle, CompilerServices, CostModel, Group, Model, Suggestion, onlin
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Device {
-    /// Foresee's own trees, and burn on the CPU.
+    /// The CPU, with Foresee's own code.
     #[default]
     Cpu,
     /// This NVIDIA GPU, with Foresee's own kernels. It needs the driver and NVRTC.
@@ -83,7 +83,7 @@ impl Device {
 
     fn network_trainer(self, services: &dyn CompilerServices) -> Result<NetworkTrainer> {
         match self {
-            Self::Cpu => Ok(NetworkTrainer::Burn(burn::tensor::Device::flex())),
+            Self::Cpu => Ok(NetworkTrainer::Cpu),
             Self::Cuda(number) => {
                 Cuda::open(number, services).map(NetworkTrainer::Cuda).map_err(|cause| self.refusal(cause))
             }

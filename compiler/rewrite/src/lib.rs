@@ -4,7 +4,7 @@
 //! - [`Prices`] say what a network costs. The caller supplies them, so this crate knows no model and no machine.
 //! - [`search`] applies rules and layouts to a network's operators wherever the price falls.
 //!
-//! `docs/rewriting.md` describes the method.
+//! `docs/methods/rewriting.md` describes the method.
 //!
 //! ```
 //! use foresee_rewrite::rules::{Rule, SHIPPED};

@@ -2,9 +2,9 @@
 
 use foresee_featurize::Features;
 
-use super::Matrix;
 use super::algebra::Algebra;
-use super::batch::Batch;
+use super::batch::{Batch, ScalingMethod};
+use super::matrix::Matrix;
 use crate::Model;
 use crate::loss::SHARPNESS;
 
@@ -47,6 +47,13 @@ impl Architecture {
         match self {
             Self::Mlp => Features::ANSOR_WIDTH,
             Self::Trunk => Features::WIDTH,
+        }
+    }
+
+    pub(super) fn scaling(self) -> ScalingMethod {
+        match self {
+            Self::Mlp => ScalingMethod::ByLargest,
+            Self::Trunk => ScalingMethod::Standardized,
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use foresee_featurize::{Features, Schema};
 
-use super::{Architecture, Matrix, Network};
+use super::matrix::Matrix;
 
 /// An input is kept within this many spreads of the mean, so that a task unlike any seen does not blow up a score.
 const MAX_INPUT: f32 = 6.0;
@@ -15,6 +15,14 @@ const LEAST_SPREAD: f64 = 0.1;
 static SHARE: LazyLock<usize> =
     LazyLock::new(|| Schema::current().position("roofline.share").expect("the schema has this column"));
 
+#[derive(Clone, Copy)]
+pub(super) enum ScalingMethod {
+    /// Divides a column by its largest value, as TenSet does.
+    ByLargest,
+    /// Gives a column a mean of 0 and a spread near 1.
+    Standardized,
+}
+
 /// An input is its column less `shift`, times `scale`.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Scaling {
@@ -23,9 +31,8 @@ pub(super) struct Scaling {
 }
 
 impl Scaling {
-    /// TenSet divides by the largest value; the trunk standardizes.
-    pub fn new<'a>(architecture: Architecture, programs: impl Iterator<Item = &'a Features>) -> Self {
-        let width = architecture.inputs();
+    /// For the first `width` columns of `programs`.
+    pub fn new<'a>(method: ScalingMethod, width: usize, programs: impl Iterator<Item = &'a Features>) -> Self {
         let mut count = 0.0;
         let mut totals = vec![[0.0_f64; 3]; width];
         for row in programs.flat_map(Features::rows) {
@@ -40,9 +47,9 @@ impl Scaling {
         let column = |[sum, squares, largest]: [f64; 3]| {
             let mean = sum / f64::max(count, 1.0);
             let deviation = (squares / f64::max(count, 1.0) - mean * mean).max(0.0).sqrt();
-            let (shift, spread) = match architecture {
-                Architecture::Mlp => (0.0, if largest > 0.0 { largest } else { 1.0 }),
-                Architecture::Trunk => (mean, deviation + LEAST_SPREAD),
+            let (shift, spread) = match method {
+                ScalingMethod::ByLargest => (0.0, if largest > 0.0 { largest } else { 1.0 }),
+                ScalingMethod::Standardized => (mean, deviation + LEAST_SPREAD),
             };
             (shift as f32, (1.0 / spread) as f32)
         };
@@ -66,9 +73,9 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    /// Each program comes with the position of its family, if that has one.
-    pub fn new<'a>(network: &Network, programs: impl Iterator<Item = (&'a Features, Option<usize>)>) -> Self {
-        let Scaling { shift, scale } = &network.scaling;
+    /// Each program comes with the position of its family.
+    pub fn new<'a>(scaling: &Scaling, programs: impl Iterator<Item = (&'a Features, usize)>) -> Self {
+        let Scaling { shift, scale } = scaling;
         let share = *SHARE;
         let mut rows = Vec::new();
         let mut shares = Vec::new();
@@ -81,7 +88,7 @@ impl Batch {
                 let scaled = row.iter().zip(&shift.values).zip(&scale.values).map(|((x, by), times)| (x - by) * times);
                 rows.extend(scaled.map(|x| if x.is_nan() { 0.0 } else { x.clamp(-MAX_INPUT, MAX_INPUT) }));
                 shares.push(row[share].max(1e-6));
-                families.push(family.unwrap_or(network.families.len()));
+                families.push(family);
                 owners.push(owner);
             }
         }

@@ -34,21 +34,47 @@ impl Matrix {
         sums
     }
 
+    /// One row with the sum of each column.
+    pub fn column_sums(&self) -> Self {
+        self.rows_summed_at(&vec![0; self.shape[0]], 1)
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View { values: &self.values, shape: self.shape, steps: [self.shape[1], 1] }
+    }
+}
+
+/// A matrix as a product reads it, which may be transposed.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    values: &'a [f32],
+    shape: [usize; 2],
+    /// To the next row, and to the next column.
+    steps: [usize; 2],
+}
+
+impl View<'_> {
+    pub fn transposed(mut self) -> Self {
+        self.shape.reverse();
+        self.steps.reverse();
+        self
+    }
+
     #[allow(unsafe_code, reason = "gemm takes pointers")]
-    fn product(&self, other: &Self) -> Self {
+    pub fn product(self, other: Self) -> Matrix {
         let [rows, terms] = self.shape;
         let columns = other.shape[1];
-        assert_eq!([self.values.len(), other.values.len()], [rows * terms, terms * columns]);
-        let mut result = Self::zeros([rows, columns]);
+        assert_eq!([self.values.len(), other.values.len(), other.shape[0]], [rows * terms, terms * columns, terms]);
+        let mut result = Matrix::zeros([rows, columns]);
         // Each matrix is given as its start, the step to its next column, and the step to its next row.
         #[rustfmt::skip]
-        // SAFETY: the assertion shows that both operands hold what these shapes and steps reach, and so does the result.
+        // SAFETY: a view's steps reach rows times columns elements, which the assertion shows that each operand holds.
         unsafe {
             gemm::gemm(
                 rows, columns, terms,
                 result.values.as_mut_ptr(), 1, columns as isize, false,
-                self.values.as_ptr(), 1, terms as isize,
-                other.values.as_ptr(), 1, columns as isize,
+                self.values.as_ptr(), self.steps[1] as isize, self.steps[0] as isize,
+                other.values.as_ptr(), other.steps[1] as isize, other.steps[0] as isize,
                 0.0, 1.0, false, false, false, gemm::Parallelism::None,
             )
         };
@@ -63,7 +89,7 @@ fn each(mut matrix: Arc<Matrix>, change: impl Fn(f32) -> f32) -> Arc<Matrix> {
 }
 
 /// Combines each element with that of `other`, which may be one row or one column.
-fn paired(mut matrix: Arc<Matrix>, other: &Matrix, combine: impl Fn(f32, f32) -> f32) -> Arc<Matrix> {
+pub(super) fn paired(mut matrix: Arc<Matrix>, other: &Matrix, combine: impl Fn(f32, f32) -> f32) -> Arc<Matrix> {
     let Matrix { shape, values } = Arc::make_mut(&mut matrix);
     let others = other.values.chunks_exact(other.shape[1]).cycle();
     for (row, other) in values.chunks_exact_mut(shape[1]).zip(others) {
@@ -78,7 +104,7 @@ fn paired(mut matrix: Arc<Matrix>, other: &Matrix, combine: impl Fn(f32, f32) ->
 /// An architecture clones what it uses twice, so a clone must be cheap.
 impl Algebra for Arc<Matrix> {
     fn product(self, other: Self) -> Self {
-        Matrix::product(&self, &other).into()
+        self.view().product(other.view()).into()
     }
 
     fn plus(self, other: Self) -> Self {

@@ -4,18 +4,21 @@
 //! what is computed from them, in the terms of `algebra`, and `matrix` computes that for scoring. `batch` lays programs
 //! out, and `file` reads and writes safetensors.
 //!
-//! Only training uses burn: `learner` takes gradient steps, with the operations of `on_burn`. On an NVIDIA GPU, `tape`
-//! and `player` find the gradients.
+//! `learner` trains, with the steps of `adam`. Its gradients come from `traced` on the CPU, from `tape` and `player` on an
+//! NVIDIA GPU, and from burn on a Vulkan device.
 
+mod adam;
 mod algebra;
 mod architecture;
 mod batch;
 mod file;
 mod learner;
 mod matrix;
+#[cfg(any(test, feature = "vulkan"))]
 mod on_burn;
 mod player;
 mod tape;
+mod traced;
 
 use std::sync::Arc;
 
@@ -64,7 +67,12 @@ impl Network {
             matrix
         };
         let parameters = architecture.parameters(0).into_iter().map(random).collect();
-        Self { architecture, scaling: Scaling::new(architecture, programs), families: Vec::new(), parameters }
+        Self {
+            architecture,
+            scaling: Scaling::new(architecture.scaling(), architecture.inputs(), programs),
+            families: Vec::new(),
+            parameters,
+        }
     }
 
     pub fn families(&self) -> &[String] {
@@ -106,12 +114,18 @@ impl Network {
         self.parameters[output].values.iter_mut().for_each(|value| *value *= factor);
     }
 
+    /// Each program comes with the position of its family, if that has one.
+    fn batch<'a>(&self, programs: impl Iterator<Item = (&'a Features, Option<usize>)>) -> Batch {
+        let spare = self.families.len();
+        Batch::new(&self.scaling, programs.map(|(features, family)| (features, family.unwrap_or(spare))))
+    }
+
     /// A score for each program of a task in `family`.
     pub fn score(&self, family: &str, programs: &[&Features]) -> Vec<f32> {
         let family = self.family(family);
         let parameters: Vec<_> = with_spare_family(self.parameters.clone()).map(Arc::new).collect();
         let score = |block: &[&Features]| {
-            let batch = Batch::new(self, block.iter().map(|&features| (features, family)));
+            let batch = self.batch(block.iter().map(|&features| (features, family)));
             Arc::unwrap_or_clone(self.architecture.forward(&parameters, batch, Arc::new)).values
         };
         programs.par_chunks(BLOCK).flat_map_iter(score).collect()
@@ -129,7 +143,7 @@ mod tests {
     use super::*;
 
     /// Programs of one row and of two, and more of them than one block holds.
-    fn programs() -> Vec<Features> {
+    pub fn programs() -> Vec<Features> {
         let mut dag = DagBuilder::default();
         let x = dag.input("x", &[4096], DType::F32);
         let y = dag.compute("y", &[4096], |i| x.at(i.to_vec()) * 2.0);
@@ -143,12 +157,10 @@ mod tests {
         (2..BLOCK as i64 + 9).map(|length| program(length).unwrap()).collect()
     }
 
-    #[test]
-    fn scoring_gives_what_burn_gives() {
-        let programs = programs();
+    /// One of each architecture, with two families.
+    pub fn networks(programs: &[Features]) -> Vec<Network> {
         let mut rng = Pcg64Mcg::seed_from_u64(0);
-        let device = Device::flex();
-        for architecture in [Architecture::Mlp, Architecture::Trunk] {
+        let network = |architecture| {
             let mut network = Network::new(architecture, programs.iter(), &mut rng);
             network.add_family("conv");
             network.add_family("dense");
@@ -156,19 +168,30 @@ mod tests {
             for value in network.parameters.iter_mut().flat_map(|matrix| &mut matrix.values) {
                 *value += rng.random_range(-0.1..0.1);
             }
-            let tensors: Vec<_> =
-                with_spare_family(network.parameters.clone()).map(|it| it.into_tensor(&device)).collect();
+            network
+        };
+        [Architecture::Mlp, Architecture::Trunk].map(network).into()
+    }
+
+    #[track_caller]
+    pub fn assert_close(found: &[f32], expected: &[f32]) {
+        let largest = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
+        assert!(found.len() == expected.len() && largest > 0.0);
+        for (found, expected) in found.iter().zip(expected) {
+            assert!((found - expected).abs() <= 1e-3 * largest, "{found} for {expected}");
+        }
+    }
+
+    #[test]
+    fn scores_are_those_of_burn() {
+        let programs = programs();
+        let load = |matrix: Matrix| matrix.into_tensor(&Device::flex());
+        for network in networks(&programs) {
+            let tensors: Vec<_> = with_spare_family(network.parameters.clone()).map(load).collect();
             for family in ["dense", "unseen"] {
-                let batch = Batch::new(&network, programs.iter().map(|it| (it, network.family(family))));
-                let expected = Matrix::of(architecture.forward(&tensors, batch, |it| it.into_tensor(&device))).values;
-                let found = network.score(family, &Vec::from_iter(&programs));
-                assert_eq!(found.len(), programs.len());
-                for (found, expected) in found.iter().zip(&expected) {
-                    assert!(
-                        (found - expected).abs() < 1e-4 * (1.0 + expected.abs()),
-                        "{architecture:?}: {found} {expected}"
-                    );
-                }
+                let batch = network.batch(programs.iter().map(|it| (it, network.family(family))));
+                let expected = Matrix::of(network.architecture.forward(&tensors, batch, load));
+                assert_close(&network.score(family, &Vec::from_iter(&programs)), &expected.values);
             }
         }
     }

@@ -1,8 +1,10 @@
-//! The operations of networks on burn, which finds their gradients.
+//! Networks on burn, which trains them on Vulkan devices. Tests compare the CPU's own scores and gradients with it.
 
 use burn::tensor::{Device, IndexingUpdateOp, Int, Tensor, TensorData, activation};
 
 use super::algebra::Algebra;
+use super::architecture::Architecture;
+use super::batch::Batch;
 use super::matrix::Matrix;
 
 impl Matrix {
@@ -13,6 +15,25 @@ impl Matrix {
     pub fn of(tensor: Tensor<2>) -> Self {
         Self { shape: tensor.dims(), values: tensor.into_data().iter().collect() }
     }
+}
+
+/// The gradient of each of `parameters`, where `slopes` gives the loss's gradient for the scores of `batch`.
+pub(super) fn gradients(
+    device: &Device,
+    architecture: Architecture,
+    parameters: Vec<Matrix>,
+    batch: Batch,
+    slopes: impl FnOnce(&[f32]) -> Matrix,
+) -> Vec<Matrix> {
+    let device = device.clone().autodiff();
+    let leaves: Vec<Tensor<2>> = parameters.into_iter().map(|it| it.into_tensor(&device).require_grad()).collect();
+    let scores = architecture.forward(&leaves, batch, |matrix| matrix.into_tensor(&device));
+
+    // The losses are shared with the trees and give slopes, so burn differentiates a sum that has those slopes.
+    let slopes = slopes(&Matrix::of(scores.clone()).values);
+    let gradients = (scores * slopes.into_tensor(&device)).sum().backward();
+    let of = |leaf: &Tensor<2>| leaf.grad(&gradients).map_or_else(|| Matrix::zeros(leaf.dims()), Matrix::of);
+    leaves.iter().map(of).collect()
 }
 
 fn indices(positions: &[usize], beside: &Tensor<2>) -> Tensor<1, Int> {

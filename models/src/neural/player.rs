@@ -1,6 +1,6 @@
 //! Runs a [tape](super::tape) on a GPU.
 
-use super::Matrix;
+use super::matrix::Matrix;
 use super::tape::{Operation, Recording, Slot};
 use crate::cuda::{Cuda, Memory, Result};
 

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use super::Matrix;
 use super::algebra::Algebra;
+use super::matrix::Matrix;
 
 /// What is done to each element, as in `networks.cu`.
 #[derive(Clone, Copy)]

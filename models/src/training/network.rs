@@ -103,8 +103,7 @@ impl Trainer<'_> {
         let Some(mut kept) = self.bundle.network.clone() else { return Ok(0) };
         let offsets: Vec<Vec<f32>> = split.learnt.iter().map(|examples| self.tree_scores(examples)).collect();
         let device = self.options.device;
-        let learner = Learner::new(&kept, recipe.criterion, recipe.weight_decay, &self.networks);
-        let mut learner = learner.map_err(|cause| device.refusal(cause))?;
+        let mut learner = Learner::new(&kept, recipe.criterion, recipe.weight_decay, &self.networks);
         let mut stopping = Stopping::new(0.003, (recipe.epochs / 2).max(4));
         for epoch in 1..=recipe.epochs {
             let steps = self.steps(&kept, split, &offsets, recipe);
@@ -112,7 +111,7 @@ impl Trainer<'_> {
                 let done = (epoch - 1) as f64 + (n as f64 + 0.5) / steps.len() as f64;
                 learner.step(lists, recipe.rate(done / recipe.epochs as f64)).map_err(|cause| device.refusal(cause))?;
             }
-            let network = learner.network();
+            let network = learner.network().clone();
             if !network.is_finite() {
                 return Err(ModelError::Diverged);
             }
