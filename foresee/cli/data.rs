@@ -6,7 +6,7 @@ use crate::output::{Outcome, Progress, say, table};
 use foresee_dataset::{DatasetReader, Info, RecordSource, Spread};
 use foresee_graph::Network;
 use foresee_jobs::{CommandFiles, Contribution, DatasetOptions, Error, Queue};
-use foresee_queue::Kind;
+use foresee_queue::WorkerKind;
 use foresee_tune::{BuildProgress, BuildSummary, Repeats, Retiming};
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -72,7 +72,7 @@ fn build_for_each_kind(
 ) -> Result<Outcome, Error> {
     let kinds = queue.kinds(options.target)?;
     let progress = Mutex::new(progress);
-    let build = |kind: &Kind| {
+    let build = |kind: &WorkerKind| {
         let mut options = options.clone();
         let mut queue = queue.clone();
         queue.machine = Some(kind.id());
@@ -98,15 +98,15 @@ fn build_for_each_kind(
         lines += &format!("\n{}: {} records on {kind}", folder.display(), summary.records);
         datasets.push(json!({"folder": folder, "machine": kind.machine, "records": summary.records}));
         total.tasks = summary.tasks;
-        total.interrupted = total.interrupted || summary.interrupted;
-        total.records = total.records + summary.records;
-        total.failed = total.failed + summary.failed;
-        total.measured = total.measured + summary.measured;
+        total.interrupted |= summary.interrupted;
+        total.records += summary.records;
+        total.failed += summary.failed;
+        total.measured += summary.measured;
         total.exhausted = total.exhausted.max(summary.exhausted);
     }
     let mut outcome = measured(&total, &progress);
     outcome.json["datasets"] = datasets.into();
-    outcome.text = outcome.text + &lines;
+    outcome.text += &lines;
     Ok(outcome)
 }
 

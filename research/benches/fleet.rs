@@ -12,7 +12,7 @@ use foresee_graph::Network;
 use foresee_jobs::{DatasetOptions, Error, Queue, build_dataset};
 use foresee_measure::{Batch, MeasureError, Measurer};
 use foresee_program::{Isa, Machine, Schedule};
-use foresee_queue::{NetworkTiming, Station};
+use foresee_queue::{JobRunner, NetworkTiming};
 use nats::{Running, Server};
 use serde_json::json;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -53,7 +53,7 @@ impl Measurer for Simulated {
     }
 }
 
-impl Station for Simulated {
+impl JobRunner for Simulated {
     fn measurer(&mut self) -> &mut dyn Measurer {
         self
     }

@@ -8,7 +8,7 @@ use foresee_dataset::{FailureKind, Measurement, Toolchain};
 use foresee_graph::Network;
 use foresee_measure::{Batch, MeasureError, Measurer};
 use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Step, Task};
-use foresee_queue::{Endpoint, Fleet, NetworkTiming, Station};
+use foresee_queue::{Endpoint, Fleet, JobRunner, NetworkTiming};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, Write};
@@ -219,7 +219,7 @@ impl Measurer for Board {
     }
 }
 
-impl Station for Board {
+impl JobRunner for Board {
     fn measurer(&mut self) -> &mut dyn Measurer {
         self
     }

@@ -54,7 +54,7 @@ impl Place {
         place
     }
 
-    /// The same with kernels of a microsecond or more, for tests that count on every task being learnt or scored.
+    /// A folder whose kernels take a microsecond or more, for tests that count on every task being learnt or scored.
     /// Some clocks tick every 10 ns, so all programs of a smaller task may get one time, which leaves nothing to rank.
     pub fn with_longer_kernels() -> Self {
         let place = Self::new();

@@ -21,7 +21,7 @@ pub(crate) struct Pace {
     pub measured: usize,
     pub busy: Duration,
     /// The trials that are being measured, and how many rounds can be at once.
-    pub underway: usize,
+    pub pending_trials: usize,
     pub workers: usize,
     /// The seconds gained so far, at each number of trials where that changed.
     gains: Vec<(usize, f64)>,
@@ -61,7 +61,7 @@ impl Pace {
         let by_time = |deadline: Instant| {
             deadline.saturating_duration_since(Instant::now()).div_duration_f64(each.unwrap_or(self.average_trial()))
         };
-        let by_trials = budget.trials.map_or(usize::MAX, |most| most.saturating_sub(self.trials + self.underway));
+        let by_trials = budget.trials.map_or(usize::MAX, |most| most.saturating_sub(self.trials + self.pending_trials));
         budget.deadline.map_or(usize::MAX, |deadline| by_time(deadline) as usize).min(by_trials)
     }
 
@@ -83,7 +83,7 @@ mod tests {
         while !pace.has_dried_up(Duration::from_secs(1)) {
             pace.count(gain(pace.trials));
             pace.measured = pace.trials;
-            pace.busy = pace.busy + each;
+            pace.busy += each;
         }
         pace.trials
     }

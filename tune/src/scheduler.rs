@@ -17,7 +17,7 @@ pub enum Objective {
     /// The sum of the networks' latencies.
     #[default]
     TotalLatency,
-    /// The same sum, with each network counted as no faster than its target. Tuning ends when all are met.
+    /// The sum of the networks' latencies, with each counted as no faster than its target. Tuning ends when all are met.
     Targets(Vec<Duration>),
 }
 

@@ -73,7 +73,7 @@ pub struct Round {
     pub estimate: Option<Duration>,
     /// The task's best kernel at the machine's usual speed.
     pub latency: Option<Duration>,
-    /// That kernel's time over the default one's.
+    /// The best kernel's time over the default one's.
     pub versus_default: Option<f64>,
     /// The records that the dataset holds now.
     pub records: usize,

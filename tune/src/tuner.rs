@@ -7,7 +7,7 @@ use crate::scheduler::{Objective, Scheduler, TaskStats};
 use crate::{Budget, Overhead, Round, StopReason, Strategy, TaskResult, TuneError};
 use foresee_dataset::{DatasetWriter, Measurement, Origin, Record};
 use foresee_graph::Network;
-use foresee_measure::{Batch, Measurer, Underway};
+use foresee_measure::{Batch, Measurer, PendingBatches};
 use foresee_models::CostModel;
 use foresee_program::{FamilyRule, Schedule, Task, TaskKey};
 use rand::SeedableRng;
@@ -29,7 +29,7 @@ const MAX_FAILURES: usize = 32;
 const RUNS_PER_TRIAL: f64 = 12.0;
 
 /// A round whose candidates have been chosen.
-struct Attempt {
+struct PendingRound {
     task: usize,
     foreseen: bool,
     picked: Vec<(Schedule, Origin)>,
@@ -160,42 +160,42 @@ impl<'a> Tuner<'a> {
     ) -> Result<StopReason, TuneError> {
         self.scheduler.objective = objective;
         self.scheduler.by_time = budget.trials.is_none();
-        let mut underway = Underway::<Attempt>::default();
+        let mut pending = PendingBatches::<PendingRound>::default();
         let mut earned = None;
         loop {
             self.pace.workers = self.measurer.workers().max(1);
-            self.pace.underway = underway.iter().map(|attempt| attempt.picked.len()).sum();
+            self.pace.pending_trials = pending.iter().map(|round| round.picked.len()).sum();
             if let Some(reason) = self.reason_to_stop(budget, stop) {
                 return Ok(reason);
             }
             // A task has one round at a time, since its candidates meet the best that the round before it found.
-            let is_free = |task: usize| underway.iter().all(|attempt| attempt.task != task);
-            let room = underway.has_room(self.pace.workers);
+            let is_free = |task: usize| pending.iter().all(|round| round.task != task);
+            let room = pending.has_room(self.pace.workers);
             match room.then(|| self.next_round(strategy, budget, &mut earned, &is_free)) {
                 Some(Ok(choice)) => {
-                    let attempt = self.search(choice);
-                    if attempt.picked.is_empty() {
-                        report(&self.describe(&attempt, 0, attempt.searching));
+                    let round = self.search(choice);
+                    if round.picked.is_empty() {
+                        report(&self.describe(&round, 0, round.searching));
                         continue;
                     }
-                    let history = &self.histories[attempt.task];
-                    let candidates: Vec<_> = attempt.picked.iter().map(|picked| picked.0.clone()).collect();
+                    let history = &self.histories[round.task];
+                    let candidates: Vec<_> = round.picked.iter().map(|picked| picked.0.clone()).collect();
                     let task = &history.task;
                     let best = Some(&history.best);
                     let weight_bytes = self.weight_bytes;
                     let batch = Batch { task, candidates: &candidates, best, weight_bytes };
-                    underway.start(self.measurer, &batch, attempt)?;
-                    if underway.has_room(self.pace.workers) {
+                    pending.start(self.measurer, &batch, round)?;
+                    if pending.has_room(self.pace.workers) {
                         continue;
                     }
                 }
-                Some(Err(reason)) if underway.is_empty() => return Ok(reason),
+                Some(Err(reason)) if pending.is_empty() => return Ok(reason),
                 _ => {}
             }
-            for (mut attempt, measurements) in underway.collect(self.measurer)? {
+            for (mut round, measurements) in pending.collect(self.measurer)? {
                 let learning = Instant::now();
-                let measured = self.learn(&mut attempt, measurements)?;
-                report(&self.describe(&attempt, measured, attempt.searching + learning.elapsed()));
+                let measured = self.learn(&mut round, measurements)?;
+                report(&self.describe(&round, measured, round.searching + learning.elapsed()));
             }
             if let Some(notify) = self.notify {
                 self.measurer.take_losses().into_iter().for_each(notify);
@@ -239,12 +239,12 @@ impl<'a> Tuner<'a> {
         })
     }
 
-    fn describe(&self, attempt: &Attempt, measured: usize, overhead: Duration) -> Round {
-        let history = &self.histories[attempt.task];
+    fn describe(&self, round: &PendingRound, measured: usize, overhead: Duration) -> Round {
+        let history = &self.histories[round.task];
         Round {
             task: history.task.key(),
             measured,
-            foreseen: attempt.foreseen,
+            foreseen: round.foreseen,
             trials: self.trials(),
             estimate: self.estimate(),
             latency: history.latency().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
@@ -275,7 +275,7 @@ impl<'a> Tuner<'a> {
         Some((task, self.pace.trials_left(budget, None).div_ceil(waiting().count()).clamp(1, SMALLEST_ROUND)))
     }
 
-    fn search(&mut self, (task, size, foreseen): (usize, usize, bool)) -> Attempt {
+    fn search(&mut self, (task, size, foreseen): (usize, usize, bool)) -> PendingRound {
         let started = Instant::now();
         let history = &self.histories[task];
         let allowed = self.pace.busy.mul_f64(MAX_OVERHEAD / self.pace.workers as f64);
@@ -288,14 +288,14 @@ impl<'a> Tuner<'a> {
         let searching = started.elapsed();
         self.overhead.searching += searching;
         self.scheduler.tasks[task].exhausted = picked.len() < size;
-        Attempt { task, foreseen, picked, started, searching }
+        PendingRound { task, foreseen, picked, started, searching }
     }
 
     /// Stores a round's records, fine-tunes its family's model, and gives the number of records.
-    fn learn(&mut self, attempt: &mut Attempt, measurements: Vec<Measurement>) -> Result<usize, TuneError> {
-        let task = attempt.task;
-        let started = attempt.started;
-        let history = &self.histories[attempt.task];
+    fn learn(&mut self, round: &mut PendingRound, measurements: Vec<Measurement>) -> Result<usize, TuneError> {
+        let task = round.task;
+        let started = round.started;
+        let history = &self.histories[round.task];
         let key = history.task.key();
         let machine = self.measurer.machine().key();
         let toolchain = self.measurer.toolchain();
@@ -307,7 +307,7 @@ impl<'a> Tuner<'a> {
             origin,
             measurement,
         };
-        let mut records: Vec<Record> = attempt.picked.drain(..).zip(measurements).map(record).collect();
+        let mut records: Vec<Record> = round.picked.drain(..).zip(measurements).map(record).collect();
         let timed = records.len();
         self.pace.measured += timed;
         self.failures += records.iter().filter(|record| record.seconds().is_none()).count();
@@ -343,7 +343,7 @@ impl<'a> Tuner<'a> {
         (0..self.networks).map(|network| self.estimate_of(network)).sum()
     }
 
-    /// The same for the network at this position.
+    /// The sum of the best kernels of the network at this position, once each of its tasks has been timed.
     pub fn estimate_of(&self, network: usize) -> Option<Duration> {
         Duration::try_from_secs_f64(self.scheduler.latency(Some(network).filter(|&n| n < self.networks)?)?).ok()
     }

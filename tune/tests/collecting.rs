@@ -189,7 +189,7 @@ fn repeating_exposes_a_lucky_timing_confirms_its_successor_and_shows_the_noise()
 
 #[test]
 fn a_lucky_timing_is_never_stored_and_only_leaders_are_timed_again() {
-    // The first batch has two leaders: a lucky one that is really slow, and one whose sittings disagree.
+    // The first batch has two leaders: a lucky one that is really slow, and one whose confirmations disagree.
     fn ratio(number: usize) -> Measurement {
         let ratios = [1.0, 0.5, 0.52, 2.0, 3.0, 1.1, 1.2, 1.3, 0.9, 0.6, 0.4, 0.55];
         Measurement { versus_default: Some(ratios[number]), ..timed(5) }
@@ -204,7 +204,7 @@ fn a_lucky_timing_is_never_stored_and_only_leaders_are_timed_again() {
 
     let of =
         |number| &writer.dataset().records().iter().find(|it| it.schedule == schedule(number)).unwrap().measurement;
-    // Of the sittings 0.6, 0.4 and 0.55, the second is outvoted.
+    // Of the confirmations 0.6, 0.4 and 0.55, the second is outvoted.
     let labels = [0, 1, 2].map(|number| (of(number).versus_default.unwrap() * 1000.0).round());
     assert_eq!(labels, [1000.0, 900.0, 574.0]);
     assert!(of(2).uncertainty > Some(0.1) && of(0).uncertainty.is_none());

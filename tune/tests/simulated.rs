@@ -47,7 +47,7 @@ impl Measurer for Simulated {
 }
 
 /// Runs everything ten times slower in the batches that `is_slow` names by their number, and notes who won in those.
-struct Moody {
+struct Unsteady {
     steady: Simulated,
     is_slow: fn(usize) -> bool,
     batches: usize,
@@ -56,7 +56,7 @@ struct Moody {
     misleads: bool,
 }
 
-impl Measurer for Moody {
+impl Measurer for Unsteady {
     fn machine(&self) -> &Machine {
         self.steady.machine()
     }
@@ -229,7 +229,7 @@ fn what_one_task_finds_is_tried_on_the_others_once_there_are_stored_schedules() 
 
 /// Tunes dcgan, and gives the winners of the slow batches with all records.
 fn moody_run(is_slow: fn(usize) -> bool, misleads: bool) -> (Vec<Schedule>, Vec<Record>) {
-    let mut measurer = Moody { steady: simulated(), is_slow, batches: 0, slow_winners: Vec::new(), misleads };
+    let mut measurer = Unsteady { steady: simulated(), is_slow, batches: 0, slow_winners: Vec::new(), misleads };
     let (_, rounds, records) =
         run_on(&mut measurer, &[&network("dcgan")], learner(), Strategy::Ansor, Objective::TotalLatency, Some(96));
     let distinct: HashSet<_> = records.iter().map(|record| (record.task, &record.schedule)).collect();

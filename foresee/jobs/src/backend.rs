@@ -3,7 +3,7 @@
 use crate::{Error, Queue, Target};
 use foresee_measure::{Compiler, LocalMeasurer, Measurer, Nvrtc};
 use foresee_program::Api;
-use foresee_queue::{Fleet, Kind};
+use foresee_queue::{Fleet, WorkerKind};
 
 pub(crate) enum MeasureBackend {
     Here(Box<LocalMeasurer>),
@@ -27,7 +27,7 @@ impl MeasureBackend {
 }
 
 /// What builds a library here for workers of `kind`.
-pub(crate) fn compiler_for(kind: &Kind) -> Result<Compiler, Error> {
+pub(crate) fn compiler_for(kind: &WorkerKind) -> Result<Compiler, Error> {
     if kind.system != std::env::consts::OS {
         let theirs = &kind.system;
         let ours = std::env::consts::OS;

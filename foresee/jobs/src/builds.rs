@@ -53,7 +53,7 @@ pub(crate) fn retry_if_replaced<T>(root: &Path, mut read: impl FnMut() -> Result
 
 struct Build {
     folder: PathBuf,
-    /// Those that Foresee wrote.
+    /// The files in it that Foresee wrote.
     files: Vec<String>,
 }
 

@@ -64,7 +64,7 @@ fn guided_proposer(guide: Option<&Bundle>, machine: &Machine) -> Result<DatasetP
     }
 }
 
-/// Proposes nothing once the time is up. Unlike an interruption, that lets the leaders have their sittings.
+/// Proposes nothing once the time is up. Unlike an interruption, that lets the leaders be confirmed.
 struct Timed<'a> {
     proposer: &'a mut dyn Proposer,
     started: Instant,
@@ -80,9 +80,9 @@ impl Proposer for Timed<'_> {
 }
 
 /// Proposes a fixed list of programs for each task.
-struct Panel(HashMap<TaskKey, Vec<(Schedule, Origin)>>);
+struct FixedProposer(HashMap<TaskKey, Vec<(Schedule, Origin)>>);
 
-impl Panel {
+impl FixedProposer {
     /// The programs that `dataset` has of these tasks. The first processor draws them.
     fn new(networks: &[Network], dataset: &Dataset, guide: Option<&Bundle>) -> Result<Self, Error> {
         let proposers = PANEL_WIDTHS.iter().map(|&isa| guided_proposer(guide, &Machine::generic(isa, 2)));
@@ -102,7 +102,7 @@ impl Panel {
     }
 }
 
-impl Proposer for Panel {
+impl Proposer for FixedProposer {
     fn propose(&mut self, task: &Task, known: &[&Record], count: usize) -> Vec<(Schedule, Origin)> {
         let is_new = |(schedule, _): &&(Schedule, Origin)| known.iter().all(|record| record.schedule != *schedule);
         self.0[&task.key()].iter().filter(is_new).take(count).cloned().collect()
@@ -141,7 +141,7 @@ pub fn contribute(
     let guide = bundle_of(&options.cost_model)?;
     let mut writer = DatasetWriter::open(path, false).map_err(without_overwrite_advice)?;
     let panel_tasks = tasks_from(PANEL_START, options.panel, PANEL_FLOPS)?;
-    let mut panel = Panel::new(&panel_tasks, writer.dataset(), guide.as_ref())?;
+    let mut panel = FixedProposer::new(&panel_tasks, writer.dataset(), guide.as_ref())?;
 
     let mut total = BuildSummary::default();
     let mut measure = |part: &str, target: Target, networks: &[Network], per_task, proposer: &mut dyn Proposer| {

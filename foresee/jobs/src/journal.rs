@@ -30,7 +30,7 @@ pub struct Entry {
     pub foreseen: bool,
     /// The task's best kernel.
     pub latency_ms: Option<f64>,
-    /// That kernel's time over the default one's.
+    /// The best kernel's time over the default one's.
     pub versus_default: Option<f64>,
     /// The time that searching and training took.
     pub overhead_ms: f64,

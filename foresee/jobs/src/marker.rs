@@ -62,7 +62,7 @@ impl OutputMarker {
             && networks.iter().enumerate().all(|(n, network)| likeness::was_tuned_for(&folder(n), network))
     }
 
-    /// That of the folder `root`, if it is an output folder.
+    /// The marker of the folder `root`, if that is an output folder.
     pub fn read(root: &Path) -> Result<Option<Self>, Error> {
         let path = root.join(MARKER);
         let marker: Option<Self> = path.exists().then(|| manifest::read(&path)).transpose()?;

@@ -1,7 +1,7 @@
 //! Choosing among the workers of a queue.
 
 use crate::{Error, Target};
-use foresee_queue::{Endpoint, Fleet, Kind, WorkerInfo, version, workers};
+use foresee_queue::{Endpoint, Fleet, WorkerInfo, WorkerKind, version, workers};
 
 /// Workers to measure on, in place of this machine.
 #[derive(Clone, Debug)]
@@ -14,8 +14,8 @@ pub struct Queue {
 }
 
 /// The distinct kinds among `workers`, each with its count.
-fn kinds_of(workers: &[WorkerInfo]) -> Vec<(&Kind, usize)> {
-    let mut kinds: Vec<(&Kind, usize)> = Vec::new();
+fn kinds_of(workers: &[WorkerInfo]) -> Vec<(&WorkerKind, usize)> {
+    let mut kinds: Vec<(&WorkerKind, usize)> = Vec::new();
     for kind in workers.iter().filter_map(|worker| worker.kind.as_ref()) {
         match kinds.iter_mut().find(|known| known.0 == kind) {
             Some(known) => known.1 += 1,
@@ -26,7 +26,7 @@ fn kinds_of(workers: &[WorkerInfo]) -> Vec<(&Kind, usize)> {
 }
 
 fn listed(workers: &[WorkerInfo]) -> String {
-    let line = |(kind, count): (&Kind, usize)| format!("\n  {}  {count} of {kind}", kind.id());
+    let line = |(kind, count): (&WorkerKind, usize)| format!("\n  {}  {count} of {kind}", kind.id());
     let others = workers.iter().filter(|worker| worker.kind.is_none());
     let others =
         others.take(8).map(|it| format!("\n  {} is version {}, and this is {}", it.name, it.version, version()));
@@ -51,8 +51,8 @@ impl Queue {
     }
 
     /// Unless a machine is named, a `target` without an API means CPUs.
-    fn admits(&self, target: Target, kind: &Kind) -> bool {
-        let Kind { machine, .. } = kind;
+    fn admits(&self, target: Target, kind: &WorkerKind) -> bool {
+        let WorkerKind { machine, .. } = kind;
         let is_named = |name: &String| {
             [kind.id(), machine.key().0].contains(name)
                 || kind.to_string().to_lowercase().contains(&name.to_lowercase())
@@ -78,7 +78,7 @@ impl Queue {
     }
 
     /// The kinds of worker that fit `target` and [`machine`](Self::machine), of which there is at least one.
-    pub fn kinds(&self, target: Target) -> Result<Vec<Kind>, Error> {
+    pub fn kinds(&self, target: Target) -> Result<Vec<WorkerKind>, Error> {
         Ok(kinds_of(&self.matching(target)?).into_iter().map(|(kind, _)| kind.clone()).collect())
     }
 

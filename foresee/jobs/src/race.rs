@@ -14,7 +14,7 @@ const MOST_TURNS: u32 = 5;
 const MOST_RUNS: u32 = 400;
 
 /// How often everything runs.
-struct Plan {
+struct RunCounts {
     turns: u32,
     /// Of each library in each turn, and how many more go before them.
     runs: u32,
@@ -23,7 +23,7 @@ struct Plan {
     kernel_runs: u32,
 }
 
-impl Plan {
+impl RunCounts {
     /// A network that runs for long averages out the noise by itself, and needs no warm caches.
     fn new(latency: Duration) -> Self {
         let runs_in_turn = TURN.div_duration_f64(latency);
@@ -39,7 +39,7 @@ impl Plan {
 
 /// About how long [`race`] takes over a network of this latency, with no earlier library.
 pub(crate) fn duration(latency: Duration) -> Duration {
-    let Plan { turns, runs, warm_up, kernel_runs } = Plan::new(latency);
+    let RunCounts { turns, runs, warm_up, kernel_runs } = RunCounts::new(latency);
     latency.saturating_mul(turns * (warm_up + runs + kernel_runs))
 }
 
@@ -63,7 +63,7 @@ pub(crate) fn race(
         Some(time) => time,
         None => new.time(inputs, 1)?[0],
     };
-    let Plan { turns, runs, warm_up, kernel_runs } = Plan::new(once);
+    let RunCounts { turns, runs, warm_up, kernel_runs } = RunCounts::new(once);
     let turn = |library: &mut Library| {
         library.time(inputs, (warm_up + runs) as usize).map(|mut times| times.split_off(warm_up as usize))
     };

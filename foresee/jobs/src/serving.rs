@@ -4,14 +4,15 @@ use crate::library_check::{build_checked, compile_unchecked, verify};
 use crate::race::race;
 use crate::{Error, Target};
 use foresee_graph::Network;
-use foresee_measure::{Compiler, Device, LocalMeasurer, MeasureError, Measurer, Scratch, host_name};
+use foresee_measure::{Compiler, GpuDevice, LocalMeasurer, MeasureError, Measurer, Scratch, host_name};
 use foresee_program::Schedule;
-use foresee_queue::{Endpoint, NetworkTiming, Served, Station};
+use foresee_queue::{Endpoint, JobRunner, NetworkTiming, Served};
 use std::sync::atomic::AtomicBool;
 
-struct Here(LocalMeasurer);
+/// Does jobs on one device of this machine.
+struct LocalRunner(LocalMeasurer);
 
-impl Here {
+impl LocalRunner {
     fn time(
         &mut self,
         network: &Network,
@@ -31,7 +32,7 @@ impl Here {
     }
 }
 
-impl Station for Here {
+impl JobRunner for LocalRunner {
     fn measurer(&mut self) -> &mut dyn Measurer {
         &mut self.0
     }
@@ -58,11 +59,11 @@ pub fn serve(
     let name = name.map_or_else(|| format!("{}:{}", host_name(), std::process::id()), String::from);
     let Some(api) = target.api else {
         let machine = target.machine()?;
-        let open = || LocalMeasurer::new(machine.clone(), Compiler::find()?, 0).map(Here);
+        let open = || LocalMeasurer::new(machine.clone(), Compiler::find()?, 0).map(LocalRunner);
         return Ok(vec![foresee_queue::serve(endpoint, &name, open, stop, say)?]);
     };
-    let on_gpu = |device: &Device| {
-        let open = || LocalMeasurer::on_gpus(std::slice::from_ref(device), Compiler::find()?, 0).map(Here);
+    let on_gpu = |device: &GpuDevice| {
+        let open = || LocalMeasurer::on_gpus(std::slice::from_ref(device), Compiler::find()?, 0).map(LocalRunner);
         let name = format!("{name}/{}", device.number);
         foresee_queue::serve(endpoint, &name, open, stop, say).inspect_err(|it| say(&format!("{name} stopped: {it}")))
     };

@@ -1,7 +1,7 @@
 //! The machine that a command measures on.
 
 use crate::Error;
-use foresee_measure::{Compiler, Device, LocalMeasurer, find_gpus, host_isas, host_machine};
+use foresee_measure::{Compiler, GpuDevice, LocalMeasurer, find_gpus, host_isas, host_machine};
 use foresee_program::{Api, Isa, Machine};
 
 /// Which part of this machine to use.
@@ -39,7 +39,7 @@ impl Target {
     }
 
     /// The chosen GPUs, of which there is at least one.
-    fn devices(self, api: Api, compiler: &Compiler) -> Result<Vec<Device>, Error> {
+    fn devices(self, api: Api, compiler: &Compiler) -> Result<Vec<GpuDevice>, Error> {
         let mut devices = self.devices_of_any_model(api, compiler)?;
         if let Some(first) = devices.first().map(|first| first.machine.clone()).filter(|_| self.gpus == 0) {
             devices.retain(|device| device.machine == first);
@@ -47,8 +47,8 @@ impl Target {
         Ok(devices)
     }
 
-    /// The same, but with none chosen it gives the GPUs of every model.
-    pub(crate) fn devices_of_any_model(self, api: Api, compiler: &Compiler) -> Result<Vec<Device>, Error> {
+    /// The chosen GPUs, or with none chosen those of every model.
+    pub(crate) fn devices_of_any_model(self, api: Api, compiler: &Compiler) -> Result<Vec<GpuDevice>, Error> {
         if self.isa.is_some() {
             return Err(Error::Request(format!("--isa is for a CPU, not for {api}")));
         }
@@ -64,7 +64,7 @@ impl Target {
             return (0..64).filter(|number| self.gpus >> number & 1 == 1).map(numbered).collect();
         }
         // A real GPU comes before a driver that runs on the CPU.
-        let on_host = |device: &Device| device.machine.gpu.as_ref().is_some_and(|gpu| gpu.on_host);
+        let on_host = |device: &GpuDevice| device.machine.gpu.as_ref().is_some_and(|gpu| gpu.on_host);
         let only_on_host = all.iter().all(on_host);
         Ok(all.iter().filter(|device| only_on_host || !on_host(device)).cloned().collect())
     }

@@ -22,7 +22,7 @@ pub(crate) fn api_of(machine: &Machine) -> Option<Api> {
     machine.gpu.as_ref().map(|gpu| gpu.api)
 }
 
-/// The same inputs for the same ports.
+/// Random inputs that depend only on the ports.
 pub(crate) fn seeded_inputs(ports: &[PortInfo]) -> Vec<Tensor> {
     let mut rng = Pcg64Mcg::seed_from_u64(0);
     ports.iter().map(|port| random_tensor(&port.shape, port.dtype, 1.0, &mut rng)).collect()
@@ -53,7 +53,8 @@ impl TunedNetwork {
         Self::open_on(path, Target { threads, ..Target::default() })
     }
 
-    /// The same on the first GPU of `target`, if the folder is for GPUs. If `target` names an API, it must be the folder's.
+    /// Opens the output folder `path` to run on the threads of `target`, or on its first GPU if the folder is for GPUs. If
+    /// `target` names an API, it must be the folder's.
     pub fn open_on(path: &Path, target: Target) -> Result<Self, Error> {
         retry_if_replaced(path, || Self::load(path, target))
     }

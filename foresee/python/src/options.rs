@@ -21,7 +21,7 @@ pub fn parsed<T: FromStr<Err: ToString>>(text: Option<&str>) -> PyResult<Option<
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Kind {
+enum TargetKind {
     Cpu,
     Cuda,
     Opencl,
@@ -32,7 +32,7 @@ enum Kind {
 pub struct Measuring {
     networks: Vec<String>,
     dims: Vec<(String, i64)>,
-    target: Kind,
+    target: TargetKind,
     threads: Option<usize>,
     queue: Option<String>,
     machine: Option<String>,
@@ -45,9 +45,9 @@ impl Measuring {
         let mut target = Target::default();
         target.threads = self.threads;
         target.api = match self.target {
-            Kind::Cpu => None,
-            Kind::Cuda => Some(Api::Cuda),
-            Kind::Opencl => Some(Api::OpenCl),
+            TargetKind::Cpu => None,
+            TargetKind::Cuda => Some(Api::Cuda),
+            TargetKind::Opencl => Some(Api::OpenCl),
         };
         target
     }

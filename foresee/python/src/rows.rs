@@ -6,15 +6,15 @@ use numpy::{PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use std::path::PathBuf;
 
-type Program<'py> = PyReadonlyArray2<'py, f32>;
+type ProgramRows<'py> = PyReadonlyArray2<'py, f32>;
 /// A family's name, and each program with its time.
-type Measured<'py> = (String, Vec<(Program<'py>, Option<f64>)>);
+type Measured<'py> = (String, Vec<(ProgramRows<'py>, Option<f64>)>);
 
 #[pyclass]
 pub struct RowModels(foresee_models::RowModels);
 
 impl RowModels {
-    fn rows<'a>(&self, program: &'a Program<'_>) -> PyResult<&'a [f32]> {
+    fn rows<'a>(&self, program: &'a ProgramRows<'_>) -> PyResult<&'a [f32]> {
         if program.shape()[1] != self.0.width() || !program.is_c_contiguous() {
             return Err(raised(format!(
                 "expected contiguous rows of {} columns, not {:?}",
@@ -60,7 +60,7 @@ impl RowModels {
         self.0.fine_tune(family, &groups).map_err(raised)
     }
 
-    fn score(&self, family: &str, programs: Vec<Program<'_>>) -> PyResult<Option<Vec<f32>>> {
+    fn score(&self, family: &str, programs: Vec<ProgramRows<'_>>) -> PyResult<Option<Vec<f32>>> {
         let programs: Vec<_> = programs.iter().map(|program| self.rows(program)).collect::<PyResult<_>>()?;
         self.0.score(family, &programs).map_err(raised)
     }

@@ -19,11 +19,11 @@ pub enum Arm {
     Foresee,
     /// A model for each family and foresee tuning, as in FamilySeer. It knows only the default schedules.
     Defaults,
-    /// That, with the bundle's stored schedules.
+    /// Families and foresee tuning, with the bundle's stored schedules.
     Schedules,
-    /// That, with the bundle's models.
+    /// Families and foresee tuning, with the bundle's models.
     Model,
-    /// That, with both, as `tune` does by default.
+    /// Families and foresee tuning, with the bundle's schedules and models, as `tune` does by default.
     Both,
 }
 

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 /// Every program is timed this often, so that its median outlasts a disturbed timing.
 const LEAST_TIMINGS: usize = 3;
-/// Each task is visited this often after its first pass, so that it meets the machine in several moods.
+/// Each task is visited this often after its first pass, so that it meets the machine in several states.
 const SWEEPS: u32 = 6;
 
 pub(super) fn median(values: &[f64]) -> Option<f64> {
@@ -50,7 +50,7 @@ impl Case {
         self.weight * self.ratio(program) * median(&self.default_ms).unwrap_or(0.0)
     }
 
-    /// Times every program, even one that has looked slow: it may be fast in the machine's other moods.
+    /// Times every program, even one that has looked slow: it may be fast in the machine's other states.
     fn pass(&mut self, task: &Task, bytes: u64, measurer: &mut dyn Measurer, rng: &mut Pcg64Mcg) -> Result<(), Error> {
         let mut chosen: Vec<usize> = (0..self.programs.len()).collect();
         chosen.shuffle(rng);

@@ -18,11 +18,11 @@ const LEAST_TURNS: usize = 5;
 pub struct Libraries {
     /// The library of the fastest kernels that any run found.
     pub best_known_ms: f64,
-    /// That of the default schedules.
+    /// The library of the default schedules.
     pub untuned: f64,
-    /// That of `tune --trials 0`.
+    /// The library of `tune --trials 0`.
     pub no_trials: f64,
-    /// That of the warm run, had it been given only `early_seconds` with its final build.
+    /// The library of the warm run, had it been given only `early_seconds` with its final build.
     pub early: f64,
     /// A third of the study's time.
     pub early_seconds: f64,

@@ -1,7 +1,7 @@
 //! How much tuning time a bundle saves on a network, and what families and foresee tuning save without one.
 //!
 //! For each seed, [`run`] tunes the network once under each [`Arm`]. A tuner's own estimate flatters it and follows the
-//! machine's moods, so `judge` then measures every schedule that was ever a best again, all arms' together, and the
+//! machine's speed, so `judge` then measures every schedule that was ever a best again, all arms' together, and the
 //! curves are drawn from that. `libraries` times whole networks, and `summary` compares the arms over the seeds.
 
 mod arm;
@@ -186,7 +186,7 @@ impl Study<'_> {
         let setting =
             Setting { network: network.name.clone(), fingerprint, seed, seconds, bundle_records, machine, toolchain };
 
-        // No arm should always get the machine's first or last mood.
+        // No arm should always run first or last, since the machine's speed drifts.
         let mut order = self.arms.clone();
         let mut rng = Pcg64Mcg::seed_from_u64(seed);
         order.shuffle(&mut rng);

@@ -1,8 +1,9 @@
 //! Compiles, checks and times candidates in child processes.
 //!
 //! A [`Measurer`] turns a [`Batch`] of schedules into [`Measurement`]s. [`LocalMeasurer`] does so on this machine:
-//! `workshop` compiles, `worker` runs, `compare` decides what is right, and `timing` what is fastest. `gpu` finds
-//! GPUs and compiles for them, and `crew` shares a batch among them. [`Library`] loads and runs a whole network.
+//! `kernel_compiler` compiles, `worker` runs, and `check_data` and `compare` decide what is right. `timing` decides how
+//! often each kernel runs, and `winners` which one replaces the best. `gpu` finds GPUs and compiles for them, and `pool`
+//! shares a batch among them. [`Library`] loads and runs a whole network.
 //!
 //! ```
 //! use foresee_measure::{Batch, Compiler, LocalMeasurer, Measurer, host_machine};
@@ -21,36 +22,36 @@
 //! ```
 
 mod cgroup;
+mod check_data;
 mod compare;
 mod compiler;
-mod crew;
 mod distance;
-mod duels;
 mod error;
-mod fixture;
 mod gpu;
 mod host;
+mod kernel_compiler;
 mod library;
 mod local;
 mod measurer;
+mod pending;
+mod pool;
 mod probing;
 mod process;
 mod scratch;
 mod system;
 mod timing;
 mod turns;
-mod underway;
+mod winners;
 mod worker;
-mod workshop;
 
 pub use compare::{check_network_outputs, random_tensor};
 pub use compiler::Compiler;
 pub use error::MeasureError;
-pub use gpu::{Device, Nvrtc, find_gpus};
+pub use gpu::{GpuDevice, Nvrtc, find_gpus};
 pub use host::{host_isas, host_machine, usable_memory};
 pub use library::{Library, compile_library, library_file};
 pub use local::{KernelChoice, LocalMeasurer};
 pub use measurer::{Batch, Measurer, Spent, Started, middle_ratio};
+pub use pending::PendingBatches;
 pub use scratch::Scratch;
 pub use system::host_name;
-pub use underway::Underway;

@@ -1,13 +1,13 @@
 //! Measures on this machine.
 
-use crate::crew::{Crew, Program, Trial};
-use crate::duels::hold_duels;
-use crate::fixture::Fixture;
+use crate::check_data::CheckData;
 use crate::host::{usable_cpus, usable_memory};
+use crate::kernel_compiler::{Built, KernelCompiler};
+use crate::pool::{BatchContext, BuiltProgram, WorkerPool};
 use crate::probing::probe;
+use crate::winners::compare_with_best;
 use crate::worker::{Job, Worker};
-use crate::workshop::{Built, Workshop};
-use crate::{Batch, Compiler, Device, MeasureError, Measurer, Spent};
+use crate::{Batch, Compiler, GpuDevice, MeasureError, Measurer, Spent};
 use foresee_codegen::Scheduled;
 use foresee_dataset::{Failure, FailureKind, Measurement, Toolchain, median};
 use foresee_graph::{Constant, Network, Step, TensorId};
@@ -18,14 +18,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Inputs and expected outputs are kept for the most recent tasks up to this size, and made again for others.
-const MAX_FIXTURE_BYTES: usize = 320 << 20;
+const MAX_CHECK_BYTES: usize = 320 << 20;
 /// Weights are cold once this many pass between two uses, whatever the size of the network.
 const MAX_RING_BYTES: u64 = 128 << 20;
 
 /// Which of a task's kernels to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KernelChoice {
-    /// That of its default schedule.
+    /// The kernel of its default schedule.
     Default,
     /// The one that was last found best or verified, or else the default.
     Best,
@@ -45,13 +45,13 @@ impl Kernels {
 
 /// Compiles candidates in batches, and checks and times them in a child process for each device.
 pub struct LocalMeasurer {
-    // The workers must end before the workshop removes its folder.
-    crew: Crew,
-    workshop: Workshop,
+    // The workers must end before the kernel compiler removes its folder.
+    pool: WorkerPool,
+    kernel_compiler: KernelCompiler,
     seed: u64,
     kernels: HashMap<TaskKey, Kernels>,
     /// The most recently used last.
-    fixtures: VecDeque<Fixture>,
+    recent_checks: VecDeque<CheckData>,
     spent: Spent,
 }
 
@@ -62,16 +62,17 @@ fn lowered<'a>(task: &'a Task, schedule: &Schedule, machine: &Machine) -> Result
 
 /// Lowers and compiles `schedules`, except for those whose kernels are kept.
 fn build<'a>(
-    workshop: &mut Workshop,
+    kernel_compiler: &mut KernelCompiler,
     (task, kernels): (&'a Task, &Kernels),
     schedules: &[&Schedule],
-) -> Result<Vec<Program<'a>>, MeasureError> {
-    let lower =
-        |schedule: &&Schedule| Ok((lowered(task, schedule, &workshop.machine)?, kernels.kept(schedule).cloned()));
+) -> Result<Vec<BuiltProgram<'a>>, MeasureError> {
+    let lower = |schedule: &&Schedule| {
+        Ok((lowered(task, schedule, &kernel_compiler.machine)?, kernels.kept(schedule).cloned()))
+    };
     let programs: Vec<_> = schedules.iter().map(lower).collect();
     let missing: Vec<_> = programs.iter().flatten().filter(|p| p.1.is_none()).map(|p| &p.0).collect();
-    let mut built = workshop.build(&missing, "candidates")?.into_iter();
-    let mut next = || built.next().expect("the workshop answers for every program");
+    let mut built = kernel_compiler.build(&missing, "candidates")?.into_iter();
+    let mut next = || built.next().expect("the kernel compiler answers for every program");
     let finish = |program: Result<(Scheduled<'a>, Option<Built>), Failure>| {
         let (program, kept) = program?;
         Ok((program, kept.map_or_else(&mut next, Ok)?))
@@ -96,7 +97,7 @@ impl LocalMeasurer {
     }
 
     /// Measures on all of `devices` at once, which must be of one model. `compiler` builds what runs on the host.
-    pub fn on_gpus(devices: &[Device], compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
+    pub fn on_gpus(devices: &[GpuDevice], compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
         let machine = devices.first().map(|first| &first.machine);
         if let Some(machine) = machine.filter(|&first| devices.iter().all(|device| device.machine == *first)) {
             return Self::open(machine.clone(), devices, compiler, seed);
@@ -107,23 +108,23 @@ impl LocalMeasurer {
         Err(MeasureError::Gpu { api, detail: format!("one run needs devices of one model, and these are:{listed}") })
     }
 
-    fn open(machine: Machine, devices: &[Device], compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
+    fn open(machine: Machine, devices: &[GpuDevice], compiler: Compiler, seed: u64) -> Result<Self, MeasureError> {
         let started = Instant::now();
         let on_gpu = machine.gpu.is_some();
         let first = devices.first().map_or(if on_gpu { 0 } else { machine.threads }, |device| device.number);
-        let workshop = Workshop::new(machine, devices, compiler)?;
-        let worker = |role| Worker::new(workshop.folder(), role, on_gpu);
+        let kernel_compiler = KernelCompiler::new(machine, devices, compiler)?;
+        let worker = |role| Worker::new(kernel_compiler.folder(), role, on_gpu);
         let others = devices.iter().skip(1).map(|device| worker(device.number)).collect::<Result<Vec<_>, _>>()?;
-        let crew = Crew::new(worker(first)?, others);
+        let pool = WorkerPool::new(worker(first)?, others);
         let spent = Spent { compiling: started.elapsed(), running: Duration::ZERO };
-        Ok(Self { crew, workshop, seed, kernels: HashMap::new(), fixtures: VecDeque::new(), spent })
+        Ok(Self { pool, kernel_compiler, seed, kernels: HashMap::new(), recent_checks: VecDeque::new(), spent })
     }
 
     /// The number of a GPU that still works, or on a CPU the threads: where a library should run to compare with this.
     ///
     /// A GPU may admit only one process. So this leaves it, and must measure nothing while a library is loaded there.
     pub fn hand_over(&mut self) -> Result<i32, MeasureError> {
-        self.crew.on_one(|worker| {
+        self.pool.on_one(|worker| {
             worker.reference()?;
             worker.leave_gpu();
             Ok(worker.role as i32)
@@ -132,7 +133,7 @@ impl LocalMeasurer {
 
     /// The compiler.
     pub fn compiler(&self) -> &Compiler {
-        &self.workshop.compiler
+        &self.kernel_compiler.compiler
     }
 
     /// Builds the default kernels of `tasks` together, which is faster than leaving each to its first batch.
@@ -148,7 +149,8 @@ impl LocalMeasurer {
             let schedule = Space::new(task, self.machine()).default_schedule().clone();
             pending.push((lowered(task, &schedule, self.machine()).map_err(broken_default(task))?, schedule));
         }
-        let built = self.workshop.build(&pending.iter().map(|(program, _)| program).collect::<Vec<_>>(), "defaults")?;
+        let built =
+            self.kernel_compiler.build(&pending.iter().map(|(program, _)| program).collect::<Vec<_>>(), "defaults")?;
         for ((program, schedule), built) in pending.into_iter().zip(built) {
             let default = (schedule, built.map_err(broken_default(program.task))?);
             self.kernels.insert(program.task.key(), Kernels { default, best: None });
@@ -168,7 +170,7 @@ impl LocalMeasurer {
         let (schedule, built) = best.as_ref().filter(|_| choice == KernelChoice::Best).unwrap_or(default);
         let program = lowered(task, schedule, self.machine()).map_err(broken_default(task))?;
         let job = Job::new(task, built);
-        self.crew.on_one(|worker| {
+        self.pool.on_one(|worker| {
             let ran = worker.run(&job, generous_limit(task), |n, argument| {
                 let transformed = task.transform_input(program.variant, n, inputs[n]);
                 program.pack(n, transformed.as_ref().unwrap_or(inputs[n]), argument);
@@ -177,14 +179,14 @@ impl LocalMeasurer {
         })
     }
 
-    /// The task's fixture, taken out of the cache or made and checked against the interpreter.
-    fn fixture(&mut self, task: &Task) -> Result<Fixture, MeasureError> {
-        if let Some(fixture) =
-            self.fixtures.iter().position(|f| f.task == task.key()).and_then(|at| self.fixtures.remove(at))
+    /// The task's check data, taken out of the cache or made and checked against the interpreter.
+    fn check_data(&mut self, task: &Task) -> Result<CheckData, MeasureError> {
+        if let Some(check_data) =
+            self.recent_checks.iter().position(|f| f.task == task.key()).and_then(|at| self.recent_checks.remove(at))
         {
-            return Ok(fixture);
+            return Ok(check_data);
         }
-        Fixture::new(task, self.seed, |inputs| self.run_kept(task, KernelChoice::Default, inputs))?
+        CheckData::new(task, self.seed, |inputs| self.run_kept(task, KernelChoice::Default, inputs))?
             .map_err(broken_default(task))
     }
 
@@ -196,7 +198,7 @@ impl LocalMeasurer {
         let missing = kernels.iter().filter(|(task, schedule)| !kept(task, schedule));
         let programs: Vec<_> =
             missing.filter_map(|(task, schedule)| lowered(task, schedule, self.machine()).ok()).collect();
-        self.workshop.build(&programs.iter().collect::<Vec<_>>(), "candidates")?;
+        self.kernel_compiler.build(&programs.iter().collect::<Vec<_>>(), "candidates")?;
         self.spent.compiling += started.elapsed();
         Ok(())
     }
@@ -208,16 +210,16 @@ impl LocalMeasurer {
             return Ok(Ok(()));
         }
         let started = Instant::now();
-        let program = build(&mut self.workshop, (task, &self.kernels[&task.key()]), &[schedule])?.swap_remove(0);
+        let program = build(&mut self.kernel_compiler, (task, &self.kernels[&task.key()]), &[schedule])?.swap_remove(0);
         self.spent.compiling += started.elapsed();
         let (program, built) = match program {
             Ok(pair) => pair,
             Err(failure) => return Ok(Err(failure)),
         };
         let started = Instant::now();
-        let fixture = self.fixture(task)?;
-        let checked = self.crew.on_one(|worker| fixture.check(worker, &program, &Job::new(task, &built)))?;
-        self.put_back(fixture, checked.is_ok().then_some((schedule, &built)));
+        let check_data = self.check_data(task)?;
+        let checked = self.pool.on_one(|worker| check_data.check(worker, &program, &Job::new(task, &built)))?;
+        self.put_back(check_data, checked.is_ok().then_some((schedule, &built)));
         self.spent.running += started.elapsed();
         Ok(checked.map(drop))
     }
@@ -226,27 +228,29 @@ impl LocalMeasurer {
     /// time is the median of `runs`.
     pub fn time_best(&mut self, network: &Network, runs: usize) -> Result<Vec<Duration>, MeasureError> {
         self.prepare(&network.tasks)?;
-        self.crew.set_ring(network.weight_bytes().min(MAX_RING_BYTES));
+        self.pool.set_ring(network.weight_bytes().min(MAX_RING_BYTES));
         let time = |task: &Task| {
             let Kernels { default, best } = &self.kernels[&task.key()];
             // The inputs are whatever the last task left, which changes no timing.
             let job = Job::new(task, &best.as_ref().unwrap_or(default).1);
             let timings = self
-                .crew
+                .pool
                 .on_one(|worker| worker.time(&[&job], runs, generous_limit(task))?.map_err(MeasureError::Worker))?;
             Ok(median(&timings).unwrap_or_default())
         };
         network.tasks.iter().map(time).collect()
     }
 
-    /// Returns a fixture to the cache, with the task's best kernel if one has just passed its check.
-    fn put_back(&mut self, fixture: Fixture, best: Option<(&Schedule, &Built)>) {
-        if let (Some((schedule, built)), Some(kernels)) = (best, self.kernels.get_mut(&fixture.task)) {
+    /// Returns check data to the cache, with the task's best kernel if one has just passed its check.
+    fn put_back(&mut self, check_data: CheckData, best: Option<(&Schedule, &Built)>) {
+        if let (Some((schedule, built)), Some(kernels)) = (best, self.kernels.get_mut(&check_data.task)) {
             kernels.best = Some((schedule.clone(), built.clone()));
         }
-        self.fixtures.push_back(fixture);
-        while self.fixtures.len() > 1 && self.fixtures.iter().map(Fixture::bytes).sum::<usize>() > MAX_FIXTURE_BYTES {
-            self.fixtures.pop_front();
+        self.recent_checks.push_back(check_data);
+        while self.recent_checks.len() > 1
+            && self.recent_checks.iter().map(CheckData::bytes).sum::<usize>() > MAX_CHECK_BYTES
+        {
+            self.recent_checks.pop_front();
         }
     }
 
@@ -282,26 +286,26 @@ impl LocalMeasurer {
 
 impl Measurer for LocalMeasurer {
     fn machine(&self) -> &Machine {
-        &self.workshop.machine
+        &self.kernel_compiler.machine
     }
 
     fn toolchain(&self) -> &Toolchain {
-        &self.workshop.toolchain
+        &self.kernel_compiler.toolchain
     }
 
     fn peak_flops(&mut self) -> Result<Option<f64>, MeasureError> {
-        Ok(Some(self.workshop.peak_work() / self.crew.on_one(Worker::peak)?.as_secs_f64())
+        Ok(Some(self.kernel_compiler.peak_work() / self.pool.on_one(Worker::peak)?.as_secs_f64())
             .filter(|rate| rate.is_finite()))
     }
 
     fn probe(&mut self) -> Result<Option<Probes>, MeasureError> {
-        let machine = &self.workshop.machine;
-        let peak_work = self.workshop.peak_work();
-        machine.gpu.is_none().then(|| self.crew.on_one(|worker| probe(worker, machine, peak_work))).transpose()
+        let machine = &self.kernel_compiler.machine;
+        let peak_work = self.kernel_compiler.peak_work();
+        machine.gpu.is_none().then(|| self.pool.on_one(|worker| probe(worker, machine, peak_work))).transpose()
     }
 
     fn take_losses(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.crew.losses)
+        std::mem::take(&mut self.pool.losses)
     }
 
     fn spent(&self) -> Spent {
@@ -312,15 +316,15 @@ impl Measurer for LocalMeasurer {
         let task = batch.task;
         self.prepare(std::slice::from_ref(task))?;
         let started = Instant::now();
-        let fixture = self.fixture(task)?;
-        self.crew.set_ring(batch.weight_bytes.min(MAX_RING_BYTES));
+        let check_data = self.check_data(task)?;
+        self.pool.set_ring(batch.weight_bytes.min(MAX_RING_BYTES));
         let kernels = &self.kernels[&task.key()];
-        let workshop = &mut self.workshop;
+        let kernel_compiler = &mut self.kernel_compiler;
         let default = Job::new(task, &kernels.default.1);
-        let trial = Trial { fixture: &fixture, default: &default, collecting: batch.best.is_none() };
+        let context = BatchContext { check_data: &check_data, default: &default, collecting: batch.best.is_none() };
 
         // A GPU is timed while later candidates compile. Whatever runs on the host's cores must have them to itself.
-        let overlaps = workshop.machine.gpu.as_ref().is_some_and(|gpu| !gpu.on_host);
+        let overlaps = kernel_compiler.machine.gpu.as_ref().is_some_and(|gpu| !gpu.on_host);
         let schedules: Vec<&Schedule> = batch.candidates.iter().chain(batch.best).collect();
         let (compiled, arriving) = std::sync::mpsc::channel();
         let compile = move || {
@@ -329,7 +333,7 @@ impl Measurer for LocalMeasurer {
             let mut best = None;
             let wave = if overlaps { usable_cpus() } else { schedules.len().max(1) };
             for (first, schedules) in (0..).step_by(wave).zip(schedules.chunks(wave)) {
-                let programs = build(workshop, (task, kernels), schedules)?;
+                let programs = build(kernel_compiler, (task, kernels), schedules)?;
                 first_ready.get_or_insert(compiling.elapsed());
                 for (n, program) in (first..).zip(programs) {
                     if n < batch.candidates.len() {
@@ -343,26 +347,27 @@ impl Measurer for LocalMeasurer {
         };
         let (compiled, timed) = std::thread::scope(|scope| {
             let compiling = scope.spawn(compile);
-            let timed = self.crew.share(trial, arriving);
+            let timed = self.pool.share(context, arriving);
             (compiling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), timed)
         });
         let (waited, best) = compiled?;
         let (programs, mut entries): (Vec<_>, Vec<_>) = timed?.into_iter().unzip();
 
-        let mut champion = None;
+        let mut sound_best = None;
         if let (Some(schedule), Some((program, built))) = (batch.best, &best) {
             // A kept kernel has passed its check. One that fails it now leaves the default to be beaten.
-            let check = |worker: &mut Worker| fixture.check(worker, program, &Job::new(task, built));
-            let sound = kernels.kept(schedule).is_some() || self.crew.on_one(check)?.is_ok();
-            champion = sound.then_some((schedule, built));
+            let check = |worker: &mut Worker| check_data.check(worker, program, &Job::new(task, built));
+            let sound = kernels.kept(schedule).is_some() || self.pool.on_one(check)?.is_ok();
+            sound_best = sound.then_some((schedule, built));
         }
         if batch.best.is_some() {
-            let defender = champion.map_or(default.clone(), |champion| Job::new(task, champion.1));
-            entries = self.crew.on_one(|worker| hold_duels(worker, trial, entries.clone(), defender.clone()))?;
+            let best_job = sound_best.map_or(default.clone(), |sound_best| Job::new(task, sound_best.1));
+            entries =
+                self.pool.on_one(|worker| compare_with_best(worker, context, entries.clone(), best_job.clone()))?;
         }
         let winner = entries.iter().rposition(|entry| entry.0.versus_best.is_some_and(|ratio| ratio < 1.0));
         let winner = winner.and_then(|n| Some((&batch.candidates[n], &(*programs[n].1).as_ref().ok()?.1)));
-        self.put_back(fixture, winner.or(champion));
+        self.put_back(check_data, winner.or(sound_best));
         self.spent.compiling += waited;
         self.spent.running += started.elapsed().saturating_sub(waited);
         Ok(entries.into_iter().map(|entry| entry.0).collect())

@@ -1,7 +1,7 @@
 //! A temporary folder in which programs can be written and run.
 
 use crate::MeasureError;
-use crate::process::Janitor;
+use crate::process::CleanupShell;
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 /// A temporary folder that is removed when this is dropped, and also if this process is killed.
 pub struct Scratch {
     path: PathBuf,
-    _janitor: Janitor,
+    _cleanup: CleanupShell,
 }
 
 impl Scratch {
@@ -40,9 +40,9 @@ impl Scratch {
             return Err(io::Error::other("programs cannot run there"));
         }
         let path = std::path::absolute(folder.path())?;
-        let janitor = Janitor::new("rm -rf -- \"$1\" || { sleep 1; rm -rf -- \"$1\"; }", path.as_os_str())?;
+        let cleanup = CleanupShell::new("rm -rf -- \"$1\" || { sleep 1; rm -rf -- \"$1\"; }", path.as_os_str())?;
         let _ = folder.keep();
-        Ok(Self { path, _janitor: janitor })
+        Ok(Self { path, _cleanup: cleanup })
     }
 
     /// Where it is.

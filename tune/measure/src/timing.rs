@@ -1,7 +1,7 @@
 //! How often each kernel of a batch runs.
 
 use crate::MeasureError;
-use crate::crew::Trial;
+use crate::pool::BatchContext;
 use crate::turns::{RUNNING_TIME, Turns};
 use crate::worker::{Job, Worker};
 use foresee_dataset::{Failure, Measurement, median};
@@ -24,7 +24,7 @@ const WAITING_SHARE: f64 = 0.5;
 const WAITING_STEP: Duration = Duration::from_millis(3);
 
 /// The timing of one batch. Every kernel runs in turns with the task's default, and is judged by that ratio.
-pub(crate) struct Session<'a> {
+pub(crate) struct BatchTimer<'a> {
     pub worker: &'a mut Worker,
     started: Instant,
     deadline: Duration,
@@ -52,16 +52,16 @@ struct Candidate {
     each: Duration,
 }
 
-impl<'a> Session<'a> {
-    pub fn start(worker: &'a mut Worker, trial: Trial<'a>) -> Result<Self, MeasureError> {
+impl<'a> BatchTimer<'a> {
+    pub fn start(worker: &'a mut Worker, context: BatchContext<'a>) -> Result<Self, MeasureError> {
         Ok(Self {
             started: Instant::now(),
-            deadline: trial.fixture.deadline(),
-            collecting: trial.collecting,
+            deadline: context.check_data.deadline(),
+            collecting: context.collecting,
             reference: worker.reference()?,
-            default: trial.default,
-            default_time: trial.fixture.default_time,
-            pace: trial.fixture.default_time,
+            default: context.default,
+            default_time: context.check_data.default_time,
+            pace: context.check_data.default_time,
             candidates: Vec::new(),
             worker,
         })

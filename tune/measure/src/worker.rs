@@ -2,9 +2,9 @@
 
 use crate::MeasureError;
 use crate::distance::Distances;
+use crate::kernel_compiler::Built;
 use crate::process::Supervised;
 use crate::system::SharedMemory;
-use crate::workshop::Built;
 use foresee_dataset::{Failure, FailureKind, median};
 use foresee_program::{DType, Task, Tensor};
 use std::io::{BufRead, BufReader, ErrorKind, Write};
@@ -29,7 +29,7 @@ pub(crate) type Attempt<T> = Result<Result<T, Failure>, MeasureError>;
 
 /// How the worker treats an argument when timing; the numbers are the protocol's.
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum ArgumentKind {
     Activation = 0,
     Weight = 1,
     Fixed = 2,
@@ -40,24 +40,24 @@ enum Kind {
 #[derive(Clone)]
 pub(crate) struct Job {
     command: String,
-    arguments: Vec<(Kind, usize, usize)>,
+    arguments: Vec<(ArgumentKind, usize, usize)>,
     ends: [usize; 2],
 }
 
 impl Job {
     pub fn new(task: &Task, built: &Built) -> Self {
         let kind = |stage: &foresee_program::Stage| match (stage.is_constant(), stage.dtype) {
-            (false, _) => Kind::Activation,
-            (true, DType::F32) => Kind::Weight,
-            (true, _) => Kind::Fixed,
+            (false, _) => ArgumentKind::Activation,
+            (true, DType::F32) => ArgumentKind::Weight,
+            (true, _) => ArgumentKind::Fixed,
         };
-        let kinds = task.inputs().map(kind).chain(task.outputs().map(|_| Kind::Output));
+        let kinds = task.inputs().map(kind).chain(task.outputs().map(|_| ArgumentKind::Output));
         let mut arguments: Vec<_> = kinds.zip(&built.argument_bytes).map(|(kind, &bytes)| (kind, 0, bytes)).collect();
         // Activations come first, where every kernel of the task finds them, however it packs its constants.
         let mut ends = [0; 2];
-        for wanted in [Kind::Activation, Kind::Fixed, Kind::Weight, Kind::Output] {
+        for wanted in [ArgumentKind::Activation, ArgumentKind::Fixed, ArgumentKind::Weight, ArgumentKind::Output] {
             for (_, offset, bytes) in arguments.iter_mut().filter(|argument| argument.0 == wanted) {
-                let end = &mut ends[usize::from(wanted == Kind::Output)];
+                let end = &mut ends[usize::from(wanted == ArgumentKind::Output)];
                 *offset = std::mem::replace(end, *end + (*bytes + MARGIN).next_multiple_of(128));
             }
         }
@@ -118,7 +118,9 @@ impl Worker {
     /// Runs `job` once on inputs that `fill` writes, into poisoned outputs.
     pub fn run(&mut self, job: &Job, limit: Duration, mut fill: impl FnMut(usize, &mut [u8])) -> Attempt<Duration> {
         self.reserve(job)?;
-        for (position, &(_, offset, bytes)) in job.arguments.iter().enumerate().filter(|(_, a)| a.0 != Kind::Output) {
+        for (position, &(_, offset, bytes)) in
+            job.arguments.iter().enumerate().filter(|(_, a)| a.0 != ArgumentKind::Output)
+        {
             fill(position, &mut self.inputs.bytes[offset..][..bytes]);
         }
         self.outputs.bytes[..job.ends[1]].fill(POISON);
@@ -136,7 +138,10 @@ impl Worker {
     }
 
     fn spans<'a>(&self, job: &'a Job) -> impl Iterator<Item = (usize, usize)> + use<'a> {
-        job.arguments.iter().filter(|argument| argument.0 == Kind::Output).map(|&(_, offset, bytes)| (offset, bytes))
+        job.arguments
+            .iter()
+            .filter(|argument| argument.0 == ArgumentKind::Output)
+            .map(|&(_, offset, bytes)| (offset, bytes))
     }
 
     /// What the last [`run`](Self::run) of `job` wrote.

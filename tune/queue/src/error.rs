@@ -22,7 +22,7 @@ pub(crate) enum ServerError {
     /// Trying again will not help.
     #[error("{bytes} bytes are past {limit}")]
     TooLarge { bytes: usize, limit: String },
-    /// What the server refuses a worker, as the worker put it in a roll call.
+    /// What the server refuses a worker, as the worker put it when asked for its presence.
     #[error("a worker says: {0}")]
     AtWorker(String),
 }

@@ -3,9 +3,9 @@
 use crate::cutoff::BuildWait;
 use crate::link::connect;
 use crate::messages::{Answer, Job, decode, encode};
-use crate::transport::{News, Transport};
+use crate::transport::{RunEvent, Transport};
 use crate::watchdog::Watchdog;
-use crate::{Cutoff, Endpoint, Kind, NetworkTiming};
+use crate::{Cutoff, Endpoint, NetworkTiming, WorkerKind};
 use foresee_dataset::{FailureKind, Measurement, Toolchain};
 use foresee_graph::{Network, Outline};
 use foresee_measure::{Batch, MeasureError, Measurer, Spent, Started};
@@ -17,16 +17,16 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 
 /// How long a wait goes without a look at its cutoff.
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Sends batches to whichever worker of one kind is free. Each gets one result, however often its job is delivered.
 ///
 /// It blocks, so do not use it inside an asynchronous runtime.
 pub struct Fleet {
     endpoint: Endpoint,
-    kind: Kind,
+    kind: WorkerKind,
     transport: Arc<Transport>,
-    news: Receiver<News>,
+    events: Receiver<RunEvent>,
     tickets: u64,
     /// The number of candidates in each batch that is out.
     sizes: HashMap<u64, usize>,
@@ -54,18 +54,18 @@ fn unusable(answer: Answer) -> String {
 
 impl Fleet {
     /// Fails if no worker of `kind` is connected.
-    pub fn open(endpoint: &Endpoint, kind: &Kind) -> Result<Self, MeasureError> {
+    pub fn open(endpoint: &Endpoint, kind: &WorkerKind) -> Result<Self, MeasureError> {
         let (runtime, link) = connect(endpoint)?;
-        let (tell, news) = channel();
+        let (sender, events) = channel();
         let transport = runtime.block_on(async {
-            let transport = Transport::start(link, kind.id(), tell).await?;
+            let transport = Transport::start(link, kind.id(), sender).await?;
             Watchdog::start(Arc::clone(&transport), endpoint.patience).await.map(|()| transport)
         });
         Ok(Self {
             transport: transport.map_err(|detail| endpoint.error(detail))?,
             endpoint: endpoint.clone(),
             kind: kind.clone(),
-            news,
+            events,
             tickets: 0,
             sizes: HashMap::new(),
             answers: Vec::new(),
@@ -78,7 +78,7 @@ impl Fleet {
     }
 
     /// What its workers are.
-    pub fn kind(&self) -> &Kind {
+    pub fn kind(&self) -> &WorkerKind {
         &self.kind
     }
 
@@ -101,16 +101,16 @@ impl Fleet {
     /// Takes in all that has come, after waiting at most `wait` for the first.
     fn listen(&mut self, wait: Duration) {
         let started = Instant::now();
-        let first = self.news.recv_timeout(wait);
+        let first = self.events.recv_timeout(wait);
         self.waited += started.elapsed();
-        for news in first.into_iter().chain(self.news.try_iter()) {
-            match news {
-                News::Answer(ticket, body) => match decode(&body) {
+        for event in first.into_iter().chain(self.events.try_iter()) {
+            match event {
+                RunEvent::Answer(ticket, body) => match decode(&body) {
                     Ok(answer) => self.answers.push((ticket, answer)),
                     Err(cause) => self.failure = Some(format!("a worker's answer is damaged: {cause}")),
                 },
-                News::Notice(notice) => self.notices.push(notice),
-                News::Fatal(cause) => self.failure = Some(cause),
+                RunEvent::Notice(notice) => self.notices.push(notice),
+                RunEvent::Fatal(cause) => self.failure = Some(cause),
             }
         }
     }
@@ -123,7 +123,7 @@ impl Fleet {
         if let Some(cause) = &self.failure {
             return Err(self.endpoint.error(cause));
         }
-        self.listen(GLANCE);
+        self.listen(POLL_INTERVAL);
         Ok(None)
     }
 

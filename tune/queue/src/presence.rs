@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 
 /// Every version uses this subject and the fields `name` and `version`, so that a mismatch can be told.
 pub(crate) const SUBJECT: &str = "foresee.workers";
-/// The roll is closed when nobody has answered for so long.
+/// The list is complete when nobody has answered for so long.
 const QUIET: Duration = Duration::from_millis(400);
 const LONGEST: Duration = Duration::from_secs(3);
 
@@ -30,7 +30,7 @@ pub fn version() -> String {
 /// The workers of one kind give timings that compare.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Kind {
+pub struct WorkerKind {
     /// The CPU and its threads, or the GPU.
     pub machine: Machine,
     /// What compiles kernels there.
@@ -41,7 +41,7 @@ pub struct Kind {
     pub system: String,
 }
 
-impl Kind {
+impl WorkerKind {
     /// A short hash of the kind and of this [`version`].
     pub fn id(&self) -> String {
         let text =
@@ -50,7 +50,7 @@ impl Kind {
     }
 }
 
-impl std::fmt::Display for Kind {
+impl std::fmt::Display for WorkerKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}; {}; {} {}", self.machine, self.toolchain.compiler, self.architecture, self.system)
     }
@@ -65,7 +65,7 @@ pub struct WorkerInfo {
     /// Its [`version`].
     pub version: String,
     /// What it offers, unless it is of another version.
-    pub kind: Option<Kind>,
+    pub kind: Option<WorkerKind>,
     pub(crate) activity: Activity,
 }
 
@@ -93,14 +93,14 @@ impl WorkerInfo {
     fn read(bytes: &[u8]) -> Option<Self> {
         let said: serde_json::Value = serde_json::from_slice(bytes).ok()?;
         let [name, own] = ["name", "version"].map(|field| said[field].as_str().unwrap_or("unknown").to_owned());
-        let sound = |kind: &Kind| own == version() && (1..=Machine::MAX_THREADS).contains(&kind.machine.threads);
-        let kind = Kind::deserialize(&said["kind"]).ok().filter(sound);
+        let sound = |kind: &WorkerKind| own == version() && (1..=Machine::MAX_THREADS).contains(&kind.machine.threads);
+        let kind = WorkerKind::deserialize(&said["kind"]).ok().filter(sound);
         let activity = Activity::deserialize(&said["activity"]).unwrap_or_default();
         Some(Self { name, version: own, kind, activity })
     }
 }
 
-pub(crate) async fn call_roll(link: &Link) -> Result<Vec<WorkerInfo>, ServerError> {
+pub(crate) async fn list_workers(link: &Link) -> Result<Vec<WorkerInfo>, ServerError> {
     let client = &link.client;
     if client.connection_state() != async_nats::connection::State::Connected {
         return Err(ServerError::Silent);
@@ -133,5 +133,5 @@ pub(crate) async fn call_roll(link: &Link) -> Result<Vec<WorkerInfo>, ServerErro
 /// The workers that are connected to `endpoint` now, busy or not.
 pub fn workers(endpoint: &Endpoint) -> Result<Vec<WorkerInfo>, MeasureError> {
     let (runtime, link) = connect(endpoint)?;
-    runtime.block_on(call_roll(&link)).map_err(|detail| endpoint.error(detail))
+    runtime.block_on(list_workers(&link)).map_err(|detail| endpoint.error(detail))
 }

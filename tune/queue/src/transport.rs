@@ -13,7 +13,8 @@ use std::time::Instant;
 /// The most answers that one request asks for.
 const ANSWERS_AT_ONCE: usize = 1024;
 
-pub(crate) enum News {
+/// What the transport and the watchdog tell their fleet.
+pub(crate) enum RunEvent {
     /// The first answer to the job of this number.
     Answer(u64, Vec<u8>),
     Notice(String),
@@ -60,12 +61,12 @@ pub(crate) struct Transport {
     pub link: Link,
     pub kind: String,
     pub run: String,
-    news: Sender<News>,
+    events: Sender<RunEvent>,
     state: Mutex<RunState>,
 }
 
 impl Transport {
-    pub async fn start(link: Link, kind: String, news: Sender<News>) -> Result<Arc<Self>, ServerError> {
+    pub async fn start(link: Link, kind: String, events: Sender<RunEvent>) -> Result<Arc<Self>, ServerError> {
         let run: String = link.client.new_inbox().chars().filter(char::is_ascii_alphanumeric).collect();
         let answers = link.streams.answers(&run).await?;
         let state = Mutex::new(RunState {
@@ -76,7 +77,7 @@ impl Transport {
             last_work: Instant::now(),
             trouble: None,
         });
-        let transport = Arc::new(Self { link, kind, run, news, state });
+        let transport = Arc::new(Self { link, kind, run, events, state });
         tokio::spawn(Arc::clone(&transport).fetch_answers(answers));
         Ok(transport)
     }
@@ -85,9 +86,9 @@ impl Transport {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn tell(&self, news: News) {
+    pub fn tell(&self, event: RunEvent) {
         // Nobody listens once the run has ended.
-        let _ = self.news.send(news);
+        let _ = self.events.send(event);
     }
 
     /// The server drops a message whose identity it has seen, even if it has lost the first. So each resend has its own.
@@ -125,7 +126,7 @@ impl Transport {
             match self.link.store(&subject, ticket, Some(&identity), &body).await {
                 Ok(sequence) => return note(Storage::At(sequence)),
                 Err(error @ ServerError::TooLarge { .. }) => {
-                    return self.tell(News::Fatal(format!("cannot send a job: {error}")));
+                    return self.tell(RunEvent::Fatal(format!("cannot send a job: {error}")));
                 }
                 Err(error) => note(Storage::Refused(error)),
             }
@@ -173,7 +174,7 @@ impl Transport {
             state.last_answer = Instant::now();
             state.last_work = Instant::now();
             state.trouble = None;
-            self.tell(News::Answer(ticket, answer.to_vec()));
+            self.tell(RunEvent::Answer(ticket, answer.to_vec()));
         }
     }
 }

@@ -4,9 +4,9 @@
 //! lost, whether by a crash, by a stream's limits or by a purge. So the server is trusted to keep nothing.
 
 use crate::error::ServerError;
-use crate::presence::{Activity, call_roll};
+use crate::presence::{Activity, list_workers};
 use crate::streams::LEASE;
-use crate::transport::{News, Storage, Transport};
+use crate::transport::{RunEvent, Storage, Transport};
 use crate::worker::MAX_TRIES;
 use futures_util::future::try_join_all;
 use std::sync::Arc;
@@ -37,7 +37,7 @@ impl Watchdog {
         watchdog.survey_workers().await?;
         tokio::spawn(async move {
             let cause = watchdog.watch().await;
-            watchdog.transport.tell(News::Fatal(format!("{cause}, and the same command resumes")));
+            watchdog.transport.tell(RunEvent::Fatal(format!("{cause}, and the same command resumes")));
         });
         Ok(())
     }
@@ -63,14 +63,16 @@ impl Watchdog {
             match &state.trouble {
                 Some(cause) => {
                     let since = troubled_since.get_or_insert_with(|| {
-                        self.transport.tell(News::Notice(format!("{cause}; waiting up to {patience:?}")));
+                        self.transport.tell(RunEvent::Notice(format!("{cause}; waiting up to {patience:?}")));
                         Instant::now()
                     });
                     if since.elapsed() >= patience {
                         return format!("{cause}; gave up after {patience:?}");
                     }
                 }
-                None if troubled_since.take().is_some() => self.transport.tell(News::Notice("the run goes on".into())),
+                None if troubled_since.take().is_some() => {
+                    self.transport.tell(RunEvent::Notice("the run goes on".into()))
+                }
                 None => {}
             }
 
@@ -112,7 +114,7 @@ impl Watchdog {
     /// What the workers of the run's kind are doing. It is an error if there is none.
     async fn survey_workers(&mut self) -> Result<Vec<Activity>, ServerError> {
         let Transport { link, kind, run, .. } = &*self.transport;
-        let mut present = call_roll(link).await?;
+        let mut present = list_workers(link).await?;
         present.retain(|worker| worker.kind.as_ref().is_some_and(|it| it.id() == *kind));
         if present.is_empty() {
             return Err(ServerError::NoWorker { kind: kind.clone() });
@@ -171,7 +173,7 @@ impl Watchdog {
             self.reported = self.resent;
             let notice =
                 format!("the server has lost jobs or their answers, {} so far; they are sent again", self.resent);
-            self.transport.tell(News::Notice(notice));
+            self.transport.tell(RunEvent::Notice(notice));
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::link::{Link, PAUSE, bounded, connect, pull, ticket_of};
 use crate::messages::{Answer, Job, decode, encode};
 use crate::presence::Activity;
 use crate::streams::{LEASE, answer_subject};
-use crate::{Endpoint, Kind, NetworkTiming, WorkerInfo, limits, presence};
+use crate::{Endpoint, NetworkTiming, WorkerInfo, WorkerKind, limits, presence};
 use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::jetstream::{AckKind, Message};
 use foresee_graph::Network;
@@ -24,7 +24,7 @@ pub(crate) const MAX_TRIES: u32 = 3;
 const RENEWAL: usize = 1000;
 
 /// A device that does jobs, one at a time.
-pub trait Station {
+pub trait JobRunner {
     /// What measures its batches.
     fn measurer(&mut self) -> &mut dyn Measurer;
 
@@ -52,27 +52,27 @@ pub struct Served {
     pub candidates: usize,
 }
 
-fn kind_of(station: &mut impl Station) -> Kind {
-    let architecture = station.architecture().into();
-    let measurer = station.measurer();
+fn kind_of(runner: &mut impl JobRunner) -> WorkerKind {
+    let architecture = runner.architecture().into();
+    let measurer = runner.measurer();
     let machine = measurer.machine().clone();
     let toolchain = measurer.toolchain().clone();
-    Kind { machine, toolchain, architecture, system: std::env::consts::OS.into() }
+    WorkerKind { machine, toolchain, architecture, system: std::env::consts::OS.into() }
 }
 
-/// Does the jobs for the kind of station that `open` makes, until `stop` is set and the job in hand is done. It outlasts
-/// any outage of the server. If the station breaks, its job goes back to the queue and this fails.
-pub fn serve<S: Station>(
+/// Does the jobs for the kind of runner that `open` makes, until `stop` is set and the job in hand is done. It outlasts
+/// any outage of the server. If the runner breaks, its job goes back to the queue and this fails.
+pub fn serve<R: JobRunner>(
     endpoint: &Endpoint,
     name: &str,
-    open: impl Fn() -> Result<S, MeasureError>,
+    open: impl Fn() -> Result<R, MeasureError>,
     stop: &AtomicBool,
     say: &dyn Fn(&str),
 ) -> Result<Served, MeasureError> {
     let (runtime, link) = connect(endpoint)?;
     let _inside = runtime.enter();
-    let mut station = open()?;
-    let kind = kind_of(&mut station);
+    let mut runner = open()?;
+    let kind = kind_of(&mut runner);
     let mut served = Served::default();
     let jobs = runtime.block_on(link.streams.jobs(&kind.id())).map_err(|detail| endpoint.error(detail))?;
     let (info, current) = watch::channel(WorkerInfo {
@@ -81,18 +81,18 @@ pub fn serve<S: Station>(
         kind: Some(kind.clone()),
         activity: Activity::default(),
     });
-    runtime.block_on(bounded(answer_roll_calls(&link, current))).map_err(|detail| endpoint.error(detail))?;
+    runtime.block_on(bounded(answer_presence_requests(&link, current))).map_err(|detail| endpoint.error(detail))?;
     say(&format!("{name} waits for jobs on {endpoint} as kind {}: {kind}", kind.id()));
 
-    let mut intake = Intake { link: &link, kind: kind.id(), jobs, info, patience: endpoint.patience, stop, say };
-    while let Some(message) = runtime.block_on(intake.next_job()) {
-        intake.info.send_modify(|info| info.activity.job = sender_of(&message));
+    let mut channel = JobChannel { link: &link, kind: kind.id(), jobs, info, patience: endpoint.patience, stop, say };
+    while let Some(message) = runtime.block_on(channel.next_job()) {
+        channel.info.send_modify(|info| info.activity.job = sender_of(&message));
         let message = Arc::new(message);
         let lease = runtime.spawn(keep_lease(Arc::clone(&message)));
         let tries = message.info().map_or(1, |info| info.delivered);
         let done = match tries > MAX_TRIES.into() {
             true => Ok(Ok(Answer::Lost(MAX_TRIES))),
-            false => catch_unwind(AssertUnwindSafe(|| work(&mut station, &message.payload))),
+            false => catch_unwind(AssertUnwindSafe(|| work(&mut runner, &message.payload))),
         };
         let panicked = done.is_err();
         let answer = match done.unwrap_or(Ok(Answer::Refused("it met a bug; see the worker's log".into()))) {
@@ -109,14 +109,14 @@ pub fn serve<S: Station>(
             Answer::Lost(tries) => say(&format!("{name} gave up a job that {tries} workers took and did not finish")),
             Answer::Timed(_) => {}
         }
-        runtime.block_on(intake.reply(&message, &answer));
+        runtime.block_on(channel.reply(&message, &answer));
         lease.abort();
-        intake.info.send_modify(|info| info.activity.job = None);
+        channel.info.send_modify(|info| info.activity.job = None);
         served.jobs += 1;
         if panicked || served.jobs.is_multiple_of(RENEWAL) {
-            drop(station);
-            station = open()?;
-            if kind_of(&mut station) != kind {
+            drop(runner);
+            runner = open()?;
+            if kind_of(&mut runner) != kind {
                 return Err(endpoint.error("this machine or its compiler has changed; start the worker again"));
             }
         }
@@ -124,14 +124,14 @@ pub fn serve<S: Station>(
     Ok(served)
 }
 
-/// An error is the station's fault, and a refusal the job's.
-fn work(station: &mut impl Station, job: &[u8]) -> Result<Answer, MeasureError> {
+/// An error is the runner's fault, and a refusal the job's.
+fn work(runner: &mut impl JobRunner, job: &[u8]) -> Result<Answer, MeasureError> {
     let (task, candidates, best, weight_bytes) = match decode(job) {
         Ok(Job::Measure { task, candidates, best, weight_bytes }) => (task, candidates, best, weight_bytes),
         Ok(Job::TimeNetwork { outline, schedules, earlier }) => {
             let timed = outline.into_network().map_err(|error| error.to_string()).and_then(|network| {
                 earlier.iter().chain([&schedules]).try_for_each(|it| limits::check_network(&network, it))?;
-                station.time_network(&network, schedules, earlier)
+                runner.time_network(&network, schedules, earlier)
             });
             return Ok(timed.map_or_else(Answer::Refused, Answer::Timed));
         }
@@ -140,7 +140,7 @@ fn work(station: &mut impl Station, job: &[u8]) -> Result<Answer, MeasureError> 
     if let Err(cause) = limits::check_batch(&task, &candidates, best.as_ref()) {
         return Ok(Answer::Refused(format!("task {}: {cause}", task.key())));
     }
-    let measurer = station.measurer();
+    let measurer = runner.measurer();
     let before = measurer.spent();
     match measurer.measure(&Batch { task: &task, candidates: &candidates, best: best.as_ref(), weight_bytes }) {
         Ok(measurements) => {
@@ -156,14 +156,14 @@ fn work(station: &mut impl Station, job: &[u8]) -> Result<Answer, MeasureError> 
     }
 }
 
-async fn answer_roll_calls(link: &Link, info: watch::Receiver<WorkerInfo>) -> Result<(), ServerError> {
+async fn answer_presence_requests(link: &Link, info: watch::Receiver<WorkerInfo>) -> Result<(), ServerError> {
     let client = link.client.clone();
-    let mut calls = client.subscribe(presence::SUBJECT).await.map_err(|_| ServerError::Silent)?;
+    let mut requests = client.subscribe(presence::SUBJECT).await.map_err(|_| ServerError::Silent)?;
     client.flush().await.map_err(|_| ServerError::Silent)?;
     tokio::spawn(async move {
-        while let Some(call) = calls.next().await {
+        while let Some(request) = requests.next().await {
             let said = serde_json::to_vec(&*info.borrow());
-            if let (Some(inbox), Ok(said)) = (call.reply, said) {
+            if let (Some(inbox), Ok(said)) = (request.reply, said) {
                 let _ = client.publish(inbox, said.into()).await;
             }
         }
@@ -189,11 +189,12 @@ async fn acknowledge(message: &Message, kind: AckKind) {
     let _ = tokio::time::timeout(Duration::from_secs(2), message.double_ack_with(kind)).await;
 }
 
-struct Intake<'a> {
+/// A worker's end of the queue, where it takes jobs and leaves answers.
+struct JobChannel<'a> {
     link: &'a Link,
     kind: String,
     jobs: PullConsumer,
-    /// What this worker answers a roll call with.
+    /// What this worker answers a presence request with.
     info: watch::Sender<WorkerInfo>,
     /// How long it tries to store an answer.
     patience: Duration,
@@ -201,7 +202,7 @@ struct Intake<'a> {
     say: &'a dyn Fn(&str),
 }
 
-impl Intake<'_> {
+impl JobChannel<'_> {
     /// Tells the runs what the server refuses this worker, and the log when that begins and ends.
     fn note(&self, trouble: Option<ServerError>) {
         let was_troubled = self.info.borrow().activity.trouble.is_some();

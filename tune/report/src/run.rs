@@ -16,7 +16,7 @@ pub struct TaskRow<'a> {
     pub weight: u32,
     /// Its records.
     pub trials: usize,
-    /// Those that failed.
+    /// The failures among its records.
     pub failed: usize,
     /// Its best schedule.
     pub schedule: Schedule,

@@ -11,7 +11,7 @@ use std::mem::discriminant;
 const MAX_STRETCH: i64 = 2;
 
 /// Choices, with the sketch and the machine that they were made for.
-pub(crate) struct Model<'a> {
+pub(crate) struct SourceGenes<'a> {
     pub skeleton: &'a Skeleton,
     pub genes: &'a [Gene],
     pub machine: &'a Machine,
@@ -94,24 +94,24 @@ impl Skeleton {
         pairs
     }
 
-    /// `default` with the choices of `model` wherever a stage has a counterpart, and how many stages of either lack one.
-    pub fn adapt(&self, default: &[Gene], machine: &Machine, model: &Model<'_>) -> Option<(Vec<Gene>, usize)> {
-        let pairs = Some(self.counterparts(model.skeleton)).filter(|_| self.variant == model.skeleton.variant)?;
+    /// `default` with the choices of `source` wherever a stage has a counterpart, and how many stages of either lack one.
+    pub fn adapt(&self, default: &[Gene], machine: &Machine, source: &SourceGenes<'_>) -> Option<(Vec<Gene>, usize)> {
+        let pairs = Some(self.counterparts(source.skeleton)).filter(|_| self.variant == source.skeleton.variant)?;
         let mut genes = default.to_vec();
         let paired = pairs.iter().flatten().count();
         for (stage, old) in pairs.iter().enumerate().filter_map(|(stage, old)| Some((stage, (*old)?))) {
             let node = &self.nodes[stage];
-            let old_node = &model.skeleton.nodes[old];
-            let old_gene = &model.genes[old];
+            let old_node = &source.skeleton.nodes[old];
+            let old_gene = &source.genes[old];
             let location = match old_gene.location {
-                _ if !self.is_movable(stage) || !model.skeleton.is_movable(old) => None,
+                _ if !self.is_movable(stage) || !source.skeleton.is_movable(old) => None,
                 Location::At(host, n) => pairs.iter().position(|&it| it == Some(host)).map(|own| Location::At(own, n)),
                 other => Some(other),
             };
             // A count of parallel loops that suited other extents may leave these with too few chunks to share.
-            let same = node.shape == old_node.shape && machine.threads == model.machine.threads;
+            let same = node.shape == old_node.shape && machine.threads == source.machine.threads;
             genes[stage] = Gene {
-                tiles: adapt_tiles(node, machine, (old_node, old_gene), model.machine),
+                tiles: adapt_tiles(node, machine, (old_node, old_gene), source.machine),
                 location: location.unwrap_or(default[stage].location),
                 parallel: if same { old_gene.parallel } else { usize::MAX },
                 pack: old_gene.pack || old_node.constants.is_empty() && default[stage].pack,
@@ -124,7 +124,7 @@ impl Skeleton {
                 genes[stage].parallel = self.enough_parallel(&genes, stage, machine);
             }
         }
-        let looped = self.nodes.iter().chain(&model.skeleton.nodes).filter(|node| node.has_genes()).count();
+        let looped = self.nodes.iter().chain(&source.skeleton.nodes).filter(|node| node.has_genes()).count();
         (paired > 0).then_some((genes, looped - 2 * paired))
     }
 }

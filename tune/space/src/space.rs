@@ -1,6 +1,6 @@
 //! The schedules of one task on one machine.
 
-use crate::adapt::Model;
+use crate::adapt::SourceGenes;
 use crate::genome::{Gene, Genome, Location};
 use crate::gpu::{self, Template};
 use crate::rules::BUILT_IN;
@@ -85,7 +85,7 @@ impl Space {
         &self.default
     }
 
-    /// The same guess for every sketch of every variant, the default first.
+    /// An unmeasured guess for every sketch of every variant, the default first.
     pub fn starters(&self) -> &[Genome] {
         &self.starters
     }
@@ -140,7 +140,7 @@ impl Space {
                 (Shape::Cpu(own), Shape::Cpu(skeleton)) => own.adapt(
                     &starter.genes,
                     &self.machine,
-                    &Model { skeleton, genes: &genome.genes, machine: &from.machine },
+                    &SourceGenes { skeleton, genes: &genome.genes, machine: &from.machine },
                 ),
                 (Shape::Gpu(own, _), Shape::Gpu(template, _)) => own.adapt(&starter.genes, (template, &genome.genes)),
                 _ => None,

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use foresee_graph::Network;
-use foresee_measure::{Batch, Measurer, Underway};
+use foresee_measure::{Batch, Measurer, PendingBatches};
 use foresee_program::{Schedule, Task};
 use serde::Serialize;
 
@@ -17,8 +17,8 @@ use foresee_dataset::{DatasetWriter, Origin, Record, StoredNetwork};
 
 /// The most batches in one turn of a task.
 const MAX_TURN: usize = 32;
-/// So many turns of other tasks pass between two sittings of a task's leaders.
-const SITTING_GAP: usize = 4;
+/// So many turns of other tasks pass between two confirmations of a task's leaders.
+const CONFIRMATION_GAP: usize = 4;
 /// After proposing for so long, what has been measured meanwhile is stored.
 const PROPOSING: Duration = Duration::from_secs(1);
 
@@ -90,47 +90,54 @@ pub fn build(
     let mut keys = HashSet::new();
     let tasks = networks.iter().flat_map(|network| network.tasks.iter().map(move |task| (task, network)));
     let tasks = shard.of(tasks.filter(|(task, _)| keys.insert(task.key())).collect(), |(task, _)| task);
-    let plan = |(task, network): (_, &Network)| {
+    let backlog = |(task, network): (_, &Network)| {
         let known = setup.records(writer.dataset(), Task::key(task));
         let missing = per_task.saturating_sub(known.len());
-        Plan { task, weight_bytes: network.weight_bytes(), missing, batches: 0, leaders: Leaders::beside(&known) }
+        TaskBacklog {
+            task,
+            weight_bytes: network.weight_bytes(),
+            missing,
+            batches: 0,
+            leaders: Leaders::beside(&known),
+        }
     };
-    let plans: Vec<Plan> = tasks.into_iter().map(plan).collect();
-    let mut turns: Vec<usize> = (0..plans.len()).filter(|&n| plans[n].missing > 0).collect();
+    let backlogs: Vec<TaskBacklog> = tasks.into_iter().map(backlog).collect();
+    let mut turns: Vec<usize> = (0..backlogs.len()).filter(|&n| backlogs[n].missing > 0).collect();
     // On resuming, the tasks that missed their last turn go first.
-    turns.sort_by_key(|&n| std::cmp::Reverse(plans[n].missing));
+    turns.sort_by_key(|&n| std::cmp::Reverse(backlogs[n].missing));
     let state = BuildProgress {
-        done: plans.iter().map(|plan| per_task - plan.missing).sum(),
-        total: plans.len().saturating_mul(per_task),
+        done: backlogs.iter().map(|backlog| per_task - backlog.missing).sum(),
+        total: backlogs.len().saturating_mul(per_task),
         ..BuildProgress::default()
     };
     let notice = writer.notice_of_change(measurer.machine(), measurer.toolchain())?;
     progress(BuildProgress { notice, ..state.clone() });
 
     let turns = turns.into();
-    let underway = Underway::default();
-    let mut builder = Builder { writer, measurer, setup, stop, per_task, plans, turns, underway, state, exhausted: 0 };
+    let pending = PendingBatches::default();
+    let mut builder =
+        Builder { writer, measurer, setup, stop, per_task, backlogs, turns, pending, state, exhausted: 0 };
     let ran = builder.run(proposer, progress);
     let interrupted = builder.has_work() || builder.state.done + builder.waiting() < builder.state.total;
     // A first timing is a poor label, but a task without its fastest programs would be worse.
-    let unconfirmed = builder.plans.iter_mut().flat_map(|plan| plan.leaders.give_up()).collect();
+    let unconfirmed = builder.backlogs.iter_mut().flat_map(|backlog| backlog.leaders.give_up()).collect();
     ran.and(builder.append(unconfirmed))?;
-    let Builder { writer, setup, plans, state, exhausted, .. } = builder;
+    let Builder { writer, setup, backlogs, state, exhausted, .. } = builder;
     writer.compact()?;
     let measured = state.measured;
-    let summary = BuildSummary { tasks: plans.len(), measured, exhausted, interrupted, ..BuildSummary::default() };
-    Ok(setup.summarize(writer.dataset(), plans.iter().map(|plan| plan.task.key()).collect(), summary))
+    let summary = BuildSummary { tasks: backlogs.len(), measured, exhausted, interrupted, ..BuildSummary::default() };
+    Ok(setup.summarize(writer.dataset(), backlogs.iter().map(|backlog| backlog.task.key()).collect(), summary))
 }
 
 /// What is left to do for one task.
-struct Plan<'a> {
+struct TaskBacklog<'a> {
     task: &'a Task,
     weight_bytes: u64,
     /// The records that are neither stored nor under way.
     missing: usize,
     /// The batches of its turn that are under way. Its next turn waits for them, so no program is proposed twice.
     batches: usize,
-    /// While it has any, its turn is a sitting of these.
+    /// While it has any, its turn confirms these.
     leaders: Leaders,
 }
 
@@ -146,21 +153,21 @@ struct Builder<'a> {
     setup: Setup,
     stop: &'a AtomicBool,
     per_task: usize,
-    plans: Vec<Plan<'a>>,
+    backlogs: Vec<TaskBacklog<'a>>,
     turns: VecDeque<usize>,
-    underway: Underway<(usize, Content)>,
+    pending: PendingBatches<(usize, Content)>,
     state: BuildProgress,
     exhausted: usize,
 }
 
 impl Builder<'_> {
     fn has_work(&self) -> bool {
-        !self.turns.is_empty() || !self.underway.is_empty()
+        !self.turns.is_empty() || !self.pending.is_empty()
     }
 
-    /// The records that are measured, and wait for a sitting.
+    /// The records that are measured, and wait for a confirmation.
     fn waiting(&self) -> usize {
-        self.plans.iter().map(|plan| plan.leaders.len()).sum()
+        self.backlogs.iter().map(|backlog| backlog.leaders.len()).sum()
     }
 
     fn run(&mut self, proposer: &mut dyn Proposer, progress: &mut dyn FnMut(BuildProgress)) -> Result<(), TuneError> {
@@ -178,51 +185,53 @@ impl Builder<'_> {
     /// Starts turns until every worker has a batch and another waiting, and stores what has ended.
     fn step(&mut self, proposer: &mut dyn Proposer) -> Result<(), TuneError> {
         let started = Instant::now();
-        while self.underway.has_room(2 * self.measurer.workers())
+        while self.pending.has_room(2 * self.measurer.workers())
             && started.elapsed() < PROPOSING
-            && let Some(plan) = self.turns.pop_front()
+            && let Some(number) = self.turns.pop_front()
         {
-            self.start_turn(plan, proposer)?;
+            self.start_turn(number, proposer)?;
         }
-        if self.underway.is_empty() { Ok(()) } else { self.store() }
+        if self.pending.is_empty() { Ok(()) } else { self.store() }
     }
 
     /// A turn is one batch, unless there are too few tasks to keep the workers busy, or so many workers that the
     /// proposer could not learn and search for each batch. Even then a task should have a few turns to learn from.
     fn turn_size(&self) -> usize {
         let workers = self.measurer.workers();
-        let open = self.plans.iter().filter(|it| it.missing > 0).count();
+        let open = self.backlogs.iter().filter(|it| it.missing > 0).count();
         let to_fill = if workers > 1 { (2 * workers).div_ceil(open.max(1)) } else { 1 };
         BATCH * to_fill.max((workers / 8).min(self.per_task / (2 * BATCH))).min(MAX_TURN)
     }
 
     fn start_turn(&mut self, number: usize, proposer: &mut dyn Proposer) -> Result<(), TuneError> {
         let size = self.turn_size();
-        let plan = &mut self.plans[number];
-        if !plan.leaders.is_empty() {
-            let candidates = plan.leaders.schedules();
-            let batch = Batch { task: plan.task, candidates: &candidates, best: None, weight_bytes: plan.weight_bytes };
-            self.underway.start(self.measurer, &batch, (number, Content::Leaders))?;
-            plan.batches = 1;
+        let backlog = &mut self.backlogs[number];
+        if !backlog.leaders.is_empty() {
+            let candidates = backlog.leaders.schedules();
+            let batch =
+                Batch { task: backlog.task, candidates: &candidates, best: None, weight_bytes: backlog.weight_bytes };
+            self.pending.start(self.measurer, &batch, (number, Content::Leaders))?;
+            backlog.batches = 1;
             return Ok(());
         }
-        let known = self.setup.records(self.writer.dataset(), plan.task.key());
-        let count = plan.missing.div_ceil(plan.missing.div_ceil(size));
-        let proposals = proposer.propose(plan.task, &known, count);
+        let known = self.setup.records(self.writer.dataset(), backlog.task.key());
+        let count = backlog.missing.div_ceil(backlog.missing.div_ceil(size));
+        let proposals = proposer.propose(backlog.task, &known, count);
         let ran_out = proposals.len() < count;
         let proposals = without_repeats(proposals, &known, count);
-        plan.missing -= proposals.len();
+        backlog.missing -= proposals.len();
         if ran_out || proposals.is_empty() {
             self.exhausted += 1;
-            self.state.total -= std::mem::take(&mut plan.missing);
+            self.state.total -= std::mem::take(&mut backlog.missing);
         }
-        plan.batches = proposals.len().div_ceil(BATCH);
-        for first in 0..plan.batches {
+        backlog.batches = proposals.len().div_ceil(BATCH);
+        for first in 0..backlog.batches {
             // Dealt in turn, so that each batch has searched programs and random ones.
-            let own: Vec<_> = proposals.iter().skip(first).step_by(plan.batches).cloned().collect();
+            let own: Vec<_> = proposals.iter().skip(first).step_by(backlog.batches).cloned().collect();
             let candidates: Vec<_> = own.iter().map(|proposal| proposal.0.clone()).collect();
-            let batch = Batch { task: plan.task, candidates: &candidates, best: None, weight_bytes: plan.weight_bytes };
-            self.underway.start(self.measurer, &batch, (number, Content::Proposals(own)))?;
+            let batch =
+                Batch { task: backlog.task, candidates: &candidates, best: None, weight_bytes: backlog.weight_bytes };
+            self.pending.start(self.measurer, &batch, (number, Content::Proposals(own)))?;
         }
         Ok(())
     }
@@ -231,24 +240,24 @@ impl Builder<'_> {
     fn store(&mut self) -> Result<(), TuneError> {
         let mut records = Vec::new();
         let mut checked = Ok(());
-        for ((number, content), measurements) in self.underway.collect(self.measurer)? {
-            let plan = &mut self.plans[number];
+        for ((number, content), measurements) in self.pending.collect(self.measurer)? {
+            let backlog = &mut self.backlogs[number];
             match content {
                 Content::Proposals(proposals) => {
-                    let own = self.setup.record(plan.task.key(), proposals, measurements, self.stop)?;
+                    let own = self.setup.record(backlog.task.key(), proposals, measurements, self.stop)?;
                     match self.setup.check(self.writer.dataset(), &own) {
-                        Ok(()) => records.extend(plan.leaders.nominate(own)),
+                        Ok(()) => records.extend(backlog.leaders.nominate(own)),
                         broken => checked = broken,
                     }
                 }
                 // What interrupted us may have reached the kernels too.
                 Content::Leaders if self.stop.load(Ordering::Relaxed) => {}
-                Content::Leaders => records.extend(plan.leaders.sit(measurements)),
+                Content::Leaders => records.extend(backlog.leaders.confirm(measurements)),
             }
-            plan.batches -= 1;
-            if plan.batches == 0 && !plan.leaders.is_empty() {
-                self.turns.insert(self.turns.len().min(SITTING_GAP), number);
-            } else if plan.batches == 0 && plan.missing > 0 {
+            backlog.batches -= 1;
+            if backlog.batches == 0 && !backlog.leaders.is_empty() {
+                self.turns.insert(self.turns.len().min(CONFIRMATION_GAP), number);
+            } else if backlog.batches == 0 && backlog.missing > 0 {
                 self.turns.push_back(number);
             }
         }

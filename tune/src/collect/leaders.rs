@@ -1,8 +1,8 @@
 //! The programs that could be their task's best are timed afresh before they are stored.
 //!
-//! The fastest of many timings is partly luck, and the machine's moods favour one kernel or another for seconds on end.
-//! So a leader's first timing only nominates it. Its label is the mean of later sittings, between which other tasks
-//! are measured.
+//! The fastest of many timings is partly luck, and the machine's state favours one kernel or another for seconds on end.
+//! So a leader's first timing only nominates it. Its label is the mean of later timings, its *confirmations*, between
+//! which other tasks are measured.
 
 use foresee_dataset::{FailureKind, Measurement, Record};
 use foresee_measure::middle_ratio;
@@ -12,27 +12,27 @@ use foresee_program::Schedule;
 const NOMINATED: f64 = 1.06;
 /// One within this factor waits in reserve, and is nominated if it leads once the leaders' luck is gone.
 const RESERVED: f64 = 1.3;
-/// After one fresh sitting, and after two, a program within these factors of the best is worth another.
+/// After one confirmation, and after two, a program within these factors of the best is worth another.
 const CONTENDING: [f64; 2] = [1.08, 1.03];
-/// Two sittings that are further apart than this get a third in any case.
+/// Two confirmations that are further apart than this get a third in any case.
 const AGREEING: f64 = 1.1;
-/// One of three sittings that is further than this from the middle one was disturbed.
+/// One of three confirmations that is further than this from the middle one was disturbed.
 const DISTURBED: f64 = 1.3;
 /// The most programs that are nominated at once, which bounds the cost of near ties.
 const PLACES: usize = 3;
 
 struct Leader {
     record: Record,
-    sittings: Vec<Measurement>,
+    confirmations: Vec<Measurement>,
 }
 
 impl Leader {
     fn ratios(&self) -> Vec<f64> {
-        self.sittings.iter().filter_map(|sitting| sitting.versus_default).collect()
+        self.confirmations.iter().filter_map(|confirmation| confirmation.versus_default).collect()
     }
 
-    /// Its time over the default kernel's. What differs between sittings is the machine's mood, which a deployed network
-    /// meets too. So all count, unless two outvote one that is far from both.
+    /// Its time over the default kernel's. What differs between confirmations is the machine's state, which a deployed
+    /// network meets too. So all count, unless two outvote one that is far from both.
     fn label(&self) -> f64 {
         let mut ratios = self.ratios();
         let Some((middle, _)) = middle_ratio(ratios.clone()) else { return ratio(&self.record) };
@@ -43,7 +43,7 @@ impl Leader {
     }
 
     fn is_settled(&self, best: f64) -> bool {
-        match &self.sittings[..] {
+        match &self.confirmations[..] {
             [] => false,
             [_] => self.label() > best * CONTENDING[0],
             [one, other] => {
@@ -54,13 +54,13 @@ impl Leader {
         }
     }
 
-    /// The record of its latest sitting, with the label of all.
+    /// The record of its latest confirmation, with the label of all.
     fn into_record(mut self) -> Record {
         let label = self.label();
-        let between_sittings = middle_ratio(self.ratios()).and_then(|(_, error)| error);
-        let mut measurement = self.sittings.pop().unwrap_or(self.record.measurement);
+        let spread = middle_ratio(self.ratios()).and_then(|(_, error)| error);
+        let mut measurement = self.confirmations.pop().unwrap_or(self.record.measurement);
         measurement.versus_default = Some(label);
-        measurement.uncertainty = measurement.uncertainty.into_iter().chain(between_sittings).reduce(f32::max);
+        measurement.uncertainty = measurement.uncertainty.into_iter().chain(spread).reduce(f32::max);
         Record { measurement, ..self.record }
     }
 }
@@ -70,7 +70,7 @@ fn ratio(record: &Record) -> f64 {
     record.measurement.versus_default.filter(|_| record.seconds().is_some()).unwrap_or(f64::INFINITY)
 }
 
-/// The records of one task that wait for further sittings.
+/// The records of one task that wait for further confirmations.
 #[derive(Default)]
 pub(crate) struct Leaders {
     waiting: Vec<Leader>,
@@ -94,7 +94,7 @@ impl Leaders {
         self.waiting.len() + self.reserves.len()
     }
 
-    /// The programs of the next sitting.
+    /// The programs of the next confirmation.
     pub fn schedules(&self) -> Vec<Schedule> {
         self.waiting.iter().map(|leader| leader.record.schedule.clone()).collect()
     }
@@ -106,7 +106,7 @@ impl Leaders {
     /// Nominates the first reserves that are under `limit`.
     fn promote(&mut self, limit: f64) {
         let count = self.reserves.iter().take(PLACES).take_while(|record| ratio(record) < limit).count();
-        self.waiting.extend(self.reserves.drain(..count).map(|record| Leader { record, sittings: Vec::new() }));
+        self.waiting.extend(self.reserves.drain(..count).map(|record| Leader { record, confirmations: Vec::new() }));
     }
 
     /// Gives `records` to be stored, and the reserves too if no leader is left.
@@ -128,12 +128,12 @@ impl Leaders {
     }
 
     /// Takes in a measurement for each of [`schedules`](Self::schedules), and gives the records to store.
-    pub fn sit(&mut self, measurements: Vec<Measurement>) -> Vec<Record> {
+    pub fn confirm(&mut self, measurements: Vec<Measurement>) -> Vec<Record> {
         let mut settled = Vec::new();
         for (mut leader, measurement) in std::mem::take(&mut self.waiting).into_iter().zip(measurements) {
             match measurement.failure.as_ref().map(|failure| failure.kind) {
                 None => {
-                    leader.sittings.push(measurement);
+                    leader.confirmations.push(measurement);
                     self.waiting.push(leader);
                 }
                 // A kernel that is only sometimes right is wrong. Other failures say nothing of one that has run.

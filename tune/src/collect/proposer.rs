@@ -21,14 +21,14 @@ const SIBLINGS: usize = 3;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Sampling {
-    /// Random ones, which show a model the whole space, and searched ones, which it must tell apart.
+    /// Random programs, which show a model the whole space, and searched ones, which it must tell apart.
     #[default]
     Mixed,
-    /// Only random ones.
+    /// Only random programs.
     Random,
-    /// Only those that the search expects to be fast.
+    /// Only programs that the search expects to be fast.
     Searched,
-    /// Those that the model is least sure of.
+    /// The programs that the model is least sure of.
     Unsure,
 }
 

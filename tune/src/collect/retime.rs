@@ -97,8 +97,8 @@ pub fn retime(
                 let records = setup.measure(measurer, task, weight_bytes, batch.to_vec(), stop)?;
                 Setup::check_alone(&records)?;
                 state.failed += records.iter().filter(|record| record.seconds().is_none()).count();
-                state.measured = state.measured + records.len();
-                state.done = state.done + records.len();
+                state.measured += records.len();
+                state.done += records.len();
                 writer.append(records)?;
                 progress(state.clone());
                 summary.interrupted = stop.load(Ordering::Relaxed);

@@ -16,7 +16,7 @@ use std::path::Path;
 
 /// The sum of the network's best kernels after each round. `kernel_ms` gives the tasks that had none.
 ///
-/// Times follow the machine's moods and ratios do not, so every point takes the default kernels' latest times.
+/// Times follow the machine's speed and ratios do not, so every point takes the default kernels' latest times.
 fn curve(network: &StoredNetwork, rounds: &[Entry], kernel_ms: impl Fn(TaskKey) -> Option<f64>) -> Curve {
     let defaults: HashMap<_, _> =
         rounds.iter().filter_map(|it| Some((it.task, it.latency_ms? / it.versus_default?))).collect();

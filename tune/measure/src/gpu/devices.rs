@@ -1,6 +1,6 @@
 //! The GPUs that a driver offers.
 
-use super::{build_worker, errand};
+use super::{build_worker, run_worker_once};
 use crate::scratch::Scratch;
 use crate::{Compiler, MeasureError};
 use foresee_program::{Api, Gpu, Machine};
@@ -12,7 +12,7 @@ const LIST_LIMIT: Duration = Duration::from_secs(120);
 /// One GPU of this machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Device {
+pub struct GpuDevice {
     /// Its position in the driver's order.
     pub number: usize,
     /// The description that its records carry.
@@ -21,7 +21,7 @@ pub struct Device {
     pub driver: String,
 }
 
-fn parse(api: Api, number: usize, line: &str) -> Option<Device> {
+fn parse(api: Api, number: usize, line: &str) -> Option<GpuDevice> {
     let [name, driver, sizes] = *line.split('\t').collect::<Vec<_>>() else { return None };
     let sizes: Vec<u64> = sizes.split(' ').map(|size| size.parse().ok()).collect::<Option<_>>()?;
     let [sizes @ .., cache_bytes, on_host] = &sizes[..] else { return None };
@@ -39,17 +39,17 @@ fn parse(api: Api, number: usize, line: &str) -> Option<Device> {
     gpu.on_host = *on_host != 0;
     let mut machine = Machine::of_gpu(name.trim(), gpu);
     machine.l3_bytes = *cache_bytes;
-    Some(Device { number, machine, driver: driver.trim().into() })
+    Some(GpuDevice { number, machine, driver: driver.trim().into() })
 }
 
 /// Every device that can be programmed through `api`. It is an error if there is none.
-pub fn find_gpus(api: Api, compiler: &Compiler) -> Result<Vec<Device>, MeasureError> {
+pub fn find_gpus(api: Api, compiler: &Compiler) -> Result<Vec<GpuDevice>, MeasureError> {
     let scratch = Scratch::new()?;
     let failed = |detail| MeasureError::Gpu { api, detail };
     build_worker(compiler, scratch.path(), api)?;
-    let listed = errand(scratch.path(), &["list"], LIST_LIMIT).map_err(failed)?;
+    let listed = run_worker_once(scratch.path(), &["list"], LIST_LIMIT).map_err(failed)?;
     // A driver may print lines of its own.
     let lines = listed.lines().filter_map(|line| line.strip_prefix("device\t")).enumerate();
-    let devices: Vec<Device> = lines.filter_map(|(number, line)| parse(api, number, line)).collect();
+    let devices: Vec<GpuDevice> = lines.filter_map(|(number, line)| parse(api, number, line)).collect();
     if devices.is_empty() { Err(failed("no driver offers a device".into())) } else { Ok(devices) }
 }

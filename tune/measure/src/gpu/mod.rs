@@ -14,7 +14,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-pub use devices::{Device, find_gpus};
+pub use devices::{GpuDevice, find_gpus};
 pub use nvrtc::Nvrtc;
 
 /// Blocks for each unit, when the peak rate is timed.
@@ -41,8 +41,8 @@ pub(crate) fn worker_source(api: Api) -> String {
     gpu_runtime_source(api) + &sizes + include_str!("../../c/gpu_worker.c")
 }
 
-/// Runs the worker in `folder` for one errand, and gives what it printed.
-fn errand(folder: &Path, arguments: &[&str], limit: Duration) -> Result<String, String> {
+/// Runs the worker in `folder` for one command, and gives what it printed.
+fn run_worker_once(folder: &Path, arguments: &[&str], limit: Duration) -> Result<String, String> {
     let mut command = crate::worker::command(folder);
     command.args(arguments);
     capture(command, limit).map_err(|said| said.rsplit_once("! ").map_or(said.clone(), |(_, cause)| cause.into()))
@@ -64,7 +64,7 @@ pub(crate) enum ModuleCompiler {
 
 impl ModuleCompiler {
     /// For `devices`, which are all like `gpu`. It comes with its name and version.
-    pub fn new(gpu: &Gpu, devices: &[Device]) -> Result<(Self, String), MeasureError> {
+    pub fn new(gpu: &Gpu, devices: &[GpuDevice]) -> Result<(Self, String), MeasureError> {
         if gpu.api == Api::Cuda {
             let nvrtc = devices.first().map_or_else(|| Nvrtc::find(gpu.capability), Nvrtc::for_device)?;
             let name = nvrtc.to_string();
@@ -81,7 +81,7 @@ impl ModuleCompiler {
             Self::Driver(devices) => {
                 let mut refusal = "there is no device".to_owned();
                 for device in devices {
-                    match errand(folder, &["build", &device.to_string(), source, image], limit) {
+                    match run_worker_once(folder, &["build", &device.to_string(), source, image], limit) {
                         Ok(_) => return Ok(()),
                         Err(detail) => refusal = detail,
                     }
@@ -110,5 +110,5 @@ pub(crate) fn write_image(folder: &Path, prefix: &str, gpu: &Gpu) -> Result<(), 
 
 /// Builds the worker program for `api` in `folder`.
 pub(crate) fn build_worker(compiler: &Compiler, folder: &Path, api: Api) -> Result<(), MeasureError> {
-    crate::workshop::build_worker(compiler, folder, None, &worker_source(api))
+    crate::kernel_compiler::build_worker(compiler, folder, None, &worker_source(api))
 }

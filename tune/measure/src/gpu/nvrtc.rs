@@ -1,6 +1,6 @@
 //! NVIDIA's run-time compiler, which needs neither a driver nor a GPU. `c/nvrtc.c` calls it.
 
-use super::Device;
+use super::GpuDevice;
 use crate::process::capture;
 use crate::scratch::Scratch;
 use crate::{Compiler, MeasureError};
@@ -61,7 +61,7 @@ impl Nvrtc {
     pub fn find(capability: u32) -> Result<Self, MeasureError> {
         let scratch = Scratch::new()?;
         let compiler = Compiler::for_architecture(std::env::consts::ARCH)?;
-        crate::workshop::write(scratch.path(), "nvrtc.c", include_str!("../../c/nvrtc.c"))?;
+        crate::kernel_compiler::write(scratch.path(), "nvrtc.c", include_str!("../../c/nvrtc.c"))?;
         let built = compiler.compile(scratch.path(), None, &["nvrtc.c", "-o", "foresee-nvrtc", "-ldl"], LOADING_LIMIT);
         built.map_err(|detail| compiler.broken(detail))?;
         let mut unfit = None;
@@ -84,8 +84,8 @@ impl Nvrtc {
         Err(failed(unfit.unwrap_or(format!("NVRTC is missing: {missing}; {advice}"))))
     }
 
-    /// The same for `device`, whose driver must be able to load what it makes.
-    pub fn for_device(device: &Device) -> Result<Self, MeasureError> {
+    /// The first that can compile for `device`, whose driver must be able to load what it makes.
+    pub fn for_device(device: &GpuDevice) -> Result<Self, MeasureError> {
         let nvrtc = Self::find(device.machine.gpu.as_ref().map_or(0, |gpu| gpu.capability))?;
         match device.driver.split('.').next().and_then(|major| major.parse::<u32>().ok()) {
             Some(major) if major < nvrtc.version[0] => Err(failed(format!(

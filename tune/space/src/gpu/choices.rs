@@ -1,6 +1,6 @@
 //! The lengths of a GPU's sketch: a guess, random draws, mutations, and those of another task.
 
-use super::{Kind, Part, Template};
+use super::{LaunchKind, Part, Template};
 use crate::annotate::trim;
 use crate::genome::Gene;
 use crate::lengths::{div_ceil, fitting_length, random_length};
@@ -29,8 +29,8 @@ fn widest_vector(extent: i64) -> i64 {
 impl Part {
     fn unsplit(&self) -> Vec<Vec<i64>> {
         let levels = |n: usize| match self.kind {
-            Kind::Tiled { rank, .. } if n < rank => 4,
-            Kind::Tiled { axes, .. } if n < axes => 2,
+            LaunchKind::Tiled { rank, .. } if n < rank => 4,
+            LaunchKind::Tiled { axes, .. } if n < axes => 2,
             _ => 1,
         };
         (0..self.extents.len()).map(|n| vec![1; levels(n)]).collect()
@@ -67,9 +67,9 @@ impl Part {
         let most = i64::from(gpu.block_threads).clamp(1, 256);
         let threads = |wanted: i64| vec![vec![wanted.max(32).min(most).min(self.extents[0])]];
         let (rank, axes, rows) = match &self.kind {
-            Kind::Elements => return threads(1 << (self.extents[0] / units.max(1)).max(1).ilog2()),
-            Kind::Terms => return threads(1 << (self.extents[0] / 4).max(1).ilog2()),
-            Kind::Tiled { rank, axes, rows } => (*rank, *axes, &rows[..]),
+            LaunchKind::Elements => return threads(1 << (self.extents[0] / units.max(1)).max(1).ilog2()),
+            LaunchKind::Terms => return threads(1 << (self.extents[0] / 4).max(1).ilog2()),
+            LaunchKind::Tiled { rank, axes, rows } => (*rank, *axes, &rows[..]),
         };
         let last = [self.last_axis(rank)];
         let with = |(height, width, threads): (i64, i64, i64)| {
@@ -91,7 +91,9 @@ impl Part {
 
     fn random_tiles(&self, gpu: &Gpu, rng: &mut impl Rng) -> Vec<Vec<i64>> {
         let threads = pick(&BLOCK_THREADS, rng).min(gpu.block_threads.into()).max(1);
-        let Kind::Tiled { rank, axes, ref rows } = self.kind else { return vec![vec![threads.min(self.extents[0])]] };
+        let LaunchKind::Tiled { rank, axes, ref rows } = self.kind else {
+            return vec![vec![threads.min(self.extents[0])]];
+        };
         let mut tiles = self.unsplit();
         let last = self.last_axis(rank);
         let mut spatial: Vec<usize> =
@@ -196,7 +198,7 @@ impl Template {
             let mut later = others.clone();
             let Some((_, old)) = later.find(|other| form(other.0) == form(part)) else { continue };
             others = later;
-            paired = paired + 1;
+            paired += 1;
             gene.tiles = old.tiles.clone();
             gene.unroll = part.unroll.map_or(0, |_| old.unroll);
             part.extents.iter().zip(&mut gene.tiles).for_each(|(&extent, tiles)| trim(extent, tiles));

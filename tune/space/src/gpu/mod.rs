@@ -13,7 +13,7 @@ pub(crate) use rules::BUILT_IN;
 
 /// How one launch shares out its work.
 #[derive(Clone, Debug, PartialEq)]
-enum Kind {
+enum LaunchKind {
     /// An element to each thread. The one choice is the threads of a block.
     Elements,
     /// The terms of a reduction among the threads of a block, whose number is the one choice.
@@ -27,7 +27,7 @@ enum Kind {
 /// The blanks of one launch, which one [`Gene`] fills.
 #[derive(Clone, Debug)]
 struct Part {
-    kind: Kind,
+    kind: LaunchKind,
     /// For each entry of the gene's tiles, the extent that it cuts and the steps that take it.
     extents: Vec<i64>,
     splits: Vec<Vec<usize>>,
@@ -81,7 +81,7 @@ impl Template {
     /// The tile of each thread, which decides most of a kernel's speed.
     pub fn outline(&self, genes: &[Gene]) -> Vec<i64> {
         let of_part = |(part, gene): (&Part, &Gene)| match part.kind {
-            Kind::Tiled { rank, .. } => gene.tiles[..rank].iter().map(|it| it[0] * it[2] * it[3]).collect(),
+            LaunchKind::Tiled { rank, .. } => gene.tiles[..rank].iter().map(|it| it[0] * it[2] * it[3]).collect(),
             _ => Vec::new(),
         };
         self.parts.iter().zip(genes).flat_map(of_part).collect()

@@ -1,7 +1,7 @@
 //! The steps of a GPU's sketch, with every length 1.
 
 use super::rules::{host_of, row_axes};
-use super::{Kind, Part, Template};
+use super::{LaunchKind, Part, Template};
 use crate::genome::on_stage;
 use crate::rules::table_axes;
 use crate::sketch::{Form, Sketch, direct_reads, shared_rows, uses_axis};
@@ -142,7 +142,7 @@ impl Writer<'_> {
             self.push(Step::ComputeAt { stage: self.own(guest), target: stage, iter: 1 });
         }
         let unroll = if def.reduction().is_some() || !guests.is_empty() { self.unroll(stage) } else { None };
-        Some(Part { kind: Kind::Elements, extents: vec![extent], splits: vec![vec![split]], unroll })
+        Some(Part { kind: LaunchKind::Elements, extents: vec![extent], splits: vec![vec![split]], unroll })
     }
 
     /// Shares a reduction's terms among threads. Gives their number, and the step of the split.
@@ -162,7 +162,7 @@ impl Writer<'_> {
             self.fuse(stage, 0..rank);
             self.annotate(stage, 0, Annotation::BlockX);
         }
-        Part { kind: Kind::Terms, extents: vec![terms], splits: vec![vec![split]], unroll: self.unroll(stage) }
+        Part { kind: LaunchKind::Terms, extents: vec![terms], splits: vec![vec![split]], unroll: self.unroll(stage) }
     }
 
     /// A block for each row, whose threads share first the terms of each of `guests`, and then the row's elements.
@@ -182,7 +182,7 @@ impl Writer<'_> {
             splits.push(split);
             most = most.max(terms);
         }
-        Part { kind: Kind::Terms, extents: vec![most], splits: vec![splits], unroll: self.unroll(stage) }
+        Part { kind: LaunchKind::Terms, extents: vec![most], splits: vec![splits], unroll: self.unroll(stage) }
     }
 
     /// Orders the loops of a stage whose axes have these numbers of loops, by `levels`: each some axes and a depth.
@@ -233,7 +233,7 @@ impl Writer<'_> {
             splits.push(vector);
             extents.push(dag[source].shape.iter().rfind(|&&extent| extent > 1).copied().unwrap_or(1));
         }
-        let kind = Kind::Tiled { rank, axes, rows: shared_rows(&dag[id].shape, &direct_reads(dag, id)).1 };
+        let kind = LaunchKind::Tiled { rank, axes, rows: shared_rows(&dag[id].shape, &direct_reads(dag, id)).1 };
         Part { kind, extents, splits: splits.into_iter().map(|step| vec![step]).collect(), unroll: self.unroll(stage) }
     }
 }

@@ -9,18 +9,18 @@ use std::time::Duration;
 const WAIT: Duration = Duration::from_millis(100);
 
 /// The batches that have been started, each with what its caller needs when it ends.
-pub struct Underway<T> {
+pub struct PendingBatches<T> {
     waiting: BTreeMap<u64, T>,
     ended: Vec<(T, Vec<Measurement>)>,
 }
 
-impl<T> Default for Underway<T> {
+impl<T> Default for PendingBatches<T> {
     fn default() -> Self {
         Self { waiting: BTreeMap::new(), ended: Vec::new() }
     }
 }
 
-impl<T> Underway<T> {
+impl<T> PendingBatches<T> {
     /// Hands `batch` to the measurer.
     pub fn start(&mut self, measurer: &mut dyn Measurer, batch: &Batch<'_>, context: T) -> Result<(), MeasureError> {
         match measurer.start(batch)? {

@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 /// A task's seeded inputs, and what its default kernel makes of them.
-pub(crate) struct Fixture {
+pub(crate) struct CheckData {
     pub task: TaskKey,
     inputs: Vec<Tensor>,
     /// Inputs as other variants take them.
@@ -22,7 +22,7 @@ pub(crate) struct Fixture {
     pub default_time: Duration,
 }
 
-impl Fixture {
+impl CheckData {
     /// `run_default` gives the default kernel's outputs and time, and those are checked against the interpreter.
     pub fn new(
         task: &Task,

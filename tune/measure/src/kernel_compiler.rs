@@ -4,7 +4,7 @@ use crate::gpu::{self, ModuleCompiler};
 use crate::host::usable_cpus;
 use crate::scratch::Scratch;
 use crate::system::{KERNEL_LINK_FLAGS, WORKER_LINK_FLAGS};
-use crate::{Compiler, Device, MeasureError};
+use crate::{Compiler, GpuDevice, MeasureError};
 use foresee_codegen::{Kernel, Phase, Scheduled, gpu_source, phases_source, runtime_source};
 use foresee_dataset::{Failure, FailureKind, Toolchain};
 use foresee_program::{Api, Isa, Machine};
@@ -50,7 +50,7 @@ pub(crate) struct Built {
     _libraries: Vec<Arc<LibraryFile>>,
 }
 
-pub(crate) struct Workshop {
+pub(crate) struct KernelCompiler {
     pub compiler: Compiler,
     pub toolchain: Toolchain,
     pub machine: Machine,
@@ -78,9 +78,9 @@ pub(crate) fn write(folder: &Path, name: &str, text: &str) -> Result<(), Measure
     std::fs::write(&path, text).map_err(MeasureError::io(format!("write {}", path.display())))
 }
 
-impl Workshop {
+impl KernelCompiler {
     /// With the worker program in its folder. A `machine` that is a GPU describes each of `devices`.
-    pub fn new(machine: Machine, devices: &[Device], compiler: Compiler) -> Result<Self, MeasureError> {
+    pub fn new(machine: Machine, devices: &[GpuDevice], compiler: Compiler) -> Result<Self, MeasureError> {
         let scratch = Scratch::new()?;
         let mut toolchain = compiler.toolchain().clone();
         let mut modules = None;

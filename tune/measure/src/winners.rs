@@ -1,7 +1,7 @@
 //! When a candidate replaces its task's best.
 
 use crate::MeasureError;
-use crate::crew::Trial;
+use crate::pool::BatchContext;
 use crate::timing::Entry;
 use crate::turns::Turns;
 use crate::worker::{Job, Worker};
@@ -11,20 +11,21 @@ use std::time::Duration;
 const CLOSE: f64 = 1.04;
 
 /// The fastest of a whole batch's `entries` meet the best in order, so the last with a ratio under 1 is the new best.
-pub(crate) fn hold_duels(
+pub(crate) fn compare_with_best(
     worker: &mut Worker,
-    trial: Trial<'_>,
+    context: BatchContext<'_>,
     mut entries: Vec<Entry>,
     mut best: Job,
 ) -> Result<Vec<Entry>, MeasureError> {
-    let deadline = trial.fixture.deadline();
-    let pace = entries.iter().filter_map(|entry| entry.0.latency()).fold(trial.fixture.default_time, Duration::min);
+    let deadline = context.check_data.deadline();
+    let pace =
+        entries.iter().filter_map(|entry| entry.0.latency()).fold(context.check_data.default_time, Duration::min);
     let contenders = entries.iter().filter(|entry| entry.1.is_some());
     let Some(fastest) = contenders.filter_map(|entry| entry.0.versus_default).reduce(f64::min) else {
         return Ok(entries);
     };
     let mut defence = Turns::default();
-    let held = defence.extend(worker, [&best, trial.default], pace, deadline)?.map_or(fastest, |()| defence.ratio());
+    let held = defence.extend(worker, [&best, context.default], pace, deadline)?.map_or(fastest, |()| defence.ratio());
     for (measurement, job) in &mut entries {
         let close = measurement.versus_default.is_some_and(|own| own <= (fastest * 1.02).min(held * CLOSE));
         let Some(job) = job.take().filter(|_| close) else { continue };
