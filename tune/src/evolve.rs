@@ -9,9 +9,11 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
 
+/// Ansor's number. The effort is fixed, so more generations would each be smaller.
 const GENERATIONS: usize = 4;
 /// The share of the first generation that descends from the best measured schedules, and again from the guesses.
 const SEEDED: f64 = 0.2;
+/// The share of later children that mix two parents. The rest are mutations, since only those bring new tile sizes.
 const CROSSED: f64 = 0.15;
 /// The parents of a generation have at least this many outlines between them, so that one does not take over.
 const NICHES: usize = 16;
@@ -49,6 +51,7 @@ impl Breeder<'_> {
         };
         let (genomes, (schedules, features)): (Vec<_>, (Vec<_>, Vec<_>)) =
             (0..count).into_par_iter().filter_map(child).unzip();
+        // An untrained model gives no scores. The floor keeps the logarithm finite.
         let analytic = || features.iter().map(|it: &Features| it.efficiency().max(1e-6).ln()).collect();
         let scores = self.model.score(task, &schedules, &features).unwrap_or_else(analytic);
         let individual =
@@ -61,19 +64,24 @@ impl Breeder<'_> {
         let History { space, elites, suggested, .. } = self.history;
         let population = effort / GENERATIONS;
         let guesses = [space.starters(), suggested].concat();
-        // Scores have no fixed scale, so parents are drawn by rank.
+        // Scores have no fixed scale, so parents are drawn by rank. The cube gives the best eighth half of the draws.
         let by_rank = |count: usize, rng: &mut Pcg64Mcg| (rng.random::<f64>().powi(3) * count as f64) as usize;
         let mut all: Vec<Individual> = Vec::new();
         let mut seen = HashSet::new();
         for _ in 0..GENERATIONS {
+            // The parents are the best so far, up to half a population, with only so many of each outline.
             let most = population.div_ceil(2);
             let mut niches = HashMap::<u64, usize>::new();
             let room = most.div_ceil(NICHES);
-            let has_room =
-                |it: &&Individual| *niches.entry(it.outline).and_modify(|held| *held += 1).or_default() < room;
+            let has_room = |it: &&Individual| {
+                let held = niches.entry(it.outline).or_default();
+                *held += 1;
+                *held <= room
+            };
             let parents: Vec<&Genome> = all.iter().filter(has_room).take(most).map(|it| &it.genome).collect();
             let children = self.breed(population, |n, rng| {
                 if parents.is_empty() {
+                    // The first generation: each guess as it is, then mutants of elites and of guesses, and random ones.
                     return match (guesses.get(n), rng.random::<f64>()) {
                         (Some(guess), _) => guess.clone(),
                         (_, draw) if draw < SEEDED && !elites.is_empty() => {

@@ -9,7 +9,8 @@ const LARGEST_ROUND: usize = 64;
 /// Rounds are sized so that the budget would give each task this many.
 const ROUNDS_PER_TASK: usize = 8;
 /// Gains count as dried up only after so many trials for each task, and so many in all.
-const PATIENCE: (usize, usize) = (16, 96);
+const PATIENCE_PER_TASK: usize = 16;
+const LEAST_PATIENCE: usize = 96;
 /// The share of the latency that the later half of the trials must have gained, and again for each minute that they took.
 const LEAST_GAIN: f64 = 0.015;
 
@@ -44,6 +45,7 @@ impl Pace {
         self.gains[..self.gains.partition_point(|gain| gain.0 <= trials)].last().map_or(0.0, |gain| gain.1)
     }
 
+    /// The mean time of a trial. Four made-up trials of 100 ms give it a value before the first, and steady it after.
     pub fn average_trial(&self) -> Duration {
         (self.busy + Duration::from_millis(400)).div_f64((self.measured + 4) as f64)
     }
@@ -52,7 +54,7 @@ impl Pace {
     pub fn has_dried_up(&self, latency: Duration) -> bool {
         let minutes = self.average_trial().as_secs_f64() * (self.trials / 2 / self.workers) as f64 / 60.0;
         let gain = self.gained_by(self.trials) - self.gained_by(self.trials / 2);
-        self.trials >= (PATIENCE.0 * self.tasks).max(PATIENCE.1)
+        self.trials >= (PATIENCE_PER_TASK * self.tasks).max(LEAST_PATIENCE)
             && gain < LEAST_GAIN * minutes.max(1.0) * latency.as_secs_f64()
     }
 

@@ -3,7 +3,6 @@
 use crate::evolve::{Breeder, Individual};
 use crate::history::{History, program_hash};
 use foresee_dataset::Origin;
-
 use foresee_models::{Bundle, CostModel};
 use foresee_program::Schedule;
 use foresee_space::Genome;
@@ -16,6 +15,8 @@ use std::collections::{HashMap, HashSet};
 const NEIGHBOURS: f64 = 0.25;
 /// Random draws for one new program before the space counts as exhausted.
 const DRAWS: usize = 200;
+/// The chance of each further mutation of a blind draw. Some choices are only ever reached by mutation.
+const MUTATE_DRAW: f64 = 0.3;
 /// Half of each round goes to stored schedules until a task has had this many trials.
 const STORED_TRIALS: usize = 12;
 /// What each place in the order of the stored schedules takes off the score.
@@ -77,6 +78,7 @@ impl<'a> Picker<'a> {
         } else if *warm {
             pool.extend(self.breeder.score(&space.starters()[..1]));
         }
+        // Reversed, so that the first of equal scores wins.
         let best = pool.into_iter().rev().max_by(|a, b| a.score.total_cmp(&b.score));
         best.map_or_else(|| space.default_schedule().clone(), |best| space.schedule(&best.genome))
     }
@@ -142,8 +144,7 @@ impl<'a> Picker<'a> {
                 break;
             }
             let mut genome = space.sample(self.breeder.rng);
-            // Some choices are only ever reached by mutation.
-            while self.breeder.rng.random_bool(0.3) {
+            while self.breeder.rng.random_bool(MUTATE_DRAW) {
                 genome = space.mutate(&genome, self.breeder.rng);
             }
             self.offer(space.schedule(&genome), Origin::Random, count);

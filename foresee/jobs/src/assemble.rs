@@ -50,6 +50,7 @@ impl Assembly<'_> {
             let (function, new, inputs) = build_checked(build, network, name, &schedules, measurer)?;
             let target = match (api_of(measurer.machine()), new.placement() as usize) {
                 (None, threads) => Target { threads: Some(threads), ..Target::default() },
+                // `gpus` has a bit for each of 64 devices.
                 (api, number) => Target { api, gpus: 1 << (number % 64), ..Target::default() },
             };
             let is_rival = folder.keeps_faster_build()

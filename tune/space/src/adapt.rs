@@ -10,6 +10,9 @@ use std::mem::discriminant;
 /// A tile that spanned its whole axis still does if that has grown by no more than this.
 const MAX_STRETCH: i64 = 2;
 
+/// Stands for a count of parallel loops that is worked out once all stages have their locations.
+const UNDECIDED: usize = usize::MAX;
+
 /// Choices, with the sketch and the machine that they were made for.
 pub(crate) struct SourceGenes<'a> {
     pub skeleton: &'a Skeleton,
@@ -113,14 +116,14 @@ impl Skeleton {
             genes[stage] = Gene {
                 tiles: adapt_tiles(node, machine, (old_node, old_gene), source.machine),
                 location: location.unwrap_or(default[stage].location),
-                parallel: if same { old_gene.parallel } else { usize::MAX },
+                parallel: if same { old_gene.parallel } else { UNDECIDED },
                 pack: old_gene.pack || old_node.constants.is_empty() && default[stage].pack,
                 ..*old_gene
             };
         }
         self.repair_all(&mut genes);
         for stage in (0..genes.len()).filter(|&stage| pairs[stage].is_some()) {
-            if genes[stage].parallel == usize::MAX {
+            if genes[stage].parallel == UNDECIDED {
                 genes[stage].parallel = self.enough_parallel(&genes, stage, machine);
             }
         }

@@ -1,4 +1,6 @@
 //! Random choices: fresh ones for a sketch, and mutations and crossings of existing ones.
+//!
+//! The chances lean towards what is usually fast, and leave the rest within reach.
 
 use crate::default::{default_gene, row_budget};
 use crate::genome::{Gene, Location};
@@ -8,12 +10,44 @@ use foresee_program::Machine;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-/// Statement limits. Ansor goes to 512, but compile time grows with the code and that rarely pays.
+/// Statement limits, each as often as it should be drawn. Ansor goes to 512, but compile time grows with the code and that
+/// rarely pays.
 const UNROLL_LIMITS: [i64; 8] = [0, 0, 0, 0, 16, 48, 48, 96];
 /// The share of innermost tiles drawn without regard to the registers, so that models also see what fails.
 const UNGUIDED: f64 = 0.06;
 /// Ansor's limit on an innermost tile.
 const MAX_INNERMOST: i64 = 64;
+
+/// The chance that a tile spans all that is left of a spatial axis, which removes the loops outside it.
+const WHOLE_SPATIAL: f64 = 0.2;
+/// A reduction is more often left whole, since each cut stores the accumulators and loads them again.
+const WHOLE_REDUCTION: f64 = 0.6;
+/// A draw above this gives a spatial level the length 1. Most fast programs tile only some axes at each level.
+const SKIPPED_LEVEL_FROM: f64 = 0.65;
+
+/// Packed weights are read in order, which nearly always pays. The other draws show a model that it does.
+const PACK: f64 = 0.93;
+const PACK_ON_MUTATION: f64 = 0.9;
+/// Whether prefetching pays depends on how cold the weights are, which a space does not know.
+const PREFETCH: f64 = 0.5;
+/// The chances that a stage that is not tiled leaves its default length on an axis. The vector axis matters most.
+const REDRAW_VECTOR_AXIS: f64 = 0.4;
+const REDRAW_OTHER_AXIS: f64 = 0.1;
+/// The chances that a stage leaves its default location. Stages that a table drives, and tiled ones, are settled: they are
+/// rarely better off anywhere else.
+const MOVE_SETTLED: f64 = 0.1;
+const MOVE_OTHER: f64 = 0.6;
+
+/// A tiled stage takes most of a kernel's time, so it is mutated this many times as often as another.
+const TILED_WEIGHT: i32 = 6;
+/// The percentage of a stage's mutations that change a tile. Tiles are most of a tiled stage's choices, while for another
+/// stage its location matters as much.
+const TILED_TILE_PERCENT: i32 = 82;
+const PLAIN_TILE_PERCENT: i32 = 40;
+/// The share of a tiled stage's tile mutations that draw its register tile again. That changes the most, so the rest keep it.
+const REDRAW_REGISTER_TILE: f64 = 0.25;
+/// The chance that an axis takes its tiles from the other parent. It is under half, so that a child stays near one.
+pub(crate) const CROSS_AXIS: f64 = 0.3;
 
 /// Draws the innermost tile of every spatial axis, so that together they nearly fill the registers.
 fn draw_register_tile(node: &Node, tiles: &mut [Vec<i64>], machine: &Machine, rng: &mut impl Rng) {
@@ -21,6 +55,7 @@ fn draw_register_tile(node: &Node, tiles: &mut [Vec<i64>], machine: &Machine, rn
     let lanes = machine.isa.lanes();
     let guided = !rng.random_bool(UNGUIDED);
     let columns = div_ceil(node.shape[axis], lanes);
+    // At most 4 vectors with 16 registers, and 6 with 32. A wider tile leaves room for too few rows.
     let vectors = even_length(columns, rng.random_range(1..=machine.isa.registers() / 8 + 2));
     let width = if guided { vectors * lanes } else { random_length(node.shape[axis], MAX_INNERMOST, rng) };
     tiles[axis][2] = width.min(node.shape[axis]);
@@ -29,7 +64,9 @@ fn draw_register_tile(node: &Node, tiles: &mut [Vec<i64>], machine: &Machine, rn
         let extent = node.shape[outer];
         tiles[outer][2] = match rng.random_range(0..10) {
             _ if guided && !node.row_axes.contains(&outer) => 1,
+            // Where rows share loads, half of the draws take as many as fit.
             0..5 if node.shares_operands => even_length(extent, budget),
+            // Rows mostly lie along one axis, since each further one adds a kind of tail.
             0..8 if node.row_axes.first() != Some(&outer) => 1,
             _ => random_length(extent, budget, rng),
         };
@@ -49,10 +86,11 @@ pub(crate) fn trim(extent: i64, tiles: &mut [i64]) {
 /// Draws the tile of one axis at one level above the innermost, or of a reduction axis.
 fn draw_level(node: &Node, axis: usize, level: usize, tiles: &mut [i64], rng: &mut impl Rng) {
     let rest = div_ceil(node.extent(axis), tiles[level + 1..].iter().product());
-    let whole = if axis < node.shape.len() { 0.2 } else { 0.6 };
+    let whole = if axis < node.shape.len() { WHOLE_SPATIAL } else { WHOLE_REDUCTION };
     tiles[level] = match rng.random::<f64>() {
+        // No cache holds a longer tile.
         draw if draw < whole && rest < 1 << 16 => rest,
-        draw if draw > 0.65 && axis < node.shape.len() => 1,
+        draw if draw > SKIPPED_LEVEL_FROM && axis < node.shape.len() => 1,
         _ => random_length(rest, rest, rng),
     };
     trim(node.extent(axis), tiles);
@@ -65,6 +103,7 @@ fn draw_plain_tile(node: &Node, axis: usize, machine: &Machine, rng: &mut impl R
     if axis != node.vector_axis() || node.layout == Layout::Rows {
         return extent.min(block * random_length(div_ceil(extent, block), 16, rng));
     }
+    // A reduction keeps an accumulator for each vector, so only a few fit.
     let most = if node.reduce.is_empty() { 256 } else { 4 };
     extent.min(lanes * random_length(div_ceil(extent, lanes), most, rng))
 }
@@ -78,12 +117,13 @@ impl Skeleton {
                 for (axis, tiles) in gene.tiles.iter_mut().enumerate() {
                     (0..tiles.len().min(2)).rev().for_each(|level| draw_level(node, axis, level, tiles, rng));
                 }
-                gene.pack = rng.random_bool(0.93);
-                gene.prefetch = rng.random_bool(0.5);
+                gene.pack = rng.random_bool(PACK);
+                gene.prefetch = rng.random_bool(PREFETCH);
                 gene.unroll = *UNROLL_LIMITS.choose(rng).unwrap_or(&0);
             } else if !matches!(node.layout, Layout::Host(_)) {
                 for axis in (0..node.shape.len()).filter(|&axis| node.shape[axis] > 1) {
-                    if rng.random_bool(if axis == node.vector_axis() { 0.4 } else { 0.1 }) {
+                    if rng.random_bool(if axis == node.vector_axis() { REDRAW_VECTOR_AXIS } else { REDRAW_OTHER_AXIS })
+                    {
                         gene.tiles[axis][0] = draw_plain_tile(node, axis, machine, rng);
                     }
                 }
@@ -93,9 +133,8 @@ impl Skeleton {
             }
         }
         for stage in (0..genes.len()).rev().filter(|&stage| self.is_movable(stage)) {
-            // Stages that a table drives, and tiled ones, are rarely better off anywhere else.
             let settled = self.nodes[stage].is_tiled() || matches!(self.nodes[stage].layout, Layout::Unrolled(_));
-            if rng.random_bool(if settled { 0.1 } else { 0.6 }) {
+            if rng.random_bool(if settled { MOVE_SETTLED } else { MOVE_OTHER }) {
                 genes[stage].location = self.random_location(&genes, stage, rng);
             }
             self.repair(&mut genes, stage);
@@ -127,28 +166,33 @@ impl Skeleton {
     /// Changes one choice: mostly a tile size, sometimes a location, unrolling, parallel loops or prefetch.
     pub fn mutate(&self, genes: &mut [Gene], machine: &Machine, rng: &mut impl Rng) {
         let stages: Vec<usize> = (0..genes.len()).filter(|&stage| self.nodes[stage].has_genes()).collect();
-        let weight = |&stage: &usize| if self.nodes[stage].is_tiled() { 6 } else { 1 };
+        let weight = |&stage: &usize| if self.nodes[stage].is_tiled() { TILED_WEIGHT } else { 1 };
         let Ok(&stage) = stages.choose_weighted(rng, weight) else { return };
         let node = &self.nodes[stage];
-        let tile_share = match node.layout {
-            Layout::Tiled { .. } => 82,
+        let tile_percent = match node.layout {
+            Layout::Tiled { .. } => TILED_TILE_PERCENT,
+            // It follows the tiles of the stage inside it.
             Layout::Host(_) => 0,
-            _ => 40,
+            _ => PLAIN_TILE_PERCENT,
         };
-        if rng.random_range(0..100) < tile_share {
+        if rng.random_range(0..100) < tile_percent {
             mutate_tiles(node, &mut genes[stage].tiles, machine, rng);
         } else {
+            // The ranges overlap, so that a choice which this stage lacks leaves its draws to the next. A tiled stage is
+            // seldom better off elsewhere, and gives most of its moves away too.
             match rng.random_range(0..10) {
                 0..6 if self.is_movable(stage) && (!node.is_tiled() || rng.random_bool(0.3)) => {
                     genes[stage].location = self.random_location(genes, stage, rng);
+                    // Tiles that suited the old place may not suit the new one.
                     if rng.random_bool(0.5) && !node.is_tiled() {
                         genes[stage].tiles = default_gene(node, machine).tiles;
                     }
                 }
                 0..4 if !node.constants.is_empty() => {
                     genes[stage].prefetch ^= true;
-                    genes[stage].pack = rng.random_bool(0.9);
+                    genes[stage].pack = rng.random_bool(PACK_ON_MUTATION);
                 }
+                // Without most of the zeros, which would often change nothing.
                 0..8 => genes[stage].unroll = *UNROLL_LIMITS[3..].choose(rng).unwrap_or(&0),
                 _ => genes[stage].parallel = rng.random_range(0..=node.outer_loops()),
             }
@@ -163,7 +207,7 @@ impl Skeleton {
             if rng.random_bool(0.5) {
                 std::mem::swap(gene, &mut spare);
             }
-            for axis in node.axes().filter(|_| node.is_tiled() && rng.random_bool(0.3)) {
+            for axis in node.axes().filter(|_| node.is_tiled() && rng.random_bool(CROSS_AXIS)) {
                 let outer = gene.tiles[axis].len().min(2);
                 gene.tiles[axis][..outer].copy_from_slice(&spare.tiles[axis][..outer]);
                 trim(node.extent(axis), &mut gene.tiles[axis]);
@@ -178,7 +222,7 @@ fn mutate_tiles(node: &Node, tiles: &mut [Vec<i64>], machine: &Machine, rng: &mu
     let Some(&axis) = axes.choose(rng) else { return };
     if !node.is_tiled() {
         tiles[axis][0] = draw_plain_tile(node, axis, machine, rng);
-    } else if rng.random_bool(0.25) {
+    } else if rng.random_bool(REDRAW_REGISTER_TILE) {
         // The next level makes up for the change, so that what the caches hold stays the same.
         let spans: Vec<i64> = tiles[..node.shape.len()].iter().map(|tiles| tiles[1] * tiles[2]).collect();
         draw_register_tile(node, tiles, machine, rng);

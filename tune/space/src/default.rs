@@ -42,6 +42,7 @@ fn register_tile(node: &Node, vectors: RangeInclusive<i64>, machine: &Machine) -
         let all_rows = node.shape[..axis].iter().product::<i64>() as f64;
         let rows = all_rows / tiles;
         let width = columns as f64 / div_ceil(columns, *vectors) as f64;
+        // Eight multiply-adds are in flight at once, so fewer take as long. A row costs a broadcast, and a vector a load.
         tiles * div_ceil(columns, *vectors) as f64 * ((rows * width).max(8.0) + 0.5 * rows + width)
     };
     let tiles = vectors.filter(|&vectors| vectors <= columns).map(tile);
@@ -57,6 +58,7 @@ fn tiled(node: &Node, machine: &Machine) -> Vec<Vec<i64>> {
     tiles[axis][2] = width;
 
     let cache_floats = machine.l2_bytes as i64 / 4;
+    // A panel of weights takes an eighth of the cache, and a block of rows half.
     let mut depth = (cache_floats / 8 / width).max(1);
     let mut reduce: Vec<Vec<i64>> = Vec::new();
     for &extent in node.reduce.iter().rev() {

@@ -19,9 +19,11 @@ pub(crate) fn random_length(extent: i64, most: i64, rng: &mut impl Rng) -> i64 {
     }
     let pairs = (1..=most).take_while(|n| n * n <= extent).filter(|n| extent % n == 0).flat_map(|n| [n, extent / n]);
     let divisors: Vec<i64> = pairs.filter(|&n| n <= most).collect();
+    // Divisors leave no tail, but an extent with hardly any, such as a prime, needs other lengths more often.
     if rng.random_bool(if divisors.len() > 2 { 0.8 } else { 0.4 }) {
         return *divisors.choose(rng).unwrap_or(&1);
     }
+    // Uniform in the logarithm, since doubling a length matters about as much at any size.
     even_length(extent, (most as f64 + 1.0).powf(rng.random()) as i64)
 }
 

@@ -9,8 +9,10 @@ use foresee_program::{FamilyRule, Machine, Schedule, Task};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
-/// From scratch, and with a bundle, which already knows what most random programs show.
-const RANDOM_SHARE: [f64; 2] = [0.6, 0.25];
+/// The share of mixed programs that is drawn blindly, which shows a model the whole space.
+const RANDOM_SHARE: f64 = 0.6;
+/// The share with a trained bundle, which already knows what most random programs show.
+const GUIDED_RANDOM_SHARE: f64 = 0.25;
 /// The programs that a search scores for each one that it proposes, and the most in all.
 const EFFORT_PER_PROGRAM: usize = 32;
 const MAX_EFFORT: usize = 1024;
@@ -73,8 +75,9 @@ impl Proposer for DatasetProposer {
         let mut rng = Pcg64Mcg::seed_from_u64(self.seed ^ task.key().bits().wrapping_add(known.len() as u64));
         let picker = Picker::new(&self.histories[position], &self.model, &mut rng);
         let effort = (count * EFFORT_PER_PROGRAM).min(MAX_EFFORT);
+        let random_share = if self.model.training().records > 0 { GUIDED_RANDOM_SHARE } else { RANDOM_SHARE };
         match self.sampling {
-            Sampling::Mixed => picker.pick(count, RANDOM_SHARE[usize::from(self.model.training().records > 0)], effort),
+            Sampling::Mixed => picker.pick(count, random_share, effort),
             Sampling::Random => picker.pick_at_random(count),
             Sampling::Searched => picker.pick(count, 0.0, effort),
             Sampling::Unsure => picker.pick_unsure(count, &self.model, effort),

@@ -1,7 +1,7 @@
 //! The lengths of a GPU's sketch: a guess, random draws, mutations, and those of another task.
 
 use super::{LaunchKind, Part, Template};
-use crate::annotate::trim;
+use crate::annotate::{CROSS_AXIS, trim};
 use crate::genome::Gene;
 use crate::lengths::{div_ceil, fitting_length, random_length};
 use foresee_program::Gpu;
@@ -14,8 +14,19 @@ const THREADS: usize = 1;
 const OUTER: usize = 2;
 const INNER: usize = 3;
 
+/// Here and in the other lists that are picked from, a value stands as often as it should be drawn.
 const UNROLL_LIMITS: [i64; 6] = [0, 16, 64, 64, 512, 1024];
 const BLOCK_THREADS: [i64; 9] = [32, 64, 64, 128, 128, 256, 256, 512, 1024];
+
+/// The chance of also tiling an axis along which threads share no operand, such as a batch. That saves no loads.
+const TILE_UNSHARED_AXIS: f64 = 0.1;
+/// The chance that a thread's tile lies outside the innermost reduction loop. It mostly lies inside, where each operand that
+/// is loaded serves the whole tile.
+const OUTER_THREAD_TILE: f64 = 0.3;
+/// The chance that an outer reduction axis, such as a window's, goes into shared memory too. That saves barriers and costs room.
+const STAGE_OUTER_REDUCTION: f64 = 0.4;
+/// The share of mutations that draw an entry afresh. Moving one factor at a time is slow to reach distant lengths.
+const REDRAW_ENTRY: f64 = 0.2;
 
 fn pick(choices: &[i64], rng: &mut impl Rng) -> i64 {
     *choices.choose(rng).unwrap_or(&1)
@@ -23,6 +34,7 @@ fn pick(choices: &[i64], rng: &mut impl Rng) -> i64 {
 
 /// The widest vector that the rows of a tensor are whole multiples of.
 fn widest_vector(extent: i64) -> i64 {
+    // The lowest set bit is the largest power of two that divides the extent, and setting bit 2 caps that at 4.
     1 << (extent | 4).trailing_zeros()
 }
 
@@ -85,6 +97,7 @@ impl Part {
             tiles
         };
         let blocks = |tiles: &Vec<Vec<i64>>| (0..rank).map(|axis| self.rest(tiles, axis)).product::<i64>();
+        // A thread's rows and columns, and a block's threads.
         let sizes = [(4, 4, 256), (4, 4, 128), (2, 4, 128), (2, 2, 128), (2, 2, 64), (1, 2, 128), (1, 1, 128)];
         sizes.into_iter().map(with).find(|tiles| blocks(tiles) >= 2 * units).unwrap_or_else(|| with((1, 1, 64)))
     }
@@ -96,8 +109,9 @@ impl Part {
         };
         let mut tiles = self.unsplit();
         let last = self.last_axis(rank);
-        let mut spatial: Vec<usize> =
-            (0..rank).filter(|axis| *axis == last || rows.contains(axis) || rng.random_bool(0.1)).collect();
+        let mut spatial: Vec<usize> = (0..rank)
+            .filter(|axis| *axis == last || rows.contains(axis) || rng.random_bool(TILE_UNSHARED_AXIS))
+            .collect();
         // Neighbouring threads should touch neighbouring elements.
         let across = pick(&[2, 4, 8, 8, 16, 16, 32, 32, 64], rng).min(threads);
         self.spend(&mut tiles, (&[last], THREADS), across, fitting_length);
@@ -109,11 +123,14 @@ impl Part {
             let left = self.spend(&mut tiles, (&spatial, level), budget, |rest, most| random_length(rest, most, rng));
             self.spend(&mut tiles, (&spatial, level), left, fitting_length);
         }
-        tiles[..rank].iter_mut().filter(|_| rng.random_bool(0.3)).for_each(|tiles| tiles.swap(OUTER, INNER));
+        tiles[..rank]
+            .iter_mut()
+            .filter(|_| rng.random_bool(OUTER_THREAD_TILE))
+            .for_each(|tiles| tiles.swap(OUTER, INNER));
 
         self.spend(&mut tiles, (&[axes - 1], 0), pick(&[4, 8, 8, 16, 16, 32, 64], rng), fitting_length);
         for (axis, levels) in tiles.iter_mut().enumerate().take(axes).skip(rank) {
-            if axis + 1 < axes && rng.random_bool(0.4) {
+            if axis + 1 < axes && rng.random_bool(STAGE_OUTER_REDUCTION) {
                 levels[0] = fitting_length(self.extents[axis], 7);
             }
             let inner = random_length(levels[0], 8, rng);
@@ -130,16 +147,19 @@ impl Part {
     fn mutate_tiles(&self, tiles: &mut [Vec<i64>], gpu: &Gpu, rng: &mut impl Rng) {
         let entries: Vec<usize> = (0..tiles.len()).filter(|&n| self.extents[n] > 1).collect();
         let Some(&n) = entries.choose(rng) else { return };
-        if tiles[n].len() == 1 || rng.random_bool(0.2) {
+        if tiles[n].len() == 1 || rng.random_bool(REDRAW_ENTRY) {
             tiles[n] = self.random_tiles(gpu, rng).swap_remove(n);
             return;
         }
         let mut lengths = [&[self.rest(tiles, n)], &tiles[n][..]].concat();
         let long: Vec<usize> = (0..lengths.len()).filter(|&level| lengths[level] > 1).collect();
         let Some(&from) = long.choose(rng) else { return };
+        // Any level but `from`.
         let to = (from + rng.random_range(1..lengths.len())) % lengths.len();
         let factor = (2..=7).find(|factor| lengths[from] % factor == 0).unwrap_or(2);
-        (lengths[from], lengths[to]) = (div_ceil(lengths[from], factor), (lengths[to] * factor).min(1 << 14));
+        lengths[from] = div_ceil(lengths[from], factor);
+        // `decode` takes no length of twice this.
+        lengths[to] = (lengths[to] * factor).min(1 << 14);
         tiles[n] = lengths.split_off(1);
         trim(self.extents[n], &mut tiles[n]);
     }
@@ -165,6 +185,7 @@ impl Template {
     pub fn mutate(&self, genes: &mut [Gene], gpu: &Gpu, rng: &mut impl Rng) {
         let parts: Vec<usize> = (0..genes.len()).collect();
         let Ok(&n) = parts.choose_weighted(rng, |&n| self.parts[n].extents.len()) else { return };
+        // The unroll limit is as likely to change as any one entry of the tiles.
         if self.parts[n].unroll.is_some() && rng.random_range(0..=genes[n].tiles.len()) == 0 {
             genes[n].unroll = pick(&UNROLL_LIMITS, rng);
         } else {
@@ -182,7 +203,7 @@ impl Template {
             gene.tiles
                 .iter_mut()
                 .zip(spare.tiles)
-                .filter(|_| rng.random_bool(0.3))
+                .filter(|_| rng.random_bool(CROSS_AXIS))
                 .for_each(|(own, other)| *own = other);
         }
     }
