@@ -8,13 +8,16 @@ use foresee_dataset::{Failure, FailureKind};
 use foresee_program::{Task, TaskKey, Tensor, Variant};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+/// Inputs and expected outputs are kept for the most recent tasks up to this size, and made again for others.
+const MAX_RECENT_BYTES: usize = 320 << 20;
+
 /// A task's seeded inputs, and what its default kernel makes of them.
 pub(crate) struct CheckData {
-    pub task: TaskKey,
+    task: TaskKey,
     inputs: Vec<Tensor>,
     /// Inputs as other variants take them.
     transformed: HashMap<String, Vec<OnceLock<Option<Tensor>>>>,
@@ -54,7 +57,7 @@ impl CheckData {
         Ok(Err(Failure { kind: FailureKind::Wrong, detail }))
     }
 
-    pub fn bytes(&self) -> usize {
+    fn bytes(&self) -> usize {
         let outputs = self.expected.iter().map(|output| &output.tensor);
         self.inputs
             .iter()
@@ -83,5 +86,23 @@ impl CheckData {
                 None => Ok(time),
             }
         }))
+    }
+}
+
+/// The check data of the latest tasks, the most recently used last.
+#[derive(Default)]
+pub(crate) struct RecentChecks(VecDeque<CheckData>);
+
+impl RecentChecks {
+    pub fn take(&mut self, task: TaskKey) -> Option<CheckData> {
+        self.0.remove(self.0.iter().position(|data| data.task == task)?)
+    }
+
+    /// Keeps `data` however large it is, and as many earlier ones as fit beside it.
+    pub fn put(&mut self, data: CheckData) {
+        self.0.push_back(data);
+        while self.0.len() > 1 && self.0.iter().map(CheckData::bytes).sum::<usize>() > MAX_RECENT_BYTES {
+            self.0.pop_front();
+        }
     }
 }

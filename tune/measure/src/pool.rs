@@ -3,7 +3,7 @@
 use crate::MeasureError;
 use crate::check_data::CheckData;
 use crate::kernel_compiler::Built;
-use crate::timing::{BatchTimer, Entry};
+use crate::timing::{Baseline, BatchTimer, Timed};
 use crate::worker::{Job, Worker};
 use foresee_codegen::Scheduled;
 use foresee_dataset::Failure;
@@ -25,6 +25,13 @@ pub(crate) struct BatchContext<'a> {
     pub collecting: bool,
 }
 
+impl<'a> BatchContext<'a> {
+    pub fn baseline(self) -> Baseline<'a, Job> {
+        Baseline { job: self.default, time: self.check_data.default_time, deadline: self.check_data.deadline() }
+    }
+}
+
+/// A worker for each device that still works.
 pub(crate) struct WorkerPool {
     /// Never empty: the last worker's failure is an error, and it stays.
     workers: Vec<Worker>,
@@ -70,7 +77,7 @@ impl WorkerPool {
         &mut self,
         context: BatchContext<'_>,
         mut arriving: Receiver<Numbered<'a>>,
-    ) -> Result<Vec<(Numbered<'a>, Entry)>, MeasureError> {
+    ) -> Result<Vec<(Numbered<'a>, Timed<Job>)>, MeasureError> {
         let mut done = Vec::new();
         loop {
             let queue = Mutex::new(arriving);
@@ -85,9 +92,10 @@ impl WorkerPool {
             });
             let (again, left) = std::sync::mpsc::channel();
             let mut unmeasured = Vec::new();
-            for (n, (taken, entries)) in parts.into_iter().enumerate().rev() {
-                match entries {
-                    Ok(entries) => done.extend(taken.into_iter().zip(entries)),
+            // From the last, so that removing a worker does not move those that are still to come.
+            for (n, (taken, timed)) in parts.into_iter().enumerate().rev() {
+                match timed {
+                    Ok(timed) => done.extend(taken.into_iter().zip(timed)),
                     Err(error) => self.remove_if_dead(n, error).map(|()| unmeasured.extend(taken))?,
                 }
             }
@@ -106,16 +114,16 @@ fn measure_part<'a>(
     worker: &mut Worker,
     context: BatchContext<'_>,
     next: &(dyn Fn() -> Option<Numbered<'a>> + Sync),
-) -> (Vec<Numbered<'a>>, Result<Vec<Entry>, MeasureError>) {
+) -> (Vec<Numbered<'a>>, Result<Vec<Timed<Job>>, MeasureError>) {
     let mut taken = Vec::from_iter(next());
     let mut work = || {
         let mut candidate = taken.first().cloned();
-        let mut timer = BatchTimer::start(worker, context)?;
+        let mut timer = BatchTimer::start(worker, &context.baseline(), context.collecting)?;
         while let Some((_, program)) = candidate {
             let checked = match &*program {
                 Ok((program, built)) => {
                     let job = Job::new(program.task, built);
-                    context.check_data.check(timer.worker, program, &job)?.map(|first_run| (job, first_run))
+                    context.check_data.check(timer.clock, program, &job)?.map(|first_run| (job, first_run))
                 }
                 Err(failure) => Err(failure.clone()),
             };
@@ -125,6 +133,6 @@ fn measure_part<'a>(
         }
         timer.finish()
     };
-    let entries = work();
-    (taken, entries)
+    let timed = work();
+    (taken, timed)
 }

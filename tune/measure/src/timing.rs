@@ -1,9 +1,8 @@
 //! How often each kernel of a batch runs.
 
 use crate::MeasureError;
-use crate::pool::BatchContext;
+use crate::clock::Clock;
 use crate::turns::{RUNNING_TIME, Turns};
-use crate::worker::{Job, Worker};
 use foresee_dataset::{Failure, Measurement, median};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -23,52 +22,73 @@ const MAX_DRIFT: f64 = 1.3;
 const WAITING_SHARE: f64 = 0.5;
 const WAITING_STEP: Duration = Duration::from_millis(3);
 
+/// A task's default kernel, which every candidate is compared with.
+pub(crate) struct Baseline<'a, J> {
+    pub job: &'a J,
+    /// What it took when it was checked.
+    pub time: Duration,
+    /// The longest that one run of any kernel of the task may take.
+    pub deadline: Duration,
+}
+
+/// A candidate that has been timed.
+#[derive(Clone)]
+pub(crate) struct Timed<J> {
+    pub measurement: Measurement,
+    /// Only one that is worth running again has its job.
+    pub job: Option<J>,
+}
+
 /// The timing of one batch. Every kernel runs in turns with the task's default, and is judged by that ratio.
-pub(crate) struct BatchTimer<'a> {
-    pub worker: &'a mut Worker,
+pub(crate) struct BatchTimer<'a, C: Clock> {
+    pub clock: &'a mut C,
     started: Instant,
     deadline: Duration,
+    /// Whether the records are only collected, and meet no best.
     collecting: bool,
     reference: Duration,
-    default: &'a Job,
+    default: &'a C::Job,
     /// The default's latest time.
     default_time: Duration,
     /// The fastest time seen for this task.
     pace: Duration,
-    candidates: Vec<Candidate>,
+    candidates: Vec<Candidate<C::Job>>,
 }
 
-/// A candidate's measurement, with its job if it is worth running again.
-pub(crate) type Entry = (Measurement, Option<Job>);
-
-#[derive(Default)]
-struct Candidate {
+struct Candidate<J> {
     /// The turns that count towards its label.
     turns: Turns,
     failure: Option<Failure>,
     /// Only one that is worth running again has its job.
-    job: Option<Job>,
+    job: Option<J>,
     /// About how long a run takes.
     each: Duration,
 }
 
-impl<'a> BatchTimer<'a> {
-    pub fn start(worker: &'a mut Worker, context: BatchContext<'a>) -> Result<Self, MeasureError> {
+// Deriving this would ask for a default job.
+impl<J> Default for Candidate<J> {
+    fn default() -> Self {
+        Self { turns: Turns::default(), failure: None, job: None, each: Duration::ZERO }
+    }
+}
+
+impl<'a, C: Clock> BatchTimer<'a, C> {
+    pub fn start(clock: &'a mut C, baseline: &Baseline<'a, C::Job>, collecting: bool) -> Result<Self, MeasureError> {
         Ok(Self {
             started: Instant::now(),
-            deadline: context.check_data.deadline(),
-            collecting: context.collecting,
-            reference: worker.reference()?,
-            default: context.default,
-            default_time: context.check_data.default_time,
-            pace: context.check_data.default_time,
+            deadline: baseline.deadline,
+            collecting,
+            reference: clock.reference()?,
+            default: baseline.job,
+            default_time: baseline.time,
+            pace: baseline.time,
             candidates: Vec::new(),
-            worker,
+            clock,
         })
     }
 
     /// Times a candidate that has just been checked, with the time that the check's run took.
-    pub fn add(&mut self, mut checked: Result<(Job, Duration), Failure>) -> Result<(), MeasureError> {
+    pub fn add(&mut self, mut checked: Result<(C::Job, Duration), Failure>) -> Result<(), MeasureError> {
         let mut slow = self.pace.mul_f64(CLEARLY_SLOW).max(RUNNING_TIME / 2);
         if self.collecting {
             // A label near the default's decides whether a model prefers that, however far ahead the fastest is.
@@ -77,7 +97,7 @@ impl<'a> BatchTimer<'a> {
         if let Ok((job, first)) = &mut checked
             && (slow..slow + STALL).contains(first)
         {
-            match self.worker.time(&[job], 1, self.deadline)? {
+            match self.clock.time(&[job], 1, self.deadline)? {
                 Ok(again) => *first = again.into_iter().fold(*first, Duration::min),
                 Err(failure) => checked = Err(failure),
             }
@@ -96,12 +116,12 @@ impl<'a> BatchTimer<'a> {
     fn pass(&mut self, number: usize) -> Result<(), MeasureError> {
         let candidate = &mut self.candidates[number];
         let Some(job) = &candidate.job else { return Ok(()) };
-        if let Err(failure) = candidate.turns.extend(self.worker, [job, self.default], candidate.each, self.deadline)? {
+        if let Err(failure) = candidate.turns.extend(self.clock, [job, self.default], candidate.each, self.deadline)? {
             *candidate = Candidate { failure: Some(failure), ..Candidate::default() };
             return Ok(());
         }
         if self.collecting {
-            candidate.turns.mark(self.worker.distance()?);
+            candidate.turns.mark(self.clock.distance()?);
         }
         candidate.each = median(&candidate.turns.first).unwrap_or(candidate.each);
         self.pace = self.pace.min(candidate.each);
@@ -111,7 +131,7 @@ impl<'a> BatchTimer<'a> {
 
     /// The numbers of the candidates that are worth running again and pass `test`.
     fn runnable(&self, test: impl Fn(&Turns) -> bool) -> Vec<usize> {
-        let passes = |candidate: &Candidate| candidate.job.is_some() && test(&candidate.turns);
+        let passes = |candidate: &Candidate<C::Job>| candidate.job.is_some() && test(&candidate.turns);
         (0..self.candidates.len()).filter(|&number| passes(&self.candidates[number])).collect()
     }
 
@@ -122,24 +142,24 @@ impl<'a> BatchTimer<'a> {
     }
 
     /// The candidates, in the order in which they were added.
-    pub fn finish(mut self) -> Result<Vec<Entry>, MeasureError> {
-        let mut after = self.worker.reference()?;
+    pub fn finish(mut self) -> Result<Vec<Timed<C::Job>>, MeasureError> {
+        let mut after = self.clock.reference()?;
         if after.max(self.reference) > after.min(self.reference).mul_f64(MAX_DRIFT) {
             self.time_afresh(&self.runnable(|_| true), 1)?;
-            self.reference = std::mem::replace(&mut after, self.worker.reference()?);
+            self.reference = std::mem::replace(&mut after, self.clock.reference()?);
         }
         if self.collecting {
             self.time_contenders_again()?;
             self.time_at_other_distance()?;
         }
-        let boundary = self.worker.distances.boundary();
+        let boundary = self.clock.distance_boundary();
         let reference = Some((self.reference + after) / 2);
         let measured_at = UNIX_EPOCH.elapsed().ok().map(|time| time.as_secs() as i64);
-        let entry = |Candidate { turns, failure, job, .. }| {
+        let timed = |Candidate { turns, failure, job, .. }| {
             let measurement = failure.map_or_else(|| turns.measurement(boundary), Measurement::from);
-            (Measurement { reference, measured_at, ..measurement }, job)
+            Timed { measurement: Measurement { reference, measured_at, ..measurement }, job }
         };
-        Ok(self.candidates.into_iter().map(entry).collect())
+        Ok(self.candidates.into_iter().map(timed).collect())
     }
 
     /// Records that are only collected meet no best that would expose a lucky timing, and a model must learn the order of
@@ -157,13 +177,13 @@ impl<'a> BatchTimer<'a> {
 
     /// Where the cores keep [moving](crate::distance), gives each candidate a pass at the distance that it has not met.
     fn time_at_other_distance(&mut self) -> Result<(), MeasureError> {
-        let Some(boundary) = self.worker.distances.boundary() else { return Ok(()) };
+        let Some(boundary) = self.clock.distance_boundary() else { return Ok(()) };
         let patience = self.started.elapsed().mul_f64(WAITING_SHARE);
         let mut waited = Duration::ZERO;
         let mut due =
             self.runnable(|turns| !turns.has_met(Duration::ZERO, boundary) || !turns.has_met(Duration::MAX, boundary));
         while !due.is_empty() && waited < patience {
-            let distance = self.worker.distance()?;
+            let distance = self.clock.distance()?;
             match due.iter().position(|&number| !self.candidates[number].turns.has_met(distance, boundary)) {
                 Some(place) => self.pass(due.swap_remove(place))?,
                 None => {

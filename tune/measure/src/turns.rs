@@ -1,7 +1,8 @@
 //! Two kernels timed in turns, and what that says of them.
 
+use crate::clock::Clock;
 use crate::middle_ratio;
-use crate::worker::{Attempt, Job, Worker};
+use crate::worker::Attempt;
 use foresee_dataset::Measurement;
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ impl Turns {
 
     /// The first kernel's time over the second's, turn by turn.
     fn ratios(&self) -> Vec<f64> {
+        // A kernel too short for the clock counts as a nanosecond.
         let ratio = |(a, b): (&Duration, &Duration)| a.as_secs_f64().max(1e-9) / b.as_secs_f64().max(1e-9);
         self.first.iter().zip(&self.second).map(ratio).collect()
     }
@@ -37,9 +39,16 @@ impl Turns {
     }
 
     /// Adds an odd number of turns, given that the first kernel takes about `each`.
-    pub fn extend(&mut self, worker: &mut Worker, jobs: [&Job; 2], each: Duration, deadline: Duration) -> Attempt<()> {
+    pub fn extend<C: Clock>(
+        &mut self,
+        clock: &mut C,
+        jobs: [&C::Job; 2],
+        each: Duration,
+        deadline: Duration,
+    ) -> Attempt<()> {
+        // Three turns outvote one that is disturbed, and an odd number has a middle one.
         let rounds = (RUNNING_TIME.div_duration_f64(each) as usize).clamp(3, 25) | 1;
-        Ok(worker.time(&jobs, rounds, deadline)?.map(|times| {
+        Ok(clock.time(&jobs, rounds, deadline)?.map(|times| {
             self.first.extend(times.iter().step_by(2));
             self.second.extend(times.iter().skip(1).step_by(2));
         }))
@@ -59,6 +68,7 @@ impl Turns {
             sides[usize::from(is_far)].push(ratio);
         }
         let (middles, errors): (Vec<f64>, Vec<Option<f32>>) = sides.into_iter().filter_map(middle_ratio).unzip();
+        // The label is the geometric mean of the two sides, so its error is half of their independent errors together.
         Measurement {
             versus_default: middles.iter().copied().reduce(|near, far| (near * far).sqrt()),
             uncertainty: errors.into_iter().flatten().reduce(|near, far| near.hypot(far) / 2.0),

@@ -40,7 +40,9 @@ enum ArgumentKind {
 #[derive(Clone)]
 pub(crate) struct Job {
     command: String,
+    /// Each with its offset and its size in bytes.
     arguments: Vec<(ArgumentKind, usize, usize)>,
+    /// The bytes that it needs of the shared inputs, and of the shared outputs.
     ends: [usize; 2],
 }
 

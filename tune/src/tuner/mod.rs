@@ -1,41 +1,27 @@
 //! The tuning loop: choose a task, search, measure, record, learn.
+//!
+//! `planning` decides which round comes next and when to stop, and `round` fills one and learns from it.
+
+mod planning;
+mod round;
 
 use crate::history::{History, fine_tune};
-use crate::pace::{Pace, SMALLEST_ROUND};
+use crate::pace::Pace;
 use crate::pick::Picker;
 use crate::scheduler::{Objective, Scheduler, TaskStats};
 use crate::{Budget, Overhead, Round, StopReason, Strategy, TaskResult, TuneError};
-use foresee_dataset::{DatasetWriter, Measurement, Origin, Record};
+use foresee_dataset::DatasetWriter;
 use foresee_graph::Network;
 use foresee_measure::{Batch, Measurer, PendingBatches};
 use foresee_models::CostModel;
-use foresee_program::{FamilyRule, Schedule, Task, TaskKey};
+use foresee_program::{FamilyRule, Task, TaskKey};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
+use round::PendingRound;
 use std::collections::{BTreeSet, HashMap};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
-
-/// From scratch, and with a model that already knows what most random programs show.
-const RANDOM_SHARE: [f64; 2] = [0.05, 0.01];
-/// Programs scored for each that is measured, while searching and training stay under `MAX_OVERHEAD` of the time.
-const EFFORT: usize = 192;
-const MAX_OVERHEAD: f64 = 0.22;
-/// So many failures, if they are also three quarters of all trials, are not the candidates' fault. Even then a few
-/// candidates work: those that come to the same code as a default schedule.
-const MAX_FAILURES: usize = 32;
-/// A trial runs a kernel of its task about this often: for its check, in turns with the default, and against the best.
-const RUNS_PER_TRIAL: f64 = 12.0;
-
-/// A round whose candidates have been chosen.
-struct PendingRound {
-    task: usize,
-    foreseen: bool,
-    picked: Vec<(Schedule, Origin)>,
-    started: Instant,
-    searching: Duration,
-}
 
 /// Tunes one or more networks. Every measurement goes into a dataset, from which a later tuner resumes.
 pub struct Tuner<'a> {
@@ -92,6 +78,7 @@ impl<'a> Tuner<'a> {
         };
         let histories: Vec<History> = distinct.par_iter().zip(&families).map(history).collect();
         let mut tuner = Self {
+            // A resumed run with the same seed must not draw the same programs again.
             rng: Pcg64Mcg::seed_from_u64(seed ^ (writer.stored() as u64) << 32),
             trial_times: vec![None; histories.len()],
             pace: Pace::new(histories.len()),
@@ -172,8 +159,8 @@ impl<'a> Tuner<'a> {
             let is_free = |task: usize| pending.iter().all(|round| round.task != task);
             let room = pending.has_room(self.pace.workers);
             match room.then(|| self.next_round(strategy, budget, &mut earned, &is_free)) {
-                Some(Ok(choice)) => {
-                    let round = self.search(choice);
+                Some(Ok(plan)) => {
+                    let round = self.search(plan);
                     if round.picked.is_empty() {
                         report(&self.describe(&round, 0, round.searching));
                         continue;
@@ -201,136 +188,6 @@ impl<'a> Tuner<'a> {
                 self.measurer.take_losses().into_iter().for_each(notify);
             }
         }
-    }
-
-    /// The task and size of the next round among the tasks that are free, and whether it is a sibling's. `earned` has the
-    /// task and size behind the sibling's round that the last round earned.
-    fn next_round(
-        &self,
-        strategy: Strategy,
-        budget: Budget,
-        earned: &mut Option<(usize, usize)>,
-        is_free: &dyn Fn(usize) -> bool,
-    ) -> Result<(usize, usize, bool), StopReason> {
-        let sibling = earned.take().and_then(|(first, size)| {
-            let is_kin = |other: usize| other != first && self.histories[other].family == self.histories[first].family;
-            Some((self.scheduler.choose(|other| is_kin(other) && is_free(other))?, size))
-        });
-        let (task, size) = if let Some(opening) = sibling.or_else(|| self.opening_round(budget, is_free)) {
-            opening
-        } else {
-            let task = self.scheduler.choose(is_free).ok_or(StopReason::Exhausted)?;
-            let size = self.pace.round_size(budget);
-            if let Strategy::Foresee { p } = strategy {
-                *earned = Some((task, ((size as f64 * p).round() as usize).max(2)));
-            }
-            (task, size)
-        };
-        let size = size.min(self.pace.trials_left(budget, Some(self.trial_time(task))));
-        if size == 0 { Err(StopReason::Time) } else { Ok((task, size, sibling.is_some())) }
-    }
-
-    /// What a trial of `task` took in its last round. Before its first, a large task is judged by its size.
-    fn trial_time(&self, task: usize) -> Duration {
-        self.trial_times[task].unwrap_or_else(|| {
-            let seconds =
-                RUNS_PER_TRIAL * self.scheduler.tasks[task].flops / self.measurer.machine().modest_flop_rate();
-            self.pace.average_trial().max(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
-        })
-    }
-
-    fn describe(&self, round: &PendingRound, measured: usize, overhead: Duration) -> Round {
-        let history = &self.histories[round.task];
-        Round {
-            task: history.task.key(),
-            measured,
-            foreseen: round.foreseen,
-            trials: self.trials(),
-            estimate: self.estimate(),
-            latency: history.latency().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
-            versus_default: history.versus_default(),
-            records: self.writer.stored(),
-            overhead,
-        }
-    }
-
-    fn reason_to_stop(&self, budget: Budget, stop: &AtomicBool) -> Option<StopReason> {
-        let open = budget.is_open() && self.scheduler.objective == Objective::TotalLatency;
-        let reasons = [
-            (stop.load(Ordering::Relaxed), StopReason::Interrupted),
-            ((0..self.networks).all(|network| self.scheduler.meets_target(network)), StopReason::Latency),
-            (budget.trials.is_some_and(|most| self.trials() >= most), StopReason::Trials),
-            (budget.deadline.is_some_and(|deadline| Instant::now() >= deadline), StopReason::Time),
-            (open && self.estimate().is_some_and(|latency| self.pace.has_dried_up(latency)), StopReason::Converged),
-        ];
-        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
-    }
-
-    /// Every task is tuned once, the heaviest first, before the scheduler has anything to go by.
-    fn opening_round(&self, budget: Budget, is_free: &dyn Fn(usize) -> bool) -> Option<(usize, usize)> {
-        let is_new = |&(n, task): &(usize, &TaskStats)| task.latencies.is_empty() && !task.exhausted && is_free(n);
-        let waiting = || self.scheduler.tasks.iter().enumerate().filter(is_new);
-        let work = |task: &TaskStats| task.flops * task.weight();
-        let (task, _) = waiting().max_by(|a, b| work(a.1).total_cmp(&work(b.1)))?;
-        Some((task, self.pace.trials_left(budget, None).div_ceil(waiting().count()).clamp(1, SMALLEST_ROUND)))
-    }
-
-    fn search(&mut self, (task, size, foreseen): (usize, usize, bool)) -> PendingRound {
-        let started = Instant::now();
-        let history = &self.histories[task];
-        let allowed = self.pace.busy.mul_f64(MAX_OVERHEAD / self.pace.workers as f64);
-        let over = self.overhead.searching + self.overhead.training > allowed && self.pace.measured > 0;
-        let effort = (size * EFFORT).clamp(512, 8192) / if over { 4 } else { 1 };
-        // This run's bests join the stored schedules. Without any of those, tasks share nothing but their models.
-        let borrowed = if history.suggested.is_empty() { Vec::new() } else { history.borrow_from(&self.histories) };
-        let picker = Picker::new(history, self.model, &mut self.rng).borrowing(&borrowed);
-        let picked = picker.pick(size, RANDOM_SHARE[usize::from(history.warm)], effort);
-        let searching = started.elapsed();
-        self.overhead.searching += searching;
-        self.scheduler.tasks[task].exhausted = picked.len() < size;
-        PendingRound { task, foreseen, picked, started, searching }
-    }
-
-    /// Stores a round's records, fine-tunes its family's model, and gives the number of records.
-    fn learn(&mut self, round: &mut PendingRound, measurements: Vec<Measurement>) -> Result<usize, TuneError> {
-        let task = round.task;
-        let started = round.started;
-        let history = &self.histories[round.task];
-        let key = history.task.key();
-        let machine = self.measurer.machine().key();
-        let toolchain = self.measurer.toolchain();
-        let record = |((schedule, origin), measurement)| Record {
-            task: key,
-            schedule,
-            machine: machine.clone(),
-            toolchain: toolchain.clone(),
-            origin,
-            measurement,
-        };
-        let mut records: Vec<Record> = round.picked.drain(..).zip(measurements).map(record).collect();
-        let timed = records.len();
-        self.pace.measured += timed;
-        self.failures += records.iter().filter(|record| record.seconds().is_none()).count();
-        if let Some(failure) = records.iter().find_map(|record| record.measurement.failure.clone())
-            && self.failures >= MAX_FAILURES.max(self.pace.measured * 3 / 4)
-        {
-            return Err(TuneError::EverythingFails { failures: self.failures, trials: self.pace.measured, failure });
-        }
-        self.histories[task].postpone_doubtful(&mut records);
-        self.scheduler.tasks[task].exhausted &= records.len() == timed;
-        self.writer.append(records.clone())?;
-
-        let learning = Instant::now();
-        let weight = self.scheduler.tasks[task].weight();
-        records.iter().for_each(|record| self.pace.count(self.histories[task].learn(record) * weight));
-        self.scheduler.tasks[task].latencies.extend(self.histories[task].latency());
-        fine_tune(self.model, &self.histories[task].family, &self.histories);
-        self.model.take_error().map_or(Ok(()), Err)?;
-        self.overhead.training += learning.elapsed();
-        self.trial_times[task] = Some(started.elapsed() / timed as u32);
-        self.scheduler.tasks[task].spend(started.elapsed(), timed);
-        self.pace.busy += started.elapsed();
-        Ok(records.len())
     }
 
     /// Records of this machine and toolchain for these networks.

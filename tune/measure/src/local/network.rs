@@ -1,0 +1,58 @@
+//! Running the kept kernels of a whole network one by one, for comparison with its library.
+
+use super::{KernelChoice, LocalMeasurer, MAX_RING_BYTES, generous_limit};
+use crate::MeasureError;
+use crate::worker::Job;
+use foresee_dataset::median;
+use foresee_graph::{Constant, Network, Step, TensorId};
+use foresee_program::{Task, Tensor};
+use std::collections::HashMap;
+use std::time::Duration;
+
+impl LocalMeasurer {
+    /// Times the kernel of each task that was last found best, or else its default, as if inside `network`. Each
+    /// time is the median of `runs`.
+    pub fn time_best(&mut self, network: &Network, runs: usize) -> Result<Vec<Duration>, MeasureError> {
+        self.prepare(&network.tasks)?;
+        self.pool.set_ring(network.weight_bytes().min(MAX_RING_BYTES));
+        let time = |task: &Task| {
+            let (_, built) = self.kernels[&task.key()].chosen(KernelChoice::Best);
+            // The inputs are whatever the last task left, which changes no timing.
+            let job = Job::new(task, built);
+            let timings = self
+                .pool
+                .on_one(|worker| worker.time(&[&job], runs, generous_limit(task))?.map_err(MeasureError::Worker))?;
+            Ok(median(&timings).unwrap_or_default())
+        };
+        network.tasks.iter().map(time).collect()
+    }
+
+    /// Evaluates `network` step by step, without the library's arena, weights file, routines or guards.
+    pub fn evaluate(
+        &mut self,
+        network: &Network,
+        choice: KernelChoice,
+        inputs: &[Tensor],
+    ) -> Result<Vec<Tensor>, MeasureError> {
+        self.prepare(&network.tasks)?;
+        let mut alive: HashMap<_, _> =
+            network.inputs.iter().map(|port| port.tensor).zip(inputs.iter().cloned()).collect();
+        let steps = network.steps();
+        let reads = steps.iter().enumerate().flat_map(|(n, step)| step.inputs().iter().map(move |&tensor| (tensor, n)));
+        let last_use: HashMap<_, _> =
+            reads.chain(network.outputs.iter().map(|port| (port.tensor, usize::MAX))).collect();
+        for (n, &step) in steps.iter().enumerate() {
+            let load = |tensor: &TensorId| network.tensors[tensor.0].constant.as_ref().map(Constant::load).transpose();
+            let constants = step.inputs().iter().map(load).collect::<Result<Vec<_>, _>>()?;
+            let arguments: Vec<&Tensor> =
+                step.inputs().iter().zip(&constants).map(|(id, c)| c.as_ref().unwrap_or_else(|| &alive[id])).collect();
+            let outputs = match step {
+                Step::Task(_, call) => self.run_kept(&network.tasks[call.task], choice, &arguments)?.0,
+                Step::Routine(call) => vec![call.routine.run(&arguments)],
+            };
+            alive.extend(step.outputs().iter().copied().zip(outputs));
+            alive.retain(|tensor, _| last_use.get(tensor).is_some_and(|&last| last > n));
+        }
+        Ok(network.outputs.iter().filter_map(|port| alive.remove(&port.tensor)).collect())
+    }
+}
