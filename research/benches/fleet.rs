@@ -12,7 +12,7 @@ use foresee_graph::Network;
 use foresee_jobs::{DatasetOptions, Error, Queue, build_dataset};
 use foresee_measure::{Batch, MeasureError, Measurer};
 use foresee_program::{Isa, Machine, Schedule};
-use foresee_queue::{JobRunner, NetworkTiming};
+use foresee_queue::{JobRunner, NetworkTiming, Refusal};
 use nats::{Running, Server};
 use serde_json::json;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -63,8 +63,8 @@ impl JobRunner for Simulated {
         _: &Network,
         _: Vec<Schedule>,
         _: Option<Vec<Schedule>>,
-    ) -> Result<NetworkTiming, String> {
-        Err("a simulated worker runs nothing".into())
+    ) -> Result<NetworkTiming, Refusal> {
+        Err(Refusal::new("a simulated worker runs nothing"))
     }
 }
 

@@ -8,7 +8,7 @@ use foresee_dataset::{FailureKind, Measurement, Toolchain};
 use foresee_graph::Network;
 use foresee_measure::{Batch, MeasureError, Measurer};
 use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Step, Task};
-use foresee_queue::{Endpoint, Fleet, JobRunner, NetworkTiming};
+use foresee_queue::{Endpoint, Fleet, JobRunner, NetworkTiming, Refusal};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, Write};
@@ -229,7 +229,7 @@ impl JobRunner for Board {
         _: &Network,
         schedules: Vec<Schedule>,
         _: Option<Vec<Schedule>>,
-    ) -> Result<NetworkTiming, String> {
+    ) -> Result<NetworkTiming, Refusal> {
         let latency = Duration::from_millis(7);
         Ok(NetworkTiming { kernels: vec![latency; schedules.len()], schedules, latency, ..NetworkTiming::default() })
     }

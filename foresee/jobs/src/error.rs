@@ -40,7 +40,7 @@ pub enum Error {
     NoWeights { folder: PathBuf, source: foresee_graph::GraphError },
     /// The assembled library computes something else than its default kernels.
     #[error("the built library is wrong and was not kept: {0}")]
-    WrongLibrary(String),
+    WrongLibrary(foresee_measure::WrongOutput),
 }
 
 impl Error {

@@ -6,7 +6,7 @@ use crate::{Error, Target};
 use foresee_graph::Network;
 use foresee_measure::{Compiler, GpuDevice, LocalMeasurer, MeasureError, Measurer, Scratch, host_name};
 use foresee_program::Schedule;
-use foresee_queue::{Endpoint, JobRunner, NetworkTiming, Served};
+use foresee_queue::{Endpoint, JobRunner, NetworkTiming, Refusal, Served};
 use std::sync::atomic::AtomicBool;
 
 /// Does jobs on one device of this machine.
@@ -42,8 +42,8 @@ impl JobRunner for LocalRunner {
         network: &Network,
         schedules: Vec<Schedule>,
         earlier: Option<Vec<Schedule>>,
-    ) -> Result<NetworkTiming, String> {
-        self.time(network, schedules, earlier).map_err(|error| error.to_string())
+    ) -> Result<NetworkTiming, Refusal> {
+        self.time(network, schedules, earlier).map_err(Refusal::new)
     }
 }
 

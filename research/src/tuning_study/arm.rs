@@ -67,11 +67,22 @@ impl Arm {
     }
 }
 
-impl std::str::FromStr for Arm {
-    type Err = String;
+/// A name that no [`Arm`] has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UnknownArm;
 
-    fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|arm| arm.name() == name);
-        known.ok_or_else(|| format!("the arms are {}", Self::ALL.map(Self::name).join(", ")))
+impl std::fmt::Display for UnknownArm {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the arms are {}", Arm::ALL.map(Arm::name).join(", "))
+    }
+}
+
+impl std::error::Error for UnknownArm {}
+
+impl std::str::FromStr for Arm {
+    type Err = UnknownArm;
+
+    fn from_str(name: &str) -> Result<Self, UnknownArm> {
+        Self::ALL.into_iter().find(|arm| arm.name() == name).ok_or(UnknownArm)
     }
 }

@@ -10,7 +10,7 @@ mod libraries;
 mod summary;
 mod trace;
 
-pub use arm::Arm;
+pub use arm::{Arm, UnknownArm};
 pub use libraries::Libraries;
 pub use summary::{ArmSummary, LEVELS, Summary};
 

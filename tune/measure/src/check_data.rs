@@ -51,7 +51,7 @@ impl CheckData {
                     let transformed = task.variants().iter().map(unmade).collect();
                     return Ok(Ok(Self { task: task.key(), inputs, transformed, expected, default_time }));
                 }
-                Err(mismatch) => detail = mismatch,
+                Err(error) => detail = error.to_string(),
             }
         }
         Ok(Err(Failure { kind: FailureKind::Wrong, detail }))
@@ -82,7 +82,7 @@ impl CheckData {
         Ok(ran.and_then(|time| {
             let mut outputs = self.expected.iter().zip(worker.output_bytes(job));
             match outputs.find_map(|(expected, actual)| expected.mismatches(actual, 1.0)) {
-                Some((_, detail)) => Err(Failure { kind: FailureKind::Wrong, detail }),
+                Some(mismatch) => Err(Failure { kind: FailureKind::Wrong, detail: mismatch.to_string() }),
                 None => Ok(time),
             }
         }))

@@ -1,7 +1,7 @@
 //! Seeded inputs, and what counts as the same output.
 
 use crate::worker::POISON;
-use foresee_program::{DType, Data, Interpreter, Scalar, Task, Tensor};
+use foresee_program::{DType, Data, InterpretError, Interpreter, Scalar, Task, Tensor};
 use rand::Rng;
 use std::fmt::Display;
 
@@ -13,14 +13,47 @@ const SAMPLES: usize = 24;
 /// How many ways of rounding are tried on an element before it counts as well-conditioned.
 const NOISY_RUNS: u64 = 6;
 
+/// The elements of an output that are not as expected.
+#[derive(Debug, thiserror::Error)]
+#[error("element {first} is {got}, not {wanted}; {count} of {elements} elements are wrong")]
+pub(crate) struct Mismatch {
+    first: usize,
+    /// The first one's two values, as their own type prints them.
+    got: String,
+    wanted: String,
+    count: usize,
+    elements: usize,
+}
+
+/// An output of a network that differs from the expected one by more than rounding.
+#[derive(Debug, thiserror::Error)]
+#[error("output {position}: {mismatch}")]
+pub struct WrongOutput {
+    position: usize,
+    mismatch: Mismatch,
+}
+
+/// Why a kernel's outputs were not confirmed by the interpreter.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SpotCheckError {
+    #[error(transparent)]
+    Interpreter(#[from] InterpretError),
+    #[error("element {at} of {output:?} was never written")]
+    Unwritten { output: String, at: usize },
+    #[error("element {at} of {output:?} is {actual:?}, but the interpreter gives {exact:?}")]
+    Differs { output: String, at: usize, actual: Scalar, exact: Scalar },
+}
+
 /// Floats between `-scale` and `scale`, small integers, or booleans.
 pub fn random_tensor(shape: &[i64], dtype: DType, scale: f32, rng: &mut impl Rng) -> Tensor {
     let elements = 0..shape.iter().product::<i64>();
+    // Random bits, read as a signed integer, lie evenly within 2^31 of zero.
     let mut float = || rng.next_u32() as i32 as f32 * (scale / 2f32.powi(31));
     match dtype {
         DType::F32 => Tensor::f32(shape, elements.map(|_| float()).collect()),
         DType::F64 => Tensor::f64(shape, elements.map(|_| float().into()).collect()),
         DType::I64 => Tensor::i64(shape, elements.map(|_| rng.random_range(0..6)).collect()),
+        // Mostly true, so that a mask leaves most of the work to be checked.
         DType::Bool => Tensor::bool(shape, elements.map(|_| rng.random_bool(0.8)).collect()),
     }
 }
@@ -97,8 +130,8 @@ impl Expected {
         ((wanted - got).abs() <= allowed) | (wanted == got) | (wanted.is_nan() & got.is_nan() & !is_poison(actual))
     }
 
-    /// How many elements of `actual` differ, and a description of the first. `slack` multiplies the tolerance.
-    pub fn mismatches(&self, actual: &[u8], slack: f64) -> Option<(usize, String)> {
+    /// The elements of `actual` that differ, if any do. `slack` multiplies the tolerance.
+    pub fn mismatches(&self, actual: &[u8], slack: f64) -> Option<Mismatch> {
         match &self.tensor.data {
             Data::F32(values) => self.compare(values, actual, f32::from_ne_bytes, Scalar::F32, slack),
             Data::F64(values) => self.compare(values, actual, f64::from_ne_bytes, Scalar::F64, slack),
@@ -118,12 +151,12 @@ impl Expected {
         decode: impl Fn([u8; BYTES]) -> T,
         scalar: impl Fn(T) -> Scalar,
         slack: f64,
-    ) -> Option<(usize, String)> {
+    ) -> Option<Mismatch> {
         let pairs = || expected.iter().zip(actual.as_chunks().0).map(|(&wanted, &got)| (wanted, decode(got)));
         let is_wrong = |&(wanted, got): &(T, T)| !self.close(scalar(wanted), scalar(got), TOLERANCE * slack);
         let count = pairs().filter(is_wrong).count();
-        let (at, (wanted, got)) = pairs().enumerate().take_while(|_| count > 0).find(|(_, pair)| is_wrong(pair))?;
-        Some((count, format!("element {at} is {got}, not {wanted}; {count} of {} elements are wrong", expected.len())))
+        let (first, (wanted, got)) = pairs().enumerate().take_while(|_| count > 0).find(|(_, pair)| is_wrong(pair))?;
+        Some(Mismatch { first, got: got.to_string(), wanted: wanted.to_string(), count, elements: expected.len() })
     }
 
     fn first_unwritten(&self) -> Option<usize> {
@@ -149,20 +182,21 @@ pub(crate) fn spot_check(
     inputs: &[Tensor],
     outputs: &[Expected],
     rng: &mut impl Rng,
-) -> Result<Conditioning, String> {
+) -> Result<Conditioning, SpotCheckError> {
     let dag = task.dag();
     let inputs: Vec<_> = inputs.iter().collect();
-    let new_interpreter = || Interpreter::new(dag, &inputs).map_err(|error| error.to_string());
+    let new_interpreter = || Interpreter::new(dag, &inputs);
     let mut interpreter = new_interpreter()?;
-    let noisy = (0..NOISY_RUNS).map(|seed| Ok(new_interpreter()?.with_noise(seed)));
-    let mut noisy = noisy.collect::<Result<Vec<_>, String>>()?;
+    let noisy = (0..NOISY_RUNS).map(|seed| new_interpreter().map(|it| it.with_noise(seed)));
+    let mut noisy = noisy.collect::<Result<Vec<_>, _>>()?;
     let mut conditioning = Conditioning::Good;
     for (&stage, output) in dag.outputs().iter().zip(outputs) {
         let name = &dag[stage].name;
         if let Some(at) = output.first_unwritten() {
-            return Err(format!("element {at} of {name:?} was never written"));
+            return Err(SpotCheckError::Unwritten { output: name.clone(), at });
         }
         for sample in 0..SAMPLES + 2 {
+            // The first two samples are the corners. In the others, each index is at an end of its axis half of the time.
             let coordinate = |offset: i64, &extent: &i64| {
                 let pick = if sample < 2 { sample } else { rng.random_range(0..4) };
                 offset * extent + [0, extent - 1].get(pick).copied().unwrap_or_else(|| rng.random_range(0..extent))
@@ -174,7 +208,7 @@ pub(crate) fn spot_check(
                 continue;
             }
             if noisy.iter_mut().all(|rounding| output.close(exact, rounding.element(stage, at), TOLERANCE)) {
-                return Err(format!("element {at} of {name:?} is {actual:?}, but the interpreter gives {exact:?}"));
+                return Err(SpotCheckError::Differs { output: name.clone(), at, actual, exact });
             }
             conditioning = Conditioning::Poor;
         }
@@ -184,11 +218,11 @@ pub(crate) fn spot_check(
 
 /// Compares a network's outputs with those of its default kernels. Rounding grows with depth, and may tip a few
 /// elements over a threshold, so this is looser than the check of one kernel; a fault in wiring spoils nearly all.
-pub fn check_network_outputs(expected: Vec<Tensor>, actual: &[Tensor]) -> Result<(), String> {
+pub fn check_network_outputs(expected: Vec<Tensor>, actual: &[Tensor]) -> Result<(), WrongOutput> {
     for (position, (expected, actual)) in expected.into_iter().zip(actual).enumerate() {
         match Expected::new(expected).mismatches(actual.bytes(), 10.0) {
-            Some((count, first)) if count * 100 > actual.elements() => {
-                return Err(format!("output {position}: {first}"));
+            Some(mismatch) if mismatch.count * 100 > actual.elements() => {
+                return Err(WrongOutput { position, mismatch });
             }
             _ => {}
         }

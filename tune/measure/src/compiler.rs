@@ -1,7 +1,7 @@
 //! The user's C compiler.
 
 use crate::MeasureError;
-use crate::process::capture;
+use crate::process::{ToolError, capture};
 use foresee_codegen::{COMPILER_FLAGS, GCC_FLAGS, isa_flags};
 use foresee_dataset::Toolchain;
 use foresee_program::Isa;
@@ -59,7 +59,7 @@ impl Compiler {
             toolchain: Toolchain { compiler: String::new(), codegen: foresee_codegen::VERSION },
         };
         let version =
-            compiler.run(&["--version"], None, Duration::from_secs(30)).map_err(|detail| compiler.broken(detail))?;
+            compiler.run(&["--version"], None, Duration::from_secs(30)).map_err(|error| compiler.broken(error))?;
         compiler.toolchain.compiler = version.lines().next().unwrap_or(command).trim().to_owned();
         let extra: Vec<_> = GCC_FLAGS.split_whitespace().collect();
         let probe = [&extra[..], &["-Werror", "-E", "-x", "c", "/dev/null"]].concat();
@@ -74,18 +74,18 @@ impl Compiler {
         &self.toolchain
     }
 
-    pub(crate) fn broken(&self, detail: String) -> MeasureError {
-        MeasureError::Compiler { command: self.words.join(" "), detail }
+    pub(crate) fn broken(&self, cause: impl ToString) -> MeasureError {
+        MeasureError::Compiler { command: self.words.join(" "), detail: cause.to_string() }
     }
 
-    /// Compiles in `folder` with the usual flags. An error is what the compiler said.
+    /// Compiles in `folder` with the usual flags.
     pub(crate) fn compile(
         &self,
         folder: &Path,
         isa: Option<Isa>,
         arguments: &[&str],
         limit: Duration,
-    ) -> Result<(), String> {
+    ) -> Result<(), ToolError> {
         let isa: Vec<String> = isa.into_iter().flat_map(isa_flags).collect();
         let flags = COMPILER_FLAGS
             .iter()
@@ -96,7 +96,7 @@ impl Compiler {
         self.run(&flags.chain(arguments.iter().copied()).collect::<Vec<_>>(), Some(folder), limit).map(drop)
     }
 
-    fn run(&self, arguments: &[&str], folder: Option<&Path>, limit: Duration) -> Result<String, String> {
+    fn run(&self, arguments: &[&str], folder: Option<&Path>, limit: Duration) -> Result<String, ToolError> {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).args(arguments);
         if let Some(folder) = folder {

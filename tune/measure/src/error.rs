@@ -84,4 +84,8 @@ impl MeasureError {
     pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(std::io::Error) -> Self {
         |source| Self::Io { action: action.into(), source }
     }
+
+    pub(crate) fn gpu(api: Api, cause: impl ToString) -> Self {
+        Self::Gpu { api, detail: cause.to_string() }
+    }
 }

@@ -37,8 +37,8 @@ impl Drop for LibraryFile {
     }
 }
 
-/// A library, or the compiler's message.
-type Linked = Result<Arc<LibraryFile>, String>;
+/// A library, or the failure of every kernel that needs it.
+type Linked = Result<Arc<LibraryFile>, Failure>;
 
 /// A kernel that the worker can load.
 #[derive(Clone, Debug)]
@@ -70,7 +70,7 @@ pub(crate) fn build_worker(
 ) -> Result<(), MeasureError> {
     write(folder, "worker.c", source)?;
     let arguments = [&["worker.c", "-o", "foresee-worker"], WORKER_LINK_FLAGS].concat();
-    compiler.compile(folder, isa, &arguments, COMPILE_LIMIT).map_err(|detail| compiler.broken(detail))
+    compiler.compile(folder, isa, &arguments, COMPILE_LIMIT).map_err(|error| compiler.broken(error))
 }
 
 pub(crate) fn write(folder: &Path, name: &str, text: &str) -> Result<(), MeasureError> {
@@ -90,7 +90,7 @@ impl KernelCompiler {
             gpu::build_worker(&compiler, folder, gpu.api)?;
             write(folder, "support.c", &gpu::support_source(gpu))?;
             let built = own.compile(folder, "support.c", "support.image", COMPILE_LIMIT);
-            built.map_err(|detail| MeasureError::Gpu { api: gpu.api, detail })?;
+            built.map_err(|error| MeasureError::gpu(gpu.api, error))?;
             modules = Some((gpu.api, own));
             toolchain.compiler = name;
         } else {
@@ -139,12 +139,12 @@ impl KernelCompiler {
         for (phase, library) in self.compile_all(missing.collect(), label)? {
             match library {
                 Ok(library) => drop(self.compiled.insert(phase.name.clone(), library)),
-                Err(detail) => drop(refused.insert(&phase.name, Failure { kind: FailureKind::Compile, detail })),
+                Err(failure) => drop(refused.insert(&phase.name, failure)),
             }
         }
         // A compiler that has stopped working altogether, as on a full disk, is not the candidates' fault.
         if !refused.is_empty() {
-            self.link(&[], "probe")?.map_err(|detail| match self.modules {
+            self.link(&[], "probe")?.map_err(|Failure { detail, .. }| match self.modules {
                 Some((api, _)) => MeasureError::Gpu { api, detail },
                 None => self.compiler.broken(detail),
             })?;
@@ -213,6 +213,7 @@ impl KernelCompiler {
             self.compiler.compile(self.folder(), Some(self.machine.isa), &arguments, COMPILE_LIMIT)
         };
         let _ = std::fs::remove_file(self.folder().join(&source));
+        let result = result.map_err(|error| Failure { kind: FailureKind::Compile, detail: error.to_string() });
         Ok(result.map(|()| Arc::new(LibraryFile(self.folder().join(library)))))
     }
 }

@@ -45,7 +45,7 @@ mod turns;
 mod winners;
 mod worker;
 
-pub use compare::{check_network_outputs, random_tensor};
+pub use compare::{WrongOutput, check_network_outputs, random_tensor};
 pub use compiler::Compiler;
 pub use error::MeasureError;
 pub use gpu::{GpuDevice, Nvrtc, find_gpus};
@@ -54,5 +54,6 @@ pub use library::{Library, compile_library, library_file};
 pub use local::{KernelChoice, LocalMeasurer};
 pub use measurer::{Batch, Measurer, Spent, Started, middle_ratio};
 pub use pending::PendingBatches;
+pub use process::ToolError;
 pub use scratch::Scratch;
 pub use system::host_name;

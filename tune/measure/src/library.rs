@@ -36,7 +36,7 @@ pub fn compile_library(
     let source = format!("{prefix}.c");
     let library = library_file(prefix);
     let arguments = ["-shared", "-fPIC", &source, "-o", &library, "-lpthread", "-ldl", "-lm"];
-    compiler.compile(folder, None, &arguments, Duration::from_secs(3600)).map_err(|detail| compiler.broken(detail))
+    compiler.compile(folder, None, &arguments, Duration::from_secs(3600)).map_err(|error| compiler.broken(error))
 }
 
 /// Whether the library `code` in `folder` says that it has these `ports`. One that has no function for that says it in

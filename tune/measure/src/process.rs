@@ -5,11 +5,34 @@ use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 /// How much of what a failing compiler prints is kept.
 const MAX_MESSAGE_CHARACTERS: usize = 1500;
+
+/// Why a compiler, or another program that was run to its end, gave no result.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolError {
+    /// It ended with a failure.
+    #[error("{printed} ({status})")]
+    Failed {
+        /// The start of what it printed.
+        printed: String,
+        /// How it ended.
+        status: ExitStatus,
+    },
+    /// It was silent for this long, and was killed.
+    #[error("no result after {0:?}")]
+    TimedOut(Duration),
+    /// It compiles through a GPU's driver, and was given no GPU.
+    #[error("there is no device")]
+    NoDevice,
+    /// It could not be started, or its files could not be written or read.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
 
 /// A shell that runs a script once its input closes, which happens when this is dropped or this process dies.
 /// It leads a process group of its own, so a terminal's Ctrl-C reaches neither it nor the group's members.
@@ -51,12 +74,12 @@ impl Drop for Supervised {
     }
 }
 
-pub(crate) fn shorten(message: &str) -> String {
+fn shorten(message: &str) -> String {
     message.trim().chars().take(MAX_MESSAGE_CHARACTERS).collect()
 }
 
-/// Runs `command` to its end, and gives what it printed on both outputs. An error is that too, with how it ended.
-pub(crate) fn capture(mut command: Command, limit: Duration) -> Result<String, String> {
+/// Runs `command` to its end, and gives what it printed on both outputs.
+pub(crate) fn capture(mut command: Command, limit: Duration) -> Result<String, ToolError> {
     let attempt = || {
         // A socket, unlike a pipe, can be read with a deadline.
         let (mut ours, theirs) = UnixStream::pair()?;
@@ -69,10 +92,10 @@ pub(crate) fn capture(mut command: Command, limit: Duration) -> Result<String, S
     };
     match attempt() {
         Ok((status, printed)) if status.success() => Ok(printed),
-        Ok((status, printed)) => Err(format!("{} ({status})", shorten(&printed))),
+        Ok((status, printed)) => Err(ToolError::Failed { printed: shorten(&printed), status }),
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
-            Err(format!("no result after {limit:?}"))
+            Err(ToolError::TimedOut(limit))
         }
-        Err(error) => Err(error.to_string()),
+        Err(error) => Err(error.into()),
     }
 }

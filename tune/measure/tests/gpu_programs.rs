@@ -63,5 +63,5 @@ fn nvrtc_compiles_random_schedules_of_every_family() {
         }
     };
     std::thread::scope(|scope| drop([75, 90].map(|capability| scope.spawn(move || compile(capability)))));
-    assert!(Nvrtc::find(75).unwrap().compile("not CUDA").unwrap_err().contains("error"));
+    assert!(Nvrtc::find(75).unwrap().compile("not CUDA").unwrap_err().to_string().contains("error"));
 }

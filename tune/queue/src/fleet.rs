@@ -1,6 +1,7 @@
 //! The workers of one kind, as one measurer.
 
 use crate::cutoff::BuildWait;
+use crate::error::RunError;
 use crate::link::connect;
 use crate::messages::{Answer, Job, decode, encode};
 use crate::transport::{RunEvent, Transport};
@@ -33,22 +34,18 @@ pub struct Fleet {
     answers: Vec<(u64, Answer)>,
     notices: Vec<String>,
     /// Why the run gave up. The answers that had come are still handed out, and every wait after that fails.
-    failure: Option<String>,
+    failure: Option<RunError>,
     /// The workers' own times, and how long this side has waited for them.
     worked: Spent,
     waited: Duration,
     runtime: Runtime,
 }
 
-fn lost(tries: u32) -> String {
-    format!("{tries} workers in a row took this job, and each died or fell silent")
-}
-
-fn unusable(answer: Answer) -> String {
+fn unusable(answer: Answer) -> RunError {
     match answer {
-        Answer::Refused(cause) => format!("a worker refused a job: {cause}"),
-        Answer::Lost(tries) => lost(tries),
-        _ => "a worker's answer does not fit its job".into(),
+        Answer::Refused(cause) => RunError::Refused(cause),
+        Answer::Lost(tries) => RunError::Lost { tries },
+        _ => RunError::UnfitAnswer,
     }
 }
 
@@ -83,7 +80,7 @@ impl Fleet {
     }
 
     fn send(&mut self, job: &Job) -> Result<u64, MeasureError> {
-        let body = encode(job).map_err(|cause| self.endpoint.error(format!("cannot send a job: {cause}")))?;
+        let body = encode(job).map_err(|cause| self.endpoint.error(RunError::Unwritable(cause)))?;
         let _inside = self.runtime.enter();
         self.tickets += 1;
         self.transport.send(self.tickets, body.into());
@@ -107,7 +104,7 @@ impl Fleet {
             match event {
                 RunEvent::Answer(ticket, body) => match decode(&body) {
                     Ok(answer) => self.answers.push((ticket, answer)),
-                    Err(cause) => self.failure = Some(format!("a worker's answer is damaged: {cause}")),
+                    Err(cause) => self.failure = Some(RunError::DamagedAnswer(cause)),
                 },
                 RunEvent::Notice(notice) => self.notices.push(notice),
                 RunEvent::Fatal(cause) => self.failure = Some(cause),
@@ -127,7 +124,7 @@ impl Fleet {
         Ok(None)
     }
 
-    fn measurements(&mut self, ticket: u64, answer: Answer) -> Result<Vec<Measurement>, String> {
+    fn measurements(&mut self, ticket: u64, answer: Answer) -> Result<Vec<Measurement>, RunError> {
         let size = self.sizes.remove(&ticket).unwrap_or(0);
         match answer {
             Answer::Measured(measurements, Spent { compiling, running }) if measurements.len() == size => {
@@ -136,8 +133,9 @@ impl Fleet {
                 Ok(measurements)
             }
             Answer::Lost(tries) => {
-                self.notices.push(format!("{}; its {size} candidates are recorded as failed", lost(tries)));
-                Ok(vec![Measurement::failed(FailureKind::Lost, lost(tries)); size])
+                let lost = RunError::Lost { tries };
+                self.notices.push(format!("{lost}; its {size} candidates are recorded as failed"));
+                Ok(vec![Measurement::failed(FailureKind::Lost, lost.to_string()); size])
             }
             other => Err(unusable(other)),
         }
@@ -157,8 +155,7 @@ impl Fleet {
         let ticket = self.send(&Job::TimeNetwork { outline: Outline::of(network)?, schedules, earlier })?;
         let answer = loop {
             if let Some(reason) = wait.reason_to_end(&self.transport.state()) {
-                let outcome = "the library was not built, but the search is saved and the same command resumes";
-                self.failure.get_or_insert(format!("{reason}; {outcome}"));
+                self.failure.get_or_insert(RunError::CutOff { reason });
             }
             let polled = self.poll(ticket);
             self.notices.drain(..).for_each(notify);

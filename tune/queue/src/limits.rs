@@ -12,16 +12,36 @@ const MAX_TASKS: usize = 4096;
 /// The terms of all of a task's stages, which a fast core takes minutes over.
 const MAX_TERMS: f64 = 1e13;
 
-fn at_most<T: PartialOrd + std::fmt::Display>(count: T, limit: T, what: &str) -> Result<(), String> {
-    if count > limit { Err(format!("{count} {what} are past a worker's limit of {limit}")) } else { Ok(()) }
+/// Why a job is too much for a worker.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LimitError {
+    #[error("{count} {what} are past a worker's limit of {limit}")]
+    TooMany { count: usize, what: &'static str, limit: usize },
+    #[error("{bytes} bytes of tensors are past a worker's limit of {limit}")]
+    Memory { bytes: u64, limit: u64 },
+    #[error("{terms} terms are past a worker's limit of {MAX_TERMS}")]
+    Work { terms: f64 },
+    #[error("{schedules} schedules do not fit {tasks} tasks")]
+    Miscount { schedules: usize, tasks: usize },
+}
+
+fn at_most(count: usize, limit: usize, what: &'static str) -> Result<(), LimitError> {
+    if count > limit { Err(LimitError::TooMany { count, what, limit }) } else { Ok(()) }
+}
+
+fn check_terms(terms: f64) -> Result<(), LimitError> {
+    if terms > MAX_TERMS { Err(LimitError::Work { terms }) } else { Ok(()) }
 }
 
 /// A worker holds a task's inputs and expected outputs beside the kernel's own copies.
-fn check_bytes(bytes: impl Iterator<Item = u64>) -> Result<(), String> {
-    at_most(bytes.fold(0, u64::saturating_add), usable_memory() / 3, "bytes of tensors")
+fn check_bytes(sizes: impl Iterator<Item = u64>) -> Result<(), LimitError> {
+    let bytes = sizes.fold(0, u64::saturating_add);
+    let limit = usable_memory() / 3;
+    if bytes > limit { Err(LimitError::Memory { bytes, limit }) } else { Ok(()) }
 }
 
-fn check_task<'a>(task: &Task, mut schedules: impl Iterator<Item = &'a Schedule>) -> Result<f64, String> {
+/// Gives the terms of the task's costliest variant.
+fn check_task<'a>(task: &Task, mut schedules: impl Iterator<Item = &'a Schedule>) -> Result<f64, LimitError> {
     at_most(task.variants().len(), MAX_VARIANTS, "variants")?;
     let mut most_terms = 0f64;
     for stages in task.variants().iter().map(|variant| variant.dag.stages()) {
@@ -30,23 +50,23 @@ fn check_task<'a>(task: &Task, mut schedules: impl Iterator<Item = &'a Schedule>
         let terms = stages.iter().map(|it| it.elements() as f64 * it.reduce_extents().iter().product::<i64>() as f64);
         most_terms = most_terms.max(terms.sum());
     }
-    at_most(most_terms, MAX_TERMS, "terms")?;
+    check_terms(most_terms)?;
     schedules.try_for_each(|schedule| at_most(schedule.steps.len(), MAX_STEPS, "steps")).map(|()| most_terms)
 }
 
-pub(crate) fn check_batch(task: &Task, candidates: &[Schedule], best: Option<&Schedule>) -> Result<(), String> {
+pub(crate) fn check_batch(task: &Task, candidates: &[Schedule], best: Option<&Schedule>) -> Result<(), LimitError> {
     at_most(candidates.len(), MAX_CANDIDATES, "candidates")?;
     check_task(task, candidates.iter().chain(best)).map(drop)
 }
 
-pub(crate) fn check_network(network: &Network, schedules: &[Schedule]) -> Result<(), String> {
+pub(crate) fn check_network(network: &Network, schedules: &[Schedule]) -> Result<(), LimitError> {
     at_most(network.tasks.len(), MAX_TASKS, "tasks")?;
     if schedules.len() != network.tasks.len() {
-        return Err(format!("{} schedules do not fit {} tasks", schedules.len(), network.tasks.len()));
+        return Err(LimitError::Miscount { schedules: schedules.len(), tasks: network.tasks.len() });
     }
     let terms = network.tasks.iter().zip(schedules).map(|(task, it)| check_task(task, std::iter::once(it)));
     let terms = terms.collect::<Result<Vec<f64>, _>>()?;
-    at_most(network.calls.iter().map(|call| terms[call.task]).sum(), MAX_TERMS, "terms")?;
+    check_terms(network.calls.iter().map(|call| terms[call.task]).sum())?;
     let ports = network.inputs.iter().chain(&network.outputs).map(|port| &network.tensors[port.tensor.0]);
     let held = network.tensors.iter().filter(|tensor| tensor.constant.is_some()).chain(ports);
     check_bytes(held.map(|tensor| tensor.elements as u64 * tensor.dtype.bytes() as u64))

@@ -1,12 +1,12 @@
 //! One connection to a server, and the storing and fetching of messages through it.
 
 use crate::Endpoint;
-use crate::error::ServerError;
+use crate::error::{ConnectError, ServerError};
 use crate::streams::{LEASE, Streams};
 use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::jetstream::context::{PublishError, PublishErrorKind};
-use async_nats::{Client, ConnectErrorKind, HeaderMap, jetstream};
+use async_nats::{Client, HeaderMap, jetstream};
 use foresee_measure::MeasureError;
 use futures_util::{Stream, StreamExt};
 use std::error::Error;
@@ -44,29 +44,22 @@ pub(crate) fn connect(endpoint: &Endpoint) -> Result<(Runtime, Link), MeasureErr
         .reconnect_delay_callback(|tries| PAUSE * (tries.saturating_sub(1).min(5) as u32));
     let link = runtime.block_on(async {
         let connected = tokio::time::timeout(2 * TIMEOUT, options.connect(endpoint.address.clone())).await;
-        let client =
-            connected.map_err(|_| "no NATS server answers there".to_owned())?.map_err(|it| match it.kind() {
-                ConnectErrorKind::AuthorizationViolation => "the server refused the credential, or needs one".into(),
-                ConnectErrorKind::Authentication => "the credential is damaged".into(),
-                ConnectErrorKind::Tls => format!("cannot set up TLS: {it}"),
-                _ if it.to_string().to_lowercase().contains("certificate") => format!("cannot set up TLS: {it}"),
-                _ => format!("cannot reach a NATS server there ({it}); start one with `nats-server -js`"),
-            })?;
+        let client = connected.map_err(|_| ConnectError::Silent)??;
         let mut context = jetstream::new(client.clone());
         context.set_timeout(TIMEOUT);
         // The client's own type for this answer does not fit a server of version 2.9.
         let account = context.request::<_, _, serde_json::Value>("INFO", &()).await;
         let Some(account) = account.ok().filter(|account| account["error"].is_null()) else {
-            return Err("JetStream is off, or closed to this account; start the server with `nats-server -js`".into());
+            return Err(ConnectError::NoJetStream);
         };
-        Ok::<_, String>(Link { client, streams: Streams::new(context.clone(), &account), context })
+        Ok(Link { client, streams: Streams::new(context.clone(), &account), context })
     });
     match link {
         Ok(link) => Ok((runtime, link)),
-        Err(detail) => {
+        Err(error) => {
             // Looking a name up cannot be cancelled, and must not be waited for.
             runtime.shutdown_background();
-            Err(endpoint.error(detail))
+            Err(endpoint.error(error))
         }
     }
 }

@@ -27,9 +27,38 @@ pub(crate) enum Answer {
     Measured(Vec<Measurement>, Spent),
     Timed(NetworkTiming),
     /// No worker of this kind could do the job.
-    Refused(String),
+    Refused(Refusal),
     /// So many workers took the job, and none finished it.
     Lost(u32),
+}
+
+/// Why a worker cannot do a job. It crosses the queue as text, and the run shows it to its user.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[serde(transparent)]
+#[error("{0}")]
+pub struct Refusal(String);
+
+impl Refusal {
+    /// A refusal in the words of `cause`.
+    pub fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+/// Why a message cannot be written or read.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum MessageError {
+    #[error(transparent)]
+    Serialize(serde_json::Error),
+    #[error(transparent)]
+    Compress(std::io::Error),
+    #[error("it is not Zstandard: {0}")]
+    NotZstandard(std::io::Error),
+    #[error("it unpacks to more than {} MiB", MAX_BYTES >> 20)]
+    TooLarge,
+    /// The reason may quote the message, and must itself fit in one.
+    #[error("{:.500}", .0.to_string())]
+    Malformed(serde_json::Error),
 }
 
 /// A network's library, built, checked and timed.
@@ -49,19 +78,18 @@ pub struct NetworkTiming {
     pub notices: Vec<String>,
 }
 
-pub(crate) fn encode(message: &impl Serialize) -> Result<Vec<u8>, String> {
-    let json = serde_json::to_vec(message).map_err(|error| error.to_string())?;
-    zstd::bulk::compress(&json, 1).map_err(|error| error.to_string())
+pub(crate) fn encode(message: &impl Serialize) -> Result<Vec<u8>, MessageError> {
+    let json = serde_json::to_vec(message).map_err(MessageError::Serialize)?;
+    zstd::bulk::compress(&json, 1).map_err(MessageError::Compress)
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, MessageError> {
     let mut json = Vec::new();
     let unpacked = zstd::Decoder::with_buffer(bytes).and_then(|it| it.take(MAX_BYTES + 1).read_to_end(&mut json));
-    if unpacked.map_err(|error| format!("it is not Zstandard: {error}"))? as u64 > MAX_BYTES {
-        return Err(format!("it unpacks to more than {} MiB", MAX_BYTES >> 20));
+    if unpacked.map_err(MessageError::NotZstandard)? as u64 > MAX_BYTES {
+        return Err(MessageError::TooLarge);
     }
-    // The reason may quote the message, and must itself fit in one.
-    serde_json::from_slice(&json).map_err(|error| error.to_string().chars().take(500).collect())
+    serde_json::from_slice(&json).map_err(MessageError::Malformed)
 }
 
 #[cfg(test)]
@@ -70,9 +98,16 @@ mod tests {
 
     #[test]
     fn only_a_job_reads_as_one() {
-        let refusal = |bytes: &[u8]| decode::<Job>(bytes).unwrap_err();
+        let refusal = |bytes: &[u8]| decode::<Job>(bytes).unwrap_err().to_string();
         assert!(refusal(b"int main() {}").contains("not Zstandard"));
         assert!(refusal(&encode(&serde_json::json!({"measure": {"source": "int x;"}})).unwrap()).contains("source"));
         assert!(refusal(&zstd::bulk::compress(&vec![b' '; 40 << 20], 1).unwrap()).contains("32 MiB"));
+        assert_eq!(refusal(&encode(&"x".repeat(2000)).unwrap()).len(), 500);
+    }
+
+    #[test]
+    fn a_refusal_is_plain_text_on_the_wire() {
+        let answer = Answer::Refused(Refusal::new("too large"));
+        assert_eq!(serde_json::to_string(&answer).unwrap(), r#"{"refused":"too large"}"#);
     }
 }

@@ -1,6 +1,6 @@
 //! Sends a run's jobs and fetches its answers. It tries for ever, and `watchdog` decides when that is of no use.
 
-use crate::error::ServerError;
+use crate::error::{RunError, ServerError};
 use crate::link::{Link, PAUSE, pull, ticket_of};
 use crate::streams::job_subject;
 use async_nats::jetstream::consumer::PullConsumer;
@@ -19,7 +19,7 @@ pub(crate) enum RunEvent {
     Answer(u64, Vec<u8>),
     Notice(String),
     /// The run cannot go on.
-    Fatal(String),
+    Fatal(RunError),
 }
 
 /// A job that has no answer yet.
@@ -126,7 +126,7 @@ impl Transport {
             match self.link.store(&subject, ticket, Some(&identity), &body).await {
                 Ok(sequence) => return note(Storage::At(sequence)),
                 Err(error @ ServerError::TooLarge { .. }) => {
-                    return self.tell(RunEvent::Fatal(format!("cannot send a job: {error}")));
+                    return self.tell(RunEvent::Fatal(RunError::Unsendable(error)));
                 }
                 Err(error) => note(Storage::Refused(error)),
             }

@@ -3,7 +3,7 @@
 //! A job without an answer must be in a worker's hands, or on the server and due for delivery. Otherwise it or its answer is
 //! lost, whether by a crash, by a stream's limits or by a purge. So the server is trusted to keep nothing.
 
-use crate::error::ServerError;
+use crate::error::{RunError, ServerError, Stall};
 use crate::presence::{Activity, list_workers};
 use crate::streams::LEASE;
 use crate::transport::{RunEvent, Storage, Transport};
@@ -37,13 +37,13 @@ impl Watchdog {
         watchdog.survey_workers().await?;
         tokio::spawn(async move {
             let cause = watchdog.watch().await;
-            watchdog.transport.tell(RunEvent::Fatal(format!("{cause}, and the same command resumes")));
+            watchdog.transport.tell(RunEvent::Fatal(RunError::Stalled(cause)));
         });
         Ok(())
     }
 
     /// Returns only when the run must give up, with the reason.
-    async fn watch(&mut self) -> String {
+    async fn watch(&mut self) -> Stall {
         let patience = self.patience;
         let mut last_answer = self.transport.state().last_answer;
         let mut troubled_since = None;
@@ -55,7 +55,7 @@ impl Watchdog {
 
             let mut state = self.transport.state();
             if state.pending.values().any(|job| job.wasted >= MAX_WASTED) {
-                return format!("workers took one job {MAX_WASTED} times, and the server kept no answer; gave up");
+                return Stall::AnswersLost { times: MAX_WASTED };
             }
             // A full stream refuses jobs, for one, and still serves a run that is getting its answers.
             let was_answered = std::mem::replace(&mut last_answer, state.last_answer) != state.last_answer;
@@ -67,7 +67,7 @@ impl Watchdog {
                         Instant::now()
                     });
                     if since.elapsed() >= patience {
-                        return format!("{cause}; gave up after {patience:?}");
+                        return Stall::Trouble { cause: cause.clone(), patience };
                     }
                 }
                 None if troubled_since.take().is_some() => {
@@ -82,7 +82,7 @@ impl Watchdog {
             }
             let silence = waiting_since.max(state.last_work).elapsed();
             if silence >= patience.saturating_add(LONGEST_SILENCE) {
-                return format!("the server delivers no job or no answer; gave up after {silence:.0?}");
+                return Stall::Silence(silence);
             }
         }
     }

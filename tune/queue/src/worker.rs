@@ -5,7 +5,7 @@ use crate::link::{Link, PAUSE, bounded, connect, pull, ticket_of};
 use crate::messages::{Answer, Job, decode, encode};
 use crate::presence::Activity;
 use crate::streams::{LEASE, answer_subject};
-use crate::{Endpoint, NetworkTiming, WorkerInfo, WorkerKind, limits, presence};
+use crate::{Endpoint, NetworkTiming, Refusal, WorkerInfo, WorkerKind, limits, presence};
 use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::jetstream::{AckKind, Message};
 use foresee_graph::Network;
@@ -34,7 +34,7 @@ pub trait JobRunner {
         network: &Network,
         schedules: Vec<Schedule>,
         earlier: Option<Vec<Schedule>>,
-    ) -> Result<NetworkTiming, String>;
+    ) -> Result<NetworkTiming, Refusal>;
 
     /// The processor that its libraries are for.
     fn architecture(&self) -> &str {
@@ -95,7 +95,7 @@ pub fn serve<R: JobRunner>(
             false => catch_unwind(AssertUnwindSafe(|| work(&mut runner, &message.payload))),
         };
         let panicked = done.is_err();
-        let answer = match done.unwrap_or(Ok(Answer::Refused("it met a bug; see the worker's log".into()))) {
+        let answer = match done.unwrap_or(Ok(Answer::Refused(Refusal::new("it met a bug; see the worker's log")))) {
             Ok(answer) => answer,
             Err(broken) => {
                 lease.abort();
@@ -129,16 +129,18 @@ fn work(runner: &mut impl JobRunner, job: &[u8]) -> Result<Answer, MeasureError>
     let (task, candidates, best, weight_bytes) = match decode(job) {
         Ok(Job::Measure { task, candidates, best, weight_bytes }) => (task, candidates, best, weight_bytes),
         Ok(Job::TimeNetwork { outline, schedules, earlier }) => {
-            let timed = outline.into_network().map_err(|error| error.to_string()).and_then(|network| {
-                earlier.iter().chain([&schedules]).try_for_each(|it| limits::check_network(&network, it))?;
+            let timed = outline.into_network().map_err(Refusal::new).and_then(|network| {
+                for schedules in earlier.iter().chain([&schedules]) {
+                    limits::check_network(&network, schedules).map_err(Refusal::new)?;
+                }
                 runner.time_network(&network, schedules, earlier)
             });
             return Ok(timed.map_or_else(Answer::Refused, Answer::Timed));
         }
-        Err(cause) => return Ok(Answer::Refused(format!("it is not a job: {cause}"))),
+        Err(cause) => return Ok(Answer::Refused(Refusal::new(format!("it is not a job: {cause}")))),
     };
     if let Err(cause) = limits::check_batch(&task, &candidates, best.as_ref()) {
-        return Ok(Answer::Refused(format!("task {}: {cause}", task.key())));
+        return Ok(Answer::Refused(Refusal::new(format!("task {}: {cause}", task.key()))));
     }
     let measurer = runner.measurer();
     let before = measurer.spent();
@@ -150,7 +152,7 @@ fn work(runner: &mut impl JobRunner, job: &[u8]) -> Result<Answer, MeasureError>
         }
         // A device that has died fails default kernels too, and then cannot even show its peak rate.
         Err(error @ (MeasureError::TooLarge { .. } | MeasureError::DefaultKernel { .. })) => {
-            measurer.peak_flops().map(|_| Answer::Refused(error.to_string()))
+            measurer.peak_flops().map(|_| Answer::Refused(Refusal::new(error)))
         }
         Err(error) => Err(error),
     }
@@ -253,11 +255,12 @@ impl JobChannel<'_> {
     async fn store(&self, job: &Message, answer: &Answer) -> Result<(), ServerError> {
         let Some((run, ticket)) = sender_of(job) else { return Ok(()) };
         let subject = answer_subject(&run);
-        let body = encode(answer).map_err(ServerError::Store)?;
+        let encoded = |answer: &Answer| encode(answer).map_err(|error| ServerError::Store(error.to_string()));
+        let body = encoded(answer)?;
         let stored = match self.link.store(&subject, ticket, None, &body).await {
             Err(error @ ServerError::TooLarge { .. }) => {
-                let refusal = Answer::Refused(format!("cannot send the answer: {error}"));
-                self.link.store(&subject, ticket, None, &encode(&refusal).map_err(ServerError::Store)?).await
+                let refusal = Answer::Refused(Refusal::new(format!("cannot send the answer: {error}")));
+                self.link.store(&subject, ticket, None, &encoded(&refusal)?).await
             }
             stored => stored,
         };

@@ -18,4 +18,4 @@ mod survey;
 
 pub use charts::{Curve, curves_image};
 pub use run::{Run, TaskRow, run_page};
-pub use survey::{Accuracy, Survey, survey_page};
+pub use survey::{Accuracy, Survey, Unavailable, survey_page};

@@ -3,6 +3,7 @@
 use crate::charts;
 use crate::page::{bar, colour, describe, number, page, section, table, text};
 use foresee_dataset::{Counts, Info, Prediction};
+use foresee_models::ModelError;
 use foresee_models::study::Matrix;
 use foresee_program::{Task, TaskKey};
 use maud::{Markup, html};
@@ -20,17 +21,32 @@ pub struct Accuracy {
     pub predictions: Vec<Prediction>,
 }
 
+/// Why a part of a [`Survey`] is not shown.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unavailable {
+    /// The tasks have too few records.
+    #[error("no task has enough programs to learn from some and score others")]
+    TooFewPrograms,
+    /// A bundle has nothing to be scored on.
+    #[error("the bundle was never pretrained and carries no records; name some with --dataset")]
+    NoRecords,
+    /// There is no trained model, or nothing for it to score.
+    #[error(transparent)]
+    Model(ModelError),
+}
+
 /// What is known of a bundle or a dataset. A part that cannot be had holds the reason.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Survey<'a> {
     /// The page's title.
     pub title: String,
     /// Names and values for the top of the page.
     pub facts: Vec<(&'static str, String)>,
     /// Predicted against measured.
-    pub accuracy: Result<Accuracy, String>,
+    pub accuracy: Result<Accuracy, Unavailable>,
     /// Each task's model on each task.
-    pub matrix: Result<Matrix, String>,
+    pub matrix: Result<Matrix, Unavailable>,
     /// The tasks that it covers.
     pub tasks: Vec<&'a Task>,
     /// A dataset's counts.
@@ -117,7 +133,7 @@ fn coverage(Survey { tasks, info, .. }: &Survey<'_>) -> Markup {
 
 /// The whole page.
 pub fn survey_page(survey: &Survey<'_>) -> String {
-    let absent = |reason: &String| html! { p { "Not shown: " (reason) "." } };
+    let absent = |reason: &Unavailable| html! { p { "Not shown: " (reason.to_string()) "." } };
     let body = html! {
         (section("accuracy", "Predicted against measured", survey.accuracy.as_ref().map_or_else(absent, accuracy)))
         (section("matrix", "Task by task", survey.matrix.as_ref().map_or_else(absent, matrix)))

@@ -7,7 +7,7 @@ use foresee_dataset::Dataset;
 use foresee_models::study::{Matrix, StudyOptions, matrix};
 use foresee_models::{Bundle, EvalOptions, ModelError, Scores, ValidationSample, evaluate};
 use foresee_program::Task;
-use foresee_report::{Accuracy, Survey, survey_page};
+use foresee_report::{Accuracy, Survey, Unavailable, survey_page};
 use foresee_tune::WithCompiler;
 use std::collections::BTreeSet;
 
@@ -15,12 +15,10 @@ use std::collections::BTreeSet;
 const MATRIX_TASKS: usize = 24;
 
 /// Too little data for one part is no reason to give no page.
-fn optional<T>(result: Result<T, ModelError>) -> Result<Result<T, String>, Error> {
+fn optional<T>(result: Result<T, ModelError>) -> Result<Result<T, Unavailable>, Error> {
     match result {
-        Err(ModelError::TooFewToStudy) => {
-            Ok(Err("no task has enough programs to learn from some and score others".into()))
-        }
-        Err(error @ (ModelError::NoData(_) | ModelError::Untrained(_))) => Ok(Err(error.to_string())),
+        Err(ModelError::TooFewToStudy) => Ok(Err(Unavailable::TooFewPrograms)),
+        Err(error @ (ModelError::NoData(_) | ModelError::Untrained(_))) => Ok(Err(Unavailable::Model(error))),
         other => Ok(Ok(other?)),
     }
 }
@@ -45,7 +43,7 @@ fn scored(
     bundle: &Bundle,
     dataset: &Dataset,
     machine: Option<String>,
-) -> Result<Result<Accuracy, String>, Error> {
+) -> Result<Result<Accuracy, Unavailable>, Error> {
     let mut options = EvalOptions::default();
     options.machine = machine;
     let mut predictions = Vec::new();
@@ -64,7 +62,7 @@ fn scored(
     }))
 }
 
-fn task_by_task(dataset: &Dataset, machine: Option<String>) -> Result<Result<Matrix, String>, Error> {
+fn task_by_task(dataset: &Dataset, machine: Option<String>) -> Result<Result<Matrix, Unavailable>, Error> {
     let mut options = StudyOptions::default();
     options.machine = machine;
     options.tasks = Some(MATRIX_TASKS);
@@ -103,8 +101,7 @@ pub(super) fn of_bundle(name: &str, bundle: &Bundle, options: &ReportOptions) ->
         let note = format!("These are programs of {} of the bundle's {whose}.", dataset.tasks().len());
         (Ok(Accuracy { note, predictions }), task_by_task(&dataset, None)?)
     } else {
-        let reason = "the bundle was never pretrained and carries no records; name some with --dataset";
-        (Err(reason.into()), Err(reason.into()))
+        (Err(Unavailable::NoRecords), Err(Unavailable::NoRecords))
     };
     let training = bundle.training();
     let facts = vec![

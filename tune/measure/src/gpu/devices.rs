@@ -45,11 +45,11 @@ fn parse(api: Api, number: usize, line: &str) -> Option<GpuDevice> {
 /// Every device that can be programmed through `api`. It is an error if there is none.
 pub fn find_gpus(api: Api, compiler: &Compiler) -> Result<Vec<GpuDevice>, MeasureError> {
     let scratch = Scratch::new()?;
-    let failed = |detail| MeasureError::Gpu { api, detail };
     build_worker(compiler, scratch.path(), api)?;
-    let listed = run_worker_once(scratch.path(), &["list"], LIST_LIMIT).map_err(failed)?;
+    let listed =
+        run_worker_once(scratch.path(), &["list"], LIST_LIMIT).map_err(|error| MeasureError::gpu(api, error))?;
     // A driver may print lines of its own.
     let lines = listed.lines().filter_map(|line| line.strip_prefix("device\t")).enumerate();
     let devices: Vec<GpuDevice> = lines.filter_map(|(number, line)| parse(api, number, line)).collect();
-    if devices.is_empty() { Err(failed("no driver offers a device".into())) } else { Ok(devices) }
+    if devices.is_empty() { Err(MeasureError::gpu(api, "no driver offers a device")) } else { Ok(devices) }
 }

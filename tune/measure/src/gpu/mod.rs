@@ -6,7 +6,7 @@
 mod devices;
 mod nvrtc;
 
-use crate::process::capture;
+use crate::process::{ToolError, capture};
 use crate::{Compiler, MeasureError};
 use foresee_codegen::{gpu_prelude, gpu_runtime_source};
 use foresee_program::{Api, Gpu};
@@ -42,10 +42,17 @@ pub(crate) fn worker_source(api: Api) -> String {
 }
 
 /// Runs the worker in `folder` for one command, and gives what it printed.
-fn run_worker_once(folder: &Path, arguments: &[&str], limit: Duration) -> Result<String, String> {
+fn run_worker_once(folder: &Path, arguments: &[&str], limit: Duration) -> Result<String, ToolError> {
     let mut command = crate::worker::command(folder);
     command.args(arguments);
-    capture(command, limit).map_err(|said| said.rsplit_once("! ").map_or(said.clone(), |(_, cause)| cause.into()))
+    let mut result = capture(command, limit);
+    // The worker marks its own message, which follows whatever the driver has printed.
+    if let Err(ToolError::Failed { printed, .. }) = &mut result
+        && let Some((_, cause)) = printed.rsplit_once("! ")
+    {
+        *printed = cause.to_owned();
+    }
+    result
 }
 
 /// PoCL keeps every kernel that it has ever compiled in the user's home, unless it is told of another place.
@@ -74,16 +81,16 @@ impl ModuleCompiler {
         Ok((Self::Driver(devices.iter().map(|device| device.number).collect()), name))
     }
 
-    /// Makes the file `image` in `folder` from the file `source` there. An error is what the compiler said.
-    pub fn compile(&self, folder: &Path, source: &str, image: &str, limit: Duration) -> Result<(), String> {
+    /// Makes the file `image` in `folder` from the file `source` there.
+    pub fn compile(&self, folder: &Path, source: &str, image: &str, limit: Duration) -> Result<(), ToolError> {
         match self {
             Self::Nvrtc(nvrtc) => nvrtc.compile_file(&folder.join(source), &folder.join(image), limit),
             Self::Driver(devices) => {
-                let mut refusal = "there is no device".to_owned();
+                let mut refusal = ToolError::NoDevice;
                 for device in devices {
                     match run_worker_once(folder, &["build", &device.to_string(), source, image], limit) {
                         Ok(_) => return Ok(()),
-                        Err(detail) => refusal = detail,
+                        Err(error) => refusal = error,
                     }
                 }
                 Err(refusal)
@@ -97,9 +104,7 @@ pub(crate) fn write_image(folder: &Path, prefix: &str, gpu: &Gpu) -> Result<(), 
     let [source, header] = foresee_codegen::gpu_files(prefix, gpu.api).map(|name| folder.join(name));
     let text = std::fs::read_to_string(&source).map_err(MeasureError::io(format!("read {}", source.display())))?;
     let image = match gpu.api {
-        Api::Cuda => {
-            Nvrtc::find(gpu.capability)?.compile(&text).map_err(|detail| MeasureError::Gpu { api: gpu.api, detail })?
-        }
+        Api::Cuda => Nvrtc::find(gpu.capability)?.compile(&text).map_err(|error| MeasureError::gpu(gpu.api, error))?,
         _ => text.into_bytes(),
     };
     let line = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte},")).collect::<String>() + "\n";

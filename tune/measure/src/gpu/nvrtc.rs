@@ -1,7 +1,7 @@
 //! NVIDIA's run-time compiler, which needs neither a driver nor a GPU. `c/nvrtc.c` calls it.
 
 use super::GpuDevice;
-use crate::process::capture;
+use crate::process::{ToolError, capture};
 use crate::scratch::Scratch;
 use crate::{Compiler, MeasureError};
 use foresee_program::Api;
@@ -63,11 +63,12 @@ impl Nvrtc {
         let compiler = Compiler::for_architecture(std::env::consts::ARCH)?;
         crate::kernel_compiler::write(scratch.path(), "nvrtc.c", include_str!("../../c/nvrtc.c"))?;
         let built = compiler.compile(scratch.path(), None, &["nvrtc.c", "-o", "foresee-nvrtc", "-ldl"], LOADING_LIMIT);
-        built.map_err(|detail| compiler.broken(detail))?;
+        built.map_err(|error| compiler.broken(error))?;
         let mut unfit = None;
         let mut missing = String::new();
         for library in libraries() {
-            let said = capture(command(&scratch, &library), LOADING_LIMIT).inspect_err(|cause| missing = cause.clone());
+            let said =
+                capture(command(&scratch, &library), LOADING_LIMIT).inspect_err(|cause| missing = cause.to_string());
             let numbers: Vec<u32> = said.iter().flat_map(|said| said.split(' ')).flat_map(str::parse).collect();
             let [major, minor, ref known @ ..] = numbers[..] else { continue };
             if known.contains(&capability) {
@@ -96,19 +97,19 @@ impl Nvrtc {
         }
     }
 
-    /// Makes the file `cubin` from the file `source`. An error is what the compiler said.
-    pub(super) fn compile_file(&self, source: &Path, cubin: &Path, limit: Duration) -> Result<(), String> {
+    /// Makes the file `cubin` from the file `source`.
+    pub(super) fn compile_file(&self, source: &Path, cubin: &Path, limit: Duration) -> Result<(), ToolError> {
         let mut command = command(&self.scratch, &self.library);
         command.arg(self.capability.to_string()).args([source, cubin]);
         capture(command, limit).map(drop)
     }
 
-    /// The cubin of `source`. An error is what the compiler said.
-    pub fn compile(&self, source: &str) -> Result<Vec<u8>, String> {
-        let folder = tempfile::tempdir_in(self.scratch.path()).map_err(|error| error.to_string())?;
+    /// The cubin of `source`.
+    pub fn compile(&self, source: &str) -> Result<Vec<u8>, ToolError> {
+        let folder = tempfile::tempdir_in(self.scratch.path())?;
         let [text, cubin] = ["kernels.cu", "kernels.cubin"].map(|name| folder.path().join(name));
-        std::fs::write(&text, source).map_err(|error| error.to_string())?;
+        std::fs::write(&text, source)?;
         self.compile_file(&text, &cubin, WHOLE_LIMIT)?;
-        std::fs::read(cubin).map_err(|error| error.to_string())
+        Ok(std::fs::read(cubin)?)
     }
 }
