@@ -5,7 +5,7 @@ use crate::networks::{open_at_sizes, start, start_folder};
 use crate::output::{Outcome, Progress, say, table};
 use foresee_dataset::{DatasetReader, Info, RecordSource, Spread};
 use foresee_graph::Network;
-use foresee_jobs::{CommandFiles, Contribution, DatasetOptions, Error, Queue};
+use foresee_jobs::{CommandFiles, Contribution, DatasetOptions, Error, Queue, map_on_threads};
 use foresee_queue::WorkerKind;
 use foresee_tune::{BuildProgress, BuildSummary, Repeats, Retiming};
 use serde_json::json;
@@ -84,11 +84,7 @@ fn build_for_each_kind(
         });
         built.inspect_err(|error| say(&format!("{} stopped: {error}", kind.id())))
     };
-    let summaries = std::thread::scope(|scope| {
-        let running: Vec<_> = kinds.iter().map(|kind| scope.spawn(|| build(kind))).collect();
-        let ended = running.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        ended.collect::<Result<Vec<_>, _>>()
-    })?;
+    let summaries = map_on_threads(&kinds, build).into_iter().collect::<Result<Vec<_>, _>>()?;
     let progress = progress.into_inner().unwrap_or_else(PoisonError::into_inner);
     let mut total = BuildSummary::default();
     let mut datasets = Vec::new();

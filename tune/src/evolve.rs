@@ -81,7 +81,8 @@ impl Breeder<'_> {
             let parents: Vec<&Genome> = all.iter().filter(has_room).take(most).map(|it| &it.genome).collect();
             let children = self.breed(population, |n, rng| {
                 if parents.is_empty() {
-                    // The first generation: each guess as it is, then mutants of elites and of guesses, and random ones.
+                    // The first generation: each guess as it is, then mutants of elites and of guesses, and random
+                    // ones.
                     return match (guesses.get(n), rng.random::<f64>()) {
                         (Some(guess), _) => guess.clone(),
                         (_, draw) if draw < SEEDED && !elites.is_empty() => {

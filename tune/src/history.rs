@@ -163,8 +163,8 @@ impl History {
         // A direct comparison with the best says more than two costs do. It also measures the best again, which corrects a
         // first timing that was disturbed.
         if let (Some(ratio), Some(best)) = (usable(record.measurement.versus_best), &mut self.best_cost) {
-            // `cost / ratio` is the new reading. It moves the estimate a quarter of the way, since it is noisy too. But noise
-            // mostly slows, so an estimate that is over a tenth above the reading comes down at once.
+            // `cost / ratio` is the new reading. It moves the estimate a quarter of the way, since it is noisy too. But
+            // noise mostly slows, so an estimate that is over a tenth above the reading comes down at once.
             *best = (0.75 * *best + 0.25 * cost / ratio).min(1.1 * cost / ratio);
             cost = *best * ratio;
         }

@@ -17,7 +17,8 @@ pub enum Objective {
     /// The sum of the networks' latencies.
     #[default]
     TotalLatency,
-    /// The sum of the networks' latencies, with each counted as no faster than its target. Tuning ends when all are met.
+    /// The sum of the networks' latencies, with each counted as no faster than its target. Tuning ends when all are
+    /// met.
     Targets(Vec<Duration>),
 }
 

@@ -62,8 +62,8 @@ impl Assembly<'_> {
         })
     }
 
-    /// Builds the library for the machine of a fleet, and puts it in use unless the one in use is faster. A worker checks
-    /// and times a twin with stand-in weights, and the library with the real ones is built here.
+    /// Builds the library for the machine of a fleet, and puts it in use unless the one in use is faster. A worker
+    /// checks and times a twin with stand-in weights, and the library with the real ones is built here.
     pub fn for_fleet(
         self,
         best: Vec<Schedule>,

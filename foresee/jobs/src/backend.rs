@@ -33,8 +33,11 @@ pub(crate) fn compiler_for(kind: &WorkerKind) -> Result<Compiler, Error> {
         let ours = std::env::consts::OS;
         return Err(Error::Request(format!("a library for the workers' system, {theirs}, cannot be built on {ours}")));
     }
-    if let Some(gpu) = kind.machine.gpu.as_ref().filter(|gpu| gpu.api == Api::Cuda) {
-        Nvrtc::find(gpu.capability)?;
-    }
-    Ok(Compiler::for_architecture(&kind.architecture)?)
+    let cuda = kind.machine.gpu.as_ref().filter(|gpu| gpu.api == Api::Cuda);
+    let nvrtc = cuda.map(|gpu| Nvrtc::find(gpu.capability)).transpose()?;
+    let compiler = Compiler::for_architecture(&kind.architecture)?;
+    Ok(match nvrtc {
+        Some(nvrtc) => compiler.with_nvrtc(nvrtc.into()),
+        None => compiler,
+    })
 }

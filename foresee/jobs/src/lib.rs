@@ -48,6 +48,7 @@ pub use collect::{DatasetOptions, build_dataset, merge_datasets, repeat_records,
 pub use contribute::{Contribution, contribute};
 pub use doctor::{Diagnosis, diagnose};
 pub use error::{At, Error};
+pub use foresee_measure::map_on_threads;
 pub use learning::{evaluate, train};
 pub use npy::{read_npy, write_npy};
 pub use overlap::CommandFiles;

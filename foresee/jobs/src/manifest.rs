@@ -87,7 +87,8 @@ pub(crate) struct Function {
     pub prefix: String,
     #[serde(flatten)]
     pub ports: Ports,
-    /// The network's fingerprint, which changes with what its tasks compute. A build without one stands in for no other.
+    /// The network's fingerprint, which changes with what its tasks compute. A build without one stands in for no
+    /// other.
     pub fingerprint: Option<String>,
     pub weights_hash: String,
     pub machine: Machine,

@@ -4,7 +4,7 @@ use crate::library_check::{build_checked, compile_unchecked, verify};
 use crate::race::race;
 use crate::{Error, Target};
 use foresee_graph::Network;
-use foresee_measure::{Compiler, GpuDevice, LocalMeasurer, MeasureError, Measurer, Scratch, host_name};
+use foresee_measure::{Compiler, GpuDevice, LocalMeasurer, Measurer, Scratch, host_name, map_on_threads};
 use foresee_program::Schedule;
 use foresee_queue::{Endpoint, JobRunner, NetworkTiming, Refusal, Served};
 use std::sync::atomic::AtomicBool;
@@ -68,10 +68,7 @@ pub fn serve(
         foresee_queue::serve(endpoint, &name, open, stop, say).inspect_err(|it| say(&format!("{name} stopped: {it}")))
     };
     let devices = target.devices_of_any_model(api, &Compiler::find()?)?;
-    let ended: Vec<Result<Served, MeasureError>> = std::thread::scope(|scope| {
-        let running: Vec<_> = devices.iter().map(|device| scope.spawn(|| on_gpu(device))).collect();
-        running.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    });
+    let ended = map_on_threads(&devices, on_gpu);
     let any_worked = ended.iter().any(Result::is_ok);
     Ok(ended.into_iter().filter(|ended| ended.is_ok() || !any_worked).collect::<Result<_, _>>()?)
 }

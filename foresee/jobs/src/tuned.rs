@@ -53,8 +53,8 @@ impl TunedNetwork {
         Self::open_on(path, Target { threads, ..Target::default() })
     }
 
-    /// Opens the output folder `path` to run on the threads of `target`, or on its first GPU if the folder is for GPUs. If
-    /// `target` names an API, it must be the folder's.
+    /// Opens the output folder `path` to run on the threads of `target`, or on its first GPU if the folder is for GPUs.
+    /// If `target` names an API, it must be the folder's.
     pub fn open_on(path: &Path, target: Target) -> Result<Self, Error> {
         retry_if_replaced(path, || Self::load(path, target))
     }

@@ -196,7 +196,8 @@ pub(crate) fn spot_check(
             return Err(SpotCheckError::Unwritten { output: name.clone(), at });
         }
         for sample in 0..SAMPLES + 2 {
-            // The first two samples are the corners. In the others, each index is at an end of its axis half of the time.
+            // The first two samples are the corners. In the others, each index is at an end of its axis half of the
+            // time.
             let coordinate = |offset: i64, &extent: &i64| {
                 let pick = if sample < 2 { sample } else { rng.random_range(0..4) };
                 offset * extent + [0, extent - 1].get(pick).copied().unwrap_or_else(|| rng.random_range(0..extent))

@@ -1,12 +1,13 @@
 //! The user's C compiler.
 
-use crate::MeasureError;
 use crate::process::{ToolError, capture};
+use crate::{MeasureError, Nvrtc};
 use foresee_codegen::{COMPILER_FLAGS, GCC_FLAGS, isa_flags};
 use foresee_dataset::Toolchain;
 use foresee_program::Isa;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// The command in `CC`, or `cc`.
@@ -16,6 +17,8 @@ pub struct Compiler {
     /// Flags that not every compiler takes.
     extra_flags: Vec<&'static str>,
     toolchain: Toolchain,
+    /// What compiles the CUDA in a library, if that has been found already.
+    nvrtc: Option<Arc<Nvrtc>>,
 }
 
 impl Compiler {
@@ -56,6 +59,7 @@ impl Compiler {
         let mut compiler = Self {
             words,
             extra_flags: Vec::new(),
+            nvrtc: None,
             toolchain: Toolchain { compiler: String::new(), codegen: foresee_codegen::VERSION },
         };
         let version =
@@ -67,6 +71,18 @@ impl Compiler {
             compiler.extra_flags = extra;
         }
         Ok(compiler)
+    }
+
+    /// Has `nvrtc` compile the kernels of this compiler's libraries, which saves finding one for each.
+    #[must_use]
+    pub fn with_nvrtc(self, nvrtc: Arc<Nvrtc>) -> Self {
+        Self { nvrtc: Some(nvrtc), ..self }
+    }
+
+    /// An NVRTC for `capability`: the one that came with this compiler, if that fits.
+    pub(crate) fn nvrtc(&self, capability: u32) -> Result<Arc<Nvrtc>, MeasureError> {
+        let known = self.nvrtc.clone().filter(|nvrtc| nvrtc.capability() == capability);
+        known.map_or_else(|| Nvrtc::find(capability).map(Arc::new), Ok)
     }
 
     /// This compiler and the code generator.

@@ -23,7 +23,7 @@ pub(crate) fn usable_cpus() -> usize {
 
 /// The bytes of memory that this process may use: the machine's, or its cgroup's limit if that is less.
 pub fn usable_memory() -> u64 {
-    system::physical_memory().min(cgroup::memory_limit("/".as_ref()).unwrap_or(u64::MAX))
+    system::physical_memory().into_iter().chain(cgroup::memory_limit("/".as_ref())).min().unwrap_or(u64::MAX)
 }
 
 /// This machine with its widest vectors. By default it uses one thread for each physical core that it may.

@@ -4,6 +4,7 @@ use crate::gpu::{self, ModuleCompiler};
 use crate::host::usable_cpus;
 use crate::scratch::Scratch;
 use crate::system::{KERNEL_LINK_FLAGS, WORKER_LINK_FLAGS};
+use crate::threads::map_on_threads;
 use crate::{Compiler, GpuDevice, MeasureError};
 use foresee_codegen::{Kernel, Phase, Scheduled, gpu_source, phases_source, runtime_source};
 use foresee_dataset::{Failure, FailureKind, Toolchain};
@@ -80,7 +81,7 @@ pub(crate) fn write(folder: &Path, name: &str, text: &str) -> Result<(), Measure
 
 impl KernelCompiler {
     /// With the worker program in its folder. A `machine` that is a GPU describes each of `devices`.
-    pub fn new(machine: Machine, devices: &[GpuDevice], compiler: Compiler) -> Result<Self, MeasureError> {
+    pub fn new(machine: Machine, devices: &[GpuDevice], mut compiler: Compiler) -> Result<Self, MeasureError> {
         let scratch = Scratch::new()?;
         let mut toolchain = compiler.toolchain().clone();
         let mut modules = None;
@@ -91,6 +92,9 @@ impl KernelCompiler {
             write(folder, "support.c", &gpu::support_source(gpu))?;
             let built = own.compile(folder, "support.c", "support.image", COMPILE_LIMIT);
             built.map_err(|error| MeasureError::gpu(gpu.api, error))?;
+            if let ModuleCompiler::Nvrtc(nvrtc) = &own {
+                compiler = compiler.with_nvrtc(Arc::clone(nvrtc));
+            }
             modules = Some((gpu.api, own));
             toolchain.compiler = name;
         } else {
@@ -191,13 +195,11 @@ impl KernelCompiler {
                 |&phase: &&'a Phase| Ok((phase, if settled { together.clone() } else { self.link(&[phase], label)? }));
             members.iter().map(own).collect::<Result<Vec<_>, MeasureError>>()
         };
-        std::thread::scope(|scope| {
-            let running: Vec<_> = groups.iter().map(|(_, members)| scope.spawn(|| compile(members))).collect();
-            running.into_iter().try_fold(Vec::new(), |mut all, thread| {
-                all.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-                Ok(all)
-            })
-        })
+        let mut all = Vec::new();
+        for linked in map_on_threads(&groups, |(_, members)| compile(members)) {
+            all.extend(linked?);
+        }
+        Ok(all)
     }
 
     fn link(&self, phases: &[&Phase], label: &str) -> Result<Linked, MeasureError> {

@@ -2,8 +2,8 @@
 //!
 //! A [`Measurer`] turns a [`Batch`] of schedules into [`Measurement`]s. [`LocalMeasurer`] does so on this machine:
 //! `kernel_compiler` compiles, `worker` runs, and `check_data` and `compare` decide what is right. `timing` decides how
-//! often each kernel runs, and `winners` which one replaces the best, both by a `clock`. `gpu` finds GPUs and compiles for
-//! them, and `pool` shares a batch among them. [`Library`] loads and runs a whole network.
+//! often each kernel runs, and `winners` which one replaces the best, both by a `clock`. `gpu` finds GPUs and compiles
+//! for them, and `pool` shares a batch among them. [`Library`] loads and runs a whole network.
 //!
 //! ```
 //! use foresee_measure::{Batch, Compiler, LocalMeasurer, Measurer, host_machine};
@@ -40,6 +40,7 @@ mod probing;
 mod process;
 mod scratch;
 mod system;
+mod threads;
 mod timing;
 mod turns;
 mod winners;
@@ -57,3 +58,4 @@ pub use pending::PendingBatches;
 pub use process::ToolError;
 pub use scratch::Scratch;
 pub use system::host_name;
+pub use threads::map_on_threads;

@@ -32,7 +32,7 @@ pub fn compile_library(
     prefix: &str,
     machine: &Machine,
 ) -> Result<(), MeasureError> {
-    machine.gpu.iter().try_for_each(|gpu| crate::gpu::write_image(folder, prefix, gpu))?;
+    machine.gpu.iter().try_for_each(|gpu| crate::gpu::write_image(compiler, folder, prefix, gpu))?;
     let source = format!("{prefix}.c");
     let library = library_file(prefix);
     let arguments = ["-shared", "-fPIC", &source, "-o", &library, "-lpthread", "-ldl", "-lm"];

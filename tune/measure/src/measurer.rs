@@ -64,7 +64,8 @@ pub trait Measurer {
         1
     }
 
-    /// [`measure`](Self::measure) without waiting, if the work is done elsewhere. See [`PendingBatches`](crate::PendingBatches).
+    /// [`measure`](Self::measure) without waiting, if the work is done elsewhere. See
+    /// [`PendingBatches`](crate::PendingBatches).
     fn start(&mut self, batch: &Batch<'_>) -> Result<Started, MeasureError> {
         self.measure(batch).map(Started::Ended)
     }

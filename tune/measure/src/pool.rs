@@ -3,6 +3,7 @@
 use crate::MeasureError;
 use crate::check_data::CheckData;
 use crate::kernel_compiler::Built;
+use crate::threads::map_on_threads;
 use crate::timing::{Baseline, BatchTimer, Timed};
 use crate::worker::{Job, Worker};
 use foresee_codegen::Scheduled;
@@ -82,14 +83,7 @@ impl WorkerPool {
         loop {
             let queue = Mutex::new(arriving);
             let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
-            let parts: Vec<_> = std::thread::scope(|scope| {
-                let running: Vec<_> =
-                    self.workers.iter_mut().map(|it| scope.spawn(|| measure_part(it, context, &next))).collect();
-                running
-                    .into_iter()
-                    .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                    .collect()
-            });
+            let parts = map_on_threads(&mut self.workers, |worker| measure_part(worker, context, &next));
             let (again, left) = std::sync::mpsc::channel();
             let mut unmeasured = Vec::new();
             // From the last, so that removing a worker does not move those that are still to come.

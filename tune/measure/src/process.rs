@@ -36,6 +36,7 @@ pub enum ToolError {
 
 /// A shell that runs a script once its input closes, which happens when this is dropped or this process dies.
 /// It leads a process group of its own, so a terminal's Ctrl-C reaches neither it nor the group's members.
+#[derive(Debug)]
 pub(crate) struct CleanupShell(Child);
 
 impl CleanupShell {

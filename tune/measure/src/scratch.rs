@@ -2,25 +2,25 @@
 
 use crate::MeasureError;
 use crate::process::CleanupShell;
+use crate::system::may_execute;
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// A temporary folder that is removed when this is dropped, and also if this process is killed.
+#[derive(Debug)]
 pub struct Scratch {
     path: PathBuf,
     _cleanup: CleanupShell,
 }
 
 impl Scratch {
-    /// Takes the first usual place that is neither read-only nor mounted `noexec`.
+    /// Makes one in the system's temporary folder. If that is read-only or mounted `noexec`, it takes the user's home:
+    /// a system that forbids programs in `/tmp` usually does so in `/var/tmp` and `/dev/shm` too.
     pub fn new() -> Result<Self, MeasureError> {
-        let named = |variable| std::env::var_os(variable).map(PathBuf::from);
-        let usual = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
-        let places = usual.into_iter().chain(named("XDG_RUNTIME_DIR")).chain(named("HOME")).chain([".".into()]);
         let mut tried = Vec::new();
-        for place in places {
+        for place in std::iter::once(std::env::temp_dir()).chain(std::env::home_dir()) {
             match Self::inside(&place) {
                 Ok(scratch) => return Ok(scratch),
                 Err(error) => tried.push(format!("{} ({error})", place.display())),
@@ -35,11 +35,12 @@ impl Scratch {
         let probe = folder.path().join("probe");
         std::fs::write(&probe, "")?;
         std::fs::set_permissions(&probe, private)?;
-        // `test -x` honours mount options, and unlike running the file cannot meet another thread's open descriptor.
-        if !std::process::Command::new("/bin/sh").args(["-c", "test -x \"$0\""]).arg(&probe).status()?.success() {
+        // Running the file to find out could meet a descriptor of it that another thread's child holds open.
+        if !may_execute(&probe) {
             return Err(io::Error::other("programs cannot run there"));
         }
         let path = std::path::absolute(folder.path())?;
+        // A compiler that is being killed may still add a file while the first try runs.
         let cleanup = CleanupShell::new("rm -rf -- \"$1\" || { sleep 1; rm -rf -- \"$1\"; }", path.as_os_str())?;
         let _ = folder.keep();
         Ok(Self { path, _cleanup: cleanup })

@@ -1,12 +1,15 @@
 //! Every system call and system file that the standard library does not cover.
-#![allow(unsafe_code, reason = "calls the C library")]
+#![allow(unsafe_code, reason = "maps shared memory, and runs code between fork and exec")]
 
 use memmap2::MmapMut;
+use rustix::fs::Access;
+use rustix::io::{FdFlags, fcntl_setfd};
 use std::collections::HashSet;
 use std::fs::{File, read_to_string};
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 /// Flags that make a loadable library of kernels, which take the maths library from the process that loads them.
@@ -48,12 +51,10 @@ impl SharedMemory {
     /// Lets the process that `command` starts inherit the file, and returns its number there.
     pub fn share_with(&self, command: &mut Command) -> RawFd {
         let descriptor = self.file.as_raw_fd();
-        // SAFETY: `fcntl` is safe to call between fork and exec, and the closure touches no memory.
+        // SAFETY: `fcntl` is safe to call between fork and exec, and the closure allocates nothing. A worker keeps its
+        // memory, and so the descriptor, open while it starts its process.
         unsafe {
-            command.pre_exec(move || match libc::fcntl(descriptor, libc::F_SETFD, 0) {
-                -1 => Err(io::Error::last_os_error()),
-                _ => Ok(()),
-            });
+            command.pre_exec(move || Ok(fcntl_setfd(BorrowedFd::borrow_raw(descriptor), FdFlags::empty())?));
         }
         descriptor
     }
@@ -62,14 +63,10 @@ impl SharedMemory {
 /// On Linux a file in memory, whose pages are never written to a disk while something is being timed.
 #[cfg(target_os = "linux")]
 fn anonymous_file() -> io::Result<File> {
-    use std::os::fd::FromRawFd;
-    // SAFETY: the name is a C string, and a descriptor that the call returns is ours alone.
-    unsafe {
-        match libc::memfd_create(c"foresee".as_ptr(), libc::MFD_CLOEXEC) {
-            -1 => tempfile::tempfile(),
-            descriptor => Ok(File::from_raw_fd(descriptor)),
-        }
-    }
+    // Some sandboxes forbid the call.
+    rustix::fs::memfd_create("foresee", rustix::fs::MemfdFlags::CLOEXEC)
+        .map(File::from)
+        .or_else(|_| tempfile::tempfile())
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -77,19 +74,26 @@ fn anonymous_file() -> io::Result<File> {
     tempfile::tempfile()
 }
 
+/// Whether this process may run the file at `path`, which the options of its mount decide too.
+pub(crate) fn may_execute(path: &Path) -> bool {
+    rustix::fs::access(path, Access::EXEC_OK).is_ok()
+}
+
 /// What this machine is called on its network.
 pub fn host_name() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the call writes at most so many bytes. If it fails, the name stays empty.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
-    String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// This machine's memory in bytes, however little of it this process may use.
-pub(crate) fn physical_memory() -> u64 {
-    // SAFETY: `sysconf` only reads its argument.
-    let (pages, size) = unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    if pages > 0 && size > 0 { pages as u64 * size as u64 } else { u64::MAX }
+#[cfg(target_os = "linux")]
+pub(crate) fn physical_memory() -> Option<u64> {
+    let info = rustix::system::sysinfo();
+    u64::try_from(u128::from(info.totalram) * u128::from(info.mem_unit)).ok().filter(|&bytes| bytes > 0)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn physical_memory() -> Option<u64> {
+    sysctl("hw.memsize")?.parse().ok()
 }
 
 fn sysctl(name: &str) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use foresee_codegen::{Kernel, gpu_source};
 use foresee_graph::{Network, builtin_names};
-use foresee_measure::Nvrtc;
+use foresee_measure::{Nvrtc, map_on_threads};
 use foresee_program::{Api, Gpu, Launch, Machine, Task, lower_for};
 use foresee_space::Space;
 use rand::SeedableRng;
@@ -62,6 +62,6 @@ fn nvrtc_compiles_random_schedules_of_every_family() {
             assert!(cubin.starts_with(b"\x7fELF"));
         }
     };
-    std::thread::scope(|scope| drop([75, 90].map(|capability| scope.spawn(move || compile(capability)))));
+    map_on_threads([75, 90], compile);
     assert!(Nvrtc::find(75).unwrap().compile("not CUDA").unwrap_err().to_string().contains("error"));
 }

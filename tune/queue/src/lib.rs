@@ -1,8 +1,8 @@
 //! Measures candidates on other machines, through NATS JetStream.
 //!
-//! A worker [`serve`]s one [`JobRunner`], and a [`Fleet`] is a `Measurer` over all the workers of one [`WorkerKind`]. Each
-//! kind has one consumer of the stream of jobs, so the server shares the jobs out and delivers again those of a worker that
-//! dies.
+//! A worker [`serve`]s one [`JobRunner`], and a [`Fleet`] is a `Measurer` over all the workers of one [`WorkerKind`].
+//! Each kind has one consumer of the stream of jobs, so the server shares the jobs out and delivers again those of a
+//! worker that dies.
 //!
 //! `endpoint` has the address and the login, which `secrets` keeps out of messages. `link` has the connection, `streams` what
 //! is kept on the server, and `error` how the server fails. `messages` has what is sent, and `limits` what a worker accepts.

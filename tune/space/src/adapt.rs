@@ -97,7 +97,8 @@ impl Skeleton {
         pairs
     }
 
-    /// `default` with the choices of `source` wherever a stage has a counterpart, and how many stages of either lack one.
+    /// `default` with the choices of `source` wherever a stage has a counterpart, and how many stages of either lack
+    /// one.
     pub fn adapt(&self, default: &[Gene], machine: &Machine, source: &SourceGenes<'_>) -> Option<(Vec<Gene>, usize)> {
         let pairs = Some(self.counterparts(source.skeleton)).filter(|_| self.variant == source.skeleton.variant)?;
         let mut genes = default.to_vec();

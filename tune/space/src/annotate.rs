@@ -10,8 +10,8 @@ use foresee_program::Machine;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-/// Statement limits, each as often as it should be drawn. Ansor goes to 512, but compile time grows with the code and that
-/// rarely pays.
+/// Statement limits, each as often as it should be drawn. Ansor goes to 512, but compile time grows with the code and
+/// that rarely pays.
 const UNROLL_LIMITS: [i64; 8] = [0, 0, 0, 0, 16, 48, 48, 96];
 /// The share of innermost tiles drawn without regard to the registers, so that models also see what fails.
 const UNGUIDED: f64 = 0.06;
@@ -33,18 +33,19 @@ const PREFETCH: f64 = 0.5;
 /// The chances that a stage that is not tiled leaves its default length on an axis. The vector axis matters most.
 const REDRAW_VECTOR_AXIS: f64 = 0.4;
 const REDRAW_OTHER_AXIS: f64 = 0.1;
-/// The chances that a stage leaves its default location. Stages that a table drives, and tiled ones, are settled: they are
-/// rarely better off anywhere else.
+/// The chances that a stage leaves its default location. Stages that a table drives, and tiled ones, are settled: they
+/// are rarely better off anywhere else.
 const MOVE_SETTLED: f64 = 0.1;
 const MOVE_OTHER: f64 = 0.6;
 
 /// A tiled stage takes most of a kernel's time, so it is mutated this many times as often as another.
 const TILED_WEIGHT: i32 = 6;
-/// The percentage of a stage's mutations that change a tile. Tiles are most of a tiled stage's choices, while for another
-/// stage its location matters as much.
+/// The percentage of a stage's mutations that change a tile. Tiles are most of a tiled stage's choices, while for
+/// another stage its location matters as much.
 const TILED_TILE_PERCENT: i32 = 82;
 const PLAIN_TILE_PERCENT: i32 = 40;
-/// The share of a tiled stage's tile mutations that draw its register tile again. That changes the most, so the rest keep it.
+/// The share of a tiled stage's tile mutations that draw its register tile again. That changes the most, so the rest
+/// keep it.
 const REDRAW_REGISTER_TILE: f64 = 0.25;
 /// The chance that an axis takes its tiles from the other parent. It is under half, so that a child stays near one.
 pub(crate) const CROSS_AXIS: f64 = 0.3;
@@ -178,8 +179,8 @@ impl Skeleton {
         if rng.random_range(0..100) < tile_percent {
             mutate_tiles(node, &mut genes[stage].tiles, machine, rng);
         } else {
-            // The ranges overlap, so that a choice which this stage lacks leaves its draws to the next. A tiled stage is
-            // seldom better off elsewhere, and gives most of its moves away too.
+            // The ranges overlap, so that a choice which this stage lacks leaves its draws to the next. A tiled stage
+            // is seldom better off elsewhere, and gives most of its moves away too.
             match rng.random_range(0..10) {
                 0..6 if self.is_movable(stage) && (!node.is_tiled() || rng.random_bool(0.3)) => {
                     genes[stage].location = self.random_location(genes, stage, rng);

@@ -42,7 +42,8 @@ fn register_tile(node: &Node, vectors: RangeInclusive<i64>, machine: &Machine) -
         let all_rows = node.shape[..axis].iter().product::<i64>() as f64;
         let rows = all_rows / tiles;
         let width = columns as f64 / div_ceil(columns, *vectors) as f64;
-        // Eight multiply-adds are in flight at once, so fewer take as long. A row costs a broadcast, and a vector a load.
+        // Eight multiply-adds are in flight at once, so fewer take as long. A row costs a broadcast, and a vector a
+        // load.
         tiles * div_ceil(columns, *vectors) as f64 * ((rows * width).max(8.0) + 0.5 * rows + width)
     };
     let tiles = vectors.filter(|&vectors| vectors <= columns).map(tile);

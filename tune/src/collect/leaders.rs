@@ -1,8 +1,8 @@
 //! The programs that could be their task's best are timed afresh before they are stored.
 //!
-//! The fastest of many timings is partly luck, and the machine's state favours one kernel or another for seconds on end.
-//! So a leader's first timing only nominates it. Its label is the mean of later timings, its *confirmations*, between
-//! which other tasks are measured.
+//! The fastest of many timings is partly luck, and the machine's state favours one kernel or another for seconds on
+//! end. So a leader's first timing only nominates it. Its label is the mean of later timings, its *confirmations*,
+//! between which other tasks are measured.
 
 use foresee_dataset::{FailureKind, Measurement, Record};
 use foresee_measure::middle_ratio;

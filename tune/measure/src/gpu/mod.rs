@@ -12,6 +12,7 @@ use foresee_codegen::{gpu_prelude, gpu_runtime_source};
 use foresee_program::{Api, Gpu};
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use devices::{GpuDevice, find_gpus};
@@ -64,7 +65,7 @@ pub(crate) fn confine_cache(command: &mut Command, folder: &Path) {
 
 /// What turns a GPU's source into a module.
 pub(crate) enum ModuleCompiler {
-    Nvrtc(Nvrtc),
+    Nvrtc(Arc<Nvrtc>),
     /// The driver of the first of these devices that answers.
     Driver(Vec<usize>),
 }
@@ -75,7 +76,7 @@ impl ModuleCompiler {
         if gpu.api == Api::Cuda {
             let nvrtc = devices.first().map_or_else(|| Nvrtc::find(gpu.capability), Nvrtc::for_device)?;
             let name = nvrtc.to_string();
-            return Ok((Self::Nvrtc(nvrtc), name));
+            return Ok((Self::Nvrtc(Arc::new(nvrtc)), name));
         }
         let name = format!("OpenCL driver {}", devices.first().map_or("", |device| &device.driver));
         Ok((Self::Driver(devices.iter().map(|device| device.number).collect()), name))
@@ -100,11 +101,13 @@ impl ModuleCompiler {
 }
 
 /// Writes the header that holds a library's kernels: a cubin, or OpenCL C, which each driver compiles for itself.
-pub(crate) fn write_image(folder: &Path, prefix: &str, gpu: &Gpu) -> Result<(), MeasureError> {
+pub(crate) fn write_image(compiler: &Compiler, folder: &Path, prefix: &str, gpu: &Gpu) -> Result<(), MeasureError> {
     let [source, header] = foresee_codegen::gpu_files(prefix, gpu.api).map(|name| folder.join(name));
     let text = std::fs::read_to_string(&source).map_err(MeasureError::io(format!("read {}", source.display())))?;
     let image = match gpu.api {
-        Api::Cuda => Nvrtc::find(gpu.capability)?.compile(&text).map_err(|error| MeasureError::gpu(gpu.api, error))?,
+        Api::Cuda => {
+            compiler.nvrtc(gpu.capability)?.compile(&text).map_err(|error| MeasureError::gpu(gpu.api, error))?
+        }
         _ => text.into_bytes(),
     };
     let line = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte},")).collect::<String>() + "\n";

@@ -16,6 +16,7 @@ const LOADING_LIMIT: Duration = Duration::from_secs(60);
 const WHOLE_LIMIT: Duration = Duration::from_secs(3600);
 
 /// An NVRTC that compiles for one compute capability. It displays as its name and version.
+#[derive(Debug)]
 pub struct Nvrtc {
     /// It holds the program.
     scratch: Scratch,
@@ -57,7 +58,7 @@ fn command(scratch: &Scratch, library: &Path) -> Command {
 }
 
 impl Nvrtc {
-    /// The first that can compile for a compute capability such as 75.
+    /// The first that can compile for a compute capability such as 75. Each call compiles the program that calls it.
     pub fn find(capability: u32) -> Result<Self, MeasureError> {
         let scratch = Scratch::new()?;
         let compiler = Compiler::for_architecture(std::env::consts::ARCH)?;
@@ -95,6 +96,11 @@ impl Nvrtc {
             ))),
             _ => Ok(nvrtc),
         }
+    }
+
+    /// The compute capability that it compiles for.
+    pub(crate) fn capability(&self) -> u32 {
+        self.capability
     }
 
     /// Makes the file `cubin` from the file `source`.

@@ -5,6 +5,7 @@ use super::{LocalMeasurer, MAX_RING_BYTES};
 use crate::host::usable_cpus;
 use crate::kernel_compiler::{Built, KernelCompiler};
 use crate::pool::{BatchContext, Numbered};
+use crate::threads::join;
 use crate::winners::{compare_with_best, winner};
 use crate::worker::{Job, Worker};
 use crate::{Batch, MeasureError};
@@ -67,7 +68,7 @@ impl LocalMeasurer {
         let (compiled, shared) = std::thread::scope(|scope| {
             let compiling = scope.spawn(|| compile(&mut self.kernel_compiler, kernels, batch, ready));
             let shared = self.pool.share(context, arriving);
-            (compiling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), shared)
+            (join(compiling), shared)
         });
         let Compiled { waited, best } = compiled?;
         let (programs, mut timed): (Vec<_>, Vec<_>) = shared?.into_iter().unzip();

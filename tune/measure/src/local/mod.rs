@@ -1,6 +1,7 @@
 //! Measures on this machine.
 //!
-//! `kernels` has what is kept of each task, `batch` measures candidates, and `network` runs the kept kernels of a network.
+//! `kernels` has what is kept of each task, `batch` measures candidates, and `network` runs the kept kernels of a
+//! network.
 
 mod batch;
 mod kernels;

@@ -20,10 +20,11 @@ const BLOCK_THREADS: [i64; 9] = [32, 64, 64, 128, 128, 256, 256, 512, 1024];
 
 /// The chance of also tiling an axis along which threads share no operand, such as a batch. That saves no loads.
 const TILE_UNSHARED_AXIS: f64 = 0.1;
-/// The chance that a thread's tile lies outside the innermost reduction loop. It mostly lies inside, where each operand that
-/// is loaded serves the whole tile.
+/// The chance that a thread's tile lies outside the innermost reduction loop. It mostly lies inside, where each operand
+/// that is loaded serves the whole tile.
 const OUTER_THREAD_TILE: f64 = 0.3;
-/// The chance that an outer reduction axis, such as a window's, goes into shared memory too. That saves barriers and costs room.
+/// The chance that an outer reduction axis, such as a window's, goes into shared memory too. That saves barriers and
+/// costs room.
 const STAGE_OUTER_REDUCTION: f64 = 0.4;
 /// The share of mutations that draw an entry afresh. Moving one factor at a time is slow to reach distant lengths.
 const REDRAW_ENTRY: f64 = 0.2;
