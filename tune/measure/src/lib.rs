@@ -39,6 +39,8 @@ mod pool;
 mod probing;
 mod process;
 mod scratch;
+#[cfg(test)]
+mod scripted;
 mod system;
 mod threads;
 mod timing;
