@@ -50,6 +50,7 @@ impl Assembly<'_> {
             let (function, new, inputs) = build_checked(build, network, name, &schedules, measurer)?;
             let target = match (api_of(measurer.machine()), new.placement() as usize) {
                 (None, threads) => Target { threads: Some(threads), ..Target::default() },
+                // `gpus` has a bit for each of 64 devices.
                 (api, number) => Target { api, gpus: 1 << (number % 64), ..Target::default() },
             };
             let is_rival = folder.keeps_faster_build()
@@ -61,8 +62,8 @@ impl Assembly<'_> {
         })
     }
 
-    /// The same for the machine of a fleet. A worker checks and times a twin with stand-in weights, and the library with
-    /// the real ones is built here.
+    /// Builds the library for the machine of a fleet, and puts it in use unless the one in use is faster. A worker
+    /// checks and times a twin with stand-in weights, and the library with the real ones is built here.
     pub fn for_fleet(
         self,
         best: Vec<Schedule>,

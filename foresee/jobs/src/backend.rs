@@ -3,7 +3,7 @@
 use crate::{Error, Queue, Target};
 use foresee_measure::{Compiler, LocalMeasurer, Measurer, Nvrtc};
 use foresee_program::Api;
-use foresee_queue::{Fleet, Kind};
+use foresee_queue::{Fleet, WorkerKind};
 
 pub(crate) enum MeasureBackend {
     Here(Box<LocalMeasurer>),
@@ -27,14 +27,17 @@ impl MeasureBackend {
 }
 
 /// What builds a library here for workers of `kind`.
-pub(crate) fn compiler_for(kind: &Kind) -> Result<Compiler, Error> {
+pub(crate) fn compiler_for(kind: &WorkerKind) -> Result<Compiler, Error> {
     if kind.system != std::env::consts::OS {
         let theirs = &kind.system;
         let ours = std::env::consts::OS;
         return Err(Error::Request(format!("a library for the workers' system, {theirs}, cannot be built on {ours}")));
     }
-    if let Some(gpu) = kind.machine.gpu.as_ref().filter(|gpu| gpu.api == Api::Cuda) {
-        Nvrtc::find(gpu.capability)?;
-    }
-    Ok(Compiler::for_architecture(&kind.architecture)?)
+    let cuda = kind.machine.gpu.as_ref().filter(|gpu| gpu.api == Api::Cuda);
+    let nvrtc = cuda.map(|gpu| Nvrtc::find(gpu.capability)).transpose()?;
+    let compiler = Compiler::for_architecture(&kind.architecture)?;
+    Ok(match nvrtc {
+        Some(nvrtc) => compiler.with_nvrtc(nvrtc.into()),
+        None => compiler,
+    })
 }

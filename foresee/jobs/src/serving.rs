@@ -4,14 +4,15 @@ use crate::library_check::{build_checked, compile_unchecked, verify};
 use crate::race::race;
 use crate::{Error, Target};
 use foresee_graph::Network;
-use foresee_measure::{Compiler, Device, LocalMeasurer, MeasureError, Measurer, Scratch, host_name};
+use foresee_measure::{Compiler, GpuDevice, LocalMeasurer, Measurer, Scratch, host_name, map_on_threads};
 use foresee_program::Schedule;
-use foresee_queue::{Endpoint, NetworkTiming, Served, Station};
+use foresee_queue::{Endpoint, JobRunner, NetworkTiming, Refusal, Served};
 use std::sync::atomic::AtomicBool;
 
-struct Here(LocalMeasurer);
+/// Does jobs on one device of this machine.
+struct LocalRunner(LocalMeasurer);
 
-impl Here {
+impl LocalRunner {
     fn time(
         &mut self,
         network: &Network,
@@ -31,7 +32,7 @@ impl Here {
     }
 }
 
-impl Station for Here {
+impl JobRunner for LocalRunner {
     fn measurer(&mut self) -> &mut dyn Measurer {
         &mut self.0
     }
@@ -41,8 +42,8 @@ impl Station for Here {
         network: &Network,
         schedules: Vec<Schedule>,
         earlier: Option<Vec<Schedule>>,
-    ) -> Result<NetworkTiming, String> {
-        self.time(network, schedules, earlier).map_err(|error| error.to_string())
+    ) -> Result<NetworkTiming, Refusal> {
+        self.time(network, schedules, earlier).map_err(Refusal::new)
     }
 }
 
@@ -58,19 +59,16 @@ pub fn serve(
     let name = name.map_or_else(|| format!("{}:{}", host_name(), std::process::id()), String::from);
     let Some(api) = target.api else {
         let machine = target.machine()?;
-        let open = || LocalMeasurer::new(machine.clone(), Compiler::find()?, 0).map(Here);
+        let open = || LocalMeasurer::new(machine.clone(), Compiler::find()?, 0).map(LocalRunner);
         return Ok(vec![foresee_queue::serve(endpoint, &name, open, stop, say)?]);
     };
-    let on_gpu = |device: &Device| {
-        let open = || LocalMeasurer::on_gpus(std::slice::from_ref(device), Compiler::find()?, 0).map(Here);
+    let on_gpu = |device: &GpuDevice| {
+        let open = || LocalMeasurer::on_gpus(std::slice::from_ref(device), Compiler::find()?, 0).map(LocalRunner);
         let name = format!("{name}/{}", device.number);
         foresee_queue::serve(endpoint, &name, open, stop, say).inspect_err(|it| say(&format!("{name} stopped: {it}")))
     };
     let devices = target.devices_of_any_model(api, &Compiler::find()?)?;
-    let ended: Vec<Result<Served, MeasureError>> = std::thread::scope(|scope| {
-        let running: Vec<_> = devices.iter().map(|device| scope.spawn(|| on_gpu(device))).collect();
-        running.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    });
+    let ended = map_on_threads(&devices, on_gpu);
     let any_worked = ended.iter().any(Result::is_ok);
     Ok(ended.into_iter().filter(|ended| ended.is_ok() || !any_worked).collect::<Result<_, _>>()?)
 }

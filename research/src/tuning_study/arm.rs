@@ -19,11 +19,11 @@ pub enum Arm {
     Foresee,
     /// A model for each family and foresee tuning, as in FamilySeer. It knows only the default schedules.
     Defaults,
-    /// That, with the bundle's stored schedules.
+    /// Families and foresee tuning, with the bundle's stored schedules.
     Schedules,
-    /// That, with the bundle's models.
+    /// Families and foresee tuning, with the bundle's models.
     Model,
-    /// That, with both, as `tune` does by default.
+    /// Families and foresee tuning, with the bundle's schedules and models, as `tune` does by default.
     Both,
 }
 
@@ -67,11 +67,22 @@ impl Arm {
     }
 }
 
-impl std::str::FromStr for Arm {
-    type Err = String;
+/// A name that no [`Arm`] has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UnknownArm;
 
-    fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|arm| arm.name() == name);
-        known.ok_or_else(|| format!("the arms are {}", Self::ALL.map(Self::name).join(", ")))
+impl std::fmt::Display for UnknownArm {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the arms are {}", Arm::ALL.map(Arm::name).join(", "))
+    }
+}
+
+impl std::error::Error for UnknownArm {}
+
+impl std::str::FromStr for Arm {
+    type Err = UnknownArm;
+
+    fn from_str(name: &str) -> Result<Self, UnknownArm> {
+        Self::ALL.into_iter().find(|arm| arm.name() == name).ok_or(UnknownArm)
     }
 }

@@ -1,12 +1,13 @@
 //! The user's C compiler.
 
-use crate::MeasureError;
-use crate::process::capture;
+use crate::process::{ToolError, capture};
+use crate::{MeasureError, Nvrtc};
 use foresee_codegen::{COMPILER_FLAGS, GCC_FLAGS, isa_flags};
 use foresee_dataset::Toolchain;
 use foresee_program::Isa;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// The command in `CC`, or `cc`.
@@ -16,6 +17,8 @@ pub struct Compiler {
     /// Flags that not every compiler takes.
     extra_flags: Vec<&'static str>,
     toolchain: Toolchain,
+    /// What compiles the CUDA in a library, if that has been found already.
+    nvrtc: Option<Arc<Nvrtc>>,
 }
 
 impl Compiler {
@@ -56,10 +59,11 @@ impl Compiler {
         let mut compiler = Self {
             words,
             extra_flags: Vec::new(),
+            nvrtc: None,
             toolchain: Toolchain { compiler: String::new(), codegen: foresee_codegen::VERSION },
         };
         let version =
-            compiler.run(&["--version"], None, Duration::from_secs(30)).map_err(|detail| compiler.broken(detail))?;
+            compiler.run(&["--version"], None, Duration::from_secs(30)).map_err(|error| compiler.broken(error))?;
         compiler.toolchain.compiler = version.lines().next().unwrap_or(command).trim().to_owned();
         let extra: Vec<_> = GCC_FLAGS.split_whitespace().collect();
         let probe = [&extra[..], &["-Werror", "-E", "-x", "c", "/dev/null"]].concat();
@@ -69,23 +73,35 @@ impl Compiler {
         Ok(compiler)
     }
 
+    /// Has `nvrtc` compile the kernels of this compiler's libraries, which saves finding one for each.
+    #[must_use]
+    pub fn with_nvrtc(self, nvrtc: Arc<Nvrtc>) -> Self {
+        Self { nvrtc: Some(nvrtc), ..self }
+    }
+
+    /// An NVRTC for `capability`: the one that came with this compiler, if that fits.
+    pub(crate) fn nvrtc(&self, capability: u32) -> Result<Arc<Nvrtc>, MeasureError> {
+        let known = self.nvrtc.clone().filter(|nvrtc| nvrtc.capability() == capability);
+        known.map_or_else(|| Nvrtc::find(capability).map(Arc::new), Ok)
+    }
+
     /// This compiler and the code generator.
     pub fn toolchain(&self) -> &Toolchain {
         &self.toolchain
     }
 
-    pub(crate) fn broken(&self, detail: String) -> MeasureError {
-        MeasureError::Compiler { command: self.words.join(" "), detail }
+    pub(crate) fn broken(&self, cause: impl ToString) -> MeasureError {
+        MeasureError::Compiler { command: self.words.join(" "), detail: cause.to_string() }
     }
 
-    /// Compiles in `folder` with the usual flags. An error is what the compiler said.
+    /// Compiles in `folder` with the usual flags.
     pub(crate) fn compile(
         &self,
         folder: &Path,
         isa: Option<Isa>,
         arguments: &[&str],
         limit: Duration,
-    ) -> Result<(), String> {
+    ) -> Result<(), ToolError> {
         let isa: Vec<String> = isa.into_iter().flat_map(isa_flags).collect();
         let flags = COMPILER_FLAGS
             .iter()
@@ -96,7 +112,7 @@ impl Compiler {
         self.run(&flags.chain(arguments.iter().copied()).collect::<Vec<_>>(), Some(folder), limit).map(drop)
     }
 
-    fn run(&self, arguments: &[&str], folder: Option<&Path>, limit: Duration) -> Result<String, String> {
+    fn run(&self, arguments: &[&str], folder: Option<&Path>, limit: Duration) -> Result<String, ToolError> {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).args(arguments);
         if let Some(folder) = folder {

@@ -32,11 +32,11 @@ pub fn compile_library(
     prefix: &str,
     machine: &Machine,
 ) -> Result<(), MeasureError> {
-    machine.gpu.iter().try_for_each(|gpu| crate::gpu::write_image(folder, prefix, gpu))?;
+    machine.gpu.iter().try_for_each(|gpu| crate::gpu::write_image(compiler, folder, prefix, gpu))?;
     let source = format!("{prefix}.c");
     let library = library_file(prefix);
     let arguments = ["-shared", "-fPIC", &source, "-o", &library, "-lpthread", "-ldl", "-lm"];
-    compiler.compile(folder, None, &arguments, Duration::from_secs(3600)).map_err(|detail| compiler.broken(detail))
+    compiler.compile(folder, None, &arguments, Duration::from_secs(3600)).map_err(|error| compiler.broken(error))
 }
 
 /// Whether the library `code` in `folder` says that it has these `ports`. One that has no function for that says it in

@@ -1,11 +1,12 @@
 //! The workers of one kind, as one measurer.
 
 use crate::cutoff::BuildWait;
+use crate::error::RunError;
 use crate::link::connect;
 use crate::messages::{Answer, Job, decode, encode};
-use crate::transport::{News, Transport};
+use crate::transport::{RunEvent, Transport};
 use crate::watchdog::Watchdog;
-use crate::{Cutoff, Endpoint, Kind, NetworkTiming};
+use crate::{Cutoff, Endpoint, NetworkTiming, WorkerKind};
 use foresee_dataset::{FailureKind, Measurement, Toolchain};
 use foresee_graph::{Network, Outline};
 use foresee_measure::{Batch, MeasureError, Measurer, Spent, Started};
@@ -17,55 +18,51 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 
 /// How long a wait goes without a look at its cutoff.
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Sends batches to whichever worker of one kind is free. Each gets one result, however often its job is delivered.
 ///
 /// It blocks, so do not use it inside an asynchronous runtime.
 pub struct Fleet {
     endpoint: Endpoint,
-    kind: Kind,
+    kind: WorkerKind,
     transport: Arc<Transport>,
-    news: Receiver<News>,
+    events: Receiver<RunEvent>,
     tickets: u64,
     /// The number of candidates in each batch that is out.
     sizes: HashMap<u64, usize>,
     answers: Vec<(u64, Answer)>,
     notices: Vec<String>,
     /// Why the run gave up. The answers that had come are still handed out, and every wait after that fails.
-    failure: Option<String>,
+    failure: Option<RunError>,
     /// The workers' own times, and how long this side has waited for them.
     worked: Spent,
     waited: Duration,
     runtime: Runtime,
 }
 
-fn lost(tries: u32) -> String {
-    format!("{tries} workers in a row took this job, and each died or fell silent")
-}
-
-fn unusable(answer: Answer) -> String {
+fn unusable(answer: Answer) -> RunError {
     match answer {
-        Answer::Refused(cause) => format!("a worker refused a job: {cause}"),
-        Answer::Lost(tries) => lost(tries),
-        _ => "a worker's answer does not fit its job".into(),
+        Answer::Refused(cause) => RunError::Refused(cause),
+        Answer::Lost(tries) => RunError::Lost { tries },
+        _ => RunError::UnfitAnswer,
     }
 }
 
 impl Fleet {
     /// Fails if no worker of `kind` is connected.
-    pub fn open(endpoint: &Endpoint, kind: &Kind) -> Result<Self, MeasureError> {
+    pub fn open(endpoint: &Endpoint, kind: &WorkerKind) -> Result<Self, MeasureError> {
         let (runtime, link) = connect(endpoint)?;
-        let (tell, news) = channel();
+        let (sender, events) = channel();
         let transport = runtime.block_on(async {
-            let transport = Transport::start(link, kind.id(), tell).await?;
+            let transport = Transport::start(link, kind.id(), sender).await?;
             Watchdog::start(Arc::clone(&transport), endpoint.patience).await.map(|()| transport)
         });
         Ok(Self {
             transport: transport.map_err(|detail| endpoint.error(detail))?,
             endpoint: endpoint.clone(),
             kind: kind.clone(),
-            news,
+            events,
             tickets: 0,
             sizes: HashMap::new(),
             answers: Vec::new(),
@@ -78,12 +75,12 @@ impl Fleet {
     }
 
     /// What its workers are.
-    pub fn kind(&self) -> &Kind {
+    pub fn kind(&self) -> &WorkerKind {
         &self.kind
     }
 
     fn send(&mut self, job: &Job) -> Result<u64, MeasureError> {
-        let body = encode(job).map_err(|cause| self.endpoint.error(format!("cannot send a job: {cause}")))?;
+        let body = encode(job).map_err(|cause| self.endpoint.error(RunError::Unwritable(cause)))?;
         let _inside = self.runtime.enter();
         self.tickets += 1;
         self.transport.send(self.tickets, body.into());
@@ -101,16 +98,16 @@ impl Fleet {
     /// Takes in all that has come, after waiting at most `wait` for the first.
     fn listen(&mut self, wait: Duration) {
         let started = Instant::now();
-        let first = self.news.recv_timeout(wait);
+        let first = self.events.recv_timeout(wait);
         self.waited += started.elapsed();
-        for news in first.into_iter().chain(self.news.try_iter()) {
-            match news {
-                News::Answer(ticket, body) => match decode(&body) {
+        for event in first.into_iter().chain(self.events.try_iter()) {
+            match event {
+                RunEvent::Answer(ticket, body) => match decode(&body) {
                     Ok(answer) => self.answers.push((ticket, answer)),
-                    Err(cause) => self.failure = Some(format!("a worker's answer is damaged: {cause}")),
+                    Err(cause) => self.failure = Some(RunError::DamagedAnswer(cause)),
                 },
-                News::Notice(notice) => self.notices.push(notice),
-                News::Fatal(cause) => self.failure = Some(cause),
+                RunEvent::Notice(notice) => self.notices.push(notice),
+                RunEvent::Fatal(cause) => self.failure = Some(cause),
             }
         }
     }
@@ -123,11 +120,11 @@ impl Fleet {
         if let Some(cause) = &self.failure {
             return Err(self.endpoint.error(cause));
         }
-        self.listen(GLANCE);
+        self.listen(POLL_INTERVAL);
         Ok(None)
     }
 
-    fn measurements(&mut self, ticket: u64, answer: Answer) -> Result<Vec<Measurement>, String> {
+    fn measurements(&mut self, ticket: u64, answer: Answer) -> Result<Vec<Measurement>, RunError> {
         let size = self.sizes.remove(&ticket).unwrap_or(0);
         match answer {
             Answer::Measured(measurements, Spent { compiling, running }) if measurements.len() == size => {
@@ -136,8 +133,9 @@ impl Fleet {
                 Ok(measurements)
             }
             Answer::Lost(tries) => {
-                self.notices.push(format!("{}; its {size} candidates are recorded as failed", lost(tries)));
-                Ok(vec![Measurement::failed(FailureKind::Lost, lost(tries)); size])
+                let lost = RunError::Lost { tries };
+                self.notices.push(format!("{lost}; its {size} candidates are recorded as failed"));
+                Ok(vec![Measurement::failed(FailureKind::Lost, lost.to_string()); size])
             }
             other => Err(unusable(other)),
         }
@@ -157,8 +155,7 @@ impl Fleet {
         let ticket = self.send(&Job::TimeNetwork { outline: Outline::of(network)?, schedules, earlier })?;
         let answer = loop {
             if let Some(reason) = wait.reason_to_end(&self.transport.state()) {
-                let outcome = "the library was not built, but the search is saved and the same command resumes";
-                self.failure.get_or_insert(format!("{reason}; {outcome}"));
+                self.failure.get_or_insert(RunError::CutOff { reason });
             }
             let polled = self.poll(ticket);
             self.notices.drain(..).for_each(notify);

@@ -3,10 +3,10 @@
 //! A job without an answer must be in a worker's hands, or on the server and due for delivery. Otherwise it or its answer is
 //! lost, whether by a crash, by a stream's limits or by a purge. So the server is trusted to keep nothing.
 
-use crate::error::ServerError;
-use crate::presence::{Activity, call_roll};
+use crate::error::{RunError, ServerError, Stall};
+use crate::presence::{Activity, list_workers};
 use crate::streams::LEASE;
-use crate::transport::{News, Storage, Transport};
+use crate::transport::{RunEvent, Storage, Transport};
 use crate::worker::MAX_TRIES;
 use futures_util::future::try_join_all;
 use std::sync::Arc;
@@ -37,13 +37,13 @@ impl Watchdog {
         watchdog.survey_workers().await?;
         tokio::spawn(async move {
             let cause = watchdog.watch().await;
-            watchdog.transport.tell(News::Fatal(format!("{cause}, and the same command resumes")));
+            watchdog.transport.tell(RunEvent::Fatal(RunError::Stalled(cause)));
         });
         Ok(())
     }
 
     /// Returns only when the run must give up, with the reason.
-    async fn watch(&mut self) -> String {
+    async fn watch(&mut self) -> Stall {
         let patience = self.patience;
         let mut last_answer = self.transport.state().last_answer;
         let mut troubled_since = None;
@@ -55,7 +55,7 @@ impl Watchdog {
 
             let mut state = self.transport.state();
             if state.pending.values().any(|job| job.wasted >= MAX_WASTED) {
-                return format!("workers took one job {MAX_WASTED} times, and the server kept no answer; gave up");
+                return Stall::AnswersLost { times: MAX_WASTED };
             }
             // A full stream refuses jobs, for one, and still serves a run that is getting its answers.
             let was_answered = std::mem::replace(&mut last_answer, state.last_answer) != state.last_answer;
@@ -63,14 +63,16 @@ impl Watchdog {
             match &state.trouble {
                 Some(cause) => {
                     let since = troubled_since.get_or_insert_with(|| {
-                        self.transport.tell(News::Notice(format!("{cause}; waiting up to {patience:?}")));
+                        self.transport.tell(RunEvent::Notice(format!("{cause}; waiting up to {patience:?}")));
                         Instant::now()
                     });
                     if since.elapsed() >= patience {
-                        return format!("{cause}; gave up after {patience:?}");
+                        return Stall::Trouble { cause: cause.clone(), patience };
                     }
                 }
-                None if troubled_since.take().is_some() => self.transport.tell(News::Notice("the run goes on".into())),
+                None if troubled_since.take().is_some() => {
+                    self.transport.tell(RunEvent::Notice("the run goes on".into()))
+                }
                 None => {}
             }
 
@@ -80,7 +82,7 @@ impl Watchdog {
             }
             let silence = waiting_since.max(state.last_work).elapsed();
             if silence >= patience.saturating_add(LONGEST_SILENCE) {
-                return format!("the server delivers no job or no answer; gave up after {silence:.0?}");
+                return Stall::Silence(silence);
             }
         }
     }
@@ -112,7 +114,7 @@ impl Watchdog {
     /// What the workers of the run's kind are doing. It is an error if there is none.
     async fn survey_workers(&mut self) -> Result<Vec<Activity>, ServerError> {
         let Transport { link, kind, run, .. } = &*self.transport;
-        let mut present = call_roll(link).await?;
+        let mut present = list_workers(link).await?;
         present.retain(|worker| worker.kind.as_ref().is_some_and(|it| it.id() == *kind));
         if present.is_empty() {
             return Err(ServerError::NoWorker { kind: kind.clone() });
@@ -171,7 +173,7 @@ impl Watchdog {
             self.reported = self.resent;
             let notice =
                 format!("the server has lost jobs or their answers, {} so far; they are sent again", self.resent);
-            self.transport.tell(News::Notice(notice));
+            self.transport.tell(RunEvent::Notice(notice));
         }
     }
 }

@@ -6,15 +6,16 @@
 mod devices;
 mod nvrtc;
 
-use crate::process::capture;
+use crate::process::{ToolError, capture};
 use crate::{Compiler, MeasureError};
 use foresee_codegen::{gpu_prelude, gpu_runtime_source};
 use foresee_program::{Api, Gpu};
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
-pub use devices::{Device, find_gpus};
+pub use devices::{GpuDevice, find_gpus};
 pub use nvrtc::Nvrtc;
 
 /// Blocks for each unit, when the peak rate is timed.
@@ -41,11 +42,18 @@ pub(crate) fn worker_source(api: Api) -> String {
     gpu_runtime_source(api) + &sizes + include_str!("../../c/gpu_worker.c")
 }
 
-/// Runs the worker in `folder` for one errand, and gives what it printed.
-fn errand(folder: &Path, arguments: &[&str], limit: Duration) -> Result<String, String> {
+/// Runs the worker in `folder` for one command, and gives what it printed.
+fn run_worker_once(folder: &Path, arguments: &[&str], limit: Duration) -> Result<String, ToolError> {
     let mut command = crate::worker::command(folder);
     command.args(arguments);
-    capture(command, limit).map_err(|said| said.rsplit_once("! ").map_or(said.clone(), |(_, cause)| cause.into()))
+    let mut result = capture(command, limit);
+    // The worker marks its own message, which follows whatever the driver has printed.
+    if let Err(ToolError::Failed { printed, .. }) = &mut result
+        && let Some((_, cause)) = printed.rsplit_once("! ")
+    {
+        *printed = cause.to_owned();
+    }
+    result
 }
 
 /// PoCL keeps every kernel that it has ever compiled in the user's home, unless it is told of another place.
@@ -57,33 +65,33 @@ pub(crate) fn confine_cache(command: &mut Command, folder: &Path) {
 
 /// What turns a GPU's source into a module.
 pub(crate) enum ModuleCompiler {
-    Nvrtc(Nvrtc),
+    Nvrtc(Arc<Nvrtc>),
     /// The driver of the first of these devices that answers.
     Driver(Vec<usize>),
 }
 
 impl ModuleCompiler {
     /// For `devices`, which are all like `gpu`. It comes with its name and version.
-    pub fn new(gpu: &Gpu, devices: &[Device]) -> Result<(Self, String), MeasureError> {
+    pub fn new(gpu: &Gpu, devices: &[GpuDevice]) -> Result<(Self, String), MeasureError> {
         if gpu.api == Api::Cuda {
             let nvrtc = devices.first().map_or_else(|| Nvrtc::find(gpu.capability), Nvrtc::for_device)?;
             let name = nvrtc.to_string();
-            return Ok((Self::Nvrtc(nvrtc), name));
+            return Ok((Self::Nvrtc(Arc::new(nvrtc)), name));
         }
         let name = format!("OpenCL driver {}", devices.first().map_or("", |device| &device.driver));
         Ok((Self::Driver(devices.iter().map(|device| device.number).collect()), name))
     }
 
-    /// Makes the file `image` in `folder` from the file `source` there. An error is what the compiler said.
-    pub fn compile(&self, folder: &Path, source: &str, image: &str, limit: Duration) -> Result<(), String> {
+    /// Makes the file `image` in `folder` from the file `source` there.
+    pub fn compile(&self, folder: &Path, source: &str, image: &str, limit: Duration) -> Result<(), ToolError> {
         match self {
             Self::Nvrtc(nvrtc) => nvrtc.compile_file(&folder.join(source), &folder.join(image), limit),
             Self::Driver(devices) => {
-                let mut refusal = "there is no device".to_owned();
+                let mut refusal = ToolError::NoDevice;
                 for device in devices {
-                    match errand(folder, &["build", &device.to_string(), source, image], limit) {
+                    match run_worker_once(folder, &["build", &device.to_string(), source, image], limit) {
                         Ok(_) => return Ok(()),
-                        Err(detail) => refusal = detail,
+                        Err(error) => refusal = error,
                     }
                 }
                 Err(refusal)
@@ -93,12 +101,12 @@ impl ModuleCompiler {
 }
 
 /// Writes the header that holds a library's kernels: a cubin, or OpenCL C, which each driver compiles for itself.
-pub(crate) fn write_image(folder: &Path, prefix: &str, gpu: &Gpu) -> Result<(), MeasureError> {
+pub(crate) fn write_image(compiler: &Compiler, folder: &Path, prefix: &str, gpu: &Gpu) -> Result<(), MeasureError> {
     let [source, header] = foresee_codegen::gpu_files(prefix, gpu.api).map(|name| folder.join(name));
     let text = std::fs::read_to_string(&source).map_err(MeasureError::io(format!("read {}", source.display())))?;
     let image = match gpu.api {
         Api::Cuda => {
-            Nvrtc::find(gpu.capability)?.compile(&text).map_err(|detail| MeasureError::Gpu { api: gpu.api, detail })?
+            compiler.nvrtc(gpu.capability)?.compile(&text).map_err(|error| MeasureError::gpu(gpu.api, error))?
         }
         _ => text.into_bytes(),
     };
@@ -110,5 +118,5 @@ pub(crate) fn write_image(folder: &Path, prefix: &str, gpu: &Gpu) -> Result<(), 
 
 /// Builds the worker program for `api` in `folder`.
 pub(crate) fn build_worker(compiler: &Compiler, folder: &Path, api: Api) -> Result<(), MeasureError> {
-    crate::workshop::build_worker(compiler, folder, None, &worker_source(api))
+    crate::kernel_compiler::build_worker(compiler, folder, None, &worker_source(api))
 }

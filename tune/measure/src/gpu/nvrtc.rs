@@ -1,7 +1,7 @@
 //! NVIDIA's run-time compiler, which needs neither a driver nor a GPU. `c/nvrtc.c` calls it.
 
-use super::Device;
-use crate::process::capture;
+use super::GpuDevice;
+use crate::process::{ToolError, capture};
 use crate::scratch::Scratch;
 use crate::{Compiler, MeasureError};
 use foresee_program::Api;
@@ -16,6 +16,7 @@ const LOADING_LIMIT: Duration = Duration::from_secs(60);
 const WHOLE_LIMIT: Duration = Duration::from_secs(3600);
 
 /// An NVRTC that compiles for one compute capability. It displays as its name and version.
+#[derive(Debug)]
 pub struct Nvrtc {
     /// It holds the program.
     scratch: Scratch,
@@ -57,17 +58,18 @@ fn command(scratch: &Scratch, library: &Path) -> Command {
 }
 
 impl Nvrtc {
-    /// The first that can compile for a compute capability such as 75.
+    /// The first that can compile for a compute capability such as 75. Each call compiles the program that calls it.
     pub fn find(capability: u32) -> Result<Self, MeasureError> {
         let scratch = Scratch::new()?;
         let compiler = Compiler::for_architecture(std::env::consts::ARCH)?;
-        crate::workshop::write(scratch.path(), "nvrtc.c", include_str!("../../c/nvrtc.c"))?;
+        crate::kernel_compiler::write(scratch.path(), "nvrtc.c", include_str!("../../c/nvrtc.c"))?;
         let built = compiler.compile(scratch.path(), None, &["nvrtc.c", "-o", "foresee-nvrtc", "-ldl"], LOADING_LIMIT);
-        built.map_err(|detail| compiler.broken(detail))?;
+        built.map_err(|error| compiler.broken(error))?;
         let mut unfit = None;
         let mut missing = String::new();
         for library in libraries() {
-            let said = capture(command(&scratch, &library), LOADING_LIMIT).inspect_err(|cause| missing = cause.clone());
+            let said =
+                capture(command(&scratch, &library), LOADING_LIMIT).inspect_err(|cause| missing = cause.to_string());
             let numbers: Vec<u32> = said.iter().flat_map(|said| said.split(' ')).flat_map(str::parse).collect();
             let [major, minor, ref known @ ..] = numbers[..] else { continue };
             if known.contains(&capability) {
@@ -84,8 +86,8 @@ impl Nvrtc {
         Err(failed(unfit.unwrap_or(format!("NVRTC is missing: {missing}; {advice}"))))
     }
 
-    /// The same for `device`, whose driver must be able to load what it makes.
-    pub fn for_device(device: &Device) -> Result<Self, MeasureError> {
+    /// The first that can compile for `device`, whose driver must be able to load what it makes.
+    pub fn for_device(device: &GpuDevice) -> Result<Self, MeasureError> {
         let nvrtc = Self::find(device.machine.gpu.as_ref().map_or(0, |gpu| gpu.capability))?;
         match device.driver.split('.').next().and_then(|major| major.parse::<u32>().ok()) {
             Some(major) if major < nvrtc.version[0] => Err(failed(format!(
@@ -96,19 +98,24 @@ impl Nvrtc {
         }
     }
 
-    /// Makes the file `cubin` from the file `source`. An error is what the compiler said.
-    pub(super) fn compile_file(&self, source: &Path, cubin: &Path, limit: Duration) -> Result<(), String> {
+    /// The compute capability that it compiles for.
+    pub(crate) fn capability(&self) -> u32 {
+        self.capability
+    }
+
+    /// Makes the file `cubin` from the file `source`.
+    pub(super) fn compile_file(&self, source: &Path, cubin: &Path, limit: Duration) -> Result<(), ToolError> {
         let mut command = command(&self.scratch, &self.library);
         command.arg(self.capability.to_string()).args([source, cubin]);
         capture(command, limit).map(drop)
     }
 
-    /// The cubin of `source`. An error is what the compiler said.
-    pub fn compile(&self, source: &str) -> Result<Vec<u8>, String> {
-        let folder = tempfile::tempdir_in(self.scratch.path()).map_err(|error| error.to_string())?;
+    /// The cubin of `source`.
+    pub fn compile(&self, source: &str) -> Result<Vec<u8>, ToolError> {
+        let folder = tempfile::tempdir_in(self.scratch.path())?;
         let [text, cubin] = ["kernels.cu", "kernels.cubin"].map(|name| folder.path().join(name));
-        std::fs::write(&text, source).map_err(|error| error.to_string())?;
+        std::fs::write(&text, source)?;
         self.compile_file(&text, &cubin, WHOLE_LIMIT)?;
-        std::fs::read(cubin).map_err(|error| error.to_string())
+        Ok(std::fs::read(cubin)?)
     }
 }

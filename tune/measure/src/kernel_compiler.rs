@@ -4,7 +4,8 @@ use crate::gpu::{self, ModuleCompiler};
 use crate::host::usable_cpus;
 use crate::scratch::Scratch;
 use crate::system::{KERNEL_LINK_FLAGS, WORKER_LINK_FLAGS};
-use crate::{Compiler, Device, MeasureError};
+use crate::threads::map_on_threads;
+use crate::{Compiler, GpuDevice, MeasureError};
 use foresee_codegen::{Kernel, Phase, Scheduled, gpu_source, phases_source, runtime_source};
 use foresee_dataset::{Failure, FailureKind, Toolchain};
 use foresee_program::{Api, Isa, Machine};
@@ -37,8 +38,8 @@ impl Drop for LibraryFile {
     }
 }
 
-/// A library, or the compiler's message.
-type Linked = Result<Arc<LibraryFile>, String>;
+/// A library, or the failure of every kernel that needs it.
+type Linked = Result<Arc<LibraryFile>, Failure>;
 
 /// A kernel that the worker can load.
 #[derive(Clone, Debug)]
@@ -50,7 +51,7 @@ pub(crate) struct Built {
     _libraries: Vec<Arc<LibraryFile>>,
 }
 
-pub(crate) struct Workshop {
+pub(crate) struct KernelCompiler {
     pub compiler: Compiler,
     pub toolchain: Toolchain,
     pub machine: Machine,
@@ -70,7 +71,7 @@ pub(crate) fn build_worker(
 ) -> Result<(), MeasureError> {
     write(folder, "worker.c", source)?;
     let arguments = [&["worker.c", "-o", "foresee-worker"], WORKER_LINK_FLAGS].concat();
-    compiler.compile(folder, isa, &arguments, COMPILE_LIMIT).map_err(|detail| compiler.broken(detail))
+    compiler.compile(folder, isa, &arguments, COMPILE_LIMIT).map_err(|error| compiler.broken(error))
 }
 
 pub(crate) fn write(folder: &Path, name: &str, text: &str) -> Result<(), MeasureError> {
@@ -78,9 +79,9 @@ pub(crate) fn write(folder: &Path, name: &str, text: &str) -> Result<(), Measure
     std::fs::write(&path, text).map_err(MeasureError::io(format!("write {}", path.display())))
 }
 
-impl Workshop {
+impl KernelCompiler {
     /// With the worker program in its folder. A `machine` that is a GPU describes each of `devices`.
-    pub fn new(machine: Machine, devices: &[Device], compiler: Compiler) -> Result<Self, MeasureError> {
+    pub fn new(machine: Machine, devices: &[GpuDevice], mut compiler: Compiler) -> Result<Self, MeasureError> {
         let scratch = Scratch::new()?;
         let mut toolchain = compiler.toolchain().clone();
         let mut modules = None;
@@ -90,7 +91,10 @@ impl Workshop {
             gpu::build_worker(&compiler, folder, gpu.api)?;
             write(folder, "support.c", &gpu::support_source(gpu))?;
             let built = own.compile(folder, "support.c", "support.image", COMPILE_LIMIT);
-            built.map_err(|detail| MeasureError::Gpu { api: gpu.api, detail })?;
+            built.map_err(|error| MeasureError::gpu(gpu.api, error))?;
+            if let ModuleCompiler::Nvrtc(nvrtc) = &own {
+                compiler = compiler.with_nvrtc(Arc::clone(nvrtc));
+            }
             modules = Some((gpu.api, own));
             toolchain.compiler = name;
         } else {
@@ -139,12 +143,12 @@ impl Workshop {
         for (phase, library) in self.compile_all(missing.collect(), label)? {
             match library {
                 Ok(library) => drop(self.compiled.insert(phase.name.clone(), library)),
-                Err(detail) => drop(refused.insert(&phase.name, Failure { kind: FailureKind::Compile, detail })),
+                Err(failure) => drop(refused.insert(&phase.name, failure)),
             }
         }
         // A compiler that has stopped working altogether, as on a full disk, is not the candidates' fault.
         if !refused.is_empty() {
-            self.link(&[], "probe")?.map_err(|detail| match self.modules {
+            self.link(&[], "probe")?.map_err(|Failure { detail, .. }| match self.modules {
                 Some((api, _)) => MeasureError::Gpu { api, detail },
                 None => self.compiler.broken(detail),
             })?;
@@ -191,13 +195,11 @@ impl Workshop {
                 |&phase: &&'a Phase| Ok((phase, if settled { together.clone() } else { self.link(&[phase], label)? }));
             members.iter().map(own).collect::<Result<Vec<_>, MeasureError>>()
         };
-        std::thread::scope(|scope| {
-            let running: Vec<_> = groups.iter().map(|(_, members)| scope.spawn(|| compile(members))).collect();
-            running.into_iter().try_fold(Vec::new(), |mut all, thread| {
-                all.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-                Ok(all)
-            })
-        })
+        let mut all = Vec::new();
+        for linked in map_on_threads(&groups, |(_, members)| compile(members)) {
+            all.extend(linked?);
+        }
+        Ok(all)
     }
 
     fn link(&self, phases: &[&Phase], label: &str) -> Result<Linked, MeasureError> {
@@ -213,6 +215,7 @@ impl Workshop {
             self.compiler.compile(self.folder(), Some(self.machine.isa), &arguments, COMPILE_LIMIT)
         };
         let _ = std::fs::remove_file(self.folder().join(&source));
+        let result = result.map_err(|error| Failure { kind: FailureKind::Compile, detail: error.to_string() });
         Ok(result.map(|()| Arc::new(LibraryFile(self.folder().join(library)))))
     }
 }
