@@ -110,8 +110,8 @@ impl<'a> RecordIndex<'a> {
                 let tally =
                     tallies.entry(place).or_insert(Tally { task, machine, records: 0, timed: 0, pieces: vec![] });
                 tally.pieces.push((number, tally.records));
-                tally.records = tally.records + records;
-                tally.timed = tally.timed + timed;
+                tally.records += records;
+                tally.timed += timed;
             }
         }
         Ok(Self { source, tallies: tallies.into_values().collect() })

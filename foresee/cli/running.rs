@@ -48,7 +48,7 @@ pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
             .ok_or_else(|| wrong_inputs(format!("--input {argument} names no input")))?;
         files = files.reads(path);
         let tensor = read_npy(path)?;
-        inputs[n].accepts(&tensor).map_err(|cause| Error::File { path: path.into(), cause })?;
+        inputs[n].accepts(&tensor).map_err(|cause| Error::file(path, cause))?;
         if tensors[n].replace(tensor).is_some() {
             return Err(wrong_inputs(format!("input {:?} is given twice", inputs[n].name)));
         }

@@ -122,10 +122,10 @@ fn ranking(scores: &[f32], labels: &[f32], soft: bool, slopes: &mut [Slope]) {
             let gradient = weight * 4.0 * (believed - due) / SHARPNESS;
             // A pair that is confidently wrong has no curvature, and would ask a tree for an endless step.
             let hessian = weight * (4.0 * believed * (1.0 - believed)).max((believed - due).abs());
-            upper.slope.gradient = upper.slope.gradient + gradient;
-            upper.slope.hessian = upper.slope.hessian + hessian;
-            lower.slope.gradient = lower.slope.gradient - gradient;
-            lower.slope.hessian = lower.slope.hessian + hessian;
+            upper.slope.gradient += gradient;
+            upper.slope.hessian += hessian;
+            lower.slope.gradient -= gradient;
+            lower.slope.hessian += hessian;
             total += weight;
         }
     }

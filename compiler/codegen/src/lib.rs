@@ -55,7 +55,7 @@ pub use kernel::Kernel;
 pub use library::{gpu_files, write_library};
 pub use names::{identifier, symbol_prefix};
 pub use phase::{Argument, Phase};
-pub use ports::{PortInfo, Ports};
+pub use ports::{PortInfo, Ports, WrongInput};
 pub use scheduled::Scheduled;
 pub use unit::{COMPILER_FLAGS, GCC_FLAGS, isa_flags, phases_source, runtime_source};
 

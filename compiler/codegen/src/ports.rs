@@ -26,6 +26,15 @@ pub struct Ports {
     pub outputs: Vec<PortInfo>,
 }
 
+/// A tensor that does not fit its input.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("input {:?} must be {} of shape {:?}, not {dtype} of shape {shape:?}", port.name, port.dtype, port.shape)]
+pub struct WrongInput {
+    port: PortInfo,
+    dtype: DType,
+    shape: Vec<i64>,
+}
+
 impl PortInfo {
     /// The number of elements.
     pub fn elements(&self) -> usize {
@@ -37,15 +46,14 @@ impl PortInfo {
         self.elements() * self.dtype.bytes()
     }
 
-    /// Checks that `tensor` has this input's shape, and its type or, if that is a float, another float. The error says
-    /// how it differs.
-    pub fn accepts(&self, tensor: &Tensor) -> Result<(), String> {
-        let Self { name, dtype, shape } = self;
+    /// Checks that `tensor` has this input's shape, and its type or, if that is a float, another float.
+    pub fn accepts(&self, tensor: &Tensor) -> Result<(), WrongInput> {
+        let Self { dtype, shape, .. } = self;
         let given = tensor.dtype();
         if (given == *dtype || given.is_float() && dtype.is_float()) && tensor.shape == *shape {
             return Ok(());
         }
-        Err(format!("input {name:?} must be {dtype} of shape {shape:?}, not {given} of shape {:?}", tensor.shape))
+        Err(WrongInput { port: self.clone(), dtype: given, shape: tensor.shape.clone() })
     }
 }
 

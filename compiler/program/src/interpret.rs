@@ -104,7 +104,7 @@ impl<'a> Interpreter<'a> {
         let mut rest = offset as i64;
         for (axis, extent) in axes[..rank].iter_mut().zip(&stage.shape).rev() {
             *axis = rest % extent;
-            rest = rest / extent;
+            rest /= extent;
         }
         let Some(reduction) = stage.reduction() else { return self.evaluate(body, &axes) };
         // Float sums are kept in double precision, so that the oracle is more exact than what it judges.

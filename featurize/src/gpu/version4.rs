@@ -73,8 +73,8 @@ fn estimate(statement: &Statement, launch: Launch, gpu: &Gpu) -> GpuEstimate {
                 let [elements, fetched, _] = warp_access(nest, touch.access, &plan, warp as i64);
                 columns.global_accesses += count;
                 used += count * elements * (plan.vector as usize * buffer.dtype.bytes()) as f32;
-                sectors = sectors + count * fetched;
-                turns = turns + count * (fetched / 4.0).max(1.0);
+                sectors += count * fetched;
+                turns += count * (fetched / 4.0).max(1.0);
                 distinct += touch.footprints[0].bytes;
             }
             // What does not fit the registers goes through the first-level cache.

@@ -23,6 +23,9 @@ pub enum Error {
     Rewrite(#[from] foresee_rewrite::RewriteError),
     #[error(transparent)]
     Import(#[from] foresee_tenset::ImportError),
+    /// A tensor does not fit the input that it was given for.
+    #[error(transparent)]
+    Input(#[from] foresee_codegen::WrongInput),
     /// A file or folder is missing, damaged, in use, or not what was asked for.
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: String },

@@ -93,7 +93,7 @@ impl TunedNetwork {
     /// Runs the network once. Floats of the other width are converted.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
         for (port, input) in self.inputs().iter().zip(inputs) {
-            port.accepts(input).map_err(Error::Request)?;
+            port.accepts(input)?;
         }
         let types = || self.inputs().iter().map(|port| port.dtype).zip(inputs);
         if types().any(|(dtype, input)| input.dtype() != dtype) && inputs.len() == self.inputs().len() {

@@ -168,9 +168,9 @@ fn best_step(groups: &[Vec<Slope>], moves: &[f32]) -> f32 {
             let hessian = f64::from(own.hessian);
             let moved = f64::from(moved);
             slope += f64::from(own.gradient) * moved;
-            weight = weight + hessian;
-            sum = sum + hessian * moved;
-            squares = squares + hessian * moved * moved;
+            weight += hessian;
+            sum += hessian * moved;
+            squares += hessian * moved * moved;
         }
         curvature += if weight > 0.0 { squares - sum * sum / weight } else { 0.0 };
     }

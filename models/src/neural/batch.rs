@@ -39,8 +39,8 @@ impl Scaling {
             count += 1.0;
             for ([sum, squares, largest], &value) in totals.iter_mut().zip(row).filter(|it| it.1.is_finite()) {
                 let value = f64::from(value);
-                *sum = *sum + value;
-                *squares = *squares + value * value;
+                *sum += value;
+                *squares += value * value;
                 *largest = largest.max(value.abs());
             }
         }

@@ -1,4 +1,5 @@
-//! Finds rewriting rules by enumeration, as TASO does, and proves them with Z3. `docs/rewriting.md` has the method.
+//! Finds rewriting rules by enumeration, as TASO does, and proves them with Z3.
+//! `docs/methods/rewriting.md` has the method.
 //!
 //! Each module uses only those above it.
 //!
