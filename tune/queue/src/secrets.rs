@@ -9,8 +9,8 @@ const CERTAIN: [&str; 5] = [
     r"(?s)-{3,} ?BEGIN .*",
     // An NKey's seed.
     r"S[UAONCX][A-Z2-7]{56,}",
-    // A JWT, which starts with `{"` in Base64.
-    r"\beyJ[\w-]{12,}[\w.=-]*",
+    // A JWT, which starts with `{"` in Base64. Repeating Unicode's `\w` would take long to compile at every start.
+    r"\beyJ[[:word:]-]{12,}[\w.=-]*",
     // A URL's login. As a path, a URL may have lost a slash.
     r"(?<keep>://|(?i:nats|tls)://?)\S*(?<end>@)",
     // A URL's password with a space in it.
