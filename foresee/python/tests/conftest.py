@@ -1,8 +1,9 @@
-import foresee
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+
+import foresee
 
 WEIGHTS = np.random.default_rng(0).normal(size=(48, 40)).astype(np.float32)
 

@@ -5,10 +5,11 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import foresee
 import numpy as np
 import pytest
 from conftest import WEIGHTS
+
+import foresee
 
 pytestmark = pytest.mark.filterwarnings("ignore:the bundle was trained for another machine")
 DIMS = {"batch": 64}

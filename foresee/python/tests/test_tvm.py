@@ -2,13 +2,14 @@
 
 from unittest import mock
 
-import foresee
 import numpy as np
 import pytest
 import tvm
 from foresee.tvm import FamilyModel, family_of
 from tvm import te
 from tvm.s_tir import meta_schedule as ms
+
+import foresee
 
 TARGET = tvm.target.Target({"kind": "llvm", "num-cores": 2})
 
