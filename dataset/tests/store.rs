@@ -205,16 +205,22 @@ fn damage_is_reported_with_the_file_and_the_cause() {
     assert!(matches!(Dataset::open(tempdir().unwrap().path()), Err(DatasetError::NotADataset { .. })));
 }
 
-#[cfg(target_os = "linux")]
+/// Runs itself as a child whose files cannot grow past a few kilobytes, so that a write fails part of the way through.
 #[test]
 fn a_full_disk_loses_only_the_batch_in_flight() {
+    const CHILD: &str = "FORESEE_TEST_FILL";
+    if let Some(path) = std::env::var_os(CHILD) {
+        let mut writer = open(path.as_ref());
+        writer.append(records(0..4)).unwrap();
+        assert!(writer.append(records(4..4000)).unwrap_err().to_string().contains("File too large"));
+        assert_eq!(Dataset::open(&path).unwrap().records(), records(0..4));
+        return writer.append(records(4..8)).unwrap();
+    }
     let folder = tempdir().unwrap();
-    let mut writer = open(folder.path());
-    writer.append(records(0..4)).unwrap();
-    std::os::unix::fs::symlink("/dev/full", folder.path().join(foresee_dataset::PENDING)).unwrap();
-    assert!(writer.append(records(4..8)).unwrap_err().to_string().contains("No space left"));
-    assert_eq!(Dataset::open(folder.path()).unwrap().records(), records(0..4));
-    writer.append(records(4..8)).unwrap();
+    let mut child = std::process::Command::new("sh");
+    child.args(["-c", "trap '' XFSZ; ulimit -f 16; exec \"$0\" a_full_disk"]).arg(std::env::current_exe().unwrap());
+    let output = child.env(CHILD, folder.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
     assert_eq!(Dataset::open(folder.path()).unwrap().records(), records(0..8));
 }
 

@@ -87,7 +87,8 @@ pub fn train(
     let families = bundle.families().collect::<Vec<_>>();
     let records = bundle.training().records;
     let seconds = started.elapsed().as_secs_f64();
-    let mut text = format!("trained {model} on {records} records in {seconds:.1} s; families: {}", families.join(", "));
+    let mut text =
+        format!("trained {model} in {seconds:.1} s, on {records} records in all; families: {}", families.join(", "));
     if let Some(scores) = bundle.validation() {
         text += &format!("\non {} validation tasks: {scores}", scores.tasks);
     }

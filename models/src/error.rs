@@ -62,6 +62,10 @@ pub enum ModelError {
     Untrained(String),
     #[error("bad feature rows: {0}")]
     BadRows(String),
+    #[error("the cost model gave {found} scores for {programs} programs")]
+    ScoreCount { found: usize, programs: usize },
+    #[error("the cost model gave the score {0}, and scores must be finite")]
+    BadScore(f32),
     #[error("the cost model failed: {0}")]
     Failed(String),
     #[error(transparent)]

@@ -10,6 +10,7 @@ use foresee_program::{FamilyRule, Machine, Task, TaskKey};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::checked::checked_scores;
 use crate::error::{ModelError, Result};
 use crate::examples::{Examples, choose_machine, most_measured, weights};
 use crate::metrics::Ranking;
@@ -125,8 +126,8 @@ impl Ranker<'_> {
         // A bundle reads no steps, so they are not copied for it.
         let programs = examples.programs.iter().filter(|_| self.bundle.is_none());
         let schedules: Vec<_> = programs.map(|program| records[program.records[0]].schedule.clone()).collect();
-        let scores = self.model.score(task, &schedules, &examples.features).filter(|it| it.len() == examples.len());
-        let scores = scores.ok_or_else(|| ModelError::Untrained(family.clone()))?;
+        let scores = self.model.score(task, &schedules, &examples.features);
+        let scores = checked_scores(scores.ok_or_else(|| ModelError::Untrained(family.clone()))?, examples.len())?;
         let predict = |(program, &score): (&MeasuredProgram, &f32), &record: &usize| Prediction {
             record: excerpt.positions[record],
             program: excerpt.positions[program.records[0]],

@@ -40,6 +40,7 @@
 //! ```
 
 mod bundle;
+mod checked;
 mod cost_model;
 mod cuda;
 mod device;
@@ -66,6 +67,7 @@ mod training;
 mod validation_sample;
 
 pub use bundle::Bundle;
+pub use checked::CheckedModel;
 pub use cost_model::{CostModel, Group, Sample, Suggestion};
 pub use device::{Device, TreeTrainer};
 pub use error::ModelError;

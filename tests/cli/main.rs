@@ -19,6 +19,7 @@ mod numbers;
 mod onnx;
 mod outages;
 mod outputs;
+mod own_model;
 mod ownership;
 mod pipeline;
 mod ports;

@@ -1,8 +1,11 @@
 /* The network @p@, tuned by Foresee for @machine@.
 
-   Build @p@.c with GCC or Clang and link with -lpthread -lm, or link the shared library beside it.
-   Weights are read-only and may be shared by any number of contexts. A context holds all other state; use
-   each from one thread at a time. */
+@cpu@   Build @p@.c with GCC or Clang and link with -lpthread -lm, or link the shared library beside it.
+@cpu@   Weights are read-only and may be shared by any number of contexts. A context holds all other state; use
+@cpu@   each from one thread at a time. */
+@gpu@   Build @p@.c with GCC or Clang and link with -ldl, or link the shared library beside it. The GPU's driver is found
+@gpu@   at run time. Weights are read-only and may be shared by any number of contexts, each of which copies them to its
+@gpu@   GPU. A context holds all other state; use each from one thread at a time. */
 #ifndef @P@_H
 #define @P@_H
 
@@ -14,32 +17,41 @@ extern "C" {
 @ports@
 enum {
   @P@_OK = 0,
-  @P@_ERROR_ARGUMENT = 1,  /* a null pointer, or a thread count outside 0 to 1024 */
-  @P@_ERROR_CPU = 2,       /* this CPU lacks instructions that the kernels use */
+@cpu@  @P@_ERROR_ARGUMENT = 1,  /* a null pointer, or a thread count outside 0 to 1024 */
+@cpu@  @P@_ERROR_CPU = 2,       /* this CPU lacks instructions that the kernels use */
+@gpu@  @P@_ERROR_ARGUMENT = 1,  /* a null pointer, or a GPU's number below -1 */
   @P@_ERROR_READ = 3,      /* the weights file cannot be opened or read */
   @P@_ERROR_WEIGHTS = 4,   /* the weights file is damaged, or belongs to another build */
-  @P@_ERROR_RESOURCES = 5, /* out of memory or threads */
+@cpu@  @P@_ERROR_RESOURCES = 5, /* out of memory or threads */
+@gpu@  @P@_ERROR_RESOURCES = 5, /* out of memory on the host */
+@gpu@  @P@_ERROR_GPU = 6,       /* the driver or the GPU is missing, or failed */
   @P@_ERROR_INDEX = 7      /* an index is out of range; the outputs are void, and the context is still good */
 };
 
 typedef struct @p@_weights @p@_weights;
 typedef struct @p@_context @p@_context;
 
-/* Reads and verifies the weights file. Free the weights after every context that uses them. */
+@cpu@/* Reads and verifies the weights file. Free the weights after every context that uses them. */
+@gpu@/* Reads and verifies the weights file. They may be freed once the contexts have been created. */
 int @p@_weights_load(const char *path, @p@_weights **weights);
 void @p@_weights_free(@p@_weights *weights);
 
-/* `threads` counts the caller's. 0 means as many as the network was tuned for, within the caller's CPU mask. */
-int @p@_context_create(const @p@_weights *weights, int threads, @p@_context **context);
+@cpu@/* `threads` counts the caller's. 0 means as many as the network was tuned for, within the caller's CPU mask. */
+@cpu@int @p@_context_create(const @p@_weights *weights, int threads, @p@_context **context);
+@gpu@/* `gpu` is a number in the driver's order. -1 means the first of the model that the network was tuned for, or else 0. */
+@gpu@int @p@_context_create(const @p@_weights *weights, int gpu, @p@_context **context);
 void @p@_context_destroy(@p@_context *context);
 
-/* Takes one pointer for each input and each output, in the order above. No output may overlap another tensor. */
+@cpu@/* Takes one pointer for each input and each output, in the order above. No output may overlap another tensor. */
+@gpu@/* Takes one pointer to the host's memory for each input and each output, in the order above. Only these are copied, and
+@gpu@   all other tensors stay on the GPU. After @P@_ERROR_GPU the context can only be destroyed. */
 int @p@_run(@p@_context *context, const void *const *inputs, void *const *outputs);
 
 /* The name, type and shape of each input and output, as JSON. */
 const char *@p@_ports(void);
 
-/* For @P@_ERROR_INDEX it names the operator that last failed on this thread. */
+@cpu@/* For @P@_ERROR_INDEX it names the operator that last failed on this thread. */
+@gpu@/* For @P@_ERROR_GPU and @P@_ERROR_INDEX it names the driver's call or the operator that last failed on this thread. */
 const char *@p@_error_text(int code);
 
 #ifdef __cplusplus

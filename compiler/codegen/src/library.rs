@@ -9,14 +9,22 @@ use foresee_graph::Network;
 use foresee_program::{Api, Machine, Schedule, Task};
 use std::path::Path;
 
-/// The header, and the functions of contexts.
-const CPU_API: [&str; 2] = [include_str!("../c/api.h"), include_str!("../c/api.c")];
-const GPU_API: [&str; 2] = [include_str!("../c/gpu/api.h"), include_str!("../c/gpu/api.c")];
+/// A line that starts with `@cpu@` or `@gpu@` is for that kind of machine alone.
+const HEADER: &str = include_str!("../c/api.h");
+/// The functions of contexts.
+const CPU_FUNCTIONS: &str = include_str!("../c/api.c");
+const GPU_FUNCTIONS: &str = include_str!("../c/gpu/api.c");
 const WEIGHTS_SOURCE: &str = include_str!("../c/weights.c");
 
 /// The two further files of a GPU's library: its kernels, and the header that is to hold them as the array `fs_image`.
 pub fn gpu_files(prefix: &str, api: Api) -> [String; 2] {
     [format!("{prefix}.{}", if api == Api::Cuda { "cu" } else { "cl" }), format!("{prefix}.image.h")]
+}
+
+fn header_for(machine: &Machine) -> String {
+    let [own, other] = if machine.gpu.is_some() { ["@gpu@", "@cpu@"] } else { ["@cpu@", "@gpu@"] };
+    let lines = HEADER.split_inclusive('\n').filter(|line| !line.starts_with(other));
+    lines.map(|line| line.trim_start_matches(own)).collect()
 }
 
 /// Writes `PREFIX.c`, `PREFIX.h` and `PREFIX.weights` into `folder`, and for a GPU the first of its [`gpu_files`].
@@ -37,8 +45,8 @@ pub fn write_library(
 
     let fill = |template: &str| template.replace("@p@", prefix).replace("@P@", &prefix.to_ascii_uppercase());
     let ports = Ports::of(network);
-    let [header, functions] = if machine.gpu.is_some() { GPU_API } else { CPU_API };
-    let header = fill(header).replace("@ports@", &ports.macros(prefix));
+    let functions = if machine.gpu.is_some() { GPU_FUNCTIONS } else { CPU_FUNCTIONS };
+    let header = fill(&header_for(machine)).replace("@ports@", &ports.macros(prefix));
     let header = header.replace("@machine@", &quoted(&machine.to_string()));
     let phases: Vec<_> = kernels.iter().flat_map(|kernel| &kernel.phases).collect();
     let mut files = vec![(format!("{prefix}.h"), header)];

@@ -2,7 +2,7 @@
 //!
 //! | modules | their job |
 //! |---|---|
-//! | `tuning`, `search`, `start`, `deadline` | [`tune`]: the search, the bundle that it starts from, and when it must end |
+//! | `tuning`, `search`, `start`, `own_model`, `deadline` | [`tune`]: the search, the bundle that it starts from, and when it must end |
 //! | `assemble`, `library_check`, `race` | from the best schedules to a library that is checked and timed |
 //! | `folder`, `builds`, `marker`, `manifest`, `journal`, `likeness` | the output folder and its files |
 //! | `ownership`, `overlap` | never writing over a user's file |
@@ -29,6 +29,7 @@ mod manifest;
 mod marker;
 mod npy;
 mod overlap;
+mod own_model;
 mod ownership;
 pub mod parts;
 mod pretrained;

@@ -5,17 +5,17 @@ use crate::deadline::Deadline;
 use crate::folder::Folder;
 use crate::journal::Journal;
 use crate::marker::{MODEL, RECORDS, records_in};
+use crate::own_model::OwnModel;
 use crate::start::{reason_to_keep, saved_model, starting_model};
 use crate::{CommandFiles, Error, Event, Start, TimeSplit, TuneOptions};
 use foresee_dataset::DatasetWriter;
 use foresee_graph::Network;
-use foresee_models::{Bundle, CostModel, TreeTrainer};
+use foresee_models::{Bundle, CheckedModel, CostModel, TreeTrainer};
 use foresee_program::TaskKey;
 use foresee_tune::{Budget, Objective, StopReason, Strategy, TaskResult, Tuner, WithCompiler};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::PoisonError;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
@@ -129,17 +129,18 @@ impl<'a> Search<'a> {
         let options = self.options;
         let networks: Vec<&Network> = self.networks.iter().collect();
         let mut own_model = match &options.cost_model {
-            Start::Own(model) => Some(model.lock().unwrap_or_else(PoisonError::into_inner)),
+            Start::Own(model) => Some(OwnModel(&**model)),
             _ => None,
         };
         let keeps_saved = self.keeps_saved || own_model.is_some();
         let mut model = self.trainer.tuning(&mut self.model);
         let used: &mut dyn CostModel = match &mut own_model {
-            Some(own) => &mut **own,
+            Some(own) => own,
             None => &mut model,
         };
+        let mut checked = CheckedModel::new(used);
         let notify = |notice| report.borrow_mut()(Event::Notice(notice));
-        let mut tuner = Tuner::new(&networks, rule, measurer, used, &mut self.writer, options.seed)?;
+        let mut tuner = Tuner::new(&networks, rule, measurer, &mut checked, &mut self.writer, options.seed)?;
         tuner.send_notices_to(&notify);
         let held = tuner.trials();
         let mut noted = Ok(());
@@ -165,6 +166,8 @@ impl<'a> Search<'a> {
         self.new_trials += tuner.trials() - held;
         self.time.search += tuner.overhead().searching.as_secs_f64();
         self.time.train += tuner.overhead().training.as_secs_f64();
+        // The first guesses of tasks that had no round were scored last.
+        checked.take_error().map_or(Ok(()), Err)?;
         drop(model);
         self.time.compile += measurer.spent().compiling.saturating_sub(before.compiling).as_secs_f64();
         self.time.run += measurer.spent().running.saturating_sub(before.running).as_secs_f64();

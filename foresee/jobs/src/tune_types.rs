@@ -6,7 +6,7 @@ use foresee_program::{FamilyRule, TaskKey};
 use foresee_tune::{Round, StopReason, Strategy};
 use serde::Serialize;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 /// The cost models that tuning starts from.
@@ -22,13 +22,13 @@ pub enum Start {
     Scratch,
     /// This one.
     Bundle(Box<Bundle>),
-    /// A model of your own, which `Arc::new(Mutex::new(model)).into()` makes. Keep a clone of the `Arc` to read the
-    /// model afterwards. The output folder's bundle gets only the best schedules.
-    Own(Arc<Mutex<dyn CostModel>>),
+    /// A model of your own, which `Arc::new(RwLock::new(model)).into()` makes. Keep a clone of the `Arc` to read the
+    /// model, between rounds or afterwards. The output folder's bundle gets only the best schedules.
+    Own(Arc<RwLock<dyn CostModel>>),
 }
 
-impl<M: CostModel + 'static> From<Arc<Mutex<M>>> for Start {
-    fn from(model: Arc<Mutex<M>>) -> Self {
+impl<M: CostModel + 'static> From<Arc<RwLock<M>>> for Start {
+    fn from(model: Arc<RwLock<M>>) -> Self {
         Self::Own(model)
     }
 }

@@ -11,7 +11,7 @@ use foresee_tune::Strategy;
 use pyo3::prelude::*;
 use serde::Deserialize;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
 
 #[derive(Deserialize)]
@@ -79,7 +79,7 @@ pub fn tune(py: Python<'_>, out: PathBuf, model: Option<AnyModel>, options: &str
         let mut options = options;
         if let Some(AnyModel::Adapter(adapter)) = model {
             let plugin = Plugin::new(adapter, options.families.unwrap_or_default(), caller.clone());
-            options.cost_model = Arc::new(Mutex::new(plugin)).into();
+            options.cost_model = Arc::new(RwLock::new(plugin)).into();
         }
         foresee_jobs::tune(&networks, &out, &options, &caller.stop, report)
     })?)
