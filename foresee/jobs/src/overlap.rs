@@ -15,7 +15,7 @@ const MAX_LINKS: usize = 40;
 /// The files and folders that one command reads and writes.
 ///
 /// ```
-/// use foresee::CommandFiles;
+/// use foresee_jobs::CommandFiles;
 ///
 /// assert!(CommandFiles::default().reads("src").writes_file("src/../src/page.html").check().is_err());
 /// assert!(CommandFiles::default().reads("src").writes_file("page.html").check().is_ok());
