@@ -19,7 +19,8 @@ pub struct StoredNetwork {
     pub name: String,
     /// Each task, and how often the network holds it.
     pub tasks: Vec<(TaskKey, u32)>,
-    /// A hash of its graph that no size changes. A network without one, such as an imported one, is known by its name alone.
+    /// A hash of its graph that no size changes. A network without one, such as an imported one, is known by its name
+    /// alone.
     pub graph: Option<String>,
     /// The sizes that its named dimensions were given.
     pub dims: BTreeMap<String, i64>,

@@ -53,8 +53,8 @@ impl Record {
         self.measurement.latency().map(|latency| latency.as_secs_f64())
     }
 
-    /// Its features, unless its schedule does not lower. Another compiler may have run it past our own limits for a GPU,
-    /// so those are not checked.
+    /// Its features, unless its schedule does not lower. Another compiler may have run it past our own limits for a
+    /// GPU, so those are not checked.
     pub fn features(&self, definition: Definition, task: &Task, machine: &Machine) -> Option<Features> {
         Some(definition.featurize(task, &lower(task, &self.schedule).ok()?, machine))
     }

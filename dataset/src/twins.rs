@@ -27,8 +27,8 @@ impl Layer {
 }
 
 impl TwinKey {
-    /// The keys of `task`: one, or more if it has two layers or its extents can be read in two ways. Holding out too much
-    /// is the safe error.
+    /// The keys of `task`: one, or more if it has two layers or its extents can be read in two ways. Holding out too
+    /// much is the safe error.
     pub fn of(task: &Task) -> Vec<Self> {
         let layers = match (task.core(), core_stage(task)) {
             (_, None) => vec![Layer::default()],

@@ -254,8 +254,8 @@ fn is_positional(nest: &Nest, condition: ValueId) -> bool {
     }
 }
 
-/// How often each of a statement's operations appears when its expression is written out, which is how Ansor counts. One
-/// that only makes an index appears once.
+/// How often each of a statement's operations appears when its expression is written out, which is how Ansor counts.
+/// One that only makes an index appears once.
 fn uses(Statement { nest, block, .. }: &Statement) -> SmallVec<[f32; 32]> {
     let mut uses: SmallVec<[f32; 32]> = SmallVec::from_elem(0.0, block.values.len());
     for (at, value) in nest.values[block.values.clone()].iter().enumerate().rev() {

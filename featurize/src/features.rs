@@ -37,7 +37,8 @@ impl Features {
         &self.values
     }
 
-    /// The task's ideal time over the program's [roofline](Definition::roofline) estimate. It ranks programs before any model is trained.
+    /// The task's ideal time over the program's [roofline](Definition::roofline) estimate. It ranks programs before any
+    /// model is trained.
     pub fn efficiency(&self) -> f32 {
         self.efficiency
     }

@@ -10,7 +10,8 @@ use serde_json::json;
 use std::path::Path;
 use std::time::Instant;
 
-/// The folder that a bundle's argument names, unless it is the word `pretrained`. A folder of that name is `./pretrained`.
+/// The folder that a bundle's argument names, unless it is the word `pretrained`. A folder of that name is
+/// `./pretrained`.
 pub fn bundle_folder(path: &Path) -> Option<&Path> {
     (path.as_os_str() != "pretrained").then_some(path)
 }

@@ -91,7 +91,8 @@ impl Bundle {
         self.model
     }
 
-    /// The bundle with its tasks sorted by another rule. Unless that is its own, only the model of all families is kept.
+    /// The bundle with its tasks sorted by another rule. Unless that is its own, only the model of all families is
+    /// kept.
     pub fn with_rule(mut self, rule: FamilyRule) -> Self {
         if rule != self.rule {
             self.rule = rule;
@@ -154,7 +155,8 @@ impl Bundle {
         &self.training
     }
 
-    /// How it did on the tasks that decided when training stopped, before it learnt from them too, if there were enough to set some aside.
+    /// How it did on the tasks that decided when training stopped, before it learnt from them too, if there were enough
+    /// to set some aside.
     pub fn validation(&self) -> Option<Scores> {
         self.validation
     }

@@ -10,8 +10,8 @@ use crate::ModelError;
 pub struct Sample<'a> {
     /// Its feature rows.
     pub features: &'a Features,
-    /// Its time, or `None` if it failed. Only ratios within a group mean anything: a tuner gives each time as a multiple
-    /// of the default kernel's, which does not change with the machine's speed.
+    /// Its time, or `None` if it failed. Only ratios within a group mean anything: a tuner gives each time as a
+    /// multiple of the default kernel's, which does not change with the machine's speed.
     pub seconds: Option<f64>,
 }
 
@@ -37,9 +37,9 @@ pub struct Suggestion {
 
 /// Ranks the programs of a task, and learns from measurements as they arrive.
 pub trait CostModel: Send + Sync {
-    /// A finite score for each program, higher for faster. Scores compare only within a task. `None` means that nothing has
-    /// been learnt that could serve this task. A tuner asks that by calling this with no programs, and explores less at
-    /// random if it gets `Some`.
+    /// A finite score for each program, higher for faster. Scores compare only within a task. `None` means that nothing
+    /// has been learnt that could serve this task. A tuner asks that by calling this with no programs, and explores
+    /// less at random if it gets `Some`.
     fn score(&self, task: &Task, schedules: &[Schedule], features: &[Features]) -> Option<Vec<f32>>;
 
     /// Learns from what this run has measured in one family, and not only from the last round. In a long run that is a

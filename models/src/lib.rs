@@ -10,8 +10,8 @@
 //! - [`study`] measures what families are worth.
 //!
 //! Underneath, `gbdt` and `neural` are the two kinds of [`Model`], and `loss` says what both learn. `online` fits trees
-//! between the rounds of a search, and `metrics` defines the scores. `docs/methods/cost-models.md` describes the method,
-//! and `docs/reference/formats.md` the format.
+//! between the rounds of a search, and `metrics` defines the scores. `docs/methods/cost-models.md` describes the
+//! method, and `docs/reference/formats.md` the format.
 //!
 //! ```
 //! use foresee_featurize::{Definition, Features};

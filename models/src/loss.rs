@@ -71,7 +71,8 @@ fn regression(scores: &[f32], labels: &[f32], slopes: &mut [Slope]) {
     let weights = || labels.iter().map(|&label| weight(label));
     let offset = errors().zip(weights()).map(|(error, weight)| error * weight).sum::<f32>() / weights().sum::<f32>();
     for ((slope, error), &label) in slopes.iter_mut().zip(errors()).zip(labels) {
-        // A slow program that is believed fast does as much harm as a fast one that is missed. One wild timing must not.
+        // A slow program that is believed fast does as much harm as a fast one that is missed. One wild timing must
+        // not.
         let (error, hessian) = (error - offset, weight(label.max(label + error - offset)));
         *slope = Slope { gradient: hessian * error.clamp(-0.5, 0.5), hessian };
     }

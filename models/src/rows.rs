@@ -122,8 +122,8 @@ impl RowModels {
         Ok(())
     }
 
-    /// Fits the online trees of `family` afresh to those of `groups` that belong to it, which should hold everything that
-    /// this run has measured.
+    /// Fits the online trees of `family` afresh to those of `groups` that belong to it, which should hold everything
+    /// that this run has measured.
     pub fn fine_tune(&mut self, family: &str, groups: &[RowGroup]) -> Result<()> {
         self.check(groups.iter().flat_map(|group| &group.programs).map(|program| program.0))?;
         self.online.remove(family);

@@ -44,7 +44,8 @@ impl TaskSchedules {
     }
 
     /// The fastest of `programs`, no two of them with one outline. Of a tuner's records, the last to beat the best
-    /// comes first, or else the default, since it was timed against its rivals, where the shortest timing is partly luck.
+    /// comes first, or else the default, since it was timed against its rivals, where the shortest timing is partly
+    /// luck.
     pub fn of(
         dataset: &Dataset,
         task: &Task,

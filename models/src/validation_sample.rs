@@ -42,7 +42,8 @@ pub struct ValidationSample {
 }
 
 impl Bundle {
-    /// The packed validation sample of some of `groups` that were measured on the bundle's machine, as it scores them now.
+    /// The packed validation sample of some of `groups` that were measured on the bundle's machine, as it scores them
+    /// now.
     pub(crate) fn draw_validation_sample(
         &self,
         dataset: &Dataset,

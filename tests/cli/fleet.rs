@@ -87,7 +87,8 @@ fn every_record_comes_once_though_a_worker_the_server_and_the_coordinator_are_ki
     server.start();
     std::fs::remove_file(place.path("hold")).unwrap();
 
-    // A task's second turn begins only when its first is in, so by then the dead worker's batch has come from the other.
+    // A task's second turn begins only when its first is in, so by then the dead worker's batch has come from the
+    // other.
     let has_second_turns =
         |dataset: Dataset| dataset.tasks().iter().all(|it| dataset.records_of(it.key()).count() > 52);
     eventually("both tasks go on", || {

@@ -130,7 +130,8 @@ impl History {
     }
 
     /// Takes the doubtful wins out of a round's `records`. A disturbed machine favours other kernels: while two threads
-    /// share a core, one that uses a single thread can win. A second win stands, since the machine may have changed for good.
+    /// share a core, one that uses a single thread can win. A second win stands, since the machine may have changed for
+    /// good.
     pub fn postpone_doubtful(&mut self, records: &mut Vec<Record>) {
         let earlier = std::mem::take(&mut self.postponed);
         let usual = self.latency();
@@ -142,8 +143,8 @@ impl History {
         self.postponed = records.extract_if(.., is_doubtful).map(|record| (record.schedule, record.origin)).collect();
     }
 
-    /// Takes in a record of this machine and toolchain, and gives the seconds by which it lowered the best. Records must
-    /// come in the order in which they were made.
+    /// Takes in a record of this machine and toolchain, and gives the seconds by which it lowered the best. Records
+    /// must come in the order in which they were made.
     pub fn learn(&mut self, record: &Record) -> f64 {
         self.trials += 1;
         self.variants.insert(record.schedule.variant.clone());
@@ -160,8 +161,8 @@ impl History {
         // Until something beats it, the best is the default kernel.
         self.best_cost = self.best_cost.or(self.relative.then_some(1.0));
         let before = self.best_cost;
-        // A direct comparison with the best says more than two costs do. It also measures the best again, which corrects a
-        // first timing that was disturbed.
+        // A direct comparison with the best says more than two costs do. It also measures the best again, which
+        // corrects a first timing that was disturbed.
         if let (Some(ratio), Some(best)) = (usable(record.measurement.versus_best), &mut self.best_cost) {
             // `cost / ratio` is the new reading. It moves the estimate a quarter of the way, since it is noisy too. But
             // noise mostly slows, so an estimate that is over a tenth above the reading comes down at once.

@@ -4,8 +4,8 @@
 //! a task, `pace` sizes the round, `pick` fills it with stored schedules and with what `evolve` finds that the cost
 //! model likes, and `history` takes in what was measured.
 //!
-//! `collect` has the loops that fill a dataset, where a [`DatasetProposer`] uses the same search. [`WithCompiler`] lends
-//! the compiler to datasets and models, which do not link it.
+//! `collect` has the loops that fill a dataset, where a [`DatasetProposer`] uses the same search. [`WithCompiler`]
+//! lends the compiler to datasets and models, which do not link it.
 //!
 //! ```no_run
 //! use foresee_dataset::DatasetWriter;

@@ -11,7 +11,8 @@ const ROUNDS_PER_TASK: usize = 8;
 /// Gains count as dried up only after so many trials for each task, and so many in all.
 const PATIENCE_PER_TASK: usize = 16;
 const LEAST_PATIENCE: usize = 96;
-/// The share of the latency that the later half of the trials must have gained, and again for each minute that they took.
+/// The share of the latency that the later half of the trials must have gained, and again for each minute that they
+/// took.
 const LEAST_GAIN: f64 = 0.015;
 
 #[derive(Default)]
@@ -33,7 +34,8 @@ impl Pace {
         Self { tasks, workers: 1, ..Self::default() }
     }
 
-    /// Counts a trial that lowered the latency by `gain` seconds. A lucky timing that is corrected gives a negative one.
+    /// Counts a trial that lowered the latency by `gain` seconds. A lucky timing that is corrected gives a negative
+    /// one.
     pub fn count(&mut self, gain: f64) {
         self.trials += 1;
         if gain != 0.0 {

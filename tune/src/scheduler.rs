@@ -68,7 +68,8 @@ impl TaskStats {
 
 pub(crate) struct Scheduler {
     pub objective: Objective,
-    /// Whether gains are weighed against the time that a task's trials take, as they should be unless trials are counted.
+    /// Whether gains are weighed against the time that a task's trials take, as they should be unless trials are
+    /// counted.
     pub by_time: bool,
     pub tasks: Vec<TaskStats>,
 }

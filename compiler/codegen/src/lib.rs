@@ -1,7 +1,7 @@
 //! Loop nests as explicit vector C, CUDA C or OpenCL C, and networks as C libraries.
 //!
-//! [`Kernel::emit`] prints a nest's vector IR, and [`write_library`] joins the kernels of a network with the thread pool
-//! and the public functions from the `c` folder. A module uses only those above it:
+//! [`Kernel::emit`] prints a nest's vector IR, and [`write_library`] joins the kernels of a network with the thread
+//! pool and the public functions from the `c` folder. A module uses only those above it:
 //!
 //! | modules | their job |
 //! |---|---|

@@ -15,7 +15,8 @@ fn text(hash: u64) -> String {
     format!("{hash:016x}")
 }
 
-/// The graph id of a network that Foresee defines. Its layers and tables follow its size, so only its name stays the same.
+/// The graph id of a network that Foresee defines. Its layers and tables follow its size, so only its name stays the
+/// same.
 pub(crate) fn id_of_name(name: &str) -> String {
     text(xxh3_64(name.as_bytes()))
 }

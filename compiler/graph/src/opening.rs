@@ -53,7 +53,8 @@ impl<'a> NetworkSource<'a> {
         self.id_of(&Model::open(self.place, &dims)?)
     }
 
-    /// The named dimensions of a file, each with whether it only ever leads. A built-in network has defaults for its own.
+    /// The named dimensions of a file, each with whether it only ever leads. A built-in network has defaults for its
+    /// own.
     fn dimensions(self) -> Result<BTreeMap<String, bool>, GraphError> {
         if self.is_file() { file::dimensions(Path::new(self.place)) } else { Ok(BTreeMap::new()) }
     }

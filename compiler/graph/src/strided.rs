@@ -33,8 +33,8 @@ impl Walk {
     }
 }
 
-/// For each element of this shape, the sum of `terms` products of `x` along `a` and `y` along `b`. Like the interpreter,
-/// it sums in double precision.
+/// For each element of this shape, the sum of `terms` products of `x` along `a` and `y` along `b`. Like the
+/// interpreter, it sums in double precision.
 pub(crate) fn products([a, b]: [&Walk; 2], [x, y]: [&[f32]; 2], shape: &[i64], terms: i64) -> Vec<f32> {
     let column = shape.len() - 1;
     let term = shape.len();

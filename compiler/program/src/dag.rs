@@ -262,7 +262,8 @@ impl Dag {
         Self::flops_of(self.stages.iter())
     }
 
-    /// The float operations without the stages that read a table, most of whose operations fold away. Any kernel does this many.
+    /// The float operations without the stages that read a table, most of whose operations fold away. Any kernel does
+    /// this many.
     pub fn least_flops(&self) -> f64 {
         let tables = || self.ids().filter(|&id| matches!(self[id].source, Source::Table(_)));
         Self::flops_of(self.stages.iter().filter(|stage| !tables().any(|table| stage.reads(table))))

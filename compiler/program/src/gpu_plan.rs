@@ -28,7 +28,8 @@ pub struct GpuPlan {
     pub virtual_loops: Loops,
     /// Whether its threads share out a reduction, and combine their results.
     pub across_threads: bool,
-    /// How many of its loops are open at the last block inside it. A barrier may lie there, which every thread must reach.
+    /// How many of its loops are open at the last block inside it. A barrier may lie there, which every thread must
+    /// reach.
     pub last_place: usize,
     /// Bit n is set if the n-th loop is unrolled.
     pub unrolled: u64,

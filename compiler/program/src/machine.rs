@@ -149,7 +149,8 @@ impl Machine {
         MachineKey(format!("{:012x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()) >> 16))
     }
 
-    /// The operations a second that even untuned kernels reach on it, to plan time by before anything has been measured.
+    /// The operations a second that even untuned kernels reach on it, to plan time by before anything has been
+    /// measured.
     pub fn modest_flop_rate(&self) -> f64 {
         match &self.gpu {
             Some(gpu) => f64::from(gpu.units.max(1)) * if gpu.on_host { 2e9 } else { 3e10 },

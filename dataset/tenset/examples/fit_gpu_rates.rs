@@ -13,8 +13,8 @@ use std::error::Error;
 
 /// The pairs that are drawn for each record.
 const PAIRS: usize = 8;
-/// Estimates whose logarithms differ by this much are taken to be rather sure of their order. A wide margin gives a smooth
-/// loss to start with. Most of a search's programs are within a few percent of each other, so it then narrows.
+/// Estimates whose logarithms differ by this much are taken to be rather sure of their order. A wide margin gives a
+/// smooth loss to start with. Most of a search's programs are within a few percent of each other, so it then narrows.
 const MARGINS: [f64; 3] = [0.15, 0.05, 0.015];
 /// Beside the order of pairs, the weights of the estimate's distance from the measured time, and of the rates' from
 /// their guesses. The second keeps what one GPU cannot show near what is commonly known.

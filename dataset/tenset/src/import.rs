@@ -61,7 +61,8 @@ pub struct Rejected {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ImportSummary {
-    /// The tasks, defined or inferred. One computation for a CPU and for a GPU counts twice here, and once in the dataset.
+    /// The tasks, defined or inferred. One computation for a CPU and for a GPU counts twice here, and once in the
+    /// dataset.
     pub tasks: usize,
     /// The tasks that no task file defines, and that were rebuilt from their workload keys.
     pub inferred_tasks: usize,

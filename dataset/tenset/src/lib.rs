@@ -1,7 +1,7 @@
 //! Reads TenSet, and the logs of TVM's auto-scheduler Ansor, into a dataset. It needs neither TVM nor Python.
 //!
-//! [`import`] does it all, and `docs/import-tenset.md` describes what becomes of each task and record. Each module uses only
-//! those above it.
+//! [`import`] does it all, and `docs/import-tenset.md` describes what becomes of each task and record. Each module uses
+//! only those above it.
 //!
 //! | module | its job |
 //! |---|---|

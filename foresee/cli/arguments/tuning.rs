@@ -40,7 +40,8 @@ pub struct Tune {
     /// Stop once each network is this fast, such as 20ms [alone: within 10m]
     #[arg(long, value_parser = duration)]
     pub latency: Option<Duration>,
-    /// What to start from: `pretrained`, `scratch` or a bundle folder [default: the output folder's model, or pretrained]
+    /// What to start from: `pretrained`, `scratch` or a bundle folder [default: the output folder's model, or
+    /// pretrained]
     #[arg(long, value_name = "BUNDLE")]
     pub cost_model: Option<PathBuf>,
     /// Also learn from this earlier output folder or dataset; repeatable

@@ -81,8 +81,8 @@ pub fn repeat_records(
     Ok(foresee_tune::repeat(&mut DatasetWriter::open(path, false)?, repeats, &mut measurer, stop, progress)?)
 }
 
-/// Times here the programs that the dataset at `path` has from other machines, into the dataset at `output`, which may be
-/// the same. It goes on until done or until `stop` is set.
+/// Times here the programs that the dataset at `path` has from other machines, into the dataset at `output`, which may
+/// be the same. It goes on until done or until `stop` is set.
 pub fn retime_records(
     path: &Path,
     output: &Path,

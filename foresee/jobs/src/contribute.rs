@@ -128,8 +128,9 @@ fn targets(within: Target) -> Result<Vec<Target>, Error> {
     Ok(pairs.map(|(isa, threads)| Target { isa: Some(isa), threads: Some(threads), ..within }).collect())
 }
 
-/// Measures this processor into the dataset at `path`, until done, out of time, or `stop` is set. The same call resumes.
-/// `progress` is told of one part after another: the panel on each of its machines, and then each one's new tasks.
+/// Measures this processor into the dataset at `path`, until done, out of time, or `stop` is set. The same call
+/// resumes. `progress` is told of one part after another: the panel on each of its machines, and then each one's new
+/// tasks.
 pub fn contribute(
     path: &Path,
     options: &Contribution,

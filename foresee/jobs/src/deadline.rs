@@ -35,7 +35,8 @@ impl Deadline {
         Self { started, limit, build: None }
     }
 
-    /// The default kernels of a backend that is here must have been compiled. For a fleet the library is built at both ends.
+    /// The default kernels of a backend that is here must have been compiled. For a fleet the library is built at both
+    /// ends.
     pub fn leave_time_to_build(&mut self, networks: &[Network], backend: &mut MeasureBackend) -> Result<(), Error> {
         let builds = if matches!(backend, MeasureBackend::Fleet(_)) { 4 } else { 1 };
         let compiling = backend.measurer().spent().compiling;

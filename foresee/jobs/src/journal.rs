@@ -36,7 +36,8 @@ pub struct Entry {
     pub overhead_ms: f64,
 }
 
-/// The entries of the folder `root`, and the length of the lines that hold them. A crash may have cut the last line short.
+/// The entries of the folder `root`, and the length of the lines that hold them. A crash may have cut the last line
+/// short.
 fn parse(root: &Path) -> Result<(Vec<Entry>, usize), Error> {
     let path = root.join(JOURNAL);
     let content = match std::fs::read(&path) {

@@ -49,7 +49,8 @@ pub(crate) fn write(
     Ok(Function { prefix, ports: Ports::of(network), fingerprint, weights_hash, machine: machine.clone() })
 }
 
-/// Compiles what was written, and compares it with the default kernels. Gives it with the inputs that it was checked on.
+/// Compiles what was written, and compares it with the default kernels. Gives it with the inputs that it was checked
+/// on.
 pub(crate) fn compile_checked(
     build: &Path,
     network: &Network,
@@ -68,8 +69,8 @@ pub(crate) fn compile_checked(
     let outputs = library.run_clamping(&inputs)?;
     if check_network_outputs(expected?, &outputs).is_err() {
         drop(library);
-        // Some networks blow up any difference in rounding, as a sort of near ties does. The library's own kernels, which
-        // have passed their checks, round as it does, so what then differs is a fault in its wiring.
+        // Some networks blow up any difference in rounding, as a sort of near ties does. The library's own kernels,
+        // which have passed their checks, round as it does, so what then differs is a fault in its wiring.
         let expected = measurer.evaluate(network, KernelChoice::Best, &inputs)?;
         check_network_outputs(expected, &outputs).map_err(Error::WrongLibrary)?;
         library = function.load(build, measurer.hand_over()?)?;

@@ -1,7 +1,7 @@
 //! Whether an output folder that has no graph hash was tuned for a network, whose tasks may since have changed.
 //!
-//! The folder's manifest and records say much of the network that no lowering changes: its ports, its operators, and the
-//! sizes of its convolutions and matrix products.
+//! The folder's manifest and records say much of the network that no lowering changes: its ports, its operators, and
+//! the sizes of its convolutions and matrix products.
 
 use crate::folder::MANIFEST;
 use crate::manifest::{self, Manifest};

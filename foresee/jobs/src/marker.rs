@@ -33,7 +33,8 @@ impl OutputMarker {
             let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}_{number}")));
             members.extend(names.find(|name| !taken.iter().any(|other| other.eq_ignore_ascii_case(name))));
         }
-        // The order in which networks are named is no reason to refuse a folder, unless it changes whose library is where.
+        // The order in which networks are named is no reason to refuse a folder, unless it changes whose library is
+        // where.
         let place = |n: usize| members.get(n).map_or(String::new(), |member| format!("{member}="));
         let joined = |hash: fn(&Network) -> String| {
             let mut hashes: Vec<_> = networks.iter().enumerate().map(|(n, it)| place(n) + &hash(it)).collect();

@@ -47,8 +47,9 @@ impl JobRunner for LocalRunner {
     }
 }
 
-/// Does jobs from `endpoint` on this machine's CPU, or on each of its GPUs, until `stop` is set. It gives what each device
-/// did, and fails only if all of them do. `name` is what runs see; by default the host's name and this process's number.
+/// Does jobs from `endpoint` on this machine's CPU, or on each of its GPUs, until `stop` is set. It gives what each
+/// device did, and fails only if all of them do. `name` is what runs see; by default the host's name and this process's
+/// number.
 pub fn serve(
     endpoint: &Endpoint,
     target: Target,

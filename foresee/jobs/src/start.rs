@@ -11,7 +11,8 @@ use foresee_tune::WithCompiler;
 use std::path::Path;
 
 impl Start {
-    /// Reads the bundle in `folder`, for tuning into `out`. It fails if that tuning would write among the bundle's files.
+    /// Reads the bundle in `folder`, for tuning into `out`. It fails if that tuning would write among the bundle's
+    /// files.
     pub fn load(folder: &Path, out: &Path) -> Result<Self, Error> {
         let own = out.join(MODEL);
         // Going on with the output folder's own model is what resuming does.
@@ -67,7 +68,8 @@ pub(crate) fn saved_model(out: &Path, options: &TuneOptions) -> Result<Option<Bu
     }
 }
 
-/// Why a tuning that resumes `saved` does not go on with the whole of it, if so. Saving its own model would lose the rest.
+/// Why a tuning that resumes `saved` does not go on with the whole of it, if so. Saving its own model would lose the
+/// rest.
 pub(crate) fn reason_to_keep(saved: &Bundle, options: &TuneOptions, machine: &Machine) -> Option<&'static str> {
     if !matches!(options.cost_model, Start::Resume) {
         None

@@ -1,5 +1,5 @@
-//! The native part of the Python package. The typed interface is in `foresee/python/foresee`, and hands options and reports
-//! over as JSON.
+//! The native part of the Python package. The typed interface is in `foresee/python/foresee`, and hands options and
+//! reports over as JSON.
 //!
 //! `caller` runs a long job while the calling thread serves its calls into Python, which is how `plugin` reaches a
 //! model written there. `datasets`, `learning`, `tuning` and `rows` wrap the library, and `arrays` converts its data.

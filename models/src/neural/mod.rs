@@ -4,8 +4,8 @@
 //! what is computed from them, in the terms of `algebra`, and `matrix` computes that for scoring. `batch` lays programs
 //! out, and `file` reads and writes safetensors.
 //!
-//! `learner` trains, with the steps of `adam`. Its gradients come from `traced` on the CPU, from `tape` and `player` on an
-//! NVIDIA GPU, and from burn on a Vulkan device.
+//! `learner` trains, with the steps of `adam`. Its gradients come from `traced` on the CPU, from `tape` and `player` on
+//! an NVIDIA GPU, and from burn on a Vulkan device.
 
 mod adam;
 mod algebra;

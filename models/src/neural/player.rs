@@ -90,8 +90,8 @@ impl Player {
         self.results.read(output.at, output.elements())
     }
 
-    /// After [`forward`](Self::forward), the gradient of each of `parameters`, which are the first inputs, given that of
-    /// `output`.
+    /// After [`forward`](Self::forward), the gradient of each of `parameters`, which are the first inputs, given that
+    /// of `output`.
     pub fn backward(
         &mut self,
         recording: &Recording,

@@ -126,7 +126,8 @@ impl Trainer<'_> {
         self.bundle.frozen_scores(&self.bundle.rule.family(examples.task), &examples.all_features())
     }
 
-    /// Trains `bundle`, which is trees or a network. Gives it as it was before it learnt from the watched tasks, and after.
+    /// Trains `bundle`, which is trees or a network. Gives it as it was before it learnt from the watched tasks, and
+    /// after.
     fn fit(&mut self, bundle: Bundle, split: &Split) -> Result<[Bundle; 2]> {
         self.bundle = bundle;
         let before = match Architecture::of(self.bundle.model) {
@@ -187,8 +188,8 @@ fn quota(tallies: &[&Tally], mut total: usize) -> usize {
 }
 
 impl Bundle {
-    /// A notice for each network and processor that `options` held out of `catalog`, and that this bundle, trained under
-    /// them, cannot claim.
+    /// A notice for each network and processor that `options` held out of `catalog`, and that this bundle, trained
+    /// under them, cannot claim.
     pub fn unmet_hold_outs(&self, catalog: &Dataset, options: &TrainOptions) -> Result<Vec<String>> {
         let processors = processors_named(catalog, &options.hold_out_machines)?;
         let processors = processors.difference(&self.training.held_out_processors);

@@ -113,7 +113,8 @@ impl Domain {
         graph.outputs.iter().filter_map(|&output| terms.get(usize::from(output)).cloned()).collect()
     }
 
-    /// The nodes that may follow `graph`, on distinct operands. They come in one order only, so each graph is made once.
+    /// The nodes that may follow `graph`, on distinct operands. They come in one order only, so each graph is made
+    /// once.
     fn nodes_after(&self, graph: &Graph, tensors: u8) -> impl Iterator<Item = Node> + use<'_> {
         let last = graph.nodes[..graph.operators.into()].last().copied();
         let nodes = (0..).zip(&self.ops).flat_map(move |(number, op)| {

@@ -6,7 +6,8 @@ use foresee_rewrite::rules::{Rule, Term, Window, operators, variables};
 use rayon::prelude::*;
 use std::collections::HashMap;
 
-/// So many classes are linked in parallel by the rules so far. Rules found among them are then tried one class at a time.
+/// So many classes are linked in parallel by the rules so far. Rules found among them are then tried one class at a
+/// time.
 const LINKED_AT_ONCE: usize = 256;
 
 /// Graphs with equal outputs, each with its number of operators, the smallest first.
@@ -56,8 +57,9 @@ impl<'a> Links<'a> {
 
 /// The rules that join the members of each class, as far as those have at most `limit` operators.
 ///
-/// A pair that differs only inside a common subgraph, or only after one, is a smaller or more general rule applied in that
-/// place. So pairs are taken from the smallest and most general, and one is kept if the rules before it do not join it.
+/// A pair that differs only inside a common subgraph, or only after one, is a smaller or more general rule applied in
+/// that place. So pairs are taken from the smallest and most general, and one is kept if the rules before it do not
+/// join it.
 pub(super) fn connect(classes: &[Class], limit: u8) -> Vec<Rule> {
     let mut substitutions = Substitutions::default();
     let mut rules = Vec::new();

@@ -81,7 +81,8 @@ impl<E: Element> Tensor<E> {
         &self.elements[((a * c + b) * h + i) * w + j]
     }
 
-    /// Calls `tap` with each place in the kernel that meets the image for the output at `[i, j]`, and the image's place.
+    /// Calls `tap` with each place in the kernel that meets the image for the output at `[i, j]`, and the image's
+    /// place.
     fn slide(&self, window: Window, size: usize, [i, j]: [usize; 2], mut tap: impl FnMut([usize; 4])) {
         let (stride, before, _) = sliding(window, size);
         let inside = |at: usize, extent: usize| {

@@ -69,7 +69,8 @@ impl Case {
 /// A case for each task, in the network's order.
 pub(super) struct Verdict(Vec<Case>);
 
-/// Times everything a few times, and for about `time` after the first, which tasks share by what they add to the latency.
+/// Times everything a few times, and for about `time` after the first, which tasks share by what they add to the
+/// latency.
 pub(super) fn judge(
     network: &Network,
     traces: &[Trace],

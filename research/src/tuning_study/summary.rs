@@ -16,7 +16,8 @@ pub struct ArmSummary {
     pub arm: Arm,
     /// For each of [`LEVELS`], the seconds until it first reached that; nothing if it never did.
     pub seconds: [Vec<Option<f64>>; 3],
-    /// The baseline's seconds over those. It is 0 if the arm never got there, and nothing if the defaults were there already.
+    /// The baseline's seconds over those. It is 0 if the arm never got there, and nothing if the defaults were there
+    /// already.
     pub sooner: [Vec<Option<f64>>; 3],
     /// Its last latency over the best known.
     pub last: Vec<f64>,

@@ -1,8 +1,8 @@
 //! How far apart a worker's cores are just now.
 //!
-//! The host of a virtual machine moves its cores between chiplets, for about a second at a time. Data then takes several
-//! times as long from one core to another, and the ratio of two kernels can change by half. A network meets both
-//! distances, so a label should too.
+//! The host of a virtual machine moves its cores between chiplets, for about a second at a time. Data then takes
+//! several times as long from one core to another, and the ratio of two kernels can change by half. A network meets
+//! both distances, so a label should too.
 
 use std::collections::VecDeque;
 use std::time::Duration;

@@ -72,8 +72,8 @@ impl WorkerPool {
         }
     }
 
-    /// Each worker checks and times the next candidate that arrives, until none is left. The candidates of a device that
-    /// dies go to the others, since even their failures may have been its fault. Gives them all in order.
+    /// Each worker checks and times the next candidate that arrives, until none is left. The candidates of a device
+    /// that dies go to the others, since even their failures may have been its fault. Gives them all in order.
     pub fn share<'a>(
         &mut self,
         context: BatchContext<'_>,

@@ -162,8 +162,8 @@ impl<'a, C: Clock> BatchTimer<'a, C> {
         Ok(self.candidates.into_iter().map(timed).collect())
     }
 
-    /// Records that are only collected meet no best that would expose a lucky timing, and a model must learn the order of
-    /// the fastest. The pass that chose those would favour the lucky ones, and does not count.
+    /// Records that are only collected meet no best that would expose a lucky timing, and a model must learn the order
+    /// of the fastest. The pass that chose those would favour the lucky ones, and does not count.
     fn time_contenders_again(&mut self) -> Result<(), MeasureError> {
         let ratios = self.runnable(|_| true).into_iter().map(|number| self.candidates[number].turns.ratio());
         let fastest = ratios.fold(f64::INFINITY, f64::min);

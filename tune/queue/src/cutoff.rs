@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 /// Long enough for the job of a dead worker, or a lost one, to reach another.
 const LONGEST_IDLENESS: Duration = LEASE.saturating_add(Duration::from_secs(4));
-/// What a worker may take to finish its batch, and again to build the smallest network. A larger one gets more at the rates
-/// below, which only a worker that hangs should miss.
+/// What a worker may take to finish its batch, and again to build the smallest network. A larger one gets more at the
+/// rates below, which only a worker that hangs should miss.
 const OVERTIME: Duration = Duration::from_secs(20);
 const SECONDS_PER_TASK: f64 = 2.0;
 const SECONDS_PER_FLOP: f64 = 4e-9;
@@ -24,8 +24,8 @@ pub struct Cutoff<'a> {
     pub stop: &'a AtomicBool,
 }
 
-/// The wait for one network. As on one machine, the best so far is built even when the search was stopped or has used all
-/// the time, but then only while the workers get on with it.
+/// The wait for one network. As on one machine, the best so far is built even when the search was stopped or has used
+/// all the time, but then only while the workers get on with it.
 pub(crate) struct BuildWait<'a> {
     cutoff: Cutoff<'a>,
     started: Instant,

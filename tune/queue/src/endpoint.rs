@@ -52,8 +52,8 @@ impl std::fmt::Debug for Endpoint {
 impl Endpoint {
     /// `[nats|tls://][USER:PASSWORD@|TOKEN@]HOST[:PORT]`.
     pub fn new(url: &str) -> Result<Self, MeasureError> {
-        // A password may hold any character, so it is cut off before a URL parser can take part of it for the host. For the
-        // same reason no message repeats a text that did not parse.
+        // A password may hold any character, so it is cut off before a URL parser can take part of it for the host. For
+        // the same reason no message repeats a text that did not parse.
         let url = url.trim();
         let known = |(scheme, _): &(&str, &str)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic());
         let (scheme, rest) = url.split_once("://").filter(known).unwrap_or(("nats", url));

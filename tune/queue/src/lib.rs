@@ -4,10 +4,10 @@
 //! Each kind has one consumer of the stream of jobs, so the server shares the jobs out and delivers again those of a
 //! worker that dies.
 //!
-//! `endpoint` has the address and the login, which `secrets` keeps out of messages. `link` has the connection, `streams` what
-//! is kept on the server, and `error` how the server fails. `messages` has what is sent, and `limits` what a worker accepts.
-//! `presence` finds the workers. `transport` moves a fleet's jobs and answers, `watchdog` sends lost ones again, and `cutoff`
-//! ends the last wait of a run. `docs/reference/queue.md` describes the protocol.
+//! `endpoint` has the address and the login, which `secrets` keeps out of messages. `link` has the connection,
+//! `streams` what is kept on the server, and `error` how the server fails. `messages` has what is sent, and `limits`
+//! what a worker accepts. `presence` finds the workers. `transport` moves a fleet's jobs and answers, `watchdog` sends
+//! lost ones again, and `cutoff` ends the last wait of a run. `docs/reference/queue.md` describes the protocol.
 //!
 //! ```no_run
 //! use foresee_queue::{Endpoint, Fleet, workers};

@@ -29,8 +29,8 @@ pub(crate) struct Link {
     context: jetstream::Context,
 }
 
-/// Bounds an exchange with the server. The client's own limit starts only when a request has room in its queue, and after a
-/// long outage none has.
+/// Bounds an exchange with the server. The client's own limit starts only when a request has room in its queue, and
+/// after a long outage none has.
 pub(crate) async fn bounded<T>(exchange: impl Future<Output = Result<T, ServerError>>) -> Result<T, ServerError> {
     tokio::time::timeout(2 * TIMEOUT, exchange).await.unwrap_or(Err(ServerError::Silent))
 }
@@ -65,7 +65,8 @@ pub(crate) fn connect(endpoint: &Endpoint) -> Result<(Runtime, Link), MeasureErr
 }
 
 impl Link {
-    /// Gives the message's sequence number once the server has stored it. A second one with the same `identity` is dropped.
+    /// Gives the message's sequence number once the server has stored it. A second one with the same `identity` is
+    /// dropped.
     pub async fn store(
         &self,
         subject: &str,

@@ -17,8 +17,8 @@ pub(crate) const LEASE: Duration = Duration::from_secs(8);
 const ABANDONED: Duration = Duration::from_secs(3600);
 /// Its consumer goes sooner, since an account may allow few. A run that was only cut off makes it again.
 const UNUSED: Duration = Duration::from_secs(30);
-/// The most `max_bytes` that a stream asks for where one is required: thousands of jobs. The server reserves all of it, and
-/// three times a power of two leaves room for the second stream under a limit that is a power of two.
+/// The most `max_bytes` that a stream asks for where one is required: thousands of jobs. The server reserves all of it,
+/// and three times a power of two leaves room for the second stream under a limit that is a power of two.
 const MOST_BYTES: i64 = 24 << 20;
 const LEAST_BYTES: i64 = 16 << 10;
 /// More workers than any fleet has.
@@ -163,8 +163,8 @@ async fn open_consumer(
         Err(error) if error.kind() == ConsumerInfoErrorKind::NotFound => 0,
         info => info.map_err(|error| failed(&error))?.delivered.stream_sequence,
     };
-    // A crash can lose the end of a stream and keep its consumer, which would then skip as many new messages. The second
-    // look tells that from messages that came between the other two.
+    // A crash can lose the end of a stream and keep its consumer, which would then skip as many new messages. The
+    // second look tells that from messages that came between the other two.
     if position > stream.cached_info().state.last_sequence
         && position > stream.get_info().await.map_err(|error| failed(&error))?.state.last_sequence
     {

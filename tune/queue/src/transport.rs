@@ -91,7 +91,8 @@ impl Transport {
         let _ = self.events.send(event);
     }
 
-    /// The server drops a message whose identity it has seen, even if it has lost the first. So each resend has its own.
+    /// The server drops a message whose identity it has seen, even if it has lost the first. So each resend has its
+    /// own.
     pub fn identity(&self, ticket: u64, resends: u32) -> String {
         format!("{}-{ticket}-{resends}", self.run)
     }

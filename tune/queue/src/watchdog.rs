@@ -1,7 +1,7 @@
 //! Watches a run: counts its workers, sends lost jobs again, and ends a run that has come to a stop.
 //!
-//! A job without an answer must be in a worker's hands, or on the server and due for delivery. Otherwise it or its answer is
-//! lost, whether by a crash, by a stream's limits or by a purge. So the server is trusted to keep nothing.
+//! A job without an answer must be in a worker's hands, or on the server and due for delivery. Otherwise it or its
+//! answer is lost, whether by a crash, by a stream's limits or by a purge. So the server is trusted to keep nothing.
 
 use crate::error::{RunError, ServerError, Stall};
 use crate::presence::{Activity, list_workers};

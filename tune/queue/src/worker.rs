@@ -233,8 +233,8 @@ impl JobChannel<'_> {
         None
     }
 
-    /// A job leaves the queue once its answer is stored. An answer that the server keeps refusing is dropped, so that it
-    /// does not hold this worker for ever: a run that still wants it sends the job again.
+    /// A job leaves the queue once its answer is stored. An answer that the server keeps refusing is dropped, so that
+    /// it does not hold this worker for ever: a run that still wants it sends the job again.
     async fn reply(&self, message: &Message, answer: &Answer) {
         let started = Instant::now();
         while let Err(cause) = self.store(message, answer).await {

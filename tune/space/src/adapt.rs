@@ -25,7 +25,8 @@ fn alike(a: &Node, b: &Node) -> bool {
     form(a) == form(b)
 }
 
-/// Outer tiles for `extent` that span about as many elements as `old` did of `old_extent`, around a given innermost one.
+/// Outer tiles for `extent` that span about as many elements as `old` did of `old_extent`, around a given innermost
+/// one.
 fn rescale(old: &[i64], old_extent: i64, extent: i64, innermost: i64) -> Vec<i64> {
     let mut tiles = old.to_vec();
     let mut span = 1;

@@ -40,7 +40,8 @@ pub struct BuildProgress {
     pub measured: usize,
     /// The failures among them.
     pub failed: usize,
-    /// In the first report, which stored records do not count and why; later, that a device or worker has stopped working.
+    /// In the first report, which stored records do not count and why; later, that a device or worker has stopped
+    /// working.
     pub notice: Option<String>,
 }
 

@@ -33,8 +33,8 @@ impl std::str::FromStr for Shard {
 }
 
 impl Shard {
-    /// This part's share of `items`, in their order. Their tasks are dealt by size, so the parts take about as long, and
-    /// the order in which networks were named does not matter.
+    /// This part's share of `items`, in their order. Their tasks are dealt by size, so the parts take about as long,
+    /// and the order in which networks were named does not matter.
     pub(crate) fn of<T>(self, items: Vec<T>, task: impl Fn(&T) -> &Task) -> Vec<T> {
         let mut order: Vec<_> = items.iter().map(|item| (task(item).flops() as u64, task(item).key())).collect();
         order.sort_unstable();

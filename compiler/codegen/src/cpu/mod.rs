@@ -16,8 +16,8 @@ use foresee_program::{BlockId, BufferId, Machine, Nest, Plan, Storage, VectorNes
 /// A local buffer up to this size is an array on the stack, which the compiler may keep in registers.
 const MAX_STACK_BYTES: usize = 4096;
 
-/// The function of the top-level block `root`, and the working memory that each thread needs for it. `offsets` says where
-/// each buffer lies in the memory that the threads share.
+/// The function of the top-level block `root`, and the working memory that each thread needs for it. `offsets` says
+/// where each buffer lies in the memory that the threads share.
 pub(crate) fn phase(
     code: &VectorNest<'_>,
     plans: &[Plan],

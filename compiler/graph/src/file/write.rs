@@ -111,8 +111,8 @@ impl Model {
         self.save_with_limit(path, MAX_INLINE)
     }
 
-    /// A name for the weights of the file `path`. It is free, or holds the weights of an earlier save to `path` that this
-    /// model does not come from.
+    /// A name for the weights of the file `path`. It is free, or holds the weights of an earlier save to `path` that
+    /// this model does not come from.
     fn data_file(&self, path: &Path) -> Result<PathBuf, GraphError> {
         let earlier = Storage::of(path).ok().filter(|earlier| earlier.producer == PRODUCER);
         let earlier = earlier.map(|earlier| earlier.data_files).unwrap_or_default();

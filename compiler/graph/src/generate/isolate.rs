@@ -4,7 +4,8 @@ use foresee_program::{DType, Stage};
 
 use crate::{Call, Constant, Guard, Network, Port, TensorId, TensorInfo};
 
-/// A network of only the first call with this core operator, or else the last. What other steps gave or took become its ports.
+/// A network of only the first call with this core operator, or else the last. What other steps gave or took become its
+/// ports.
 pub(super) fn first_call(whole: &Network, core: &str) -> Option<Network> {
     let position = whole.calls.iter().position(|call| whole.tasks[call.task].core() == core);
     // A transposed convolution with gaps is a plain product and a sum over patches, and the sum is what is new in it.

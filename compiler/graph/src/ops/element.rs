@@ -25,7 +25,8 @@ pub(super) fn shifted(graph: &mut Graph, x: &Value) -> Lowered<Value> {
 /// A value of the type `from` as one of `to`, not yet wrapped or rounded to a narrow type.
 pub(super) fn converted(x: Formula, from: Format, to: Format) -> Formula {
     if from.is_wide_unsigned() && to.dtype.is_float() {
-        // Half of it is a positive int64. Its last bit keeps the one that is lost, so that it rounds as the whole would.
+        // Half of it is a positive int64. Its last bit keeps the one that is lost, so that it rounds as the whole
+        // would.
         let half = x.clone().binary(BinaryOp::UnsignedDiv, 2);
         let sticky = &half + (&x % 2) * (Formula::from(1) - &half % 2);
         let doubled = sticky.cast(to.dtype) * Formula::number(to.dtype, 2.0);

@@ -1,5 +1,5 @@
-//! Transposed convolution as a matrix product and a sum: each input pixel times the whole kernel gives a patch, and each
-//! output adds up the patches that lie over it. No product is wasted, whatever the strides, dilations and sizes.
+//! Transposed convolution as a matrix product and a sum: each input pixel times the whole kernel gives a patch, and
+//! each output adds up the patches that lie over it. No product is wasted, whatever the strides, dilations and sizes.
 
 use foresee_program::ReduceOp;
 

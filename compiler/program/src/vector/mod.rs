@@ -1,11 +1,11 @@
 //! The vector IR: each statement as typed instructions, with loads, broadcasts, gathers and lane loops spelt out.
 //!
-//! The code generator prints it and the featurizer counts it, so the two agree on what is vectorized. `lower` builds it,
-//! and the tables in `rules` say what is legal.
+//! The code generator prints it and the featurizer counts it, so the two agree on what is vectorized. `lower` builds
+//! it, and the tables in `rules` say what is legal.
 //!
 //! Its loops stay rolled, which keeps scoring fast: they are those of the [`Nest`], and a [`Plan`](crate::Plan) says
-//! which the printer writes out. A vector's lanes are those of the plan. The end of a loop runs the same instructions on
-//! narrower vectors, and then the statement's scalar form.
+//! which the printer writes out. A vector's lanes are those of the plan. The end of a loop runs the same instructions
+//! on narrower vectors, and then the statement's scalar form.
 
 mod lower;
 mod print;
@@ -59,8 +59,9 @@ pub enum Operation<'a> {
     Unary(UnaryOp, InstructionId),
     /// An operation on two values.
     Binary(BinaryOp, InstructionId, InstructionId),
-    /// A product that is rounded before a sum takes it, so that the two do not become one multiply-add. A compiler would
-    /// fuse them in some copies of a statement and not in others, and equal inputs would then give unequal results.
+    /// A product that is rounded before a sum takes it, so that the two do not become one multiply-add. A compiler
+    /// would fuse them in some copies of a statement and not in others, and equal inputs would then give unequal
+    /// results.
     Rounded(InstructionId),
     /// A conversion to the result's element type.
     Convert(InstructionId),
@@ -167,8 +168,8 @@ impl VectorNest<'_> {
         self.scalars[value.0]
     }
 
-    /// Every instruction that the [widest](VectorStatement::widest) form of a block's statement runs, in order, each with
-    /// the share of that form's runs that reach it. The share is 1 but for the lane loop of a [`Boundary`].
+    /// Every instruction that the [widest](VectorStatement::widest) form of a block's statement runs, in order, each
+    /// with the share of that form's runs that reach it. The share is 1 but for the lane loop of a [`Boundary`].
     pub fn executed(&self, block: BlockId) -> impl Iterator<Item = (InstructionId, f32)> + use<> {
         let mut shares: SmallVec<[f32; 64]> = SmallVec::from_elem(0.0, self.instructions.len());
         let mut roots = Operands::from_slice(&[self[block].widest()]);

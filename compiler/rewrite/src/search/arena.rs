@@ -1,5 +1,5 @@
-//! The graphs that are searched. Nodes never change and equal ones are stored once, so a graph is just its outputs, and a
-//! substitution shares all that it leaves alone.
+//! The graphs that are searched. Nodes never change and equal ones are stored once, so a graph is just its outputs, and
+//! a substitution shares all that it leaves alone.
 
 use super::node::{Filling, Geometry, Id, Layout, Node, Operator, Shape, volume};
 use std::collections::{HashMap, HashSet};
@@ -183,8 +183,8 @@ impl Arena {
         nodes
     }
 
-    /// What each of `nodes`, which are in order, becomes when some are `replaced`. A replacement that reads a node which
-    /// changes keeps the old one, which has the same value, so no cycle can form.
+    /// What each of `nodes`, which are in order, becomes when some are `replaced`. A replacement that reads a node
+    /// which changes keeps the old one, which has the same value, so no cycle can form.
     pub fn substitute(&mut self, nodes: &[Id], replaced: &[(Id, Id)]) -> Option<HashMap<Id, Id>> {
         let mut changed: HashMap<Id, Id> = replaced.iter().copied().collect();
         for &id in nodes {

@@ -25,8 +25,8 @@ const MAX_WORK: f64 = 4.5;
 pub(super) const LEAST_GAIN: f64 = 0.015;
 /// What each move must gain, as a share of the region's price.
 const MOVE_COST: f64 = 0.004;
-/// Merging siblings gains less than the prices' errors, so a graph with a share fewer anchors gets this times that share
-/// of its region's price as credit.
+/// Merging siblings gains less than the prices' errors, so a graph with a share fewer anchors gets this times that
+/// share of its region's price as credit.
 const MERGE_CREDIT: f64 = 0.14;
 /// The graphs that are tried in the whole network, which is lowered and priced anew for each.
 const FINALISTS: usize = 3;
@@ -135,7 +135,8 @@ pub(super) fn backtrack(
             }
         }
     }
-    // Among thousands of graphs some are cheap only by the prices' errors, and a long chain of moves is likelier to be one.
+    // Among thousands of graphs some are cheap only by the prices' errors, and a long chain of moves is likelier to be
+    // one.
     graphs.iter_mut().for_each(|(price, graph)| *price += MOVE_COST * first * graph.moves.len() as f64);
     graphs.retain(|graph| graph.0 < (1.0 - LEAST_GAIN) * first);
     graphs.sort_by_key(|(price, graph)| ((price / first * FINALIST_LEVELS) as i64, graph.moves.len()));

@@ -228,7 +228,8 @@ pub(super) fn apply(arena: &mut Arena, sites: &[Id], substitution: &Substitution
     let has_constants = operators(substitution.to).any(|op| op.arity() == 0);
     let has_splits = operators(substitution.from).any(|op| matches!(op, Op::First(_) | Op::Second(_)));
     for mut way in ways {
-        // A slice is the rule's split only if it cuts where that would, so building the side again must give the same nodes.
+        // A slice is the rule's split only if it cuts where that would, so building the side again must give the same
+        // nodes.
         let is_faithful = |(&root, term): (&Id, &Term)| way.build(arena, term, &[]) == Some(root);
         if has_splits && !way.roots.iter().zip(substitution.from).all(is_faithful) {
             continue;

@@ -1,8 +1,8 @@
 //! Rewriting a whole network, a region at a time.
 //!
 //! `import` and `export` go between ONNX and a graph, whose `node`s lie in an `arena`. `region` cuts a part out, and
-//! `backtrack` searches it by `matching` rules, under a quick `estimate`. What it finds stays only if the whole network,
-//! fused and priced task by task, gains too.
+//! `backtrack` searches it by `matching` rules, under a quick `estimate`. What it finds stays only if the whole
+//! network, fused and priced task by task, gains too.
 
 mod arena;
 mod backtrack;

@@ -120,8 +120,8 @@ impl<'a> Readers<'a> {
 }
 
 impl Region {
-    /// Each output with its replacement in `whole`, which is the same root of `roots` in `source`. That is the arena of a
-    /// region with this one's signature.
+    /// Each output with its replacement in `whole`, which is the same root of `roots` in `source`. That is the arena of
+    /// a region with this one's signature.
     pub fn graft(&self, source: &Arena, roots: &[Id], whole: &mut Arena) -> Option<Vec<(Id, Id)>> {
         let mut copies = HashMap::new();
         for id in source.reach(roots) {

@@ -1,8 +1,9 @@
 //! Tasks for workloads that no task file defines.
 //!
-//! The key of a network's task is a hash and the shapes of its tensors (`key`). Its records, which `survey` samples, show
-//! which stages are inputs and which reduce (`outline`). Each of `operators` that fits both is written into a `draft` and
-//! given an `epilogue`. The task on which most records replay, with the `extents` that they state, is taken.
+//! The key of a network's task is a hash and the shapes of its tensors (`key`). Its records, which `survey` samples,
+//! show which stages are inputs and which reduce (`outline`). Each of `operators` that fits both is written into a
+//! `draft` and given an `epilogue`. The task on which most records replay, with the `extents` that they state, is
+//! taken.
 
 mod draft;
 mod epilogue;
@@ -36,8 +37,8 @@ const MIN_REPLAYED_SHARE: f64 = 0.9;
 /// The most operands of an epilogue that may come before the operator's own inputs, as a residual does.
 const MAX_LEADING_OPERANDS: usize = 2;
 
-/// Adds to `catalog` a task, or the reason for none, for each workload of `logs` that it lacks, and a network for each log
-/// with such tasks. Gives the bytes of text in the logs.
+/// Adds to `catalog` a task, or the reason for none, for each workload of `logs` that it lacks, and a network for each
+/// log with such tasks. Gives the bytes of text in the logs.
 pub(crate) fn complete(catalog: &mut Catalog, logs: &[PathBuf], stop: &AtomicBool) -> Result<u64, ImportError> {
     let survey = survey::read(logs, catalog, stop)?;
     let samples: Vec<_> = survey.samples.into_iter().collect();

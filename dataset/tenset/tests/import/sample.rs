@@ -101,7 +101,8 @@ fn within(ours: &[(String, Option<i64>)], theirs: &[(String, Option<i64>)]) -> b
     ours.iter().all(|(kind, extent)| theirs.any(|it| it.0 == *kind && (it.1.is_none() || it.1 >= *extent)))
 }
 
-/// Whether the nests are the same, given that ours is at most tighter. TVM prints the statements of one loop in any order.
+/// Whether the nests are the same, given that ours is at most tighter. TVM prints the statements of one loop in any
+/// order.
 fn same_loops(nest: &Nest, expected: &Expected) -> Result<bool, String> {
     let ours = lowered(nest);
     let mut theirs = printed(&expected.program);

@@ -18,14 +18,16 @@ use std::path::{Path, PathBuf};
 pub struct ReportOptions {
     /// For a dataset: the bundle whose predictions are shown, by default the [pretrained](crate::pretrained) one.
     pub bundle: Option<Bundle>,
-    /// For a bundle: the dataset or output folder that it is scored on, by default the validation sample that it carries.
+    /// For a bundle: the dataset or output folder that it is scored on, by default the validation sample that it
+    /// carries.
     pub dataset: Option<PathBuf>,
-    /// The machine whose records are used, as in [`EvalOptions`](foresee_models::EvalOptions); by default the one with most.
+    /// The machine whose records are used, as in [`EvalOptions`](foresee_models::EvalOptions); by default the one with
+    /// most.
     pub machine: Option<String>,
 }
 
-/// One self-contained HTML page about the output folder, bundle or dataset at `path`. The word `pretrained` is the bundle
-/// inside Foresee.
+/// One self-contained HTML page about the output folder, bundle or dataset at `path`. The word `pretrained` is the
+/// bundle inside Foresee.
 pub fn report(path: &Path, options: &ReportOptions) -> Result<String, Error> {
     let name = path.canonicalize().ok().and_then(|real| Some(real.file_name()?.to_string_lossy().into_owned()));
     let name = name.unwrap_or_default();

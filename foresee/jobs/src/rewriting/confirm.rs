@@ -42,7 +42,8 @@ pub(super) struct Race {
     pub error: f64,
 }
 
-/// A network of the tasks that `old` and `new` do not call equally often. Only its tasks and their weights mean anything.
+/// A network of the tasks that `old` and `new` do not call equally often. Only its tasks and their weights mean
+/// anything.
 fn differences(old: &Network, new: &Network) -> Network {
     let weights = |it: &Network| -> HashMap<TaskKey, u32> {
         it.tasks.iter().enumerate().map(|(n, task)| (task.key(), it.weight(n))).collect()
@@ -123,7 +124,8 @@ impl<'a> Judge<'a> {
         Ok(verify(network, best, measurer)?.0)
     }
 
-    /// Tunes the tasks in which the two differ for about `time`, and gives `prices` what they then take, timed in turns.
+    /// Tunes the tasks in which the two differ for about `time`, and gives `prices` what they then take, timed in
+    /// turns.
     pub fn measure(
         &mut self,
         old: &Network,

@@ -36,7 +36,8 @@ const MAX_TIME: Duration = Duration::from_secs(1 << 24);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RewriteOptions {
-    /// α, and the time for searching. There are two searches, the second with what measuring the first one's winner showed.
+    /// α, and the time for searching. There are two searches, the second with what measuring the first one's winner
+    /// showed.
     pub search: SearchOptions,
     /// The time for tuning the tasks in which the winner differs, to confirm it.
     pub confirm_time: Duration,
@@ -83,8 +84,8 @@ pub struct RewriteReport {
     pub seconds: f64,
 }
 
-/// Rewrites an ONNX file or a built-in network, and writes the result to the ONNX file `output` with its dimensions fixed.
-/// Setting `stop` ends the searches and the tuning early.
+/// Rewrites an ONNX file or a built-in network, and writes the result to the ONNX file `output` with its dimensions
+/// fixed. Setting `stop` ends the searches and the tuning early.
 pub fn rewrite(
     network: &str,
     dims: &BTreeMap<String, i64>,

@@ -1,7 +1,8 @@
 //! Predicting a task's tuned latency.
 //!
-//! A bundle only ranks the programs of one task. Here it picks the best of a task's first guesses, and a regression turns that
-//! program's analytic estimate, its score and the task's sizes into the seconds that measured tasks had at their best.
+//! A bundle only ranks the programs of one task. Here it picks the best of a task's first guesses, and a regression
+//! turns that program's analytic estimate, its score and the task's sizes into the seconds that measured tasks had at
+//! their best.
 
 use super::evidence::{Evidence, WIDTH};
 use crate::Error;
@@ -40,7 +41,8 @@ pub(crate) fn tuned<'a>(dataset: &'a Dataset, machine: &Machine, least_programs:
     dataset.tasks().iter().filter_map(best).collect()
 }
 
-/// The weights of the regression that predicts a task's tuned latency. They go with the bundle that they were fitted for.
+/// The weights of the regression that predicts a task's tuned latency. They go with the bundle that they were fitted
+/// for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PriceModel {
     version: u32,
@@ -104,8 +106,8 @@ impl PriceModel {
         (evidence.estimate + sum + self.machines.get(machine).unwrap_or(&0.0)).exp()
     }
 
-    /// Fits to the tasks of every CPU in `dataset` but for those of the networks `hold_out`, and gives the errors on those.
-    /// With none held out, the errors are on what it was fitted to.
+    /// Fits to the tasks of every CPU in `dataset` but for those of the networks `hold_out`, and gives the errors on
+    /// those. With none held out, the errors are on what it was fitted to.
     pub fn fit(dataset: &Dataset, bundle: &Bundle, hold_out: &[String]) -> Result<(Self, PriceErrors), Error> {
         let held = HoldOut::new(dataset, hold_out, &WithCompiler)?;
         let mut training = Vec::new();
@@ -134,8 +136,8 @@ impl PriceModel {
         Ok((model, errors))
     }
 
-    /// Ridge regression by its normal equations. The unknowns are the shared weights, those of each core operator, and an
-    /// offset for each machine.
+    /// Ridge regression by its normal equations. The unknowns are the shared weights, those of each core operator, and
+    /// an offset for each machine.
     fn regress(examples: &[Example], importance: &[f64]) -> Self {
         let mut cores: BTreeMap<_, _> = examples.iter().map(|it| (it.evidence.core.clone(), 0)).collect();
         let mut machines: BTreeMap<_, _> = examples.iter().map(|it| (it.machine.clone(), 0)).collect();

@@ -13,7 +13,8 @@ use std::sync::{Mutex, PoisonError};
 
 /// A task of an earlier run counts as tuned with so many programs.
 const LEAST_PROGRAMS: usize = 8;
-/// In a core operator's correction, that of all tasks counts as so many of its own, so that one outlier does not set it.
+/// In a core operator's correction, that of all tasks counts as so many of its own, so that one outlier does not set
+/// it.
 const PRIOR_TASKS: f64 = 2.0;
 
 struct Measured {
@@ -62,8 +63,8 @@ impl<'a> TaskPrices<'a> {
         tuned.len()
     }
 
-    /// The measured seconds of `task`; or its prediction, corrected by how far off that was for the measured ones, and most
-    /// for those of its core operator.
+    /// The measured seconds of `task`; or its prediction, corrected by how far off that was for the measured ones, and
+    /// most for those of its core operator.
     pub fn of(&self, task: &Task) -> f64 {
         if let Some(measured) = self.measured.get(&task.key()) {
             return measured.seconds;

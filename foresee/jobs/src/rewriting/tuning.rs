@@ -91,8 +91,8 @@ fn check_choice_files(model: &Model, out: &Path) -> Result<(), Error> {
     if is_ours { Ok(()) } else { Err(foreign(&rewritten)) }
 }
 
-/// [`rewrite`](super::rewrite), then [`tune`]. The rewritten network is kept in `out`, and a later call resumes with it.
-/// Searching and confirming get a sixth of `options.time` each, if that is less than their usual time.
+/// [`rewrite`](super::rewrite), then [`tune`]. The rewritten network is kept in `out`, and a later call resumes with
+/// it. Searching and confirming get a sixth of `options.time` each, if that is less than their usual time.
 pub fn tune_rewritten(
     network: &str,
     dims: &BTreeMap<String, i64>,

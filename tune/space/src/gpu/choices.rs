@@ -209,7 +209,8 @@ impl Template {
         }
     }
 
-    /// `default` with the choices of `from` wherever a launch has a counterpart, and how many launches of either lack one.
+    /// `default` with the choices of `from` wherever a launch has a counterpart, and how many launches of either lack
+    /// one.
     pub fn adapt(&self, default: &[Gene], (from, old): (&Template, &[Gene])) -> Option<(Vec<Gene>, usize)> {
         let form = |part: &Part| (std::mem::discriminant(&part.kind), part.unsplit());
         let mut genes = default.to_vec();
