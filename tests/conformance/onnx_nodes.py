@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Run ONNX's own test cases for every operator that Foresee claims, and print the table of pass counts.
 
-    cargo build -p foresee-graph --example interpret
+    cargo build --workspace --example interpret
     tests/conformance/onnx_nodes.py                          # node cases, through the interpreter
     tests/conformance/onnx_nodes.py --cli foresee            # through generated C
     tests/conformance/onnx_nodes.py --cli foresee --light    # ONNX's nine light_* networks
@@ -169,8 +169,10 @@ def main() -> int:
             failures += result == "failed" and case.name not in KNOWN_FAILURES
             if reason:
                 print(f"{result} {case.name}: {reason}", file=sys.stderr)
+    if not counts:
+        sys.exit(f"no case has {arguments.only!r} in its name and only operators that {arguments.interpreter} lists")
     print_table(counts)
-    return int(not counts or failures > 0)
+    return int(failures > 0)
 
 
 if __name__ == "__main__":

@@ -64,6 +64,10 @@ def minimal(runner: Runner, journal: Journal, sample: Sample, failure: Failure) 
 def run(arguments: argparse.Namespace, journal: Journal) -> int:
     runner: Runner = CommandLine(arguments.cli) if arguments.cli else Interpreter(arguments.interpreter)
     seeds = range(arguments.first, arguments.first + arguments.count)
+    if arguments.operator:
+        # Seeds take the operators in turn.
+        first = arguments.first + (OPERATORS.index(arguments.operator) - arguments.first) % len(OPERATORS)
+        seeds = range(first, first + arguments.count * len(OPERATORS), len(OPERATORS))
     if arguments.retry:
         for seed in seeds:
             if seed in journal.entries and journal.entries[seed].group:
@@ -97,6 +101,7 @@ def main() -> int:
     parser.add_argument("--cli", type=Path, help="run through this foresee binary instead of the interpreter")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=len(OPERATORS), help="how many graphs")
+    parser.add_argument("--operator", choices=OPERATORS, metavar="NAME", help="only the graphs around this operator")
     parser.add_argument("--batch", type=int, default=60, help="how many graphs share a build")
     parser.add_argument("--work", type=Path, help="keep the journal and the failures in this folder")
     parser.add_argument("--retry", action="store_true", help="run the journal's failures again")

@@ -8,6 +8,7 @@ use foresee_program::FamilyRule;
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
 pub enum ModelKind {
     /// The mean of trunk and gbdt
     Blend,

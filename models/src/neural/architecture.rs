@@ -72,8 +72,11 @@ impl Architecture {
                 parameter(format!("layer{n}.bias"), [1, outputs], 0.0),
             ]
         };
-        // The trunk starts out as the analytic estimate.
-        let reach = if self == Self::Mlp { 1.0 / (width as f32).sqrt() } else { 0.0 };
+        let reach = match self {
+            Self::Mlp => 1.0 / (width as f32).sqrt(),
+            // It starts out as the analytic estimate.
+            Self::Trunk => 0.0,
+        };
         let ends =
             [parameter("output".into(), [width, 1], reach), parameter("families".into(), [families, width], 0.0)];
         layers.into_iter().enumerate().flat_map(layer).chain(ends).collect()

@@ -95,7 +95,8 @@ pub fn dataset(more: impl FnOnce(&mut DatasetWriter)) -> Dataset {
 pub static DATASET: LazyLock<Dataset> = LazyLock::new(|| dataset(|_| ()));
 pub const MODELS: [Model; 4] = [Model::Gbdt, Model::Trunk, Model::Blend, Model::Mlp];
 /// One for each of `MODELS`.
-pub static PRETRAINED: LazyLock<[Bundle; 4]> = LazyLock::new(|| MODELS.map(|model| holding_out_new(model, |_| ())));
+pub static PRETRAINED: LazyLock<[Bundle; MODELS.len()]> =
+    LazyLock::new(|| MODELS.map(|model| holding_out_new(model, |_| ())));
 
 pub fn trained(dataset: &Dataset, set: impl FnOnce(&mut TrainOptions)) -> Result<Bundle, ModelError> {
     let mut options = TrainOptions::default();

@@ -7,13 +7,15 @@ use foresee_program::{FamilyRule, Isa, Machine};
 use crate::invented::*;
 
 #[test]
-fn every_model_under_every_loss_ranks_a_held_out_network_better_than_the_estimate() {
+fn every_model_under_every_loss_learns_what_the_estimate_gets_wrong() {
     let other = |model| if model == Model::Mlp { Loss::Regression } else { Loss::Ranking };
     let others = MODELS.map(|model| holding_out_new(model, |options| options.loss = Some(other(model))));
-    for (bundle, model) in PRETRAINED.iter().chain(&others).zip(MODELS.repeat(2)) {
+    let losses = ["its default loss", "the other loss"].into_iter().flat_map(|loss| MODELS.map(|model| (model, loss)));
+    for (bundle, (model, loss)) in PRETRAINED.iter().chain(&others).zip(losses) {
         let evaluation = evaluate(bundle, &DATASET, &on("new")).unwrap();
         let all = evaluation.all;
-        assert!(all.bundle.top1 > 0.8 && all.bundle.pairwise > 0.7, "{model}: {all:?}");
+        let learnt = all.bundle.top1 > 0.8 && all.bundle.pairwise > 0.7;
+        assert!(learnt, "{model} under {loss} needs a top-1 over 0.8 and a pairwise over 0.7, and has {}", all.bundle);
         assert!(all.roofline.top1 < 0.7 && all.random.pairwise == 0.5, "{all:?}");
         assert_eq!((all.bundle.tasks, evaluation.overlap.core_tasks, bundle.model()), (4, 0, model));
         assert_eq!((bundle.training().records, bundle.validation().unwrap().tasks), (300, 2));
