@@ -1,11 +1,11 @@
 //! `dataset` and `featurize`.
 
-use crate::arguments::{Build, Contribute, Repeat, Retime};
+use crate::arguments::{Build, Contribute, Repeat, Retime, Select};
 use crate::networks::{open_at_sizes, start, start_folder};
 use crate::output::{Outcome, Progress, say, table};
 use foresee_dataset::{DatasetReader, Info, RecordSource, Spread};
 use foresee_graph::Network;
-use foresee_jobs::{CommandFiles, Contribution, DatasetOptions, Error, Queue, map_on_threads};
+use foresee_jobs::{CommandFiles, Contribution, DatasetOptions, Error, Queue, SelectOptions, Selected, map_on_threads};
 use foresee_queue::WorkerKind;
 use foresee_tune::{BuildProgress, BuildSummary, Repeats, Retiming};
 use serde_json::json;
@@ -151,6 +151,27 @@ pub fn retime(arguments: &Retime, stop: &AtomicBool) -> Result<Outcome, Error> {
 pub fn merge(sources: &[PathBuf], output: &Path) -> Result<Outcome, Error> {
     let added = foresee_jobs::merge_datasets(sources, output)?;
     Ok(Outcome { json: json!({"added": added}), text: format!("added {added} records to {}", output.display()) })
+}
+
+pub fn select(arguments: &Select) -> Result<Outcome, Error> {
+    let mut options = SelectOptions::default();
+    options.networks = arguments.network.clone();
+    options.families = arguments.family.clone();
+    options.machines = arguments.machine.clone();
+    options.origins = arguments.origin.iter().map(|&origin| origin.into()).collect();
+    options.share = arguments.share;
+    options.seed = arguments.seed;
+    options.rest = arguments.rest.clone();
+    options.overwrite = arguments.overwrite;
+    let (selected, rest) = foresee_jobs::select_records(&arguments.dataset, &arguments.output, &options)?;
+    let line = |(Selected { tasks, records }, path): (Selected, &PathBuf)| {
+        format!("wrote {records} records of {tasks} tasks to {}", path.display())
+    };
+    let written = [(selected, &arguments.output)].into_iter().chain(rest.zip(arguments.rest.as_ref()));
+    Ok(Outcome {
+        json: json!({"tasks": selected.tasks, "records": selected.records, "rest": rest}),
+        text: written.map(line).collect::<Vec<_>>().join("\n"),
+    })
 }
 
 fn show(progress: &mut Progress, now: BuildProgress) {

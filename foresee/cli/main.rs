@@ -49,6 +49,7 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
             importing::tenset(import, &stop_flag())
         }
         Command::Dataset(DatasetCommand::Merge { sources, output }) => data::merge(sources, output),
+        Command::Dataset(DatasetCommand::Select(select)) => data::select(select),
         Command::Dataset(DatasetCommand::Info { dataset }) => data::info(dataset),
         Command::Featurize { dataset, output } => data::featurize(dataset, output),
         Command::Train(train) => learning::train(train),

@@ -67,21 +67,26 @@ fn describe(machines: &[&Machine]) -> Vec<String> {
     machines.iter().map(|it| format!("{} ({it})", it.key())).collect()
 }
 
-/// The processors of all the machines that each of `names` matches, as in [`choose_machine`].
-pub(crate) fn processors_named(catalog: &Dataset, names: &[String]) -> Result<BTreeSet<String>> {
+/// Every machine of `catalog` that one of `names` matches, by the start of its key or by part of its description.
+pub fn machines_named<'a>(catalog: &'a Dataset, names: &[String]) -> Result<Vec<&'a Machine>> {
     let machines: Vec<&Machine> = catalog.machines().iter().collect();
-    let mut processors = BTreeSet::new();
+    let mut all = Vec::new();
     for wanted in names {
         // A whole name may be a part of another.
         let is_whole = machines.iter().any(|machine| machine.cpu == *wanted);
-        let matches = |machine: &&&Machine| if is_whole { machine.cpu == *wanted } else { is_named(machine, wanted) };
-        let named: Vec<String> = machines.iter().filter(matches).map(|machine| machine.processor()).collect();
+        let matches = |machine: &&Machine| if is_whole { machine.cpu == *wanted } else { is_named(machine, wanted) };
+        let named: Vec<&Machine> = machines.iter().copied().filter(matches).collect();
         if named.is_empty() {
             return Err(ModelError::UnknownMachine { wanted: wanted.clone(), known: describe(&machines) });
         }
-        processors.extend(named);
+        all.extend(named);
     }
-    Ok(processors)
+    Ok(all)
+}
+
+/// The processors of the [`machines_named`].
+pub(crate) fn processors_named(catalog: &Dataset, names: &[String]) -> Result<BTreeSet<String>> {
+    Ok(machines_named(catalog, names)?.into_iter().map(Machine::processor).collect())
 }
 
 /// How often `networks` run each of their tasks. One size of one graph counts once, however many names it has.

@@ -72,6 +72,7 @@ pub use cost_model::{CostModel, Group, Sample, Suggestion};
 pub use device::{Device, TreeTrainer};
 pub use error::ModelError;
 pub use evaluate::{Comparison, EvalOptions, Evaluation, Overlap, Ranker, evaluate};
+pub use examples::machines_named;
 pub use interval::Interval;
 pub use metrics::Scores;
 pub use model::{Loss, Model};

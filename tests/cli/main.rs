@@ -26,4 +26,5 @@ mod ports;
 mod reports;
 mod resuming;
 mod rewriting;
+mod selecting;
 mod support;

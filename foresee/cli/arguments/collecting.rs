@@ -29,6 +29,8 @@ pub enum DatasetCommand {
         #[arg(short, long, value_name = "DATASET")]
         output: PathBuf,
     },
+    /// Write some of a dataset's records as a new dataset, and the others as a second one
+    Select(Select),
     /// Count a dataset's tasks and records, and give their noise
     Info {
         /// A dataset folder
@@ -122,4 +124,55 @@ pub struct Repeat {
     /// Seeds the sample and the programs' inputs
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum RecordOrigin {
+    Default,
+    Random,
+    Search,
+}
+
+impl From<RecordOrigin> for foresee_dataset::Origin {
+    fn from(origin: RecordOrigin) -> Self {
+        match origin {
+            RecordOrigin::Default => Self::Default,
+            RecordOrigin::Random => Self::Random,
+            RecordOrigin::Search => Self::Search,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Select {
+    /// A dataset folder, or an output folder of `foresee tune`
+    #[arg(value_name = "DATASET|OUT")]
+    pub dataset: PathBuf,
+    /// Only the tasks of this network (repeatable)
+    #[arg(long)]
+    pub network: Vec<String>,
+    /// Only the tasks with this core operator, such as conv (repeatable)
+    #[arg(long)]
+    pub family: Vec<String>,
+    /// Only the machines that this matches: the start of a key, or part of a description (repeatable)
+    #[arg(long)]
+    pub machine: Vec<String>,
+    /// Only the records that came from here (repeatable)
+    #[arg(long)]
+    pub origin: Vec<RecordOrigin>,
+    /// Only this share of each task's programs, such as 0.8
+    #[arg(long)]
+    pub share: Option<f64>,
+    /// Draws the share
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// A second dataset, for all other records
+    #[arg(long, value_name = "DATASET")]
+    pub rest: Option<PathBuf>,
+    /// The dataset to write
+    #[arg(short, long, value_name = "DATASET")]
+    pub output: PathBuf,
+    /// Replace datasets that are in those places
+    #[arg(long)]
+    pub overwrite: bool,
 }

@@ -7,7 +7,7 @@ mod learning;
 mod rewriting;
 mod tuning;
 
-pub use collecting::{Build, Contribute, DatasetCommand, Repeat};
+pub use collecting::{Build, Contribute, DatasetCommand, Repeat, Select};
 pub use fleet::{Server, Worker, Workers};
 pub use importing::{Import, ImportCommand, Retime};
 pub use learning::{Eval, Recipe, Selection, Study, StudyCommand, Train, Transfer};

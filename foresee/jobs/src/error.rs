@@ -23,6 +23,9 @@ pub enum Error {
     Rewrite(#[from] foresee_rewrite::RewriteError),
     #[error(transparent)]
     Import(#[from] foresee_tenset::ImportError),
+    /// Records cannot be selected as asked.
+    #[error(transparent)]
+    Select(#[from] SelectError),
     /// A tensor does not fit the input that it was given for.
     #[error(transparent)]
     Input(#[from] foresee_codegen::WrongInput),
@@ -44,6 +47,21 @@ pub enum Error {
     /// The assembled library computes something else than its default kernels.
     #[error("the built library is wrong and was not kept: {0}")]
     WrongLibrary(foresee_measure::WrongOutput),
+}
+
+/// Why records cannot be selected.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its variant and fields")]
+pub enum SelectError {
+    #[error("the share must be above 0 and at most 1, not {0}")]
+    BadShare(f64),
+    #[error("the dataset has no family `{name}`; it has: {}", known.join(", "))]
+    UnknownFamily { name: String, known: Vec<String> },
+    #[error("no record fits the selection, so nothing was written")]
+    Nothing,
+    #[error("{} holds a dataset already; choose another folder or pass --overwrite", .0.display())]
+    Taken(PathBuf),
 }
 
 impl Error {

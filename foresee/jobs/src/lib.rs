@@ -7,7 +7,7 @@
 //! | `folder`, `builds`, `marker`, `manifest`, `journal`, `likeness` | the output folder and its files |
 //! | `ownership`, `overlap` | never writing over a user's file |
 //! | `tuned`, `npy` | running a [`TunedNetwork`] |
-//! | `collect`, `contribute`, `learning` | [`build_dataset`], [`train`] and [`evaluate`] |
+//! | `collect`, `contribute`, `select`, `learning` | [`build_dataset`], [`train`] and [`evaluate`] |
 //! | `target`, `backend`, `queue`, `serving`, `doctor` | the machines that measure |
 //! | `rewriting`, `reporting` | [`rewrite`] and [`report`] |
 //! | [`parts`] | the halves of [`tune`], for studies |
@@ -38,6 +38,7 @@ mod race;
 mod reporting;
 mod rewriting;
 mod search;
+mod select;
 mod serving;
 mod start;
 mod target;
@@ -48,7 +49,7 @@ mod tuning;
 pub use collect::{DatasetOptions, build_dataset, merge_datasets, repeat_records, retime_records};
 pub use contribute::{Contribution, contribute};
 pub use doctor::{Diagnosis, diagnose};
-pub use error::{At, Error};
+pub use error::{At, Error, SelectError};
 pub use foresee_measure::map_on_threads;
 pub use learning::{evaluate, train};
 pub use npy::{read_npy, write_npy};
@@ -57,6 +58,7 @@ pub use pretrained::pretrained;
 pub use queue::Queue;
 pub use reporting::{ReportOptions, report};
 pub use rewriting::{PriceErrors, PriceModel, RewriteOptions, RewriteReport, rewrite, tune_rewritten};
+pub use select::{SelectOptions, Selected, select_records};
 pub use serving::serve;
 pub use target::Target;
 pub use tune_types::{Event, NetworkReport, Start, TaskReport, TimeSplit, TuneOptions, TuneReport, WarmStart};
