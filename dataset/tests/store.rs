@@ -11,14 +11,21 @@ use std::time::Duration;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Int64Type};
-use common::{add_network, machine, scale, schedule, timed, toolchain};
+use common::{machine, scale, schedule, timed, toolchain};
 use foresee_dataset::{
-    Dataset, DatasetError, DatasetWriter, FailureKind, HoldOut, Measurement, Origin, Record, export_features,
+    Dataset, DatasetError, DatasetWriter, FailureKind, HoldOut, Measurement, Origin, Record, StoredNetwork,
+    export_features,
 };
 use foresee_featurize::Definition;
-use foresee_program::{Isa, Machine, Variant};
+use foresee_program::{Isa, Machine, Task, Variant};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use tempfile::tempdir;
+
+/// Adds a network that calls its first task twice, and the others once.
+fn add_network(writer: &mut DatasetWriter, name: &str, tasks: Vec<Task>) {
+    let calls = tasks.iter().enumerate().map(|(n, task)| (task.key(), if n == 0 { 2 } else { 1 }));
+    writer.add_tasks(StoredNetwork::new(name, calls.collect()), &tasks).unwrap();
+}
 
 fn records(numbers: Range<usize>) -> Vec<Record> {
     let task = scale(64, 2.0).key();

@@ -1,19 +1,28 @@
 //! The builder, against a measurer that follows a script.
 
+#[path = "../../dataset/tests/common/mod.rs"]
 mod common;
 
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use common::{machine, network, scale, schedule, timed, toolchain};
+use common::{machine, scale, schedule, timed, toolchain};
 use foresee_dataset::{Dataset, DatasetWriter, FailureKind, Measurement, Origin, Record, Toolchain, programs};
+use foresee_graph::{Call, Network};
 use foresee_measure::{Batch, MeasureError, Measurer};
 use foresee_program::{Machine, Schedule, Task};
 use foresee_tune::{
     BuildProgress, BuildSummary, Proposer, Quota, Repeats, Shard, TuneError, build, repeat, stored_network,
 };
 use tempfile::tempdir;
+
+/// Calls its first task twice, and the others once.
+fn network(name: &str, tasks: Vec<Task>) -> Network {
+    let calls =
+        (0..tasks.len()).chain([0]).map(|task| Call { task, inputs: Vec::new(), outputs: Vec::new() }).collect();
+    Network { name: name.into(), tasks, calls, ..Network::default() }
+}
 
 fn quota(per_task: usize) -> Quota {
     Quota { per_task, shard: Shard::default() }

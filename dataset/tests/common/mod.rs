@@ -1,8 +1,8 @@
-//! Small networks and records.
+//! Small tasks and records. The tests of collecting, in `tune`, use them too.
 
 use std::time::Duration;
 
-use foresee_dataset::{DatasetWriter, Measurement, StoredNetwork, Toolchain};
+use foresee_dataset::{Measurement, Toolchain};
 use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Step, Task};
 
 /// Tasks of one length share their core key, whatever the factor.
@@ -11,12 +11,6 @@ pub fn scale(length: i64, factor: f32) -> Task {
     let x = dag.input("x", &[length], DType::F32);
     let y = dag.compute("y", &[length], |i| x.at(i.to_vec()) * factor);
     Task::new("scale", vec!["Mul".into()], dag.finish(&[y]).unwrap())
-}
-
-/// Adds a network that calls its first task twice, and the others once.
-pub fn add_network(writer: &mut DatasetWriter, name: &str, tasks: Vec<Task>) {
-    let calls = tasks.iter().enumerate().map(|(n, task)| (task.key(), if n == 0 { 2 } else { 1 }));
-    writer.add_tasks(StoredNetwork::new(name, calls.collect()), &tasks).unwrap();
 }
 
 pub fn machine() -> Machine {

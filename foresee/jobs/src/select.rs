@@ -154,9 +154,13 @@ impl Output {
     }
 }
 
-fn check_outputs(source: &Path, output: &Path, options: &SelectOptions) -> Result<(), Error> {
+/// `records` is where the records of `source` lie, which for one network of several is in the folder around it.
+fn check_outputs(source: &Path, records: &Path, output: &Path, options: &SelectOptions) -> Result<(), Error> {
     let outputs: Vec<&Path> = [output].into_iter().chain(options.rest.as_deref()).collect();
-    outputs.iter().fold(CommandFiles::default().reads(source), |files, path| files.writes_folder(path)).check()?;
+    outputs
+        .iter()
+        .fold(CommandFiles::default().reads(source).reads(records), |files, path| files.writes_folder(path))
+        .check()?;
     for path in outputs {
         DatasetWriter::check_folder(path, options.overwrite)?;
         if !options.overwrite && is_taken(&path.join(crate::folder::MANIFEST)) {
@@ -178,9 +182,7 @@ pub fn select_records(
         return Err(SelectError::BadShare(share).into());
     }
     let records = records_in(source)?;
-    check_outputs(source, output, options)?;
-    // One network's folder has its records in the folder around it.
-    check_outputs(&records, output, options)?;
+    check_outputs(source, &records, output, options)?;
     let source = DatasetReader::open(records)?;
     let catalog = source.catalog();
     let networks = catalog.networks_among(&options.networks, &WithCompiler)?;
