@@ -4,23 +4,26 @@
 #![doc = include_str!("../docs/rust.md")]
 
 pub use foresee_codegen::PortInfo;
-pub use foresee_dataset::{Dataset, DatasetError, Measurement, Origin, Record, RecordSource};
-pub use foresee_featurize::{Definition, Features, Schema};
+pub use foresee_dataset::{Dataset, DatasetError, Measurement, Origin, Record, RecordSource, ScoreFile};
+pub use foresee_featurize::{Definition, Features, Schema, StatementEstimate, Term};
 pub use foresee_graph::{GraphError, Network};
 pub use foresee_jobs::{
-    DatasetOptions, Error, Event, NetworkReport, Queue, ReportOptions, RewriteOptions, RewriteReport, Start, Target,
-    TaskReport, TimeSplit, TuneOptions, TuneReport, TunedNetwork, WarmStart, build_dataset, evaluate, pretrained,
-    read_npy, report, rewrite, serve, train, tune, write_npy,
+    DatasetOptions, Error, Event, ExplainedRecord, Explanation, NetworkReport, Queue, ReportOptions, RewriteOptions,
+    RewriteReport, Start, Target, TaskReport, TimeSplit, TuneOptions, TuneReport, TunedNetwork, WarmStart,
+    build_dataset, compare, evaluate, explain, open_bundle, open_dataset, pretrained, read_npy, report, rewrite, serve,
+    train, tune, write_npy,
 };
 pub use foresee_models::{
-    Bundle, Comparison, CostModel, Device, EvalOptions, Evaluation, Group, Interval, Loss, Model, ModelError, Overlap,
-    Ranker, Sample, Scores, Suggestion, TrainOptions, TrainProgress, TrainingData,
+    Adaptation, Breakdown, Bundle, Comparison, CostModel, CurvePoint, Device, Difference, EvalOptions, Evaluation,
+    Group, Interval, LearningCurve, Loss, Maker, Model, ModelError, Overlap, Part, Provenance, Ranker, Sample, Scores,
+    Suggestion, TrainOptions, TrainProgress, TrainingData, Validation,
 };
 pub use foresee_program::{
-    Annotation, Api, DType, Data, FamilyRule, Gpu, Isa, Machine, Probes, Schedule, Step, Task, TaskKey, Tensor,
+    Annotation, Api, DType, Data, FamilyRule, Gpu, Isa, Machine, Probes, Schedule, Step, Task, TaskKey, TaskSizes,
+    Tensor,
 };
 pub use foresee_queue::{Endpoint, Served};
 pub use foresee_research::tuning_study;
 pub use foresee_rewrite::{Applied, SearchOptions};
 pub use foresee_tenset as tenset;
-pub use foresee_tune::{BuildProgress, BuildSummary, Round, Sampling, Shard, StopReason, Strategy};
+pub use foresee_tune::{BuildProgress, BuildSummary, Forecast, Round, Sampling, Shard, Source, StopReason, Strategy};

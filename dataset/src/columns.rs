@@ -5,11 +5,12 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, ListArray, PrimitiveArray, RecordBatch, StringArray};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, ListArray, PrimitiveArray, RecordBatch, StringArray, types};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::{Compression, ZstdLevel};
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 /// What is wrong with a file's content. The caller knows which file it is.
@@ -39,14 +40,26 @@ pub(crate) fn writer<W: Write + Send>(sink: W, like: &RecordBatch) -> Result<Arr
     Ok(ArrowWriter::try_new(sink, like.schema(), Some(properties.build()))?)
 }
 
-/// Whether the file at `path` comes from the library that [`writer`] uses, and has a column called `column`.
+fn footer(path: &Path) -> Option<ParquetMetaData> {
+    ParquetMetaDataReader::new().parse_and_finish(&File::open(path).ok()?).ok()
+}
+
+/// Whether the file comes from the library that [`writer`] uses.
+fn has_our_writer(footer: &ParquetMetaData) -> bool {
+    footer.file_metadata().created_by().is_some_and(|writer| writer.starts_with("parquet-rs"))
+}
+
+/// Whether the file at `path` may be one of ours, and has a column called `column`.
 pub(crate) fn is_written_with(path: &Path, column: &str) -> bool {
-    let footer = File::open(path).ok().and_then(|file| ParquetMetaDataReader::new().parse_and_finish(&file).ok());
-    footer.is_some_and(|footer| {
-        let metadata = footer.file_metadata();
-        metadata.created_by().is_some_and(|writer| writer.starts_with("parquet-rs"))
-            && metadata.schema().get_fields().iter().any(|field| field.name() == column)
+    footer(path).is_some_and(|footer| {
+        let fields = footer.file_metadata().schema().get_fields();
+        has_our_writer(&footer) && fields.iter().any(|field| field.name() == column)
     })
+}
+
+/// Whether the file at `path` is whole, and is not one of ours.
+pub(crate) fn is_from_another_tool(path: &Path) -> bool {
+    footer(path).is_some_and(|footer| !has_our_writer(&footer))
 }
 
 /// Joins what `rows` makes of each batch of the file.
@@ -76,7 +89,7 @@ pub(crate) fn numbers<T: ArrowPrimitiveType>(values: impl Iterator<Item = Option
 }
 
 /// Some rows of a table.
-pub(crate) struct Columns(RecordBatch);
+pub(crate) struct Columns(pub RecordBatch);
 
 impl Columns {
     /// Builds one value for each row.
@@ -90,6 +103,23 @@ impl Columns {
 
     pub fn texts(&self, name: &str) -> Result<&StringArray, Fault> {
         self.get(name)
+    }
+
+    /// A column of any type of number. A null is `None`.
+    pub fn any_numbers(&self, name: &str) -> Result<Vec<Option<f64>>, Fault> {
+        let column = self.0.column_by_name(name).ok_or_else(|| format!("it has no column `{name}`"))?;
+        macro_rules! widen {
+            ($($kind:ident),*) => {
+                $(if let Some(values) = column.as_primitive_opt::<types::$kind>() {
+                    return Ok(values.iter().map(|value| value.map(|value| value as f64)).collect());
+                })*
+            };
+        }
+        widen!(Int8Type, Int16Type, Int32Type, Int64Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type);
+        widen!(Float32Type, Float64Type);
+        let halves = column.as_primitive_opt::<types::Float16Type>();
+        let halves = halves.ok_or_else(|| format!("column `{name}` has the type {}", column.data_type()))?;
+        Ok(halves.iter().map(|value| value.map(f64::from)).collect())
     }
 
     /// A column of lists, as a function from a row to its list.

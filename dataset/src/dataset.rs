@@ -1,6 +1,6 @@
 //! A dataset in memory, and reading one from a folder.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use foresee_program::{Machine, MachineKey, Task, TaskKey};
@@ -22,6 +22,7 @@ pub struct Dataset {
     records: Vec<Record>,
     /// The positions in `records` of each task's records.
     record_positions: HashMap<TaskKey, Vec<usize>>,
+    hash: Option<String>,
 }
 
 impl Dataset {
@@ -30,7 +31,7 @@ impl Dataset {
 
     /// Reads the dataset in the folder `path`. It takes no lock, and may be called while a writer is at work.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Manifest::with_current(path.as_ref(), |manifest| Self::read(path.as_ref(), manifest))
+        Manifest::with_current(path.as_ref(), |manifest| Ok(Self::read(path.as_ref(), manifest)?.hashed(manifest)))
     }
 
     /// A dataset that has no folder. It must hold the tasks and machines of its records.
@@ -51,6 +52,11 @@ impl Dataset {
         let mut dataset = Self::read_without_records(root, manifest)?;
         dataset.extend(dataset.read_records(root, &manifest.parts_of(Table::Records).collect::<Vec<_>>())?);
         Ok(dataset)
+    }
+
+    /// The dataset with the hash of the files that it was read from.
+    pub(crate) fn hashed(self, manifest: &Manifest) -> Self {
+        Self { hash: Some(manifest.hash()), ..self }
     }
 
     pub(crate) fn read_without_records(root: &Path, manifest: &Manifest) -> Result<Self> {
@@ -87,6 +93,11 @@ impl Dataset {
         self.records.extend(records);
     }
 
+    /// A hash of its files, which a copy shares and any addition changes. Only a dataset that was opened has one.
+    pub fn hash(&self) -> Option<&str> {
+        self.hash.as_deref()
+    }
+
     /// Every record, in the order of writing.
     pub fn records(&self) -> &[Record] {
         &self.records
@@ -119,6 +130,13 @@ impl Dataset {
     /// Every network, once for each size.
     pub fn networks(&self) -> &[StoredNetwork] {
         &self.networks
+    }
+
+    /// The ONNX nodes of each call of a task, in all networks that name theirs. Sizes of one network count once.
+    pub fn nodes_of(&self, task: TaskKey) -> Vec<Vec<String>> {
+        let calls = self.networks.iter().filter_map(|network| network.nodes.get(&task)).flatten();
+        let mut seen = HashSet::new();
+        calls.filter(|call| seen.insert(*call)).cloned().collect()
     }
 
     /// Every machine.

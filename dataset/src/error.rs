@@ -26,6 +26,14 @@ pub enum DatasetError {
     Truncated { path: PathBuf, found: usize, expected: usize },
     #[error("{} is corrupt: {cause}", path.display())]
     Corrupt { path: PathBuf, cause: String },
+    #[error("{} was written again by another tool; to store changed records, use `foresee dataset select` or Python's `Dataset.write`", path.display())]
+    Rewritten { path: PathBuf },
+    #[error("bad records: {0}")]
+    BadRecords(String),
+    #[error("{} is no file of scores: {cause}", path.display())]
+    BadScores { path: PathBuf, cause: String },
+    #[error("there is no record {position}: the dataset has {stored}, numbered from 0")]
+    UnknownRecord { position: usize, stored: usize },
     #[error("cannot write {}: {cause}", path.display())]
     Encode { path: PathBuf, cause: String },
     #[error("{} is locked: another process is writing to it", path.display())]

@@ -5,9 +5,10 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float32Array, Int64Array, RecordBatch};
+use arrow_array::{ArrayRef, Float32Array, Float64Array, Int64Array, RecordBatch};
 use arrow_schema::{DataType, Field, SchemaRef};
 use foresee_featurize::{Definition, Features, Schema};
+use foresee_program::Task;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
@@ -15,10 +16,10 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::columns::Fault;
+use crate::columns::{Fault, texts};
 use crate::error::{Error, Result};
 use crate::files::Pending;
-use crate::{Dataset, Record, RecordSource};
+use crate::{Dataset, Label, Record, RecordSource, labels};
 
 /// The rows of a row group. The file's footer, which stays in memory, has an entry for each column of each group.
 const GROUP_ROWS: usize = 1 << 17;
@@ -34,7 +35,8 @@ pub struct ExportSummary {
     pub skipped: usize,
 }
 
-/// Writes a row for each feature row of each record. Its `record` column is the position in the records table.
+/// Writes a row for each feature row of each record: the record's position in the records table, the features, and then
+/// its `task`, that task's core operator as its `family`, and its [`label`](Label::value).
 ///
 /// The file appears only when it is complete.
 pub fn export_features(source: &dyn RecordSource, path: impl AsRef<Path>) -> Result<ExportSummary> {
@@ -61,7 +63,10 @@ pub fn featurize_records(catalog: &Dataset, records: &[(usize, Record)]) -> Vec<
 fn write(source: &dyn RecordSource, file: File) -> Result<ExportSummary, Fault> {
     let features = Schema::current();
     let columns = features.columns.iter().map(|name| Field::new(name, DataType::Float32, false));
-    let fields: Vec<Field> = [Field::new("record", DataType::Int64, false)].into_iter().chain(columns).collect();
+    let record = Field::new("record", DataType::Int64, false);
+    let targets = [("task", DataType::Utf8), ("family", DataType::Utf8), ("label", DataType::Float64)];
+    let targets = targets.map(|(name, kind)| Field::new(name, kind, false));
+    let fields: Vec<Field> = [record].into_iter().chain(columns).chain(targets).collect();
     let schema = Arc::new(arrow_schema::Schema::new(fields));
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
@@ -71,15 +76,16 @@ fn write(source: &dyn RecordSource, file: File) -> Result<ExportSummary, Fault> 
         .set_key_value_metadata(Some(vec![KeyValue::new("foresee.features".into(), features.to_string())]));
     let mut writer = ArrowWriter::try_new(file, schema.clone(), Some(properties.build()))?;
 
-    let featurize = |number: usize| -> Result<(usize, Vec<(usize, Features)>)> {
+    let labels = labels(source)?;
+    let featurize = |number: usize| -> Result<Piece> {
         let records = if number < source.pieces() { source.piece(number, &mut |_, _, _| true)? } else { Vec::new() };
-        Ok((records.len(), featurize_records(source.catalog(), &records)))
+        Ok(Piece { programs: featurize_records(source.catalog(), &records), records })
     };
     let mut summary = ExportSummary::default();
-    let (mut records, mut group) = featurize(0)?;
+    let mut piece = featurize(0)?;
     for number in 0..source.pieces() {
         let encode = || -> Result<usize, Fault> {
-            let batch = to_batch(&group, &schema)?;
+            let batch = piece.to_batch(source.catalog(), &labels, &schema)?;
             writer.write(&batch)?;
             if writer.in_progress_rows() >= GROUP_ROWS {
                 writer.flush()?;
@@ -89,25 +95,42 @@ fn write(source: &dyn RecordSource, file: File) -> Result<ExportSummary, Fault> 
         // Encoding runs on one thread, so the others featurize the next piece meanwhile.
         let (rows, next) = rayon::join(encode, || featurize(number + 1));
         summary.rows += rows?;
-        summary.programs += group.len();
-        summary.skipped += records - group.len();
-        (records, group) = next?;
+        summary.programs += piece.programs.len();
+        summary.skipped += piece.records.len() - piece.programs.len();
+        piece = next?;
     }
     writer.into_inner()?.sync_all()?;
     Ok(summary)
 }
 
-fn to_batch(group: &[(usize, Features)], schema: &SchemaRef) -> Result<RecordBatch, Fault> {
-    let rows = group.iter().flat_map(|(record, features)| features.rows().map(|row| (*record as i64, row)));
-    let (records, rows): (Vec<i64>, Vec<&[f32]>) = rows.unzip();
+/// Records that follow each other, and the features of those that lower. Each comes with its position.
+struct Piece {
+    records: Vec<(usize, Record)>,
+    programs: Vec<(usize, Features)>,
+}
+
+impl Piece {
+    fn to_batch(&self, catalog: &Dataset, labels: &[Label], schema: &SchemaRef) -> Result<RecordBatch, Fault> {
+        let rows = self.programs.iter().flat_map(|(record, features)| features.rows().map(|row| (*record, row)));
+        let (positions, rows): (Vec<usize>, Vec<&[f32]>) = rows.unzip();
+        let tasks = || positions.iter().map(|position| self.records[position - self.records[0].0].1.task);
+        let mut arrays: Vec<ArrayRef> = Vec::new();
+        arrays.push(Arc::new(Int64Array::from_iter_values(positions.iter().map(|&position| position as i64))));
+        arrays.extend(transpose(&rows).into_iter().map(|values| Arc::new(Float32Array::from(values)) as ArrayRef));
+        arrays.push(texts(tasks().map(String::from)));
+        arrays.push(texts(tasks().map(|key| catalog.task(key).map_or("", Task::core))));
+        arrays.push(Arc::new(Float64Array::from_iter_values(positions.iter().map(|&position| labels[position].value))));
+        Ok(RecordBatch::try_new(schema.clone(), arrays)?)
+    }
+}
+
+fn transpose(rows: &[&[f32]]) -> Vec<Vec<f32>> {
     let mut columns: Vec<Vec<f32>> = (0..Features::WIDTH).map(|_| Vec::with_capacity(rows.len())).collect();
-    // Transposing a few rows at a time keeps them in the cache.
+    // A few rows at a time stay in the cache.
     for block in rows.chunks(32) {
         for (index, column) in columns.iter_mut().enumerate() {
             column.extend(block.iter().map(|row| row[index]));
         }
     }
-    let columns = columns.into_iter().map(|values| Arc::new(Float32Array::from(values)) as ArrayRef);
-    let arrays = [Arc::new(Int64Array::from(records)) as ArrayRef].into_iter().chain(columns);
-    Ok(RecordBatch::try_new(schema.clone(), arrays.collect())?)
+    columns
 }

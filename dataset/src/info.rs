@@ -83,6 +83,8 @@ pub struct Info {
     pub records: usize,
     /// Records whose program failed.
     pub failed: usize,
+    /// The [hash](Dataset::hash) by which a bundle knows what it was trained on.
+    pub hash: Option<String>,
     /// Every network, once for each size.
     pub networks: Vec<NetworkSize>,
     /// By network, over all its sizes. A task that two networks share counts for both.
@@ -150,6 +152,7 @@ impl Info {
             tasks: catalog.tasks().len(),
             records,
             failed,
+            hash: catalog.hash().map(String::from),
             networks: sizes(catalog),
             by_network: networks.into_iter().map(|(name, keys)| (name, of_tasks(keys))).collect(),
             by_core: cores.totals(),

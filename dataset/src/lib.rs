@@ -5,8 +5,8 @@
 //! - [`programs`] takes repeated measurements together, and [`Noise`] says how well they agree.
 //! - [`HoldOut`] says which tasks to keep from a model so that a network is new to it: those that share a
 //!   [`TwinKey`] with one of its own.
-//! - [`export_features`] writes feature rows, which a dataset does not store, and [`export_predictions`] a
-//!   model's scores.
+//! - [`export_features`] writes feature rows, which a dataset does not store, with their [`labels`]. A
+//!   [`PredictionFile`] takes a model's scores out, and a [`ScoreFile`] brings any model's in.
 //!
 //! It links no compiler. Where a user names a network by its file, a [`NetworkOpener`] reads that.
 //!
@@ -48,8 +48,10 @@ mod error;
 mod export;
 mod files;
 mod folder;
+mod given;
 mod held;
 mod info;
+mod labels;
 mod manifest;
 mod measurement;
 mod merge;
@@ -60,6 +62,7 @@ mod predictions;
 mod programs;
 mod reader;
 mod record;
+mod score_file;
 mod source;
 mod split;
 mod tables;
@@ -72,14 +75,16 @@ pub use export::{ExportSummary, export_features, featurize_records};
 pub use files::{LockedFolder, PENDING, is_taken, names_in, replace_file};
 pub use held::Held;
 pub use info::{Counts, Info, NetworkSize};
+pub use labels::{Label, labels};
 pub use measurement::{Failure, FailureKind, Measurement, Toolchain, median};
 pub use naming::{Location, NetworkOpener, NoCompiler, OpenError};
 pub use network::StoredNetwork;
 pub use noise::{Noise, Spread};
-pub use predictions::{Prediction, PredictionFile, export_predictions};
+pub use predictions::{Prediction, PredictionFile};
 pub use programs::{MeasuredProgram, programs};
 pub use reader::DatasetReader;
 pub use record::{Origin, Record, steady_seconds};
+pub use score_file::ScoreFile;
 pub use source::{Excerpt, RecordFilter, RecordIndex, RecordSource, Tally};
 pub use split::HoldOut;
 pub use twins::TwinKey;

@@ -84,10 +84,14 @@ impl Part {
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(Error::MissingPart { path }),
             other => other.map_err(Error::io("read", &path))?,
         };
+        let is_intact = checksum(&content) == self.xxh3;
+        if !is_intact && columns::is_from_another_tool(&path) {
+            return Err(Error::Rewritten { path });
+        }
         if content.len() < self.bytes {
             return Err(Error::Truncated { path, found: content.len(), expected: self.bytes });
         }
-        if checksum(&content) != self.xxh3 {
+        if !is_intact {
             return Err(Error::corrupt(&path, "its checksum is not the one in the manifest"));
         }
         Ok(content)
@@ -173,6 +177,12 @@ impl Manifest {
     /// A manifest of these parts under this build's versions, which a write may come to depend on.
     pub fn successor(&self) -> Self {
         Self { parts: self.parts.clone(), ..Self::empty() }
+    }
+
+    /// A hash of the checksums of all parts.
+    pub fn hash(&self) -> String {
+        let parts = Table::ALL.into_iter().flat_map(|table| self.parts_of(table));
+        checksum(parts.map(|part| part.xxh3.as_str()).collect::<String>().as_bytes())
     }
 
     pub fn parts_of(&self, table: Table) -> impl DoubleEndedIterator<Item = &Part> {

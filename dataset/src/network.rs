@@ -10,7 +10,7 @@ use foresee_program::{Machine, TaskKey};
 
 use crate::columns::{Columns, Fault, numbers, optional_texts, texts};
 use crate::manifest::Table;
-use crate::tables::{Row, text_lists};
+use crate::tables::{Row, json, text_lists};
 
 /// A network at one size, reduced to its tasks.
 #[derive(Clone, Debug, Eq)]
@@ -26,6 +26,8 @@ pub struct StoredNetwork {
     pub dims: BTreeMap<String, i64>,
     /// The bytes of weights that its programs were timed with, which for a generated one are not its task's.
     pub weight_bytes: Option<u64>,
+    /// For each task, the ONNX nodes of each of its calls, if they are known.
+    pub nodes: BTreeMap<TaskKey, Vec<Vec<String>>>,
 }
 
 /// One name with the same calls is one row. The other fields are optional, and a row that is stored without them must
@@ -39,7 +41,14 @@ impl PartialEq for StoredNetwork {
 impl StoredNetwork {
     /// A network that is known only by its name and tasks.
     pub fn new(name: impl Into<String>, tasks: Vec<(TaskKey, u32)>) -> Self {
-        Self { name: name.into(), tasks, graph: None, dims: BTreeMap::new(), weight_bytes: None }
+        Self {
+            name: name.into(),
+            tasks,
+            graph: None,
+            dims: BTreeMap::new(),
+            weight_bytes: None,
+            nodes: BTreeMap::new(),
+        }
     }
 
     /// Whether `name` means this network: its name, with or without size and target, or a path with that stem.
@@ -75,14 +84,14 @@ impl Row for StoredNetwork {
 
     fn to_columns(rows: &[Self]) -> Result<Vec<(&'static str, ArrayRef)>, Fault> {
         let weights = rows.iter().map(|network| Some(network.tasks.iter().map(|&(_, weight)| Some(weight))));
-        let dims: Vec<String> = rows.iter().map(|it| serde_json::to_string(&it.dims)).collect::<Result<_, _>>()?;
         Ok(vec![
             ("name", texts(rows.iter().map(|network| &network.name))),
             ("tasks", text_lists(rows.iter().map(|network| network.tasks.iter().map(|(key, _)| key.to_string())))),
             ("weights", Arc::new(ListArray::from_iter_primitive::<UInt32Type, _, _>(weights))),
             ("graph", optional_texts(rows.iter().map(|network| network.graph.as_deref()))),
-            ("dims", texts(dims.iter())),
+            ("dims", json(rows.iter().map(|network| &network.dims))?),
             ("weight_bytes", numbers::<UInt64Type>(rows.iter().map(|network| network.weight_bytes))),
+            ("nodes", json(rows.iter().map(|network| &network.nodes))?),
         ])
     }
 
@@ -106,6 +115,7 @@ impl Row for StoredNetwork {
                 graph: optional("graph", row).map(String::from),
                 dims: optional("dims", row).map(serde_json::from_str).transpose()?.unwrap_or_default(),
                 weight_bytes: weight_bytes.filter(|it| it.is_valid(row)).map(|it| it.value(row)),
+                nodes: optional("nodes", row).map(serde_json::from_str).transpose()?.unwrap_or_default(),
             })
         })
     }

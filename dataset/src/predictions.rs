@@ -75,10 +75,3 @@ impl PredictionFile {
         self.pending.keep()
     }
 }
-
-/// Writes a whole [`PredictionFile`].
-pub fn export_predictions(predictions: &[Prediction], path: impl AsRef<Path>) -> Result<()> {
-    let mut file = PredictionFile::create(path)?;
-    file.write(predictions)?;
-    file.finish()
-}

@@ -1,8 +1,10 @@
 //! The records of one task, with repeated measurements of a program taken together.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use crate::{Record, steady_seconds};
+use foresee_program::{Machine, Task};
+
+use crate::{Dataset, Record, steady_seconds};
 
 /// One schedule, and what all its records say.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,4 +34,23 @@ pub fn programs(records: &[&Record]) -> Vec<MeasuredProgram> {
         program.seconds = Some(times[(times.len() - 1) / 2]).filter(|time| time.is_finite() && *time > 0.0);
     }
     all
+}
+
+impl Dataset {
+    /// A task's programs on a machine, apart for each toolchain, since their timings do not compare. Their records are
+    /// positions in the whole dataset.
+    pub fn comparable(&self, task: &Task, machine: &Machine) -> Vec<Vec<MeasuredProgram>> {
+        let key = machine.key();
+        let records = self.records();
+        let mut by_toolchain: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for &position in self.positions_of(task.key()).iter().filter(|&&position| records[position].machine == key) {
+            by_toolchain.entry(&records[position].toolchain).or_default().push(position);
+        }
+        let merge = |positions: Vec<usize>| {
+            let mut programs = programs(&positions.iter().map(|&position| &records[position]).collect::<Vec<_>>());
+            programs.iter_mut().flat_map(|program| &mut program.records).for_each(|own| *own = positions[*own]);
+            programs
+        };
+        by_toolchain.into_values().map(merge).collect()
+    }
 }

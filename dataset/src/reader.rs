@@ -40,7 +40,7 @@ impl DatasetReader {
             pieces.push(Piece { part: part.clone(), first, content });
             first = first.saturating_add(part.rows);
         }
-        Ok(Self { root: root.into(), catalog: Dataset::read_without_records(root, manifest)?, pieces })
+        Ok(Self { root: root.into(), catalog: Dataset::read_without_records(root, manifest)?.hashed(manifest), pieces })
     }
 
     /// How many records there are.

@@ -8,7 +8,7 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::writer::FULL_PART;
 use crate::{Dataset, Record};
 
@@ -122,9 +122,29 @@ impl<'a> RecordIndex<'a> {
         self.source.catalog()
     }
 
+    /// The records that it is the index of.
+    pub fn source(&self) -> &'a dyn RecordSource {
+        self.source
+    }
+
     /// One for each task and machine that have records, in the order of the dataset's tasks.
     pub fn tallies(&self) -> &[Tally] {
         &self.tallies
+    }
+
+    /// The record at `position`.
+    pub fn record(&self, position: usize) -> Result<Record> {
+        let mut next = 0;
+        for piece in 0..self.source.pieces() {
+            let is_wanted = &mut |_, _: &str, _| {
+                next += 1;
+                next - 1 == position
+            };
+            if let Some((_, record)) = self.source.piece(piece, is_wanted)?.pop() {
+                return Ok(record);
+            }
+        }
+        Err(Error::UnknownRecord { position, stored: next })
     }
 
     /// Reads up to so many records of each tally, drawn by `seed` where there are more.

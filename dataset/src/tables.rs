@@ -22,7 +22,7 @@ pub(crate) trait Row: Sized + Send + Sync {
     fn from_columns(columns: &Columns) -> Result<Vec<Self>, Fault>;
 }
 
-fn json<T: Serialize>(values: impl Iterator<Item = T>) -> Result<ArrayRef, Fault> {
+pub(crate) fn json<T: Serialize>(values: impl Iterator<Item = T>) -> Result<ArrayRef, Fault> {
     let values: Vec<String> = values.map(|value| serde_json::to_string(&value)).collect::<Result<_, _>>()?;
     Ok(texts(values.iter()))
 }

@@ -1,6 +1,6 @@
 //! The one writer of a dataset.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
 use foresee_program::{Machine, Task, TaskKey};
@@ -100,9 +100,22 @@ impl DatasetWriter {
             return Err(Error::UnknownTask(key));
         }
         let mut networks = self.dataset.networks.clone();
-        let mut listed: HashSet<_> = self.dataset.networks.iter().map(|it| (&it.name, &it.tasks)).collect();
-        networks.extend(added.iter().filter(|it| listed.insert((&it.name, &it.tasks))).cloned());
-        if networks == self.dataset.networks && all_tasks == self.dataset.tasks() {
+        let stored = self.dataset.networks.iter().enumerate();
+        let mut rows: HashMap<_, _> = stored.map(|(row, it)| ((&it.name, &it.tasks), row)).collect();
+        let mut has_new_nodes = false;
+        for network in added {
+            let row = *rows.entry((&network.name, &network.tasks)).or_insert(networks.len());
+            match networks.get_mut(row) {
+                None => networks.push(network.clone()),
+                // A new export of one network may have renamed its nodes.
+                Some(stored) if !network.nodes.is_empty() && stored.nodes != network.nodes => {
+                    stored.nodes = network.nodes.clone();
+                    has_new_nodes = true;
+                }
+                Some(_) => {}
+            }
+        }
+        if !has_new_nodes && networks == self.dataset.networks && all_tasks == self.dataset.tasks() {
             return Ok(());
         }
         self.replace_tables(vec![self.encode(&all_tasks)?, self.encode(&networks)?])?;

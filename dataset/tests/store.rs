@@ -16,7 +16,7 @@ use foresee_dataset::{
     Dataset, DatasetError, DatasetWriter, FailureKind, HoldOut, Measurement, Origin, Record, StoredNetwork,
     export_features,
 };
-use foresee_featurize::Definition;
+use foresee_featurize::{Definition, Features};
 use foresee_program::{Isa, Machine, Task, Variant};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use tempfile::tempdir;
@@ -322,7 +322,10 @@ fn exported_rows_name_their_records() {
             &schedule(*positions.last().unwrap() as usize),
             &machine(),
         );
-        assert_eq!(batch.columns()[1..].iter().map(last).collect::<Vec<_>>(), expected.unwrap().values());
+        assert_eq!(
+            batch.columns()[1..=Features::WIDTH].iter().map(last).collect::<Vec<_>>(),
+            expected.unwrap().values()
+        );
     }
     assert!(positions.into_iter().eq((0..4100).filter(|&position| position != 1)));
 }

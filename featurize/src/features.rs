@@ -10,7 +10,7 @@ use crate::gpu::{self, GpuBlock, GpuEstimate, GpuProgram};
 use crate::hardware::{HardwareBlock, ProgramTimes};
 use crate::instructions::Instructions;
 use crate::placement::PlacementBlock;
-use crate::roofline::{CYCLES_PER_SECOND, Estimate, ideal_cycles};
+use crate::roofline::{Estimate, ideal_cycles};
 use crate::statement::Statement;
 
 /// One program: a row for each statement, consumers first.
@@ -26,6 +26,12 @@ impl Features {
 
     /// How many of them, from the first, are Ansor's.
     pub const ANSOR_WIDTH: usize = AnsorBlock::WIDTH;
+
+    /// A program with these [`values`](Self::values) and this [`efficiency`](Self::efficiency), unless the values are no
+    /// whole number of rows.
+    pub fn from_rows(values: Vec<f32>, efficiency: f32) -> Option<Self> {
+        (!values.is_empty() && values.len().is_multiple_of(Self::WIDTH)).then_some(Self { values, efficiency })
+    }
 
     /// The rows.
     pub fn rows(&self) -> std::slice::ChunksExact<'_, f32> {
@@ -103,26 +109,14 @@ impl Definition {
         schedules.par_iter().map(|schedule| self.featurize_schedule(task, schedule, machine)).collect()
     }
 
-    /// An analytic estimate of the program's time in seconds, meant for ranking.
-    pub fn roofline(self, nest: &Nest, machine: &Machine) -> f64 {
-        let plans = Plan::all(nest, machine);
-        let statements = Statement::all(nest, &plans);
-        let Some(gpu) = &machine.gpu else {
-            let estimates = self.cpu_estimates(&VectorNest::on_cpu(nest, machine.isa, &plans), &statements, machine);
-            return f64::from(estimates.iter().map(|it| it.elapsed).sum::<f32>() / CYCLES_PER_SECOND);
-        };
-        let cycles: f32 = self.gpu_estimates(nest, &statements, gpu).iter().map(|it| it.elapsed).sum();
-        f64::from(cycles / gpu::CYCLES_PER_SECOND)
-    }
-
-    fn cpu_estimates(self, code: &VectorNest, statements: &[Statement], machine: &Machine) -> Vec<Estimate> {
+    pub(crate) fn cpu_estimates(self, code: &VectorNest, statements: &[Statement], machine: &Machine) -> Vec<Estimate> {
         let estimate = |statement| {
             Estimate::new(statement, statements, Instructions::new(statement, code, machine, self), machine)
         };
         statements.iter().map(estimate).collect()
     }
 
-    fn gpu_estimates(self, nest: &Nest, statements: &[Statement], gpu: &Gpu) -> Vec<GpuEstimate> {
+    pub(crate) fn gpu_estimates(self, nest: &Nest, statements: &[Statement], gpu: &Gpu) -> Vec<GpuEstimate> {
         match self {
             Self::Version4 => gpu::version4::estimates(statements, gpu),
             Self::Version6 => GpuProgram::new(nest, statements, gpu).estimates(),

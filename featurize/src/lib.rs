@@ -1,7 +1,7 @@
 //! Loop nests as named feature vectors, and an analytic estimate of their time.
 //!
 //! A [`Definition`] turns a program into [`Features`]: a row for each statement, whose columns a [`Schema`] names. It
-//! also estimates the program's seconds.
+//! also estimates the program's seconds, and `terms` shows what of.
 //!
 //! A row has four blocks. `ansor` holds Ansor's 164 columns. `hardware` holds what the machine makes of the statement,
 //! from the counts in `instructions`, the cache model in `traffic` and the times in `roofline`. `placement`
@@ -37,9 +37,11 @@ mod placement;
 mod roofline;
 mod schema;
 mod statement;
+mod terms;
 mod traffic;
 
 pub use definition::Definition;
 pub use features::Features;
 pub use gpu::{GpuProgram, GpuRates};
 pub use schema::{Schema, SchemaError};
+pub use terms::{StatementEstimate, Term};

@@ -5,7 +5,9 @@ use crate::networks::{open_at_sizes, start, start_folder};
 use crate::output::{Outcome, Progress, say, table};
 use foresee_dataset::{DatasetReader, Info, RecordSource, Spread};
 use foresee_graph::Network;
-use foresee_jobs::{CommandFiles, Contribution, DatasetOptions, Error, Queue, SelectOptions, Selected, map_on_threads};
+use foresee_jobs::{
+    CommandFiles, Contribution, DatasetOptions, Error, Queue, SelectOptions, Selected, map_on_threads, open_reader,
+};
 use foresee_queue::WorkerKind;
 use foresee_tune::{BuildProgress, BuildSummary, Repeats, Retiming};
 use serde_json::json;
@@ -156,6 +158,7 @@ pub fn merge(sources: &[PathBuf], output: &Path) -> Result<Outcome, Error> {
 pub fn select(arguments: &Select) -> Result<Outcome, Error> {
     let mut options = SelectOptions::default();
     options.networks = arguments.network.clone();
+    options.hold_out = arguments.hold_out.clone();
     options.families = arguments.family.clone();
     options.machines = arguments.machine.clone();
     options.origins = arguments.origin.iter().map(|&origin| origin.into()).collect();
@@ -199,8 +202,9 @@ fn measured(summary: &BuildSummary, progress: &Progress) -> Outcome {
 }
 
 pub fn info(path: &Path) -> Result<Outcome, Error> {
-    let info = Info::of(&DatasetReader::open(path)?)?;
+    let info = Info::of(&open_reader(path)?)?;
     let mut text = format!("{} records ({} failed) of {} tasks", info.records, info.failed, info.tasks);
+    text.extend(info.hash.iter().map(|hash| format!("; hash {hash}")));
     let breakdowns = [
         ("network", &info.by_network),
         ("core operator", &info.by_core),
@@ -239,7 +243,7 @@ pub fn info(path: &Path) -> Result<Outcome, Error> {
 pub fn featurize(dataset: &Path, output: &Path) -> Result<Outcome, Error> {
     let started = Instant::now();
     CommandFiles::default().reads(dataset).writes_file(output).check()?;
-    let summary = foresee_dataset::export_features(&DatasetReader::open(dataset)?, output)?;
+    let summary = foresee_dataset::export_features(&open_reader(dataset)?, output)?;
     let programs = summary.programs;
     let rows = summary.rows;
     let skipped = summary.skipped;

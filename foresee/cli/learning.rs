@@ -1,26 +1,15 @@
-//! `train` and `eval`.
+//! `train`.
 
-use crate::arguments::{Eval, Recipe, Selection, Train};
-use crate::output::{Outcome, Progress, say, table};
-use foresee_dataset::{DatasetReader, PredictionFile, RecordSource};
-use foresee_jobs::{CommandFiles, Error};
-use foresee_models::{Bundle, Comparison, EvalOptions, Model, TrainOptions};
-use foresee_tune::WithCompiler;
+use crate::arguments::{Recipe, Selection, Train};
+use crate::output::{Outcome, Progress, say};
+use foresee_dataset::RecordSource;
+use foresee_jobs::{CommandFiles, Error, bundle_folder, open_bundle, open_reader, validation_named};
+use foresee_models::{Adaptation, Bundle, BundleSummary, Model, TrainOptions};
 use serde_json::json;
 use std::path::Path;
 use std::time::Instant;
 
-/// The folder that a bundle's argument names, unless it is the word `pretrained`. A folder of that name is
-/// `./pretrained`.
-pub fn bundle_folder(path: &Path) -> Option<&Path> {
-    (path.as_os_str() != "pretrained").then_some(path)
-}
-
-pub fn load_bundle(path: &Path) -> Result<Bundle, Error> {
-    bundle_folder(path).map_or_else(foresee_jobs::pretrained, |folder| Ok(Bundle::load(folder)?))
-}
-
-pub fn train_options(recipe: &Recipe, selection: &Selection) -> TrainOptions {
+pub fn train_options(recipe: &Recipe, selection: &Selection) -> Result<TrainOptions, Error> {
     let mut options = TrainOptions::default();
     options.model = recipe.model.map(Into::into);
     options.loss = recipe.loss.map(Into::into);
@@ -29,8 +18,13 @@ pub fn train_options(recipe: &Recipe, selection: &Selection) -> TrainOptions {
     options.rounds = recipe.rounds.map(|rounds| rounds as usize);
     options.machine = selection.machine.clone();
     options.seed = selection.seed;
+    options.depth = recipe.depth;
+    options.tree_rate = recipe.tree_rate;
+    options.network_rate = recipe.network_rate;
+    options.width = recipe.width;
+    options.validation = validation_named(&recipe.validation)?;
     options.device = recipe.device.unwrap_or_default();
-    options
+    Ok(options)
 }
 
 pub fn train_with_progress(dataset: &dyn RecordSource, options: &TrainOptions) -> Result<Bundle, Error> {
@@ -61,14 +55,16 @@ pub fn train(
     let started = Instant::now();
     Bundle::check_folder(output)?;
     let init_folder = init.as_deref().and_then(bundle_folder);
-    CommandFiles::default().reads(dataset).reads_all(init_folder).writes_folder(output).check()?;
-    let mut options = train_options(recipe, selection);
-    options.init = init.as_deref().map(load_bundle).transpose()?;
+    let validation_folders = recipe.validation.iter().filter(|name| Path::new(name).is_dir());
+    let inputs = CommandFiles::default().reads(dataset).reads_all(init_folder).reads_all(validation_folders);
+    inputs.writes_folder(output).check()?;
+    let mut options = train_options(recipe, selection)?;
+    options.init = init.as_deref().map(open_bundle).transpose()?;
     options.sample = *sample;
     options.max_records = max_records.map(|most| most as usize);
     options.hold_out_machines = hold_out_machine.clone();
     options.dims = dims.single()?;
-    let dataset = DatasetReader::open(dataset)?;
+    let dataset = open_reader(dataset)?;
     let bundle = train_with_progress(&dataset, &options)?;
     bundle.save(output)?;
     for (trained, part) in
@@ -84,60 +80,26 @@ pub fn train(
     if selection.machine.is_none() && dataset.catalog().machines().len() > 1 {
         say(&format!("note: used the records of {} alone; --machine picks another, or all", bundle.machine()));
     }
-    let model = bundle.model();
-    let families = bundle.families().collect::<Vec<_>>();
-    let records = bundle.training().records;
+    let summary = bundle.summary();
     let seconds = started.elapsed().as_secs_f64();
-    let mut text =
-        format!("trained {model} in {seconds:.1} s, on {records} records in all; families: {}", families.join(", "));
-    if let Some(scores) = bundle.validation() {
-        text += &format!("\non {} validation tasks: {scores}", scores.tasks);
-    }
-    let json = json!({
-        "model": model, "families": families, "records": records, "validation": bundle.validation(), "seconds": seconds,
-        "held_out": bundle.training().held_out, "held_out_processors": bundle.training().held_out_processors,
-    });
-    Ok(Outcome { json, text })
+    let mut json = json!(summary);
+    json["seconds"] = seconds.into();
+    Ok(Outcome { json, text: describe(&summary, seconds) })
 }
 
-pub fn eval(Eval { bundle, dataset, network, origin, predictions, selection }: &Eval) -> Result<Outcome, Error> {
-    if let Some(predictions) = predictions {
-        CommandFiles::default().reads_all(bundle_folder(bundle)).reads(dataset).writes_file(predictions).check()?;
+fn describe(summary: &BundleSummary<'_>, seconds: f64) -> String {
+    let BundleSummary { id, model, families, records, validation, adaptation, .. } = summary;
+    let mut text =
+        format!("trained {model} {id} in {seconds:.1} s, on {records} records; families: {}", families.join(", "));
+    if let Some(Adaptation { before, after, held_aside, seen_by_parent, .. }) = adaptation {
+        let kind = if *held_aside { "validation tasks" } else { "training tasks, which flatters the second line" };
+        text += &format!(
+            "\non {} {kind}; the initial bundle had seen {seen_by_parent} of them or their twins",
+            after.tasks
+        );
+        text += &format!("\nbefore: {before}\nafter:  {after}");
+    } else if let Some(scores) = validation {
+        text += &format!("\non {} validation tasks: {scores}", scores.tasks);
     }
-    let mut options = EvalOptions::default();
-    options.networks = network.clone();
-    options.origin = origin.map(Into::into);
-    options.machine = selection.machine.clone();
-    options.seed = selection.seed;
-    let bundle = load_bundle(bundle)?;
-    let dataset = DatasetReader::open(dataset)?;
-    let mut file = predictions.as_ref().map(PredictionFile::create).transpose()?;
-    let result = foresee_models::evaluate((&bundle).into(), &dataset, &options, &WithCompiler, &mut |predictions| {
-        file.iter_mut().try_for_each(|file| file.write(predictions))
-    })?;
-    file.map(PredictionFile::finish).transpose()?;
-    if dataset.catalog().machines().len() > 1 {
-        say(&format!("note: scored the records of {}", result.machine));
-    }
-    if result.overlap.twin_tasks > 0 {
-        say(&format!(
-            "note: not held out: of {} tasks the bundle was trained on {}, and on {} counting twins at any size",
-            result.all.bundle.tasks, result.overlap.tasks, result.overlap.twin_tasks
-        ));
-    }
-    if result.all.bundle.failed_picks > 0.0 {
-        say(&format!("note: the first pick is a failed program in {:.1} tasks", result.all.bundle.failed_picks));
-    }
-    let row = |(name, Comparison { bundle, roofline, random, .. }): (String, &Comparison)| {
-        let [top1, top5, pairwise] = bundle.texts();
-        let [roofline, ..] = roofline.texts();
-        let [random, ..] = random.texts();
-        [name, bundle.tasks.to_string(), bundle.records.to_string(), top1, top5, pairwise, roofline, random]
-    };
-    let parts = [("network", &result.by_network), ("family", &result.by_family), ("origin", &result.by_origin)];
-    let parts =
-        parts.into_iter().flat_map(|(kind, all)| all.iter().map(move |(name, it)| (format!("{kind} {name}"), it)));
-    let head = ["", "tasks", "programs", "top-1", "top-5", "pairwise", "roofline top-1", "random top-1"];
-    let text = table(head, [("all".into(), &result.all)].into_iter().chain(parts).map(row));
-    Ok(Outcome { text, json: json!(result) })
+    text
 }

@@ -2,6 +2,8 @@
 
 mod arguments;
 mod data;
+mod evaluating;
+mod explaining;
 mod fleet;
 mod importing;
 mod learning;
@@ -53,7 +55,8 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
         Command::Dataset(DatasetCommand::Info { dataset }) => data::info(dataset),
         Command::Featurize { dataset, output } => data::featurize(dataset, output),
         Command::Train(train) => learning::train(train),
-        Command::Eval(eval) => learning::eval(eval),
+        Command::Eval(eval) => evaluating::eval(eval),
+        Command::Explain(explain) => explaining::explain(explain),
         Command::Study(study) => studies::run(study),
         Command::Tune(tune) => networks::tune(tune, &stop_flag()),
         Command::Rewrite(rewrite) => rewriting::rewrite(rewrite, &stop_flag()),

@@ -3,8 +3,10 @@
 use crate::arguments::{Dims, StrategyKind, Tune, WarmStartKind};
 use crate::output::{Outcome, Progress, say, table};
 use foresee_graph::Network;
-use foresee_jobs::{Error, Event, NetworkReport, Start, TaskReport, TuneOptions, TuneReport, WarmStart};
-use foresee_models::Bundle;
+use foresee_jobs::{
+    Error, Event, NetworkReport, Start, TaskListing, TaskReport, TuneOptions, TuneReport, WarmStart, list_tasks,
+    open_bundle,
+};
 use foresee_program::FamilyRule;
 use foresee_tune::{StopReason, Strategy};
 use serde_json::json;
@@ -31,29 +33,38 @@ pub fn open(name: &str, dims: &Dims) -> Result<Network, Error> {
     Ok(open_all(&[name.into()], dims)?.swap_remove(0))
 }
 
+/// The first `count` of a task's nodes, and how many more it has.
+pub fn some_nodes(nodes: &[String], count: usize) -> String {
+    match nodes.split_at(count.min(nodes.len())) {
+        (first, []) => first.join(", "),
+        (first, more) => format!("{} and {} more", first.join(", "), more.len()),
+    }
+}
+
 pub fn tasks(name: &str, dims: &Dims, rule: FamilyRule) -> Result<Outcome, Error> {
     let network = open(name, dims)?;
-    let mut entries = Vec::new();
-    let mut rows = Vec::new();
-    for (n, task) in network.tasks.iter().enumerate() {
-        let key = task.key();
-        let family = rule.family(task);
-        let weight = network.weight(n);
-        let flops = task.flops();
-        let shapes: Vec<_> = task.outputs().map(|output| &output.shape).collect();
-        let described = format!("{} -> {:?}", task.ops().join(" "), shapes[0]);
-        entries.push(json!({"key": key, "family": family, "weight": weight, "flops": flops, "ops": task.ops(), "output_shapes": shapes}));
-        rows.push([key.to_string(), family, weight.to_string(), format!("{:.2}", flops / 1e6), described]);
-    }
-    let text = table(["task", "family", "weight", "MFLOP", "operators"], rows);
-    Ok(Outcome { json: json!({"network": network.name, "tasks": entries}), text })
+    let tasks = list_tasks(&network, rule);
+    let row = |TaskListing { key, family, weight, flops, ops, sizes, nodes, .. }: &TaskListing| {
+        let megaflops = format!("{:.2}", flops / 1e6);
+        [
+            key.to_string(),
+            family.clone(),
+            weight.to_string(),
+            megaflops,
+            ops.join(" "),
+            sizes.to_string(),
+            some_nodes(nodes, 1),
+        ]
+    };
+    let text = table(["task", "family", "weight", "MFLOP", "operators", "sizes", "nodes"], tasks.iter().map(row));
+    Ok(Outcome { json: json!({"network": network.name, "tasks": tasks}), text })
 }
 
 pub fn start(cost_model: &Path) -> Result<Start, Error> {
     Ok(match cost_model.to_str() {
         Some("pretrained") => Start::Pretrained,
         Some("scratch") => Start::Scratch,
-        _ => Bundle::load(cost_model)?.into(),
+        _ => open_bundle(cost_model)?.into(),
     })
 }
 
@@ -139,10 +150,12 @@ fn describe(report: &TuneReport) -> String {
             format!("{:.3}", task.latency_ms),
             format!("{:.1}", task.flops / task.latency_ms / 1e6),
             format!("{:.1}%", 100.0 * task.latency_ms * f64::from(task.weight) / estimated_ms),
+            task.sizes.to_string(),
+            some_nodes(&task.nodes, 1),
         ]
     };
-    let tasks =
-        table(["task", "family", "variant", "weight", "trials", "ms", "GFLOP/s", "share"], tasks.iter().map(row));
+    let head = ["task", "family", "variant", "weight", "trials", "ms", "GFLOP/s", "share", "sizes", "nodes"];
+    let tasks = table(head, tasks.iter().map(row));
     let parts = [time.compile, time.run, time.search, time.train, time.build, time.other];
     let part = |(name, part): (&str, f64)| format!("{name} {:.0}%", 100.0 * part / seconds);
     let parts: Vec<_> =
@@ -155,12 +168,18 @@ fn describe(report: &TuneReport) -> String {
         StopReason::Exhausted => "no program was left to try",
         _ => "it was interrupted",
     };
-    let network = |NetworkReport { folder, latency_ms, estimated_ms, .. }: &NetworkReport| {
-        format!("\nlatency {latency_ms:.3} ms (its kernels alone add up to {estimated_ms:.3} ms)\nwrote {folder}")
+    let network = |NetworkReport { folder, latency_ms, estimated_ms, default_ms, no_trials_ms, .. }: &NetworkReport| {
+        let earlier = [(default_ms, "the defaults"), (no_trials_ms, "no trials")].into_iter();
+        let earlier: String =
+            earlier.filter_map(|(ms, with)| Some(format!("{:.3} ms with {with}, ", (*ms)?))).collect();
+        format!(
+            "\nlatency {earlier}{latency_ms:.3} ms now (its kernels alone add up to {estimated_ms:.3} ms)\nwrote {folder}"
+        )
     };
     format!(
-        "{tasks}\n\n{seconds:.1} s: {}\n{new_trials} new trials, {trials} in all; stopped because {reason}{}",
+        "{tasks}\n\n{seconds:.1} s: {}\n{new_trials} new trials, {trials} in all; stopped because {reason}\ncost model: {}{}",
         parts.join(", "),
+        report.cost_model,
         networks.iter().map(network).collect::<String>()
     )
 }

@@ -23,12 +23,16 @@ pub fn say(line: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(line));
 }
 
-/// Columns of text; those whose cells all start with a digit are aligned to the right.
+/// Whether a cell starts as a number does, and is no list of sizes.
+fn is_number(cell: &str) -> bool {
+    cell.starts_with(char::is_numeric) && !cell.contains('→')
+}
+
+/// Columns of text. Those of numbers are aligned to the right.
 pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<[String; N]> = std::iter::once(head.map(String::from)).chain(rows).collect();
     let widths: [usize; N] = std::array::from_fn(|n| rows.iter().map(|row| row[n].chars().count()).max().unwrap_or(0));
-    let numeric: [bool; N] =
-        std::array::from_fn(|n| n > 0 && rows[1..].iter().all(|row| row[n].starts_with(char::is_numeric)));
+    let numeric: [bool; N] = std::array::from_fn(|n| n > 0 && rows[1..].iter().all(|row| is_number(&row[n])));
     let line = |row: &[String; N]| {
         let cell = |n: usize| {
             if numeric[n] { format!("{:>1$}", row[n], widths[n]) } else { format!("{:1$}", row[n], widths[n]) }

@@ -1,20 +1,18 @@
 //! `report`.
 
 use crate::arguments::Report;
-use crate::learning::{bundle_folder, load_bundle};
 use crate::output::Outcome;
-use foresee_jobs::{CommandFiles, Error, ReportOptions};
+use foresee_jobs::{Error, ReportOptions, bundle_folder, open_bundle};
 use serde_json::json;
 
-pub fn report(Report { subject, output, bundle, dataset, machine }: &Report) -> Result<Outcome, Error> {
-    let folders = [subject].into_iter().chain(bundle).filter_map(|path| bundle_folder(path));
-    CommandFiles::default().reads_all(folders).reads_all(dataset).writes_file(output).check()?;
+pub fn report(Report { subject, other_runs, output, bundle, dataset, machine }: &Report) -> Result<Outcome, Error> {
     let mut options = ReportOptions::default();
-    options.bundle = bundle.as_deref().map(load_bundle).transpose()?;
+    options.bundle = bundle.as_deref().map(open_bundle).transpose()?;
     options.dataset = dataset.clone();
+    options.other_runs = other_runs.clone();
     options.machine = machine.clone();
-    let page = foresee_jobs::report(subject, &options)?;
-    std::fs::write(output, &page).map_err(|error| Error::File { path: output.clone(), cause: error.to_string() })?;
+    let bundle_folder = Vec::from_iter(bundle.as_deref().and_then(bundle_folder));
+    let bytes = foresee_jobs::save_report(subject, &options, &bundle_folder, output)?;
     let file = output.display().to_string();
-    Ok(Outcome { text: format!("wrote {file}"), json: json!({"file": file, "bytes": page.len()}) })
+    Ok(Outcome { text: format!("wrote {file}"), json: json!({"file": file, "bytes": bytes}) })
 }

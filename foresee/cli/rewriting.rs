@@ -1,10 +1,10 @@
 //! `rewrite`, `rules` and `study prices`.
 
 use crate::arguments::{Prices, Rewrite, RulesCommand};
-use crate::learning::{bundle_folder, load_bundle};
 use crate::output::{Outcome, Progress, say, table};
-use foresee_dataset::Dataset;
-use foresee_jobs::{CommandFiles, Error, Event, PriceModel, RewriteOptions, RewriteReport};
+use foresee_jobs::{
+    CommandFiles, Error, Event, PriceModel, RewriteOptions, RewriteReport, bundle_folder, open_bundle, open_dataset,
+};
 use foresee_research::rules::{PROPERTIES, Prover, RulesError, generate};
 use foresee_rewrite::rules::{Rule, SHIPPED};
 use serde_json::json;
@@ -125,7 +125,7 @@ pub fn prices(Prices { dataset, bundle, hold_out, output }: &Prices) -> Result<O
     if let Some(output) = output {
         CommandFiles::default().reads(dataset).reads_all(bundle_folder(bundle)).writes_file(output).check()?;
     }
-    let (model, errors) = PriceModel::fit(&Dataset::open(dataset)?, &load_bundle(bundle)?, hold_out)?;
+    let (model, errors) = PriceModel::fit(&open_dataset(dataset)?, &open_bundle(bundle)?, hold_out)?;
     output.iter().try_for_each(|path| write(path, &model.to_json()))?;
     let percent = |share: f64| format!("{:.1}%", 100.0 * share);
     let rows = errors.by_core.iter().map(|(core, &(tasks, median))| [core.clone(), tasks.to_string(), percent(median)]);

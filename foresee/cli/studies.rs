@@ -1,10 +1,10 @@
 //! `study`.
 
 use crate::arguments::{Study, StudyCommand, Transfer};
-use crate::learning::{load_bundle, train_options, train_with_progress};
+use crate::learning::{train_options, train_with_progress};
 use crate::output::{Outcome, say, table};
 use foresee_dataset::Dataset;
-use foresee_jobs::Error;
+use foresee_jobs::{Error, open_bundle, open_dataset};
 use foresee_models::study::{self, Matrix, RuleScores, StudyOptions};
 use foresee_models::{Bundle, Scores};
 use foresee_program::FamilyRule;
@@ -22,7 +22,7 @@ pub fn run(command: &StudyCommand) -> Result<Outcome, Error> {
         options.samples = samples.map(|samples| samples as usize);
         options.machine = selection.machine.clone();
         options.seed = selection.seed;
-        study(&Dataset::open(dataset)?, &options)
+        study(&open_dataset(dataset)?, &options)
     };
     match command {
         StudyCommand::Rules(study) => on(study, &rules),
@@ -80,12 +80,12 @@ fn matrix(dataset: &Dataset, options: &StudyOptions) -> Result<Outcome, Error> {
 /// The bundles that were named, or else one with families and one without.
 fn bundles(dataset: &Dataset, Transfer { study, recipe, bundle }: &Transfer) -> Result<Vec<Bundle>, Error> {
     if !bundle.is_empty() {
-        return bundle.iter().map(|path| load_bundle(path)).collect();
+        return bundle.iter().map(|path| open_bundle(path)).collect();
     }
     let mut rules = vec![recipe.families.unwrap_or_default(), FamilyRule::Single];
     rules.dedup();
     let train = |rule| {
-        let mut options = train_options(recipe, &study.selection);
+        let mut options = train_options(recipe, &study.selection)?;
         options.rule = Some(rule);
         train_with_progress(dataset, &options)
     };

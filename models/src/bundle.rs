@@ -8,7 +8,7 @@ use foresee_program::{FamilyRule, Machine, Schedule, Task, TaskKey};
 use crate::gbdt::{BoostParams, Gbdt, Packs};
 use crate::neural::Network;
 use crate::stored_schedules::{StoredSchedules, TaskSchedules};
-use crate::{CostModel, Group, Model, Scores, Suggestion, TrainingData, online};
+use crate::{CostModel, Group, LearningCurve, Model, Provenance, Scores, Suggestion, TrainingData, online};
 
 /// One family's corrections to the model of all families.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,8 +43,13 @@ impl Family {
 ///
 /// Trees only correct the estimate. With few samples they then fall back on it rather than on noise, and it orders the
 /// programs that share all their leaves.
-fn prior(features: &Features) -> f32 {
-    0.6 * features.efficiency().max(1e-6).ln()
+pub(crate) fn prior(features: &Features) -> f32 {
+    0.6 * log_efficiency(features)
+}
+
+/// The floor keeps it finite.
+pub(crate) fn log_efficiency(features: &Features) -> f32 {
+    features.efficiency().max(1e-6).ln()
 }
 
 /// A cost model for each family, on top of one for all families.
@@ -58,6 +63,8 @@ pub struct Bundle {
     pub(crate) machine: Machine,
     pub(crate) definition: Definition,
     pub(crate) training: TrainingData,
+    pub(crate) history: Vec<Provenance>,
+    pub(crate) curves: Vec<LearningCurve>,
     pub(crate) validation: Option<Scores>,
     pub(crate) model: Model,
     pub(crate) network: Option<Network>,
@@ -76,6 +83,8 @@ impl Bundle {
             machine: machine.clone(),
             definition: Definition::default(),
             training: TrainingData::default(),
+            history: Vec::new(),
+            curves: Vec::new(),
             validation: None,
             model: Model::Gbdt,
             network: None,
@@ -153,6 +162,11 @@ impl Bundle {
     /// What it has learnt from.
     pub fn training(&self) -> &TrainingData {
         &self.training
+    }
+
+    /// How each stage of its last training went.
+    pub fn curves(&self) -> &[LearningCurve] {
+        &self.curves
     }
 
     /// How it did on the tasks that decided when training stopped, before it learnt from them too, if there were enough

@@ -46,6 +46,10 @@ impl CostModel for CheckedModel<'_> {
         self.model.suggest(task, machine)
     }
 
+    fn note_machine(&self, machine: &Machine) {
+        self.model.note_machine(machine);
+    }
+
     fn definition(&self) -> Definition {
         self.model.definition()
     }

@@ -8,6 +8,8 @@ use crate::ModelError;
 /// One measured program.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample<'a> {
+    /// Its steps.
+    pub schedule: &'a Schedule,
     /// Its feature rows.
     pub features: &'a Features,
     /// Its time, or `None` if it failed. Only ratios within a group mean anything: a tuner gives each time as a
@@ -20,6 +22,8 @@ pub struct Sample<'a> {
 pub struct Group<'a> {
     /// The task.
     pub task: &'a Task,
+    /// The machine.
+    pub machine: &'a Machine,
     /// Its programs, oldest first.
     pub samples: Vec<Sample<'a>>,
 }
@@ -51,6 +55,9 @@ pub trait CostModel: Send + Sync {
     fn suggest(&self, _task: &Task, _machine: &Machine) -> Vec<Suggestion> {
         Vec::new()
     }
+
+    /// Tells it which machine the programs that it is about to score are for. A tuning or an evaluation has only one.
+    fn note_machine(&self, _machine: &Machine) {}
 
     /// How the features that it is given are computed.
     fn definition(&self) -> Definition {

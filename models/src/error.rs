@@ -40,9 +40,19 @@ pub enum ModelError {
     ModelMismatch { initial: Model, wanted: Model },
     #[error("the share of records to train on must be above 0 and at most 1, not {0}")]
     BadShare(f64),
+    #[error("the {name} must be {range}, not {given}")]
+    BadSetting { name: &'static str, range: &'static str, given: f64 },
+    #[error("a {model} bundle has no {part}, so its {name} cannot be set")]
+    IdleSetting { name: &'static str, part: &'static str, model: Model },
+    #[error("the initial bundle's network has the width {initial}, so it cannot be continued at {wanted}")]
+    WidthMismatch { initial: usize, wanted: usize },
+    #[error("there is nothing to evaluate: the scores cover no two programs of one of these tasks")]
+    NothingScored,
     #[error("cannot train on {device}: {cause}")]
     Device { device: Device, cause: String },
-    #[error("training diverged: a weight is no longer a finite number; try another seed or `--model gbdt`")]
+    #[error(
+        "training diverged: a weight is no longer a finite number; try a lower rate, another seed or `--model gbdt`"
+    )]
     Diverged,
     #[error(
         "this study needs networks that the bundles have not seen; name them with --hold-out, or score seen ones with --network"

@@ -1,8 +1,8 @@
 //! A dataset's records as groups of featurized programs.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use foresee_dataset::{Dataset, MeasuredProgram, Record, RecordIndex, StoredNetwork, programs};
+use foresee_dataset::{Dataset, MeasuredProgram, Record, RecordIndex, StoredNetwork};
 use foresee_featurize::{Definition, Features};
 use foresee_program::{Machine, MachineKey, Task, TaskKey};
 use rayon::prelude::*;
@@ -100,26 +100,9 @@ pub(crate) fn weights<'a>(networks: impl IntoIterator<Item = &'a StoredNetwork>)
     weights
 }
 
-/// A task's programs on a machine, apart for each toolchain, since their timings do not compare. Their records are
-/// positions in the whole dataset.
-pub(crate) fn comparable(dataset: &Dataset, task: &Task, machine: &Machine) -> Vec<Vec<MeasuredProgram>> {
-    let key = machine.key();
-    let records = dataset.records();
-    let mut by_toolchain: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for &position in dataset.positions_of(task.key()).iter().filter(|&&position| records[position].machine == key) {
-        by_toolchain.entry(&records[position].toolchain).or_default().push(position);
-    }
-    let merge = |positions: Vec<usize>| {
-        let mut programs = programs(&positions.iter().map(|&position| &records[position]).collect::<Vec<&Record>>());
-        programs.iter_mut().flat_map(|program| &mut program.records).for_each(|own| *own = positions[*own]);
-        programs
-    };
-    by_toolchain.into_values().map(merge).collect()
-}
-
 /// A task's programs under the toolchain that measured the task most, so that it counts once in a score.
 pub(crate) fn most_measured(dataset: &Dataset, task: &Task, machine: &Machine) -> Vec<MeasuredProgram> {
-    comparable(dataset, task, machine).into_iter().max_by_key(Vec::len).unwrap_or_default()
+    dataset.comparable(task, machine).into_iter().max_by_key(Vec::len).unwrap_or_default()
 }
 
 /// Up to `count` of `items`, taken in turns from each core operator, the first of each first.
@@ -134,6 +117,8 @@ pub(crate) fn spread<T>(items: Vec<T>, count: usize, task: impl Fn(&T) -> &Task)
 /// A [`Group`] that owns its features.
 #[derive(Clone)]
 pub(crate) struct Examples<'a> {
+    /// The dataset that the programs' records are in.
+    pub dataset: &'a Dataset,
     pub task: &'a Task,
     pub machine: &'a Machine,
     pub programs: Vec<MeasuredProgram>,
@@ -145,7 +130,7 @@ impl<'a> Examples<'a> {
     /// Leaves out the schedules that do not lower, which a model is never asked about. Gives nothing unless two of
     /// the others differ in their result.
     pub fn new(
-        dataset: &Dataset,
+        dataset: &'a Dataset,
         task: &'a Task,
         programs: Vec<MeasuredProgram>,
         machine: &'a Machine,
@@ -156,10 +141,11 @@ impl<'a> Examples<'a> {
             Some((program, features))
         };
         let (programs, features) = programs.into_par_iter().filter_map(example).unzip();
-        Self::of(task, machine, programs, features)
+        Self::of(dataset, task, machine, programs, features)
     }
 
     fn of(
+        dataset: &'a Dataset,
         task: &'a Task,
         machine: &'a Machine,
         programs: Vec<MeasuredProgram>,
@@ -167,14 +153,14 @@ impl<'a> Examples<'a> {
     ) -> Option<Self> {
         let seconds: Vec<_> = programs.iter().map(|program| program.seconds).collect();
         let labels = loss::labels(&seconds).filter(|_| seconds.windows(2).any(|pair| pair[0] != pair[1]))?;
-        Some(Self { task, machine, programs, features, labels })
+        Some(Self { dataset, task, machine, programs, features, labels })
     }
 
     /// The programs at `positions`, labelled as if there were no others.
     pub fn part(&self, positions: impl IntoIterator<Item = usize>) -> Option<Self> {
         let example = |n: usize| (self.programs[n].clone(), self.features[n].clone());
         let (programs, features) = positions.into_iter().map(example).unzip();
-        Self::of(self.task, self.machine, programs, features)
+        Self::of(self.dataset, self.task, self.machine, programs, features)
     }
 
     pub fn len(&self) -> usize {
@@ -194,8 +180,17 @@ impl<'a> Examples<'a> {
         Packs { programs: self.features.iter().map(Features::values).collect(), scores, labels: &self.labels }
     }
 
+    /// The first record of the program at `position`.
+    pub fn record(&self, position: usize) -> &'a Record {
+        &self.dataset.records()[self.programs[position].records[0]]
+    }
+
     pub fn group(&self) -> Group<'_> {
-        let sample = |(features, program): (_, &MeasuredProgram)| Sample { features, seconds: program.seconds };
-        Group { task: self.task, samples: self.features.iter().zip(&self.programs).map(sample).collect() }
+        let sample = |n: usize| Sample {
+            schedule: &self.record(n).schedule,
+            features: &self.features[n],
+            seconds: self.programs[n].seconds,
+        };
+        Group { task: self.task, machine: self.machine, samples: (0..self.len()).map(sample).collect() }
     }
 }

@@ -14,7 +14,7 @@ use crate::bundle::Family;
 use crate::error::{ContentError, ModelError, Result};
 use crate::gbdt::Gbdt;
 use crate::neural::Network;
-use crate::{Bundle, Model, Scores, TrainingData, packed};
+use crate::{Bundle, LearningCurve, Model, Provenance, Scores, TrainingData, packed};
 
 pub(crate) const MANIFEST: &str = "manifest.json";
 const FORMAT: &str = "foresee-bundle";
@@ -53,6 +53,10 @@ struct Manifest {
     schedules: Option<ModelFile>,
     #[serde(rename = "specimen")]
     validation_sample: Option<ModelFile>,
+    #[serde(default)]
+    history: Vec<Provenance>,
+    #[serde(default)]
+    curves: Vec<LearningCurve>,
     training: TrainingData,
     features: Schema,
 }
@@ -174,6 +178,8 @@ impl Bundle {
             rule: manifest.family_rule,
             machine: manifest.machine,
             training: manifest.training,
+            history: manifest.history,
+            curves: manifest.curves,
             validation: manifest.validation,
             model: manifest.model,
             network: manifest.network.map(network).transpose()?,
@@ -184,6 +190,7 @@ impl Bundle {
             return Err(ModelError::corrupt(&root.join(MANIFEST), format!("it has no {} network", manifest.model)));
         }
         bundle.trace_training();
+        bundle.fill_evidence();
         Ok(bundle)
     }
 
@@ -200,9 +207,12 @@ impl Bundle {
         let schedules = schedules.map(|content| ModelFile::add(&mut files, SCHEDULES, content));
         let validation_sample =
             self.validation_sample.clone().map(|content| ModelFile::add(&mut files, VALIDATION_SAMPLE, content));
+        let features = self.definition.schema();
         let mut trees = |trees: &Gbdt| match trees.is_empty() {
             true => Ok(None),
-            false => trees.to_xgboost_json().map(|content| Some(ModelFile::add(&mut files, TREES, content))),
+            false => {
+                trees.to_xgboost_json(&features.columns).map(|content| Some(ModelFile::add(&mut files, TREES, content)))
+            }
         };
         let mut families = BTreeMap::new();
         for (name, family) in &self.families {
@@ -224,8 +234,10 @@ impl Bundle {
             families,
             schedules,
             validation_sample,
+            history: self.history.clone(),
+            curves: self.curves.clone(),
             training: self.training.clone(),
-            features: self.definition.schema(),
+            features,
         };
         Ok((serde_json::to_vec_pretty(&manifest)?, files))
     }

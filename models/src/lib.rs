@@ -4,7 +4,8 @@
 //! - A [`Bundle`] is one: a model for each family, on top of a model for all. `format` and `store` keep it.
 //!   It also has the best schedules seen (`stored_schedules`), and a [`ValidationSample`] of its training data.
 //! - [`train`] makes a bundle from a dataset, and [`evaluate`] gives its [`Scores`] on one.
-//!   Each score has an [`Interval`], and [`TrainingData`] says what the bundle has seen.
+//!   Each score has an [`Interval`]. [`TrainingData`] says what the bundle has seen, and [`Provenance`] how it was made.
+//! - [`Bundle::break_down`] splits a score into [`Part`]s.
 //! - [`RowModels`] are family models over the feature rows of another compiler.
 //! - [`CompilerServices`] are the few things that training asks of the compiler, which this crate does not link.
 //! - [`study`] measures what families are worth.
@@ -32,8 +33,9 @@
 //! assert_eq!(bundle.score(&task, &features), None);
 //!
 //! // Suppose that short inner loops were measured to be the fast ones.
-//! let samples = features.iter().zip(1..).map(|(features, n)| Sample { features, seconds: Some(f64::from(n)) });
-//! bundle.fine_tune("elementwise", &[Group { task: &task, samples: samples.collect() }]);
+//! let sample = |n: usize| Sample { schedule: &schedules[n], features: &features[n], seconds: Some(n as f64 + 1.0) };
+//! let samples = (0..schedules.len()).map(sample).collect();
+//! bundle.fine_tune("elementwise", &[Group { task: &task, machine: &machine, samples }]);
 //! let scores = bundle.score(&task, &features).unwrap();
 //! assert!(scores[0] > scores[30]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -48,6 +50,7 @@ mod error;
 mod evaluate;
 mod examples;
 mod experience;
+mod explain;
 mod format;
 mod gbdt;
 mod interval;
@@ -58,12 +61,14 @@ mod neural;
 mod online;
 mod packed;
 mod provenance;
+mod ranker;
 mod rows;
 mod services;
 mod store;
 mod stored_schedules;
 pub mod study;
 mod training;
+mod training_data;
 mod validation_sample;
 
 pub use bundle::Bundle;
@@ -71,13 +76,16 @@ pub use checked::CheckedModel;
 pub use cost_model::{CostModel, Group, Sample, Suggestion};
 pub use device::{Device, TreeTrainer};
 pub use error::ModelError;
-pub use evaluate::{Comparison, EvalOptions, Evaluation, Overlap, Ranker, evaluate};
+pub use evaluate::{Comparison, EvalOptions, Evaluation, Overlap, evaluate};
 pub use examples::machines_named;
+pub use explain::{Breakdown, Part};
 pub use interval::Interval;
-pub use metrics::Scores;
+pub use metrics::{Difference, Scores, pairwise_accuracy};
 pub use model::{Loss, Model};
-pub use provenance::TrainingData;
+pub use provenance::{Adaptation, BundleSummary, Maker, Provenance};
+pub use ranker::Ranker;
 pub use rows::{RowGroup, RowModels};
 pub use services::{CompilerServices, Outliner, ServiceError};
-pub use training::{TrainOptions, TrainProgress, train};
+pub use training::{CurvePoint, LearningCurve, TrainOptions, TrainProgress, Validation, train};
+pub use training_data::TrainingData;
 pub use validation_sample::ValidationSample;

@@ -54,11 +54,11 @@ impl Ranking {
     ///
     /// A failed program is slower than every other in a pair, and earns nothing when it is picked.
     /// Programs with equal scores count as if shuffled, so the order of the records never matters.
-    pub fn new(scores: &[f32], seconds: &[Option<f64>]) -> Option<Self> {
-        let mut ranked: Vec<(f32, f64)> = scores
+    pub fn new(scores: &[impl Copy + Into<f64>], seconds: &[Option<f64>]) -> Option<Self> {
+        let mut ranked: Vec<(f64, f64)> = scores
             .iter()
             .zip(seconds)
-            .map(|(&score, seconds)| (score + 0.0, seconds.unwrap_or(f64::INFINITY)))
+            .map(|(&score, seconds)| (score.into() + 0.0, seconds.unwrap_or(f64::INFINITY)))
             .collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.total_cmp(&b.1)));
         let pairwise = pairwise(&ranked)?;
@@ -93,17 +93,7 @@ impl Scores {
 
     /// Combines tasks, each with how often it runs. Gives nothing for no tasks.
     pub(crate) fn of(rankings: &[(Ranking, f64)]) -> Option<Self> {
-        let top = |pick: fn(&Ranking) -> Pick| -> Vec<Share> {
-            let share = |(task, weight): &(Ranking, f64)| Share {
-                earned: weight * task.best * (1.0 - pick(task).failure),
-                possible: weight * pick(task).seconds,
-            };
-            rankings.iter().map(share).collect()
-        };
-        let top1 = top(|task| task.top1);
-        let top5 = top(|task| task.top5);
-        let pairwise: Vec<_> =
-            rankings.iter().map(|(task, _)| Share { earned: task.pairwise, possible: 1.0 }).collect();
+        let [top1, top5, pairwise] = shares(rankings);
         (!rankings.is_empty()).then(|| Self {
             top1: ratio(&top1),
             top5: ratio(&top5),
@@ -118,10 +108,58 @@ impl Scores {
     }
 }
 
-fn pairwise(ranked: &[(f32, f64)]) -> Option<f64> {
-    let pairs_within = |run: &[(f32, f64)]| (run.len() * (run.len() - 1) / 2) as u64;
+/// What each task adds to top-1, to top-5 and to pairwise.
+fn shares(rankings: &[(Ranking, f64)]) -> [Vec<Share>; 3] {
+    let top = |pick: fn(&Ranking) -> Pick| -> Vec<Share> {
+        let share = |(task, weight): &(Ranking, f64)| Share {
+            earned: weight * task.best * (1.0 - pick(task).failure),
+            possible: weight * pick(task).seconds,
+        };
+        rankings.iter().map(share).collect()
+    };
+    let pairwise = rankings.iter().map(|(task, _)| Share { earned: task.pairwise, possible: 1.0 }).collect();
+    [top(|task| task.top1), top(|task| task.top5), pairwise]
+}
+
+/// One model's scores less another's on the same tasks. A difference whose interval holds 0 may be noise.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is that of the field of `Scores` with its name")]
+pub struct Difference {
+    pub top1: f64,
+    pub top5: f64,
+    pub pairwise: f64,
+    pub top1_interval: Interval,
+    pub top5_interval: Interval,
+    pub pairwise_interval: Interval,
+}
+
+impl Difference {
+    /// Between two models' rankings of the same tasks, in the same order.
+    pub(crate) fn of(own: &[(Ranking, f64)], other: &[(Ranking, f64)]) -> Self {
+        let own = shares(own);
+        let other = shares(other);
+        let [top1, top5, pairwise] = [0, 1, 2].map(|n| ratio(&own[n]) - ratio(&other[n]));
+        let [top1_interval, top5_interval, pairwise_interval] =
+            [0, 1, 2].map(|n| Interval::of_difference(&own[n], &other[n]));
+        Self { top1, top5, pairwise, top1_interval, top5_interval, pairwise_interval }
+    }
+
+    /// Top-1, top-5 and pairwise, each with its interval.
+    pub fn each(&self) -> [(f64, Interval); 3] {
+        [(self.top1, self.top1_interval), (self.top5, self.top5_interval), (self.pairwise, self.pairwise_interval)]
+    }
+}
+
+/// The share of the pairs of one task's programs that `scores` order as their `seconds` do, if any two differ in those.
+pub fn pairwise_accuracy(scores: &[f32], seconds: &[Option<f64>]) -> Option<f64> {
+    Ranking::new(scores, seconds).map(|ranking| ranking.pairwise)
+}
+
+fn pairwise(ranked: &[(f64, f64)]) -> Option<f64> {
+    let pairs_within = |run: &[(f64, f64)]| (run.len() * (run.len() - 1) / 2) as u64;
     let differing =
-        |all: &[(f32, f64)]| pairs_within(all) - all.chunk_by(|a, b| a.1 == b.1).map(pairs_within).sum::<u64>();
+        |all: &[(f64, f64)]| pairs_within(all) - all.chunk_by(|a, b| a.1 == b.1).map(pairs_within).sum::<u64>();
     let tied: u64 = ranked.chunk_by(|a, b| a.0 == b.0).map(differing).sum();
     let mut by_time = ranked.to_vec();
     let wrong = sort_counting_inversions(&mut by_time);
@@ -130,7 +168,7 @@ fn pairwise(ranked: &[(f32, f64)]) -> Option<f64> {
 }
 
 /// Sorts by time, and gives the number of pairs of which the slower came first.
-fn sort_counting_inversions(all: &mut [(f32, f64)]) -> u64 {
+fn sort_counting_inversions(all: &mut [(f64, f64)]) -> u64 {
     if all.len() < 2 {
         return 0;
     }
@@ -143,7 +181,7 @@ fn sort_counting_inversions(all: &mut [(f32, f64)]) -> u64 {
 }
 
 /// The expected least time among the first `k`. Within a tie, `ranked` holds the faster programs first.
-fn expected_best(ranked: &[(f32, f64)], k: usize) -> f64 {
+fn expected_best(ranked: &[(f64, f64)], k: usize) -> f64 {
     let mut best = f64::INFINITY;
     let mut picks = k;
     for tie in ranked.chunk_by(|a, b| a.0 == b.0) {

@@ -24,7 +24,7 @@ pub(crate) fn select<'a>(groups: &[Group<'a>], mut room: usize) -> Vec<Group<'a>
         let kept = Group::most_telling(&group.samples, (room / (groups.len() - position)).max(2));
         let samples: Vec<Sample> = kept.into_iter().map(|position| group.samples[position]).collect();
         room = room.saturating_sub(samples.len());
-        Group { task: group.task, samples }
+        Group { samples, ..**group }
     };
     groups.iter().enumerate().map(cut).collect()
 }
@@ -96,11 +96,11 @@ mod tests {
         let x = dag.input("x", &[8], DType::F32);
         let y = dag.compute("y", &[8], |i| x.at(i.to_vec()));
         let task = Task::new("copy", Vec::new(), dag.finish(&[y]).unwrap());
-        let features = Definition::default()
-            .featurize_schedule(&task, &Schedule::direct(Vec::new()), &Machine::generic(Isa::Avx2, 1))
-            .unwrap();
-        let sample = |age: u32| Sample { features: &features, seconds: Some(f64::from(age + 1)) };
-        let group = |count| Group { task: &task, samples: (0..count).map(sample).collect() };
+        let schedule = &Schedule::direct(Vec::new());
+        let machine = &Machine::generic(Isa::Avx2, 1);
+        let features = &Definition::default().featurize_schedule(&task, schedule, machine).unwrap();
+        let sample = |age: u32| Sample { schedule, features, seconds: Some(f64::from(age + 1)) };
+        let group = |count| Group { task: &task, machine, samples: (0..count).map(sample).collect() };
 
         let kept = select(&[group(5000), group(40), group(1)], MAX_SAMPLES);
         assert_eq!(kept.iter().map(|group| group.samples.len()).collect::<Vec<_>>(), [40, MAX_SAMPLES - 40]);

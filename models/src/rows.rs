@@ -148,7 +148,7 @@ impl RowModels {
         for (family, trees) in &self.online {
             families.entry(family.clone()).or_insert_with(|| Gbdt::new(self.width)).absorb(trees.clone());
         }
-        let text = |trees: &Gbdt| trees.to_xgboost_json().map(|json| String::from_utf8_lossy(&json).into_owned());
+        let text = |trees: &Gbdt| trees.to_xgboost_json(&[]).map(|json| String::from_utf8_lossy(&json).into_owned());
         let write = || -> std::io::Result<()> {
             let families = families.iter().map(|(name, trees)| Ok((name.clone(), text(trees)?)));
             let stored = Stored {
@@ -185,7 +185,12 @@ impl RowModels {
                 expected: format!("{schema} ({width} columns)"),
             });
         }
-        let trees = |text: &String| Gbdt::from_xgboost_json(text.as_bytes(), width).map_err(corrupt);
+        let trees = |text: &String| {
+            let mut trees = Gbdt::from_xgboost_json(text.as_bytes(), width).map_err(corrupt)?;
+            // Nothing explains these models, and they carry no rows to count.
+            trees.fill_evidence(&[]);
+            Ok::<_, ModelError>(trees)
+        };
         let own = stored.families.iter().map(|(name, text)| Ok((name.clone(), trees(text)?))).collect::<Result<_>>()?;
         Ok(Self { shared: trees(&stored.shared)?, own, ..Self::new(schema, width)? })
     }

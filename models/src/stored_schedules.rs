@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foresee_dataset::{Dataset, MeasuredProgram, Origin, Record};
 use foresee_program::{Machine, MachineKey, Schedule, Stage, Task, TaskKey};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::{CompilerServices, Suggestion};
 
@@ -125,6 +126,15 @@ impl StoredSchedules {
 
     pub fn tasks(&self) -> impl Iterator<Item = (&Task, &Machine)> {
         self.0.values().map(|it| (&it.task, &it.machine))
+    }
+
+    /// Adds each schedule's task, machine and ratio to `hash`. Measured ratios tell schedules apart, and hash faster.
+    pub fn add_to_hash(&self, hash: &mut Xxh3) {
+        for ((task, machine), stored) in &self.0 {
+            hash.update(&task.bits().to_le_bytes());
+            hash.update(machine.0.as_bytes());
+            stored.best.iter().for_each(|kept| hash.update(&kept.versus_default.to_le_bytes()));
+        }
     }
 
     pub fn retain(&mut self, keep: impl Fn(&Task, &Machine) -> bool) {

@@ -4,11 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use foresee_dataset::{Dataset, FailureKind, Measurement, Origin, Prediction, Record, StoredNetwork, Toolchain};
+use foresee_featurize::Features;
 use foresee_program::{Machine, Schedule, Task};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{ModelError, Result};
 use crate::examples::{Examples, spread};
+use crate::gbdt::Gbdt;
 use crate::{Bundle, packed};
 
 const TASKS: usize = 24;
@@ -44,18 +46,13 @@ pub struct ValidationSample {
 impl Bundle {
     /// The packed validation sample of some of `groups` that were measured on the bundle's machine, as it scores them
     /// now.
-    pub(crate) fn draw_validation_sample(
-        &self,
-        dataset: &Dataset,
-        groups: &[&Examples],
-        held_aside: bool,
-    ) -> Option<Vec<u8>> {
+    pub(crate) fn draw_validation_sample(&self, groups: &[&Examples], held_aside: bool) -> Option<Vec<u8>> {
         let own = groups.iter().filter(|it| *it.machine == self.machine).collect();
         let mut tasks: Vec<(Task, Vec<Scored>)> = Vec::new();
         for examples in spread(own, TASKS, |it| it.task) {
             let scores = self.frozen_scores(&self.rule.family(examples.task), &examples.all_features());
             let scored = |n: usize| {
-                let Record { schedule, origin, .. } = &dataset.records()[examples.programs[n].records[0]];
+                let Record { schedule, origin, .. } = examples.record(n);
                 let seconds = examples.programs[n].seconds;
                 Scored { schedule: schedule.clone(), origin: *origin, seconds, score: scores[n] }
             };
@@ -68,6 +65,33 @@ impl Bundle {
         let stored =
             Some(Stored { machine: self.machine.clone(), held_aside, tasks }).filter(|it| !it.tasks.is_empty());
         packed::pack(&stored?).ok()
+    }
+
+    /// Gives trees that were stored without covers and gains those of the validation sample.
+    pub(crate) fn fill_evidence(&mut self) {
+        let own_trees = self.families.values().flat_map(|family| [&family.pretrained, &family.online]);
+        if !own_trees.chain([&self.fallback]).any(Gbdt::lacks_evidence) {
+            return;
+        }
+        // A damaged sample is an error only for the report, which cannot do without it.
+        let stored = self.validation_sample.as_ref().and_then(|content| packed::unpack::<Stored>(content).ok());
+        let mut programs: Vec<(String, Features)> = Vec::new();
+        if let Some(Stored { machine, tasks, .. }) = &stored {
+            for (task, scored) in tasks {
+                let schedules: Vec<Schedule> = scored.iter().map(|it| it.schedule.clone()).collect();
+                let features = self.definition.featurize_all(task, &schedules, machine).into_iter().flatten();
+                programs.extend(features.map(|features| (self.rule.family(task), features)));
+            }
+        }
+        let rows = |family: Option<&String>| -> Vec<&[f32]> {
+            let own = programs.iter().filter(|program| family.is_none_or(|family| *family == program.0));
+            own.flat_map(|program| program.1.rows()).collect()
+        };
+        self.fallback.fill_evidence(&rows(None));
+        for (name, family) in &mut self.families {
+            family.pretrained.fill_evidence(&rows(Some(name)));
+            family.online.fill_evidence(&rows(Some(name)));
+        }
     }
 
     /// What [`train`](crate::train) kept to show the bundle's accuracy. One that was only ever fine-tuned has nothing.

@@ -12,7 +12,7 @@ use foresee_graph::Network;
 use foresee_jobs::{DatasetOptions, Error, Queue, build_dataset};
 use foresee_measure::{Batch, MeasureError, Measurer};
 use foresee_program::{Isa, Machine, Schedule};
-use foresee_queue::{JobRunner, NetworkTiming, Refusal};
+use foresee_queue::{JobRunner, NetworkSchedules, NetworkTiming, Refusal};
 use nats::{Running, Server};
 use serde_json::json;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -58,12 +58,7 @@ impl JobRunner for Simulated {
         self
     }
 
-    fn time_network(
-        &mut self,
-        _: &Network,
-        _: Vec<Schedule>,
-        _: Option<Vec<Schedule>>,
-    ) -> Result<NetworkTiming, Refusal> {
+    fn time_network(&mut self, _: &Network, _: NetworkSchedules) -> Result<NetworkTiming, Refusal> {
         Err(Refusal::new("a simulated worker runs nothing"))
     }
 }

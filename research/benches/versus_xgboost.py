@@ -86,7 +86,9 @@ def read(features: Path, predictions: Path, keys: set[str] | None = None) -> Pro
     np.minimum.at(best, task, seconds)
     prior = np.zeros(len(scored))
     prior[owner] = -0.6 * np.log(np.exp2(table["roofline.program_over_ideal"].to_numpy().astype(float)) - 1)
-    rows = np.column_stack([column.to_numpy() for column in table.drop_columns("record").columns])
+    rows = np.column_stack(
+        [column.to_numpy() for column in table.drop_columns(["record", "task", "family", "label"]).columns]
+    )
     family, score = (np.array([it[name] for it in scored]) for name in ("family", "score"))
     return Programs(rows, owner, task, family, np.log(np.maximum(best[task] / seconds, np.exp(-4))), prior, score)
 

@@ -8,7 +8,7 @@ use foresee_dataset::{FailureKind, Measurement, Toolchain};
 use foresee_graph::Network;
 use foresee_measure::{Batch, MeasureError, Measurer};
 use foresee_program::{DType, DagBuilder, Isa, Machine, Schedule, Step, Task};
-use foresee_queue::{Endpoint, Fleet, JobRunner, NetworkTiming, Refusal};
+use foresee_queue::{Endpoint, Fleet, JobRunner, NetworkSchedules, NetworkTiming, Refusal};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, Write};
@@ -228,8 +228,7 @@ impl JobRunner for Board {
     fn time_network(
         &mut self,
         _: &Network,
-        schedules: Vec<Schedule>,
-        _: Option<Vec<Schedule>>,
+        NetworkSchedules { best: schedules, .. }: NetworkSchedules,
     ) -> Result<NetworkTiming, Refusal> {
         let latency = Duration::from_millis(7);
         Ok(NetworkTiming { kernels: vec![latency; schedules.len()], schedules, latency, ..NetworkTiming::default() })

@@ -64,7 +64,10 @@ fn a_user_repeats_adapts_scores_and_studies_their_own_records() {
 
     let shipped = foresee::pretrained().unwrap();
     let adapted = place.json("train data --init pretrained --hold-out mlp --sample 0.4 --rounds 3 -o adapted");
-    assert_eq!(adapted["records"], shipped.training().records + 18);
+    assert_eq!([&adapted["records"], &adapted["total_records"]], [18, shipped.training().records + 18]);
+    assert!(adapted["before"]["pairwise"].is_f64() && adapted["after"]["tasks"] == 3, "{adapted}");
+    assert_eq!(adapted["history"][1]["parent"], shipped.id());
+    assert_eq!(adapted["history"][1]["dataset"], place.json("dataset info data")["hash"]);
     assert_eq!(place.json("train data --model mlp --loss regression --rounds 2 -o mlp")["model"], "mlp");
     assert_mentions(place.refusal("train data --init mlp --model gbdt -o other"), &["mlp", "gbdt"]);
     assert_mentions(place.refusal("train data -o data"), &["no part of a bundle"]);

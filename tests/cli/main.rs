@@ -28,3 +28,4 @@ mod resuming;
 mod rewriting;
 mod selecting;
 mod support;
+mod workbench;

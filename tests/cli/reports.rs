@@ -19,6 +19,7 @@ fn a_runs_page_shows_every_task_and_names_stay_text() {
     let tuned = place.json(&format!("tune {name} --trials 16 -o out"));
     let shown = page(&place, "out");
     assert_mentions(&shown, &["&lt;script&gt;&amp;", "16 trials", "<svg", "measured peak"]);
+    assert_mentions(&shown, &["the cost model ordered", "no trials", "<code>conv, relu</code>", "over 3×3×16"]);
     assert!(!shown.contains("<script"));
     for task in tuned["tasks"].as_array().unwrap() {
         assert_eq!(shown.matches(&format!("<code>{}", &task["key"].as_str().unwrap()[..6])).count(), 3);
@@ -26,7 +27,15 @@ fn a_runs_page_shows_every_task_and_names_stay_text() {
     assert_mentions(page(&place, "out/records"), &["Dataset records", "The pretrained bundle scores"]);
     assert_mentions(page(&place, "out/model --dataset out"), &["Bundle model", "flatters"]);
     assert_mentions(place.refusal("report tmp -o page.html"), &["tmp", "not an output folder"]);
-    assert_mentions(place.refusal("report out --bundle pretrained -o page.html"), &["takes no --bundle"]);
+    assert_mentions(
+        page(&place, "out --bundle out"),
+        &["Dataset out", "The given bundle scores", "Features that matter"],
+    );
+    assert_mentions(page(&place, "out --dataset out"), &["Bundle out", "cost_model=&quot;pretrained&quot;"]);
+
+    place.json("tune conv.onnx --trials 16 --cost-model scratch -o cold");
+    assert_mentions(page(&place, "out cold"), &["2 tuning runs", "<td>pretrained</td>", "<td>scratch</td>", "0 of 3"]);
+    assert_mentions(place.refusal("report out out/model -o page.html"), &["out/model", "only output folders"]);
 }
 
 #[test]

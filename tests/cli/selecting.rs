@@ -57,6 +57,11 @@ fn filters_combine_and_mistakes_write_nothing() {
         assert_mentions(place.refusal(&format!("dataset select data {arguments}")), &[cause]);
         assert!(!place.path("new").exists(), "{arguments}");
     }
+    place.json("dataset select data --hold-out mlp -o others");
+    assert_eq!(
+        place.json("dataset info others")["by_network"].as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["conv"]
+    );
     let all = place.json("dataset select data --overwrite -o few");
     assert_eq!(all["records"], place.json("dataset info data")["records"]);
 }

@@ -16,9 +16,14 @@ from playwright.sync_api import Browser, Page, sync_playwright
 WIDTHS = (1200, 390)
 NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND"
 # For each kind of page, what each section must draw.
+RUN = {"gains": ".bar span", "curve": "svg path", "ranking": "svg circle", "trials": ".bar span", "kernels": ".bar span"}
+RANKING = {"accuracy": "svg circle", "features": ".bar span", "picks": "details"}
+CONTENT = {"matrix": "svg rect", "coverage": "svg circle"}
 SECTIONS = (
-    {"curve": "svg path", "trials": ".bar span", "kernels": ".bar span", "nests": "details[open] pre"},
-    {"accuracy": "svg circle", "matrix": "svg rect", "coverage": "svg circle"},
+    RUN | {"nests": "details[open] pre"},
+    {"runs": "td", "curve": "svg path", "ranking": "svg polyline", "kernels": "td"},
+    RANKING | CONTENT,
+    RANKING | {"learning": "svg polyline"} | CONTENT,
 )
 # The labels of charts that stick out of their chart, or lie on one another.
 MISPLACED = """() => [...document.querySelectorAll('svg')].flatMap(chart => {
@@ -41,18 +46,20 @@ def faults_of(page: Page) -> Iterator[str]:
     for section, selector in (kind or {}).items():
         if page.locator(f"#{section} {selector}").filter(visible=True).count() == 0:
             yield f"#{section} shows no {selector}"
-    if page.evaluate("document.documentElement.scrollWidth > window.innerWidth"):
-        yield "it is wider than the window"
     if page.locator("script").count() > 0:
         yield "it holds a script"
     # The operator IsNaN may be named.
     if re.search(r"(?<!Is)NaN", page.content()):
         yield "it holds a NaN"
-    yield from (f"the label {label!r} is cut off or covered" for label in page.evaluate(MISPLACED))
     for summary in page.locator("details:not([open]) > summary").all()[:1]:
+        shown = page.locator("pre").filter(visible=True).count()
         summary.click()
-        if page.locator("details[open] pre").filter(visible=True).count() != 2:
+        if page.locator("pre").filter(visible=True).count() <= shown:
             yield "a loop nest does not open"
+    page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+    if page.evaluate("document.documentElement.scrollWidth > window.innerWidth"):
+        yield "it is wider than the window"
+    yield from (f"the label {label!r} is cut off or covered" for label in page.evaluate(MISPLACED))
 
 
 def check(browser: Browser, path: Path, width: int) -> list[str]:
@@ -70,7 +77,7 @@ def check(browser: Browser, path: Path, width: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("subjects", nargs="+", help="output folders, bundles and datasets")
+    parser.add_argument("subjects", nargs="+", help="output folders, bundles and datasets; OUT,OUT overlays two")
     parser.add_argument("--work", type=Path, required=True, help="folder for the pages and their pictures")
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
@@ -79,7 +86,7 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[NO_NETWORK])
         for number, subject in enumerate(arguments.subjects):
             path = (arguments.work / f"{number}.html").resolve()
-            subprocess.run(["foresee", "report", subject, "-o", path], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(["foresee", "report", *subject.split(","), "-o", path], check=True, stdout=subprocess.DEVNULL)
             for width in WIDTHS:
                 faults = check(browser, path, width)
                 print(f"{subject} at {width} pixels: {'; '.join(faults) or 'ok'}")

@@ -2,9 +2,10 @@
 
 use crate::samples::Samples;
 use crate::suggestions::fitted_suggestions;
+use crate::{Forecast, Source};
 use foresee_dataset::{Origin, Record};
 use foresee_featurize::{Definition, Features};
-use foresee_models::{CostModel, Group};
+use foresee_models::{CostModel, Group, pairwise_accuracy};
 use foresee_program::{Machine, MachineKey, Schedule, Task};
 use foresee_space::{Genome, Space};
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -49,6 +50,8 @@ pub(crate) struct History {
     /// Records of this machine and toolchain.
     pub trials: usize,
     pub best: Schedule,
+    /// Where `best` came from, if this tuner found it.
+    pub source: Option<Source>,
     /// The best schedule's cost, once it was measured.
     best_cost: Option<f64>,
     /// The seconds of one unit of cost according to each recent record, and their median.
@@ -90,6 +93,7 @@ impl History {
             machine: machine.clone(),
             definition: Definition::default(),
             trials: 0,
+            source: None,
             best_cost: None,
             units: VecDeque::new(),
             unit: None,
@@ -104,7 +108,7 @@ impl History {
             variants: HashSet::new(),
             elites: Vec::new(),
             suggestions: BTreeMap::new(),
-            samples: Samples::new(siblings),
+            samples: Samples::new(machine, siblings),
             other_samples: BTreeMap::new(),
         }
     }
@@ -127,6 +131,32 @@ impl History {
         };
         let fit = |other: &Self| self.space.adapt(&other.space, &other.space.genome(&other.best)?);
         others.iter().filter(lends).filter_map(fit).collect()
+    }
+
+    /// Where `schedule` came from, if a search proposed it.
+    pub fn source_of(&self, schedule: &Schedule) -> Source {
+        let mut stored = self.suggested.iter().map(|genome| self.space.schedule(genome)).chain(self.proven.clone());
+        if schedule == self.space.default_schedule() {
+            Source::Default
+        } else if stored.any(|stored| stored == *schedule) {
+            Source::Stored
+        } else {
+            Source::Search
+        }
+    }
+
+    /// How well `model` ranks the programs of `records`, which it has not learnt from yet.
+    pub fn forecast(&self, model: &dyn CostModel, records: &[Record]) -> Option<Forecast> {
+        let example = |record: &Record| {
+            let features = self.definition.featurize_schedule(&self.task, &record.schedule, &self.machine).ok()?;
+            Some((record.schedule.clone(), (features, cost(record))))
+        };
+        let (schedules, (features, costs)): (Vec<_>, (Vec<_>, Vec<_>)) = records.iter().filter_map(example).unzip();
+        let estimates: Vec<f32> = features.iter().map(Features::efficiency).collect();
+        let roofline = pairwise_accuracy(&estimates, &costs)?;
+        // The search too goes by the estimate while a model knows nothing.
+        let scores = model.score(&self.task, &schedules, &features).unwrap_or(estimates);
+        Some(Forecast { pairwise: pairwise_accuracy(&scores, &costs)?, roofline })
     }
 
     /// Takes the doubtful wins out of a round's `records`. A disturbed machine favours other kernels: while two threads
@@ -154,7 +184,7 @@ impl History {
             return 0.0;
         };
         self.programs.insert(program_hash(&features));
-        self.samples.push(features, cost(record));
+        self.samples.push(&record.schedule, features, cost(record));
         let (Some(seconds), Some(mut cost)) = (seconds(record), cost(record)) else { return 0.0 };
         let unit = self.note_unit(seconds / cost);
         self.relative = usable(record.measurement.versus_default).is_some();
@@ -212,7 +242,8 @@ impl History {
         if let Some(cost) = cost(record).filter(|&own| self.suggestions.get(&source).is_none_or(|best| own < best.0)) {
             self.suggestions.insert(source.clone(), (cost, record.schedule.clone()));
         }
-        self.other_samples.entry(source).or_insert_with(|| Samples::new(self.siblings)).push(features, cost(record));
+        let samples = self.other_samples.entry(source).or_insert_with(|| Samples::new(machine, self.siblings));
+        samples.push(&record.schedule, features, cost(record));
     }
 
     /// The schedules that were best for this very task in other runs, and under other machines and toolchains.

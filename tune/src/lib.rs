@@ -45,7 +45,7 @@ pub use collect::{
 };
 pub use scheduler::Objective;
 pub use services::{WithCompiler, stored_network};
-pub use settings::{Budget, Overhead, Round, StopReason, Strategy, TaskResult};
+pub use settings::{Budget, Forecast, Overhead, Round, Source, StopReason, Strategy, TaskResult};
 pub use suggestions::{FittedSchedule, fitted_suggestions};
 pub use tuner::Tuner;
 

@@ -51,11 +51,16 @@ impl CompilerServices for WithCompiler {
 /// `network` as a dataset keeps it.
 pub fn stored_network(network: &Network) -> StoredNetwork {
     let tasks = network.tasks.iter().enumerate().map(|(index, task)| (task.key(), network.weight(index)));
+    let nodes = |(index, task): (usize, &Task)| {
+        let calls = network.nodes_of(index);
+        calls.iter().any(|call| !call.is_empty()).then(|| (task.key(), calls))
+    };
     StoredNetwork {
         name: network.name.clone(),
         tasks: tasks.collect(),
         graph: network.graph_id.clone(),
         dims: network.dims.clone(),
         weight_bytes: Some(network.weight_bytes()),
+        nodes: network.tasks.iter().enumerate().filter_map(nodes).collect(),
     }
 }

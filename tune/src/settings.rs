@@ -1,7 +1,7 @@
 //! What a tuner is asked to do, and what it reports.
 
 use foresee_program::{Schedule, TaskKey};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
 
 /// How rounds are shared among tasks.
@@ -57,6 +57,30 @@ pub enum StopReason {
     Interrupted,
 }
 
+/// Where a task's best schedule came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Source {
+    /// It is the task's default.
+    Default,
+    /// It is one of the bundle's stored schedules, fitted to the task.
+    Stored,
+    /// The search found it, perhaps as a change to a stored one.
+    Search,
+    /// It was drawn blindly.
+    Random,
+}
+
+/// How well a round's candidates were ranked, before anything had learnt from them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Forecast {
+    /// The share of their pairs that the cost model put in the right order.
+    pub pairwise: f64,
+    /// The share that the analytic estimate did.
+    pub roofline: f64,
+}
+
 /// One batch of measurements.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -75,6 +99,10 @@ pub struct Round {
     pub latency: Option<Duration>,
     /// The best kernel's time over the default one's.
     pub versus_default: Option<f64>,
+    /// Where the task's best came from, if this tuner found it.
+    pub source: Option<Source>,
+    /// How the round's candidates were ranked, if two of them differed.
+    pub forecast: Option<Forecast>,
     /// The records that the dataset holds now.
     pub records: usize,
     /// The part of the round that went into searching, storing and training.
@@ -91,6 +119,8 @@ pub struct TaskResult {
     pub trials: usize,
     /// The best schedule, which is the default if nothing has beaten it. For a task with no trials it is a guess.
     pub best: Schedule,
+    /// Where that came from, unless an earlier tuner found it.
+    pub source: Option<Source>,
     /// Its time over the default kernel's, if that was measured.
     pub versus_default: Option<f64>,
 }

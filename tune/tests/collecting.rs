@@ -19,8 +19,7 @@ use tempfile::tempdir;
 
 /// Calls its first task twice, and the others once.
 fn network(name: &str, tasks: Vec<Task>) -> Network {
-    let calls =
-        (0..tasks.len()).chain([0]).map(|task| Call { task, inputs: Vec::new(), outputs: Vec::new() }).collect();
+    let calls = (0..tasks.len()).chain([0]).map(|task| Call { task, ..Call::default() }).collect();
     Network { name: name.into(), tasks, calls, ..Network::default() }
 }
 

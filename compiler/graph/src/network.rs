@@ -36,7 +36,7 @@ pub struct TensorInfo {
 }
 
 /// One use of a task.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Call {
     /// The position in [`Network::tasks`].
     pub task: usize,
@@ -44,6 +44,8 @@ pub struct Call {
     pub inputs: Vec<TensorId>,
     /// A tensor for each of the task's outputs.
     pub outputs: Vec<TensorId>,
+    /// The model's nodes that it computes, each by its name, or by its outputs if it has none.
+    pub nodes: Vec<String>,
 }
 
 /// One use of a routine.
@@ -153,6 +155,11 @@ impl Network {
     /// How many calls use task number `task`.
     pub fn weight(&self, task: usize) -> u32 {
         self.calls.iter().filter(|call| call.task == task).count() as u32
+    }
+
+    /// The [nodes](Call::nodes) of each call of task number `task`.
+    pub fn nodes_of(&self, task: usize) -> Vec<Vec<String>> {
+        self.calls.iter().filter(|call| call.task == task).map(|call| call.nodes.clone()).collect()
     }
 
     /// The size of all constants, as the plain variants take them.

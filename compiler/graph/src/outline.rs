@@ -132,7 +132,8 @@ impl Outline {
         let inputs = ports(self.inputs)?;
         let outputs = ports(self.outputs)?;
         let ids = |numbers: Vec<usize>| numbers.into_iter().map(TensorId).collect();
-        let call = |(task, inputs, outputs)| Call { task, inputs: ids(inputs), outputs: ids(outputs) };
+        let call =
+            |(task, inputs, outputs)| Call { task, inputs: ids(inputs), outputs: ids(outputs), nodes: Vec::new() };
         let tasks = self.tasks;
         let calls = self.calls.into_iter().map(call).collect();
         let routine =

@@ -68,15 +68,16 @@ fn output_nodes(model: &Model, context: &mut Context) -> Lowered<Vec<NodeId>> {
     for name in &model.outputs {
         let mut value = values[name.as_str()].clone();
         require!(value.elements() > 0, "the output {name:?} has the empty shape {:?}", value.shape);
+        let producer = || model.nodes.iter().filter(|node| node.output.contains(name)).map(|it| it.label()).collect();
         if let Some(rounding) = formats[name.as_str()].rounding() {
-            graph.operators.push("Cast".to_owned());
+            graph.begin_operator("Cast", producer());
             let rounded = graph.map("round", [&value], |[x]| x.unary(rounding))?;
             value = graph.seamless(rounded);
         }
         if graph.is_whole(&value) && graph[value.node].compute().is_some() && taken.insert(value.node) {
             nodes.push(value.node);
         } else {
-            graph.operators.push("Copy".to_owned());
+            graph.begin_operator("Copy", producer());
             nodes.push(graph.written_copy(&value)?);
         }
     }
@@ -118,7 +119,9 @@ impl Wiring<'_> {
             self.network.tasks.len() - 1
         });
         require!(task < MAX_TASKS, "it has more than {MAX_TASKS} distinct tasks, which is the most");
-        let call = Call { task, inputs: self.all_tensors(&sources), outputs: vec![self.tensor(group.root())] };
+        let inputs = self.all_tensors(&sources);
+        let outputs = vec![self.tensor(group.root())];
+        let call = Call { task, inputs, outputs, nodes: group.node_names(self.graph) };
         if let Some((task, sources)) = group.guard(self.graph)? {
             let guard = Guard { task, inputs: self.all_tensors(&sources) };
             self.network.guards.insert(self.network.calls.len(), guard);

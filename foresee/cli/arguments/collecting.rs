@@ -151,6 +151,9 @@ pub struct Select {
     /// Only the tasks of this network (repeatable)
     #[arg(long)]
     pub network: Vec<String>,
+    /// Leave out this network and its tasks' twins, as `train` does; repeatable
+    #[arg(long, value_name = "NETWORK")]
+    pub hold_out: Vec<String>,
     /// Only the tasks with this core operator, such as conv (repeatable)
     #[arg(long)]
     pub family: Vec<String>,

@@ -1,4 +1,4 @@
-//! The arguments of `train`, `eval` and `study`.
+//! The arguments of `train`, `eval`, `explain` and `study`.
 
 use super::{Dims, TuningStudy};
 use clap::{Args, Subcommand, ValueEnum};
@@ -92,6 +92,22 @@ pub struct Recipe {
     /// The most epochs of a network, or trees of a layer; training may stop earlier
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub rounds: Option<u32>,
+    /// The depth of trees, from 1 to 12 [default: 6, and 5 for a family's own]
+    #[arg(long, value_name = "N")]
+    pub depth: Option<usize>,
+    /// The learning rate of trees [default: 0.08]
+    #[arg(long, value_name = "RATE")]
+    pub tree_rate: Option<f64>,
+    /// The learning rate of a network [default: 0.002, for mlp 0.0007, and 30% of that with --init]
+    #[arg(long, value_name = "RATE")]
+    pub network_rate: Option<f64>,
+    /// The width of a network's first layer, up to 4096 [default: 96, for mlp 256]
+    #[arg(long, value_name = "N")]
+    pub width: Option<usize>,
+    /// What decides when training stops: a share of the tasks (0 for none), or a dataset or networks, which are then never
+    /// learnt from; repeatable for networks [default: 0.125]
+    #[arg(long, value_name = "SHARE|DATASET|NETWORK")]
+    pub validation: Vec<String>,
     /// What trains it: cpu, cuda[:N], vulkan[:N], or xgboost on the CPU [default: cpu]
     #[arg(long)]
     pub device: Option<Device>,
@@ -99,7 +115,7 @@ pub struct Recipe {
 
 #[derive(Args)]
 pub struct Train {
-    /// A dataset folder
+    /// A dataset, or an output folder of `tune`
     pub dataset: PathBuf,
     /// The bundle folder to write
     #[arg(short, long, value_name = "BUNDLE")]
@@ -126,10 +142,15 @@ pub struct Train {
 
 #[derive(Args)]
 pub struct Eval {
-    /// A bundle folder, or `pretrained`
-    pub bundle: PathBuf,
-    /// A dataset folder
+    /// A bundle, an output folder of `tune`, `pretrained`, or a Parquet file with the columns `record` and `score`
+    /// (higher for faster)
+    #[arg(value_name = "BUNDLE|SCORES.parquet")]
+    pub model: PathBuf,
+    /// A dataset, or an output folder of `tune`
     pub dataset: PathBuf,
+    /// Score this one on the same programs too, and give the differences with their intervals
+    #[arg(long, value_name = "BUNDLE|SCORES.parquet")]
+    pub against: Option<PathBuf>,
     /// Score only the tasks of this network or ONNX file; repeatable
     #[arg(long)]
     pub network: Vec<String>,
@@ -141,6 +162,20 @@ pub struct Eval {
     pub predictions: Option<PathBuf>,
     #[command(flatten)]
     pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// A bundle, an output folder of `tune`, or `pretrained`
+    pub bundle: PathBuf,
+    /// A dataset, or an output folder of `tune`
+    pub dataset: PathBuf,
+    /// The record's position in the dataset, from 0, as `eval -o` and `featurize` give it
+    #[arg(long, value_name = "N")]
+    pub record: usize,
+    /// Show what sets it apart from this record of the same task
+    #[arg(long, value_name = "N")]
+    pub against: Option<usize>,
 }
 
 #[derive(Subcommand)]
@@ -159,7 +194,7 @@ pub enum StudyCommand {
 
 #[derive(Args)]
 pub struct Study {
-    /// A dataset folder
+    /// A dataset, or an output folder of `tune`
     pub dataset: PathBuf,
     /// Only this network's tasks; repeatable
     #[arg(long)]

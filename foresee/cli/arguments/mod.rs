@@ -10,7 +10,7 @@ mod tuning;
 pub use collecting::{Build, Contribute, DatasetCommand, Repeat, Select};
 pub use fleet::{Server, Worker, Workers};
 pub use importing::{Import, ImportCommand, Retime};
-pub use learning::{Eval, Recipe, Selection, Study, StudyCommand, Train, Transfer};
+pub use learning::{Eval, Explain, Recipe, Selection, Study, StudyCommand, Train, Transfer};
 pub use rewriting::{Prices, Rewrite, RulesCommand};
 pub use tuning::{Report, StrategyKind, Tune, TuningStudy, WarmStartKind};
 
@@ -46,21 +46,23 @@ pub enum Command {
     /// Build, import or describe a dataset of measured programs
     #[command(subcommand)]
     Dataset(DatasetCommand),
-    /// Export a dataset's feature vectors to Parquet
+    /// Export a dataset's feature rows to Parquet, with their tasks, families and labels
     Featurize {
-        /// A dataset folder
+        /// A dataset, or an output folder of `tune`
         dataset: PathBuf,
         /// The file to write
         #[arg(short, long, value_name = "FILE.parquet")]
         output: PathBuf,
     },
     /// Train a bundle of cost models on a dataset
-    Train(Train),
-    /// Score how well a bundle ranks a dataset's programs
+    Train(Box<Train>),
+    /// Score how well a bundle, or any model's scores, rank a dataset's programs
     Eval(Eval),
+    /// Show a record's loop nest, its estimate, and its score in parts
+    Explain(Explain),
     /// Measure what families and pretraining are worth
     #[command(subcommand)]
-    Study(StudyCommand),
+    Study(Box<StudyCommand>),
     /// Tune networks and build their libraries
     Tune(Box<Tune>),
     /// Rewrite a network's graph into a faster one that computes the same

@@ -105,6 +105,9 @@ pub struct Report {
     /// An output folder of `foresee tune`, a bundle folder or `pretrained`, or a dataset folder
     #[arg(value_name = "OUT|BUNDLE|DATASET")]
     pub subject: PathBuf,
+    /// More output folders, to lay over the first
+    #[arg(value_name = "OUT")]
+    pub other_runs: Vec<PathBuf>,
     /// The page to write
     #[arg(short, long, value_name = "FILE.html")]
     pub output: PathBuf,

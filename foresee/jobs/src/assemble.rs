@@ -10,9 +10,11 @@ use crate::{Error, Event, Target, TunedNetwork};
 use foresee_dataset::Toolchain;
 use foresee_graph::Network;
 use foresee_measure::{LocalMeasurer, Measurer, compile_library, host_isas, host_machine, library_file};
-use foresee_program::Schedule;
-use foresee_queue::{Cutoff, Fleet, NetworkTiming};
+use foresee_program::{Machine, Schedule, TaskKey};
+use foresee_queue::{Cutoff, Fleet, NetworkSchedules, NetworkTiming};
+use foresee_tune::TaskResult;
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -26,6 +28,9 @@ pub(crate) struct Built {
     pub kernels: Vec<Duration>,
     /// The kernels added up by their weights.
     pub estimate: Duration,
+    /// The library with the default kernels, and with those that the search started from.
+    pub with_defaults: Option<Duration>,
+    pub with_initial: Option<Duration>,
 }
 
 /// A network, and the folder and name of its library.
@@ -34,9 +39,27 @@ pub(crate) struct Assembly<'a> {
     pub network: &'a Network,
     pub name: &'a str,
     pub folder: &'a Folder,
+    /// Where the search stood before its first trial, and after its last. Both are empty if there was none.
+    pub initial: &'a HashMap<TaskKey, TaskResult>,
+    pub found: &'a HashMap<TaskKey, TaskResult>,
+}
+
+pub(crate) fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
 }
 
 impl Assembly<'_> {
+    /// The schedules that were chosen for `machine` with no trials: by this call, or else by the one that made the first.
+    fn initial_schedules(self, machine: &Machine) -> Option<Vec<Schedule>> {
+        let tasks = || self.network.tasks.iter().map(|task| task.key());
+        let untried = |key: TaskKey| Some(self.initial.get(&key).filter(|it| it.trials == 0)?.best.clone());
+        tasks().map(untried).collect::<Option<_>>().or_else(|| {
+            let earlier: Manifest = manifest::read(&self.folder.root().join(MANIFEST)).ok()?;
+            let stored = tasks().map(|key| earlier.initial_schedules.get(&key).cloned());
+            stored.collect::<Option<_>>().filter(|_| earlier.function.machine == *machine)
+        })
+    }
+
     /// Builds the library from the `best` schedule of each task, and puts it in use unless the one in use is faster.
     pub fn here(
         self,
@@ -44,7 +67,7 @@ impl Assembly<'_> {
         measurer: &mut LocalMeasurer,
         report: &mut dyn FnMut(Event),
     ) -> Result<Built, Error> {
-        let Self { network, name, folder } = self;
+        let Self { network, name, folder, .. } = self;
         self.conclude(measurer.toolchain().clone(), report, |build| {
             let (schedules, mut notices) = verify(network, best, measurer)?;
             let (function, new, inputs) = build_checked(build, network, name, &schedules, measurer)?;
@@ -56,7 +79,8 @@ impl Assembly<'_> {
             let is_rival = folder.keeps_faster_build()
                 && intact_build(folder.root()).is_ok_and(|(_, old)| old.function == function);
             let old = is_rival.then(|| TunedNetwork::open_on(folder.root(), target).ok()).flatten();
-            let timing = race(network, measurer, new, old.map(|old| old.library), &inputs)?;
+            let initial = self.initial_schedules(measurer.machine());
+            let timing = race(network, measurer, new, old.map(|old| old.library), initial.as_deref(), &inputs)?;
             notices.extend(measurer.take_losses());
             Ok((function, NetworkTiming { schedules, notices, ..timing }))
         })
@@ -71,7 +95,7 @@ impl Assembly<'_> {
         cutoff: Cutoff<'_>,
         report: &mut dyn FnMut(Event),
     ) -> Result<Built, Error> {
-        let Self { network, name, folder } = self;
+        let Self { network, name, folder, .. } = self;
         let kind = fleet.kind().clone();
         let report = RefCell::new(report);
         let notify = |notice| report.borrow_mut()(Event::Notice(notice));
@@ -81,7 +105,9 @@ impl Assembly<'_> {
             let schedules_of = |old: &Manifest| {
                 network.tasks.iter().map(|task| old.schedules.get(&task.key()).cloned()).collect::<Option<Vec<_>>>()
             };
-            let mut timing = fleet.time_network(network, best, old.as_ref().and_then(schedules_of), cutoff, &notify)?;
+            let earlier = old.as_ref().and_then(schedules_of);
+            let schedules = NetworkSchedules { best, earlier, initial: self.initial_schedules(&kind.machine) };
+            let mut timing = fleet.time_network(network, schedules, cutoff, &notify)?;
             let function = write(build, network, name, &timing.schedules, &kind.machine)?;
             timing.earlier = timing.earlier.filter(|_| old.is_some_and(|old| old.function == function));
 
@@ -110,28 +136,51 @@ impl Assembly<'_> {
         let Self { network, folder, .. } = self;
         let build = self.folder.new_build()?;
         let result = make(&build).and_then(|(function, timing)| {
-            let NetworkTiming { schedules, latency, earlier, kernels, peak_flops, notices } = timing;
+            let NetworkTiming {
+                schedules,
+                latency,
+                earlier,
+                kernels,
+                with_defaults,
+                with_initial,
+                peak_flops,
+                notices,
+            } = timing;
             notices.into_iter().for_each(|notice| report(Event::Notice(notice)));
             let estimate =
                 network.calls.iter().map(|call| kernels[call.task]).fold(Duration::ZERO, Duration::saturating_add);
             if let Some(earlier) = earlier.filter(|&earlier| earlier < latency) {
                 let notice = format!("keeping the earlier build, which takes {earlier:.2?} against {latency:.2?}");
                 report(Event::Notice(notice));
-                return Ok(Built { schedules, latency: earlier, kernels, estimate });
+                return Ok(Built { schedules, latency: earlier, kernels, estimate, with_defaults, with_initial });
             }
             let keys = || network.tasks.iter().map(|task| task.key());
+            let source = |(key, shipped): (TaskKey, &Schedule)| {
+                Some((key, self.found.get(&key).filter(|found| found.best == *shipped)?.source?))
+            };
             let manifest = Manifest {
+                initial_schedules: keys().zip(self.initial_schedules(&function.machine).unwrap_or_default()).collect(),
                 library_hash: manifest::hash_file(&build.join(library_file(&function.prefix)))?,
                 function,
                 toolchain,
-                latency_ms: latency.as_secs_f64() * 1e3,
-                estimated_ms: estimate.as_secs_f64() * 1e3,
-                kernels_ms: keys().zip(kernels.iter().map(|time| time.as_secs_f64() * 1e3)).collect(),
+                latency_ms: milliseconds(latency),
+                estimated_ms: milliseconds(estimate),
+                default_ms: with_defaults.map(milliseconds),
+                no_trials_ms: with_initial.map(milliseconds),
+                sources: keys().zip(&schedules).filter_map(source).collect(),
+                kernels_ms: keys().zip(kernels.iter().copied().map(milliseconds)).collect(),
                 peak_gflops: peak_flops.map(|rate| rate / 1e9),
                 schedules: keys().zip(schedules.iter().cloned()).collect(),
             };
             manifest::write(&build.join(MANIFEST), &manifest)?;
-            folder.publish(&build).map(|()| Built { schedules, latency, kernels, estimate })
+            folder.publish(&build).map(|()| Built {
+                schedules,
+                latency,
+                kernels,
+                estimate,
+                with_defaults,
+                with_initial,
+            })
         });
         let swept = folder.sweep();
         result.and_then(|built| swept.map(|()| built))

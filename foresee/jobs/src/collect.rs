@@ -1,7 +1,7 @@
 //! Building a dataset, on this machine or from others.
 
 use crate::backend::MeasureBackend;
-use crate::marker::records_in;
+use crate::locate::records_in;
 use crate::start::{bundle_of, other_kind};
 use crate::{CommandFiles, Error, Queue, Start, Target};
 use foresee_dataset::{DatasetError, DatasetReader, DatasetWriter};
@@ -75,8 +75,9 @@ pub fn repeat_records(
     stop: &AtomicBool,
     progress: &mut dyn FnMut(BuildProgress),
 ) -> Result<BuildSummary, Error> {
+    let path = records_in(path)?;
     // A writer would make a new dataset where there is none.
-    DatasetReader::open(path)?;
+    DatasetReader::open(&path)?;
     let mut measurer = target.measurer(repeats.seed)?;
     Ok(foresee_tune::repeat(&mut DatasetWriter::open(path, false)?, repeats, &mut measurer, stop, progress)?)
 }
@@ -91,8 +92,10 @@ pub fn retime_records(
     stop: &AtomicBool,
     progress: &mut dyn FnMut(BuildProgress),
 ) -> Result<BuildSummary, Error> {
-    check_apart(path, path, output)?;
-    let source = DatasetReader::open(path)?;
+    let dataset = records_in(path)?;
+    let output = if output == path { &dataset } else { output };
+    check_apart(path, &dataset, output)?;
+    let source = DatasetReader::open(&dataset)?;
     let mut measurer = target.measurer(retiming.seed)?;
     let mut writer = open_to_add(output)?;
     Ok(foresee_tune::retime(&source, &mut writer, retiming, &mut measurer, stop, progress)?)

@@ -26,6 +26,9 @@ pub enum Error {
     /// Records cannot be selected as asked.
     #[error(transparent)]
     Select(#[from] SelectError),
+    /// A record's score cannot be explained.
+    #[error(transparent)]
+    Explain(#[from] ExplainError),
     /// A tensor does not fit the input that it was given for.
     #[error(transparent)]
     Input(#[from] foresee_codegen::WrongInput),
@@ -62,6 +65,17 @@ pub enum SelectError {
     Nothing,
     #[error("{} holds a dataset already; choose another folder or pass --overwrite", .0.display())]
     Taken(PathBuf),
+}
+
+/// Why a record's score cannot be explained.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its variant and fields")]
+pub enum ExplainError {
+    #[error("record {record} has no score, since its schedule does not lower: {cause}")]
+    Invalid { record: usize, cause: foresee_program::LowerError },
+    #[error("records {} and {} are of different tasks, and scores compare only within one", records[0], records[1])]
+    OtherTask { records: [usize; 2] },
 }
 
 impl Error {

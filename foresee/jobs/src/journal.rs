@@ -4,7 +4,7 @@ use crate::error::{At, Error};
 use crate::manifest;
 use crate::ownership::check_json;
 use foresee_program::{MachineKey, TaskKey};
-use foresee_tune::Round;
+use foresee_tune::{Forecast, Round, Source};
 use serde::{Deserialize, Serialize};
 use std::fs::{File, OpenOptions};
 use std::io::{ErrorKind, Write};
@@ -34,6 +34,10 @@ pub struct Entry {
     pub versus_default: Option<f64>,
     /// The time that searching and training took.
     pub overhead_ms: f64,
+    /// Where the task's best came from, if this call found it.
+    pub source: Option<Source>,
+    /// How well its candidates were ranked before the model learnt from them.
+    pub forecast: Option<Forecast>,
 }
 
 /// The entries of the folder `root`, and the length of the lines that hold them. A crash may have cut the last line
@@ -95,6 +99,8 @@ impl Journal {
             latency_ms: round.latency.map(milliseconds),
             versus_default: round.versus_default,
             overhead_ms: milliseconds(round.overhead),
+            source: round.source,
+            forecast: round.forecast,
         };
         let line = serde_json::to_string(&manifest::versioned(&entry)).at(&self.path)? + "\n";
         self.file.write_all(line.as_bytes()).at(&self.path)

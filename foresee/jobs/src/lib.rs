@@ -7,7 +7,9 @@
 //! | `folder`, `builds`, `marker`, `manifest`, `journal`, `likeness` | the output folder and its files |
 //! | `ownership`, `overlap` | never writing over a user's file |
 //! | `tuned`, `npy` | running a [`TunedNetwork`] |
-//! | `collect`, `contribute`, `select`, `learning` | [`build_dataset`], [`train`] and [`evaluate`] |
+//! | `locate` | the dataset or the bundle that a path means |
+//! | `collect`, `contribute`, `select`, `new_dataset` | [`build_dataset`], and datasets that are made of others |
+//! | `learning`, `explain`, `listing` | [`train`], [`evaluate`], [`explain()`] and [`list_tasks`] |
 //! | `target`, `backend`, `queue`, `serving`, `doctor` | the machines that measure |
 //! | `rewriting`, `reporting` | [`rewrite`] and [`report`] |
 //! | [`parts`] | the halves of [`tune`], for studies |
@@ -20,13 +22,17 @@ mod contribute;
 mod deadline;
 mod doctor;
 mod error;
+mod explain;
 mod folder;
 mod journal;
 mod learning;
 mod library_check;
 mod likeness;
+mod listing;
+mod locate;
 mod manifest;
 mod marker;
+mod new_dataset;
 mod npy;
 mod overlap;
 mod own_model;
@@ -49,16 +55,20 @@ mod tuning;
 pub use collect::{DatasetOptions, build_dataset, merge_datasets, repeat_records, retime_records};
 pub use contribute::{Contribution, contribute};
 pub use doctor::{Diagnosis, diagnose};
-pub use error::{At, Error, SelectError};
+pub use error::{At, Error, ExplainError, SelectError};
+pub use explain::{ExplainedRecord, Explanation, explain};
 pub use foresee_measure::map_on_threads;
-pub use learning::{evaluate, train};
+pub use learning::{Contender, caveats, compare, evaluate, train, validation_named};
+pub use listing::{TaskListing, list_tasks};
+pub use locate::{bundle_folder, bundle_in, open_bundle, open_dataset, open_reader, records_in};
+pub use new_dataset::{Selected, write_records};
 pub use npy::{read_npy, write_npy};
 pub use overlap::CommandFiles;
 pub use pretrained::pretrained;
 pub use queue::Queue;
-pub use reporting::{ReportOptions, report};
+pub use reporting::{ReportOptions, report, save_report};
 pub use rewriting::{PriceErrors, PriceModel, RewriteOptions, RewriteReport, rewrite, tune_rewritten};
-pub use select::{SelectOptions, Selected, select_records};
+pub use select::{SelectOptions, select_records};
 pub use serving::serve;
 pub use target::Target;
 pub use tune_types::{Event, NetworkReport, Start, TaskReport, TimeSplit, TuneOptions, TuneReport, WarmStart};

@@ -4,8 +4,8 @@
 //! the sizes of its convolutions and matrix products.
 
 use crate::folder::MANIFEST;
+use crate::locate::records_in;
 use crate::manifest::{self, Manifest};
-use crate::marker::records_in;
 use foresee_codegen::{PortInfo, Ports};
 use foresee_dataset::{DatasetReader, RecordSource, StoredNetwork};
 use foresee_graph::Network;

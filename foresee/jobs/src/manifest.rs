@@ -4,6 +4,7 @@ use crate::error::{At, Error};
 use foresee_codegen::Ports;
 use foresee_dataset::Toolchain;
 use foresee_program::{Machine, Schedule, TaskKey};
+use foresee_tune::Source;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -75,10 +76,18 @@ pub(crate) struct Manifest {
     pub library_hash: String,
     pub latency_ms: f64,
     pub estimated_ms: f64,
+    pub default_ms: Option<f64>,
+    pub no_trials_ms: Option<f64>,
+    /// Where each schedule came from, if the call that made the build knew.
+    #[serde(default)]
+    pub sources: BTreeMap<TaskKey, Source>,
     /// Each task's kernel alone, and the machine's peak rate in turns with them.
     pub kernels_ms: BTreeMap<TaskKey, f64>,
     pub peak_gflops: Option<f64>,
     pub schedules: BTreeMap<TaskKey, Schedule>,
+    /// Those that were chosen with no trials, which a later call can no longer work out.
+    #[serde(default)]
+    pub initial_schedules: BTreeMap<TaskKey, Schedule>,
 }
 
 /// Builds that agree in all of this can stand in for each other.

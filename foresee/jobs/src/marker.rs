@@ -84,8 +84,3 @@ pub(crate) fn owner_of(path: &Path) -> Result<PathBuf, Error> {
     }
     Ok(path.into())
 }
-
-/// The dataset that `path` is, or holds if it is an output folder.
-pub fn records_in(path: &Path) -> Result<PathBuf, Error> {
-    Ok(if path.join(MARKER).exists() { owner_of(path)?.join(RECORDS) } else { path.into() })
-}

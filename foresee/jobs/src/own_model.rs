@@ -31,6 +31,10 @@ impl CostModel for OwnModel<'_> {
         self.read().suggest(task, machine)
     }
 
+    fn note_machine(&self, machine: &Machine) {
+        self.read().note_machine(machine);
+    }
+
     fn definition(&self) -> Definition {
         self.read().definition()
     }

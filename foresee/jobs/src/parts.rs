@@ -15,7 +15,6 @@ use std::time::Instant;
 
 pub use crate::journal::{Entry as JournalEntry, read as read_journal};
 pub use crate::manifest::{read as read_json, versioned};
-pub use crate::marker::records_in;
 pub use crate::start::bundle_of;
 
 /// Searches into the folder `out` for the whole of `options.time`, and builds no library.
@@ -40,7 +39,9 @@ pub fn build_library(
     report: &mut dyn FnMut(Event),
 ) -> Result<(), Error> {
     let folder = Folder::open(out, network.as_ref(), true)?;
-    Assembly { network, name: &network.name, folder: &folder }.here(schedules, measurer, report).map(drop)
+    let nothing = &Default::default();
+    let assembly = Assembly { network, name: &network.name, folder: &folder, initial: nothing, found: nothing };
+    assembly.here(schedules, measurer, report).map(drop)
 }
 
 /// What measures on `target`.

@@ -4,9 +4,10 @@ use crate::backend::{MeasureBackend, compiler_for};
 use crate::deadline::Deadline;
 use crate::folder::Folder;
 use crate::journal::Journal;
-use crate::marker::{MODEL, RECORDS, records_in};
+use crate::locate::records_in;
+use crate::marker::{MODEL, RECORDS};
 use crate::own_model::OwnModel;
-use crate::start::{reason_to_keep, saved_model, starting_model};
+use crate::start::{StartingPoint, reason_to_keep, saved_model, starting_model};
 use crate::{CommandFiles, Error, Event, Start, TimeSplit, TuneOptions};
 use foresee_dataset::DatasetWriter;
 use foresee_graph::Network;
@@ -25,6 +26,9 @@ pub(crate) struct Search<'a> {
     pub folder: Folder,
     pub backend: MeasureBackend,
     model: Bundle,
+    pub start: StartingPoint,
+    /// Where each task stood before this call's first trial.
+    pub initial: HashMap<TaskKey, TaskResult>,
     /// The bundle that the folder held.
     saved: Option<Bundle>,
     /// Whether `saved` stays, and gains only the best schedules, since `model` is not its continuation.
@@ -80,7 +84,7 @@ impl<'a> Search<'a> {
         let measurer = backend.measurer();
         let learning = Instant::now();
         let saved = saved_model(out, options)?;
-        let model = starting_model(networks, saved.as_ref(), options, measurer.machine(), report)?;
+        let (model, start) = starting_model(networks, (out, saved.as_ref()), options, measurer.machine(), report)?;
         let reason = saved.as_ref().and_then(|saved| reason_to_keep(saved, options, measurer.machine()));
         if let Some(reason) = reason {
             report(Event::Notice(format!("the folder's model is kept and not fine-tuned, since {reason}")));
@@ -104,6 +108,8 @@ impl<'a> Search<'a> {
             folder,
             backend,
             model,
+            start,
+            initial: HashMap::new(),
             saved,
             keeps_saved,
             trainer,
@@ -143,6 +149,9 @@ impl<'a> Search<'a> {
         let mut tuner = Tuner::new(&networks, rule, measurer, &mut checked, &mut self.writer, options.seed)?;
         tuner.send_notices_to(&notify);
         let held = tuner.trials();
+        if self.initial.is_empty() {
+            self.initial = tuner.results();
+        }
         let mut noted = Ok(());
         let mut run = |tuner: &mut Tuner<'_>| {
             let budget = Budget { deadline: deadline.for_search(tuner.estimate()), trials: options.trials };
@@ -161,9 +170,10 @@ impl<'a> Search<'a> {
         if let Err(error) = noted {
             notify(format!("a report will lack the end of this run's curve: {error}"));
         }
-        let tasks = tuner.results();
+        let new_trials = tuner.trials() - held;
+        let tasks = if self.new_trials + new_trials == 0 { self.initial.clone() } else { tuner.results() };
         let believed = (0..networks.len()).map(|n| tuner.estimate_of(n)).collect();
-        self.new_trials += tuner.trials() - held;
+        self.new_trials += new_trials;
         self.time.search += tuner.overhead().searching.as_secs_f64();
         self.time.train += tuner.overhead().training.as_secs_f64();
         // The first guesses of tasks that had no round were scored last.
@@ -171,7 +181,12 @@ impl<'a> Search<'a> {
         drop(model);
         self.time.compile += measurer.spent().compiling.saturating_sub(before.compiling).as_secs_f64();
         self.time.run += measurer.spent().running.saturating_sub(before.running).as_secs_f64();
-        let bundle = self.saved.as_mut().filter(|_| keeps_saved).unwrap_or(&mut self.model);
+        let kept = self.saved.as_mut().filter(|_| keeps_saved);
+        let parent = kept.as_ref().map_or(self.start.id.clone(), |kept| Some(kept.id()));
+        let bundle = kept.unwrap_or(&mut self.model);
+        bundle.note_tuning(&self.start.name, parent, options.seed, new_trials, self.start.resumes);
+        // A search that goes on, to meet a latency, continues this step.
+        self.start.resumes = true;
         for task in self.networks.iter().flat_map(|network| &network.tasks) {
             if let TaskResult { best, versus_default: Some(ratio), .. } = &tasks[&task.key()]
                 && bundle.machine().is_same_kind(measurer.machine())

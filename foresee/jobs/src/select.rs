@@ -1,12 +1,12 @@
 //! Writing some of a dataset's records as a new dataset, and the others as a second one.
 
-use crate::marker::records_in;
-use crate::{CommandFiles, Error, SelectError};
-use foresee_dataset::{Dataset, DatasetReader, DatasetWriter, Origin, Record, RecordSource, StoredNetwork, is_taken};
+use crate::locate::open_reader;
+use crate::new_dataset::{NewDataset, Selected, check_outputs, tasks_of};
+use crate::{Error, SelectError};
+use foresee_dataset::{Dataset, DatasetReader, HoldOut, Origin, Record, RecordSource, StoredNetwork};
 use foresee_models::machines_named;
 use foresee_program::{MachineKey, Task, TaskKey};
 use foresee_tune::WithCompiler;
-use serde::Serialize;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -17,6 +17,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 pub struct SelectOptions {
     /// The tasks of these networks, at every size.
     pub networks: Vec<String>,
+    /// No task of these networks, nor a twin of one, as `train` holds them out.
+    pub hold_out: Vec<String>,
     /// The tasks with these core operators.
     pub families: Vec<String>,
     /// The machines that these match, by the start of the key or by part of the description.
@@ -31,15 +33,6 @@ pub struct SelectOptions {
     pub rest: Option<PathBuf>,
     /// Replaces datasets that are in the outputs' places.
     pub overwrite: bool,
-}
-
-/// What one of the two datasets holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Selected {
-    /// The tasks that have records.
-    pub tasks: usize,
-    /// The records.
-    pub records: usize,
 }
 
 /// The lists of [`SelectOptions`], as keys.
@@ -57,8 +50,10 @@ impl<'a> Filter<'a> {
             return Err(SelectError::UnknownFamily { name: name.clone(), known }.into());
         }
         let of_networks = tasks_of(networks.iter().copied());
+        let held = HoldOut::new(catalog, &options.hold_out, &WithCompiler)?;
         let fits = |task: &&Task| {
-            (options.networks.is_empty() || of_networks.contains(&task.key()))
+            !held.contains(task)
+                && (options.networks.is_empty() || of_networks.contains(&task.key()))
                 && (options.families.is_empty() || options.families.iter().any(|family| family == task.core()))
         };
         Ok(Self {
@@ -73,10 +68,6 @@ impl<'a> Filter<'a> {
             && (self.machines.is_empty() || self.machines.contains(&record.machine))
             && (self.origins.is_empty() || self.origins.contains(&record.origin))
     }
-}
-
-fn tasks_of<'a>(networks: impl IntoIterator<Item = &'a StoredNetwork>) -> HashSet<TaskKey> {
-    networks.into_iter().flat_map(|network| &network.tasks).map(|&(key, _)| key).collect()
 }
 
 /// A random number that is the same for all records of one program, so that no program lands on both sides of a split.
@@ -115,61 +106,6 @@ impl Draw {
     }
 }
 
-/// One of the two datasets, while it is written.
-struct Output {
-    writer: DatasetWriter,
-    tasks: usize,
-}
-
-impl Output {
-    /// A dataset for records of `tasks`. Those of `networks` that have such a task are kept whole, so that they are still
-    /// the same networks when datasets are merged or held out.
-    fn create(
-        path: &Path,
-        overwrite: bool,
-        catalog: &Dataset,
-        networks: &[&StoredNetwork],
-        tasks: &HashSet<TaskKey>,
-    ) -> Result<Self, Error> {
-        let is_used = |network: &&&StoredNetwork| network.tasks.iter().any(|(key, _)| tasks.contains(key));
-        let networks: Vec<StoredNetwork> = networks.iter().filter(is_used).map(|&network| network.clone()).collect();
-        let of_networks = tasks_of(&networks);
-        let is_listed = |task: &&Task| tasks.contains(&task.key()) || of_networks.contains(&task.key());
-        let mut writer = DatasetWriter::open_to_append(path, overwrite)?;
-        writer.add_catalog(&networks, &catalog.tasks().iter().filter(is_listed).cloned().collect::<Vec<_>>())?;
-        Ok(Self { writer, tasks: tasks.len() })
-    }
-
-    fn append(&mut self, catalog: &Dataset, records: Vec<Record>) -> Result<(), Error> {
-        let keys: BTreeSet<&MachineKey> = records.iter().map(|record| &record.machine).collect();
-        for machine in keys.into_iter().filter_map(|key| catalog.machine(key)) {
-            self.writer.add_machine(machine)?;
-        }
-        Ok(self.writer.append(records)?)
-    }
-
-    fn finish(mut self) -> Result<Selected, Error> {
-        self.writer.compact()?;
-        Ok(Selected { tasks: self.tasks, records: self.writer.stored() })
-    }
-}
-
-/// `records` is where the records of `source` lie, which for one network of several is in the folder around it.
-fn check_outputs(source: &Path, records: &Path, output: &Path, options: &SelectOptions) -> Result<(), Error> {
-    let outputs: Vec<&Path> = [output].into_iter().chain(options.rest.as_deref()).collect();
-    outputs
-        .iter()
-        .fold(CommandFiles::default().reads(source).reads(records), |files, path| files.writes_folder(path))
-        .check()?;
-    for path in outputs {
-        DatasetWriter::check_folder(path, options.overwrite)?;
-        if !options.overwrite && is_taken(&path.join(crate::folder::MANIFEST)) {
-            return Err(SelectError::Taken(path.into()).into());
-        }
-    }
-    Ok(())
-}
-
 /// Writes the records that `options` select, from the dataset or the output folder `source`, as the new dataset `output`.
 /// It gives what that holds, and what the rest does if it was asked for. The records need not fit in memory.
 pub fn select_records(
@@ -181,9 +117,9 @@ pub fn select_records(
     if !(share > 0.0 && share <= 1.0) {
         return Err(SelectError::BadShare(share).into());
     }
-    let records = records_in(source)?;
-    check_outputs(source, &records, output, options)?;
-    let source = DatasetReader::open(records)?;
+    let outputs: Vec<&Path> = [output].into_iter().chain(options.rest.as_deref()).collect();
+    check_outputs(source, &outputs, options.overwrite)?;
+    let source = open_reader(source)?;
     let catalog = source.catalog();
     let networks = catalog.networks_among(&options.networks, &WithCompiler)?;
     let filter = Filter::new(catalog, &networks, options)?;
@@ -193,7 +129,7 @@ pub fn select_records(
     }
 
     let create = |path: &Path, networks: &[&StoredNetwork], tasks: &HashSet<TaskKey>| {
-        Output::create(path, options.overwrite, catalog, networks, tasks)
+        NewDataset::create(path, options.overwrite, catalog, networks, tasks)
     };
     let mut selected = create(output, &networks, &last_lots.keys().copied().collect())?;
     let all_networks: Vec<&StoredNetwork> = catalog.networks().iter().collect();
@@ -209,5 +145,5 @@ pub fn select_records(
             rest.append(catalog, others)?;
         }
     }
-    Ok((selected.finish()?, rest.map(Output::finish).transpose()?))
+    Ok((selected.finish()?, rest.map(NewDataset::finish).transpose()?))
 }

@@ -5,8 +5,7 @@ use crate::race::race;
 use crate::{Error, Target};
 use foresee_graph::Network;
 use foresee_measure::{Compiler, GpuDevice, LocalMeasurer, Measurer, Scratch, host_name, map_on_threads};
-use foresee_program::Schedule;
-use foresee_queue::{Endpoint, JobRunner, NetworkTiming, Refusal, Served};
+use foresee_queue::{Endpoint, JobRunner, NetworkSchedules, NetworkTiming, Refusal, Served};
 use std::sync::atomic::AtomicBool;
 
 /// Does jobs on one device of this machine.
@@ -16,8 +15,7 @@ impl LocalRunner {
     fn time(
         &mut self,
         network: &Network,
-        best: Vec<Schedule>,
-        earlier: Option<Vec<Schedule>>,
+        NetworkSchedules { best, earlier, initial }: NetworkSchedules,
     ) -> Result<NetworkTiming, Error> {
         let measurer = &mut self.0;
         let [new_folder, old_folder] = [Scratch::new()?, Scratch::new()?];
@@ -27,7 +25,7 @@ impl LocalRunner {
         let (_, new, inputs) = build_checked(new_folder.path(), network, "new", &schedules, measurer)?;
         let old = earlier.map(|(schedules, _)| compile_unchecked(old_folder.path(), network, &schedules, measurer));
         let old = old.transpose()?.map(|function| function.load(old_folder.path(), new.placement())).transpose()?;
-        let timing = race(network, measurer, new, old, &inputs)?;
+        let timing = race(network, measurer, new, old, initial.as_deref(), &inputs)?;
         Ok(NetworkTiming { schedules, notices, ..timing })
     }
 }
@@ -37,13 +35,8 @@ impl JobRunner for LocalRunner {
         &mut self.0
     }
 
-    fn time_network(
-        &mut self,
-        network: &Network,
-        schedules: Vec<Schedule>,
-        earlier: Option<Vec<Schedule>>,
-    ) -> Result<NetworkTiming, Refusal> {
-        self.time(network, schedules, earlier).map_err(Refusal::new)
+    fn time_network(&mut self, network: &Network, schedules: NetworkSchedules) -> Result<NetworkTiming, Refusal> {
+        self.time(network, schedules).map_err(Refusal::new)
     }
 }
 

@@ -1,9 +1,9 @@
 //! The bundle that a tuning starts from.
 
 use crate::folder::MANIFEST;
-use crate::marker::{MODEL, RECORDS, records_in};
+use crate::locate::{bundle_in, open_dataset};
+use crate::marker::{MODEL, RECORDS};
 use crate::{CommandFiles, Error, Event, Start, TuneOptions, WarmStart};
-use foresee_dataset::Dataset;
 use foresee_graph::Network;
 use foresee_models::Bundle;
 use foresee_program::{Machine, Task};
@@ -11,15 +11,16 @@ use foresee_tune::WithCompiler;
 use std::path::Path;
 
 impl Start {
-    /// Reads the bundle in `folder`, for tuning into `out`. It fails if that tuning would write among the bundle's
-    /// files.
-    pub fn load(folder: &Path, out: &Path) -> Result<Self, Error> {
+    /// Reads the bundle or the output folder's model at `path`, for tuning into `out`. It fails if that tuning would write
+    /// among the bundle's files.
+    pub fn load(path: &Path, out: &Path) -> Result<Self, Error> {
+        let folder = bundle_in(path)?;
         let own = out.join(MODEL);
         // Going on with the output folder's own model is what resuming does.
         if folder.canonicalize().ok() != own.canonicalize().ok() {
-            CommandFiles::default().reads(folder).writes_folder(out.join(RECORDS)).writes_folder(own).check()?;
+            CommandFiles::default().reads(path).writes_folder(out.join(RECORDS)).writes_folder(own).check()?;
         }
-        Ok(Bundle::load(folder)?.into())
+        Ok(Self::Folder { bundle: Box::new(Bundle::load(folder)?), path: path.into() })
     }
 }
 
@@ -28,7 +29,7 @@ pub fn bundle_of(start: &Start) -> Result<Option<Bundle>, Error> {
     Ok(match start {
         Start::Scratch => None,
         Start::Resume | Start::Pretrained => Some(crate::pretrained()?),
-        Start::Bundle(bundle) => Some(Bundle::clone(bundle)),
+        Start::Bundle(bundle) | Start::Folder { bundle, .. } => Some(Bundle::clone(bundle)),
         Start::Own(_) => return Err(Error::Request("only `tune` takes a model of your own".into())),
     })
 }
@@ -82,24 +83,54 @@ pub(crate) fn reason_to_keep(saved: &Bundle, options: &TuneOptions, machine: &Ma
     }
 }
 
-/// The bundle to tune with. `saved` is the output folder's.
+/// What a tuning starts from.
+pub(crate) struct StartingPoint {
+    /// As [`TuneReport::cost_model`](crate::TuneReport::cost_model) gives it.
+    pub name: String,
+    /// The id of that bundle, if it is one.
+    pub id: Option<String>,
+    /// Whether it goes on with the tuning that the output folder holds.
+    pub resumes: bool,
+}
+
+/// The bundle that `start` names on `machine`, if any, with its name. `saved` is that of the output folder `out`.
+fn named_bundle(
+    start: &Start,
+    saved: Option<&Bundle>,
+    out: &Path,
+    machine: &Machine,
+) -> Result<(String, Option<Bundle>), Error> {
+    Ok(match (start, saved) {
+        (Start::Resume, Some(saved)) if saved.machine().is_same_kind(machine) => {
+            (out.join(MODEL).display().to_string(), Some(saved.clone()))
+        }
+        (Start::Resume | Start::Pretrained, _) => ("pretrained".into(), bundle_of(start)?),
+        (Start::Folder { path, .. }, _) => (path.display().to_string(), bundle_of(start)?),
+        (Start::Bundle(bundle), _) => (format!("bundle {}", bundle.id()), bundle_of(start)?),
+        (Start::Scratch, _) => ("scratch".into(), None),
+        (Start::Own(_), _) => ("own".into(), None),
+    })
+}
+
+/// The bundle to tune with, and where it came from. `saved` is that of the output folder `out`.
 pub(crate) fn starting_model(
     networks: &[Network],
-    saved: Option<&Bundle>,
+    (out, saved): (&Path, Option<&Bundle>),
     options: &TuneOptions,
     machine: &Machine,
     report: &mut dyn FnMut(Event),
-) -> Result<Bundle, Error> {
-    let named = match (&options.cost_model, saved) {
-        (Start::Resume, Some(saved)) if saved.machine().is_same_kind(machine) => Some(saved.clone()),
-        (Start::Own(_), _) => None,
-        (start, _) => bundle_of(start)?,
-    };
+) -> Result<(Bundle, StartingPoint), Error> {
+    let (name, named) = named_bundle(&options.cost_model, saved, out, machine)?;
+    let resumes = matches!(options.cost_model, Start::Resume) && saved.is_some();
+    let mut start = StartingPoint { name, id: named.as_ref().map(Bundle::id), resumes };
     let mut bundle = match named {
         Some(bundle) if bundle.machine().is_same_kind(machine) => fitted(bundle, options, machine, report),
-        Some(bundle) if matches!(options.cost_model, Start::Bundle(_)) => return Err(other_kind(&bundle, machine)),
+        Some(bundle) if matches!(options.cost_model, Start::Bundle(_) | Start::Folder { .. }) => {
+            return Err(other_kind(&bundle, machine));
+        }
         Some(_) => {
             report(Event::Notice("the shipped bundle knows only CPUs, so tuning starts from scratch".into()));
+            start = StartingPoint { name: "scratch".into(), id: None, resumes };
             Bundle::scratch(options.families.unwrap_or_default(), machine)
         }
         None => Bundle::scratch(options.families.unwrap_or_default(), machine),
@@ -107,16 +138,17 @@ pub(crate) fn starting_model(
     let tasks: Vec<&Task> = networks.iter().flat_map(|network| &network.tasks).collect();
     let held_out = bundle.training().held_out.clone();
     for path in &options.experience {
-        if bundle.learn_from(&Dataset::open(records_in(path)?)?, &tasks, machine, &WithCompiler) == 0 {
+        if bundle.learn_from(&open_dataset(path)?, &tasks, machine, &WithCompiler) == 0 {
             report(Event::Notice(format!("{} has no records of operators like these", path.display())));
         }
     }
     for name in held_out.iter().filter(|name| !bundle.training().held_out.contains(name)) {
         report(Event::Notice(format!("with this experience, the bundle no longer holds out {name}")));
     }
-    Ok(match options.warm_start {
+    let bundle = match options.warm_start {
         WarmStart::Both => bundle,
         WarmStart::Model => bundle.without_schedules(),
         WarmStart::Schedules => bundle.without_models(),
-    })
+    };
+    Ok((bundle, start))
 }

@@ -2,7 +2,7 @@
 
 use crate::{Queue, Target};
 use foresee_models::{Bundle, CostModel, Device};
-use foresee_program::{FamilyRule, TaskKey};
+use foresee_program::{FamilyRule, TaskKey, TaskSizes};
 use foresee_tune::{Round, StopReason, Strategy};
 use serde::Serialize;
 use std::path::PathBuf;
@@ -22,6 +22,13 @@ pub enum Start {
     Scratch,
     /// This one.
     Bundle(Box<Bundle>),
+    /// One that [`Start::load`] has read.
+    Folder {
+        /// Where it was.
+        path: PathBuf,
+        /// The bundle.
+        bundle: Box<Bundle>,
+    },
     /// A model of your own, which `Arc::new(RwLock::new(model)).into()` makes. Keep a clone of the `Arc` to read the
     /// model, between rounds or afterwards. The output folder's bundle gets only the best schedules.
     Own(Arc<RwLock<dyn CostModel>>),
@@ -121,6 +128,13 @@ pub struct TaskReport {
     pub weight: u32,
     /// Float operations in one call of its plain form.
     pub flops: f64,
+    /// The operators that were fused into it.
+    pub ops: Vec<String>,
+    /// Its shapes.
+    #[serde(flatten)]
+    pub sizes: TaskSizes,
+    /// The ONNX nodes that its calls compute.
+    pub nodes: Vec<String>,
     /// Its records.
     pub trials: usize,
     /// One call of its best kernel.
@@ -139,6 +153,10 @@ pub struct NetworkReport {
     pub latency_ms: f64,
     /// The sum of its kernels, each timed alone.
     pub estimated_ms: f64,
+    /// As in [`TuneReport`].
+    pub default_ms: Option<f64>,
+    /// As in [`TuneReport`].
+    pub no_trials_ms: Option<f64>,
 }
 
 /// Where the seconds of a call went.
@@ -167,6 +185,14 @@ pub struct TuneReport {
     pub latency_ms: f64,
     /// The sum of its kernels, each timed alone.
     pub estimated_ms: f64,
+    /// The latency with the default kernels, which were timed in turns with the library's.
+    pub default_ms: Option<f64>,
+    /// The latency with the kernels that were chosen before the folder's first trial, timed in the same way. It is not
+    /// known if the call that chose them built no library.
+    pub no_trials_ms: Option<f64>,
+    /// What it started from: `pretrained`, `scratch`, a bundle's folder, `bundle` and the [id](Bundle::id) of one in
+    /// memory, or `own`.
+    pub cost_model: String,
     /// Trials in the folder for this machine and toolchain.
     pub trials: usize,
     /// Trials made by this call.

@@ -1,6 +1,6 @@
 //! Tuning networks into an output folder.
 
-use crate::assemble::{Assembly, Built};
+use crate::assemble::{Assembly, Built, milliseconds};
 use crate::backend::MeasureBackend;
 use crate::deadline::Deadline;
 use crate::folder::Folder;
@@ -11,7 +11,7 @@ use foresee_queue::Cutoff;
 use foresee_tune::{Objective, StopReason};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// Tunes one network, or a slice of them, into the folder `out`, resuming from what it holds. Setting `stop` ends the
 /// search after the round in progress; the library is then built from the best so far.
@@ -70,12 +70,17 @@ pub fn tune(
             folder: members.get(n).unwrap_or(&search.folder).root().display().to_string(),
             latency_ms: milliseconds(built.latency),
             estimated_ms: milliseconds(built.estimate),
+            default_ms: built.with_defaults.map(milliseconds),
+            no_trials_ms: built.with_initial.map(milliseconds),
         };
         let described: Vec<_> = built.iter().enumerate().map(describe).collect();
         let tasks = task_reports(networks, &built, &found);
         return Ok(TuneReport {
             latency_ms: described.iter().map(|network| network.latency_ms).sum(),
             estimated_ms: described.iter().map(|network| network.estimated_ms).sum(),
+            default_ms: described.iter().map(|network| network.default_ms).sum(),
+            no_trials_ms: described.iter().map(|network| network.no_trials_ms).sum(),
+            cost_model: search.start.name,
             trials: tasks.iter().map(|task| task.trials).sum(),
             new_trials: search.new_trials,
             seconds,
@@ -85,10 +90,6 @@ pub fn tune(
             tasks,
         });
     }
-}
-
-fn milliseconds(time: Duration) -> f64 {
-    time.as_secs_f64() * 1e3
 }
 
 /// A network without weights fails the call, but only after the others have their libraries.
@@ -108,9 +109,10 @@ fn build_all(
         let best: Vec<_> = network.tasks.iter().map(|task| found.tasks[&task.key()].best.clone()).collect();
         let name = options.name.as_ref().unwrap_or(&network.name);
         let folder = members.get(n).unwrap_or(&search.folder);
+        let assembly = Assembly { network, name, folder, initial: &search.initial, found: &found.tasks };
         match &mut search.backend {
-            MeasureBackend::Here(measurer) => Assembly { network, name, folder }.here(best, measurer, report),
-            MeasureBackend::Fleet(fleet) => Assembly { network, name, folder }.for_fleet(best, fleet, cutoff, report),
+            MeasureBackend::Here(measurer) => assembly.here(best, measurer, report),
+            MeasureBackend::Fleet(fleet) => assembly.for_fleet(best, fleet, cutoff, report),
         }
     };
     let built: Vec<Result<Built, Error>> = networks.iter().enumerate().map(build).collect();
@@ -125,6 +127,7 @@ fn task_reports(networks: &[Network], built: &[Built], found: &Found) -> Vec<Tas
         for (n, task) in network.tasks.iter().enumerate() {
             if let Some(report) = reports.iter_mut().find(|report| report.key == task.key()) {
                 report.weight += network.weight(n);
+                report.nodes.extend(network.nodes_of(n).concat());
                 continue;
             }
             reports.push(TaskReport {
@@ -133,6 +136,9 @@ fn task_reports(networks: &[Network], built: &[Built], found: &Found) -> Vec<Tas
                 variant: built.schedules[n].variant.clone(),
                 weight: network.weight(n),
                 flops: task.flops(),
+                ops: task.ops().to_vec(),
+                sizes: task.sizes(),
+                nodes: network.nodes_of(n).concat(),
                 trials: found.tasks[&task.key()].trials,
                 latency_ms: milliseconds(built.kernels[n]),
             });

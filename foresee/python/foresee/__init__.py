@@ -6,9 +6,10 @@ model for TVM's MetaSchedule.
 """
 
 from ._cost_model import CostModel, Group, Task
-from ._dataset import Dataset, build_dataset
+from ._dataset import Dataset, build_dataset, featurize, select
 from ._features import COLUMNS, Features
-from ._learning import Bundle, evaluate, train
+from ._learning import Bundle, evaluate, explain, train
+from ._looking import report, tasks
 from ._native import VERSION, Error
 from ._tuning import Port, TunedNetwork, tune
 
@@ -26,6 +27,11 @@ __all__ = [
     "TunedNetwork",
     "build_dataset",
     "evaluate",
+    "explain",
+    "featurize",
+    "report",
+    "select",
+    "tasks",
     "train",
     "tune",
 ]

@@ -2,8 +2,8 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,28 @@ from ._features import Features
 from ._native import Error
 
 Rows = tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.float32]]
+Measured = tuple[str, Rows, NDArray[np.float64], str]
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Task:
-    """A subgraph that becomes one kernel."""
+    """A subgraph that becomes one kernel, on the machine that its programs are for."""
 
     key: str
     """Its key in a dataset's tables."""
     family: str
     ops: tuple[str, ...]
     flops: float
+    input_shapes: tuple[Shape, ...] = ()
+    """Those of its weights too. Axes are in the kernel's order, so an image has its channels last."""
+    output_shapes: tuple[Shape, ...] = ()
+    reduction: Shape = ()
+    """The extents of its main reduction."""
+    machine: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Its `key`, `cpu`, `isa`, `threads`, `l1_bytes`, `l2_bytes` and `l3_bytes`, and for a GPU the sizes in `gpu`."""
+    definition: str = field(default="", compare=False, repr=False)
+    """Its tensor expressions as JSON, as a dataset's table of tasks has them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +45,10 @@ class Group:
     features: Features
     costs: NDArray[np.float64]
     """Each program's time, in a unit that differs between groups. A failure has NaN."""
+    schedules: Sequence[dict[str, Any]] = ()
+    """Each program's `variant` and `steps`."""
+    records: NDArray[np.int64] | None = None
+    """In a group of a dataset, the position of each program's first record."""
 
 
 class CostModel(ABC):
@@ -53,7 +68,16 @@ class CostModel(ABC):
 
 def _task(text: str) -> Task:
     fields = json.loads(text)
-    return Task(fields["key"], fields["family"], tuple(fields["ops"]), fields["flops"])
+    for name in ("ops", "reduction"):
+        fields[name] = tuple(fields[name])
+    for name in ("input_shapes", "output_shapes"):
+        fields[name] = tuple(map(tuple, fields[name]))
+    return Task(**fields)
+
+
+def group_of(measured: Measured, records: NDArray[np.int64] | None = None) -> Group:
+    task, rows, costs, schedules = measured
+    return Group(_task(task), Features(*rows), costs, json.loads(schedules), records)
 
 
 class Adapter:
@@ -76,6 +100,5 @@ class Adapter:
             raise Error(f"{name}.score gave a score that is not finite")
         return scores
 
-    def fine_tune(self, family: str, groups: list[tuple[str, Rows, NDArray[np.float64]]]) -> None:
-        measured = [Group(_task(task), Features(*rows), costs) for task, rows, costs in groups if len(costs)]
-        self.model.fine_tune(family, measured)
+    def fine_tune(self, family: str, groups: list[Measured]) -> None:
+        self.model.fine_tune(family, [group for group in map(group_of, groups) if len(group.costs)])

@@ -1,6 +1,7 @@
 """Datasets as Arrow tables and NumPy arrays."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -11,14 +12,16 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from . import _native
+from ._cost_model import Group, group_of
 from ._features import Features, concatenate
-from ._options import StrPath, Target, each_size, measuring
+from ._options import FamilyRule, StrPath, Target, each_size, encode, measuring, names
+from ._records import as_parquet
 
 Table = Literal["records", "tasks", "networks", "machines"]
 
 
 class Dataset:
-    """A folder of measured programs. Its records stay on the disk until they are asked for."""
+    """A folder of measured programs, or an output folder of `tune`. Records stay on the disk until they are needed."""
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path).absolute()
@@ -29,6 +32,9 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({str(self.path)!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def info(self) -> dict[str, Any]:
         """What `foresee dataset info --json` prints."""
@@ -58,9 +64,76 @@ class Dataset:
         positions = np.concatenate([np.zeros(0, np.int64), *(positions for positions, _ in batches)])
         return positions, concatenate([features for _, features in batches])
 
+    def labels(self) -> pa.Table:
+        """A row for each `record`: its `task`, its `program`'s first record, and its `seconds` and `label` as scored.
+
+        The label is the logarithm of its speed over the best of its task, machine and toolchain, as `featurize` writes.
+        """
+        program, seconds, label = self._native.labels()
+        tasks = self.table(columns=["task"])["task"] if len(self) else pa.array([], pa.string())
+        columns = {"record": np.arange(len(self)), "task": tasks, "program": program}
+        return pa.table(columns | {"seconds": pa.array(seconds, mask=np.isnan(seconds)), "label": label})
+
+    def groups(
+        self,
+        *,
+        hold_out: StrPath | Iterable[StrPath] = (),
+        machines: str | Iterable[str] = (),
+        families: FamilyRule | None = None,
+    ) -> list[Group]:
+        """Its programs as `CostModel.fine_tune` gets them: a group for each task, machine and toolchain.
+
+        `hold_out` leaves out these networks with their twins, as it does for `train`. Costs are seconds as scored.
+        """
+        options = encode(hold_out=names(hold_out), machines=names(machines), families=families)
+        return [group_of(measured, records) for measured, records in self._native.groups(options)]
+
+    def write(self, records: object, path: StrPath, *, overwrite: bool = False) -> "Dataset":
+        """Writes a table like `table("records")` as a new dataset, with this one's tasks, networks and machines.
+
+        It may be filtered, changed or new, and from pyarrow, pandas or polars. `seconds` may stand for `timings_ns`.
+        """
+        self._native.write(as_parquet(records), path, overwrite)
+        return Dataset(path)
+
 
 def opened(dataset: Dataset | StrPath) -> _native.Dataset:
     return (dataset if isinstance(dataset, Dataset) else Dataset(dataset))._native
+
+
+def select(
+    dataset: Dataset | StrPath,
+    path: StrPath,
+    *,
+    networks: StrPath | Iterable[StrPath] = (),
+    hold_out: StrPath | Iterable[StrPath] = (),
+    families: str | Iterable[str] = (),
+    machines: str | Iterable[str] = (),
+    origins: str | Iterable[str] = (),
+    share: float | None = None,
+    rest: StrPath | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Dataset:
+    """Writes some records as a new dataset, and the others to `rest`. The options are those of `dataset select`."""
+    options = encode(
+        networks=names(networks),
+        hold_out=names(hold_out),
+        families=names(families),
+        machines=names(machines),
+        origins=names(origins),
+        share=share,
+        rest=None if rest is None else os.fspath(rest),
+        seed=seed,
+        overwrite=overwrite,
+    )
+    _native.select(dataset, path, options)
+    return Dataset(path)
+
+
+def featurize(dataset: Dataset | StrPath, path: StrPath) -> dict[str, Any]:
+    """Writes the Parquet file of `foresee featurize`, and gives its `programs`, `rows` and `skipped` records."""
+    return dict(json.loads(opened(dataset).featurize(path)))
 
 
 def build_dataset(

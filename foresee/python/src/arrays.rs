@@ -32,6 +32,15 @@ impl Rows {
     }
 }
 
+/// The programs whose `foresee.Features` have these fields, unless those do not fit together.
+pub fn to_features(values: &[f32], offsets: &[i64], efficiency: &[f32]) -> Option<Vec<Features>> {
+    let start = |row: i64| usize::try_from(row).ok()?.checked_mul(Features::WIDTH);
+    let program = |(ends, &efficiency): (&[i64], &f32)| {
+        Features::from_rows(values.get(start(ends[0])?..start(ends[1])?)?.to_vec(), efficiency)
+    };
+    (offsets.len() == efficiency.len() + 1).then(|| offsets.windows(2).zip(efficiency).map(program).collect())?
+}
+
 #[derive(FromPyObject)]
 pub enum Array<'py> {
     F32(PyReadonlyArrayDyn<'py, f32>),

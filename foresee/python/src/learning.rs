@@ -1,12 +1,16 @@
-//! Bundles, training and evaluation.
+//! Bundles and training.
 
+use crate::arrays::to_features;
 use crate::caller::supervise;
 use crate::datasets::Dataset;
 use crate::options::{from_json, parsed};
-use crate::plugin::Plugin;
 use crate::{raised, to_json};
-use foresee_dataset::{Origin, RecordSource};
-use foresee_models::{EvalOptions, Loss, Model, Ranker, TrainOptions};
+use foresee_dataset::RecordSource;
+use foresee_featurize::Definition;
+use foresee_jobs::validation_named;
+use foresee_models::{Loss, Model, TrainOptions};
+use foresee_program::{Machine, Schedule, Task};
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::json;
@@ -20,7 +24,10 @@ pub struct Bundle(pub foresee_models::Bundle);
 impl Bundle {
     #[staticmethod]
     fn load(path: PathBuf) -> PyResult<Self> {
-        foresee_models::Bundle::load(path).map(Self).map_err(raised)
+        foresee_jobs::bundle_in(&path)
+            .and_then(|folder| Ok(foresee_models::Bundle::load(folder)?))
+            .map(Self)
+            .map_err(raised)
     }
 
     #[staticmethod]
@@ -33,14 +40,50 @@ impl Bundle {
     }
 
     fn info(&self) -> String {
-        let Self(bundle) = self;
-        let families: Vec<_> = bundle.families().collect();
-        let records = bundle.training().records;
-        let info = json!({
-            "model": bundle.model(), "families": families, "records": records, "validation": bundle.validation(),
-            "held_out": bundle.training().held_out, "held_out_processors": bundle.training().held_out_processors,
-        });
+        let mut info = json!(self.0.summary());
+        info["curves"] = json!(self.0.curves());
         info.to_string()
+    }
+
+    fn score_schedules(
+        &self,
+        py: Python<'_>,
+        task: &str,
+        machine: &str,
+        schedules: &str,
+    ) -> PyResult<Option<Vec<f32>>> {
+        let task: Task = from_json(task)?;
+        let machine: Machine = from_json(machine)?;
+        let schedules: Vec<Schedule> = from_json(schedules)?;
+        let features = py.detach(|| self.0.definition().featurize_all(&task, &schedules, &machine));
+        let named =
+            |(n, features): (usize, Result<_, _>)| features.map_err(|cause| raised(format!("schedule {n}: {cause}")));
+        let features: Vec<_> = features.into_iter().enumerate().map(named).collect::<PyResult<_>>()?;
+        Ok(py.detach(|| self.0.score(&task, &features)))
+    }
+
+    fn score_rows(
+        &self,
+        py: Python<'_>,
+        task: &str,
+        values: PyReadonlyArray1<'_, f32>,
+        offsets: Vec<i64>,
+        efficiency: Vec<f32>,
+    ) -> PyResult<Option<Vec<f32>>> {
+        if self.0.definition() != Definition::default() {
+            return Err(raised(
+                "this bundle reads an earlier definition of the features; give it the schedules instead",
+            ));
+        }
+        let task: Task = from_json(task)?;
+        let features = to_features(values.as_slice()?, &offsets, &efficiency);
+        let features =
+            features.ok_or_else(|| raised("the features' rows, offsets and efficiency do not fit together"))?;
+        Ok(py.detach(|| self.0.score(&task, &features)))
+    }
+
+    fn explain(&self, py: Python<'_>, dataset: &Dataset, record: usize, against: Option<usize>) -> PyResult<String> {
+        to_json(&py.detach(|| foresee_jobs::explain(&self.0, &dataset.reader, record, against)).map_err(raised)?)
     }
 }
 
@@ -61,7 +104,13 @@ struct Training {
     dims: BTreeMap<String, i64>,
     machine: Option<String>,
     max_records: Option<usize>,
+    sample: Option<f64>,
     rounds: Option<usize>,
+    depth: Option<usize>,
+    tree_rate: Option<f64>,
+    network_rate: Option<f64>,
+    width: Option<usize>,
+    validation: Vec<String>,
     device: String,
     seed: u64,
 }
@@ -77,50 +126,20 @@ pub fn train(py: Python<'_>, dataset: &Dataset, init: Option<&Bundle>, options: 
     options.machine = given.machine;
     options.seed = given.seed;
     options.max_records = given.max_records;
+    options.sample = given.sample;
     options.rounds = given.rounds;
+    options.depth = given.depth;
+    options.tree_rate = given.tree_rate;
+    options.network_rate = given.network_rate;
+    options.width = given.width;
+    options.validation = validation_named(&given.validation).map_err(raised)?;
     options.device = given.device.parse().map_err(raised)?;
     options.init = init.map(|init| init.0.clone());
     options.hold_out_machines = given.hold_out_machines;
     options.dims = given.dims;
     supervise(py, |caller| {
-        let bundle = foresee_jobs::train(&dataset.0, &options, &mut |_| caller.leave_if_stopped())?;
-        bundle.unmet_hold_outs(dataset.0.catalog(), &options)?.into_iter().for_each(|notice| caller.warn(notice));
+        let bundle = foresee_jobs::train(&dataset.reader, &options, &mut |_| caller.leave_if_stopped())?;
+        bundle.unmet_hold_outs(dataset.reader.catalog(), &options)?.into_iter().for_each(|notice| caller.warn(notice));
         Ok(Bundle(bundle))
     })
-}
-
-#[derive(Deserialize)]
-struct Evaluating {
-    networks: Vec<String>,
-    origin: Option<String>,
-    machine: Option<String>,
-    families: Option<String>,
-    seed: u64,
-}
-
-#[pyfunction]
-pub fn evaluate(py: Python<'_>, model: AnyModel, dataset: &Dataset, options: &str) -> PyResult<String> {
-    let given = from_json::<Evaluating>(options)?;
-    let mut options = EvalOptions::default();
-    let origin = |name: String| {
-        let origin = [Origin::Random, Origin::Search].into_iter().find(|origin| origin.name() == name);
-        origin.ok_or_else(|| raised(format!("unknown origin {name:?}; the origins are random and search")))
-    };
-    options.networks = given.networks;
-    options.origin = given.origin.map(origin).transpose()?;
-    options.machine = given.machine;
-    options.seed = given.seed;
-    let rule = parsed(given.families.as_deref())?.unwrap_or_default();
-    to_json(&supervise(py, |caller| {
-        let score = |ranker: Ranker<'_>| {
-            foresee_models::evaluate(ranker, &dataset.0, &options, &foresee_tune::WithCompiler, &mut |_| {
-                caller.leave_if_stopped();
-                Ok(())
-            })
-        };
-        Ok(match model {
-            AnyModel::Bundle(bundle) => score((&bundle.get().0).into()),
-            AnyModel::Adapter(adapter) => score(Ranker::new(&Plugin::new(adapter, rule, caller.clone()), rule)),
-        }?)
-    })?)
 }

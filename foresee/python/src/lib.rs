@@ -2,14 +2,17 @@
 //! reports over as JSON.
 //!
 //! `caller` runs a long job while the calling thread serves its calls into Python, which is how `plugin` reaches a
-//! model written there. `datasets`, `learning`, `tuning` and `rows` wrap the library, and `arrays` converts its data.
+//! model written there. `arrays` and `programs` convert the library's data, and the other modules wrap its jobs.
 
 mod arrays;
 mod caller;
 mod datasets;
+mod evaluating;
 mod learning;
+mod looking;
 mod options;
 mod plugin;
+mod programs;
 mod rows;
 mod tuning;
 
@@ -42,6 +45,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(datasets::table_files, module)?)?;
     module.add_function(wrap_pyfunction!(datasets::build_dataset, module)?)?;
     module.add_function(wrap_pyfunction!(learning::train, module)?)?;
-    module.add_function(wrap_pyfunction!(learning::evaluate, module)?)?;
+    module.add_function(wrap_pyfunction!(datasets::select, module)?)?;
+    module.add_function(wrap_pyfunction!(evaluating::evaluate, module)?)?;
+    module.add_function(wrap_pyfunction!(looking::tasks, module)?)?;
+    module.add_function(wrap_pyfunction!(looking::report, module)?)?;
     module.add_function(wrap_pyfunction!(tuning::tune, module)?)
 }

@@ -2,32 +2,27 @@
 
 use crate::arrays::Rows;
 use crate::caller::Caller;
+use crate::programs::{Measured, describe};
 use foresee_featurize::Features;
 use foresee_models::{CostModel, Group, ModelError};
-use foresee_program::{FamilyRule, Schedule, Task};
-use numpy::{IntoPyArray, PyReadonlyArray1};
+use foresee_program::{FamilyRule, Machine, Schedule, Task};
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use serde_json::json;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 /// Calls the `_Adapter` that the package puts around a user's model.
 pub struct Plugin {
     adapter: Arc<Py<PyAny>>,
     rule: FamilyRule,
+    machine: OnceLock<Machine>,
     caller: Caller,
     failed: AtomicBool,
 }
 
 impl Plugin {
     pub fn new(adapter: Py<PyAny>, rule: FamilyRule, caller: Caller) -> Self {
-        Self { adapter: Arc::new(adapter), rule, caller, failed: false.into() }
-    }
-
-    /// The fields of `foresee.Task`.
-    fn describe(&self, task: &Task) -> String {
-        json!({"key": task.key(), "family": self.rule.family(task), "ops": task.ops(), "flops": task.flops()})
-            .to_string()
+        Self { adapter: Arc::new(adapter), rule, machine: OnceLock::new(), caller, failed: false.into() }
     }
 
     fn ask<T: Send + 'static>(
@@ -43,7 +38,7 @@ impl Plugin {
 
 impl CostModel for Plugin {
     fn score(&self, task: &Task, schedules: &[Schedule], features: &[Features]) -> Option<Vec<f32>> {
-        let task = self.describe(task);
+        let task = describe(task, self.machine.get()?, self.rule);
         let rows = Rows::of(features);
         let schedules = serde_json::to_string(schedules).ok()?;
         self.ask(move |adapter| {
@@ -53,19 +48,16 @@ impl CostModel for Plugin {
     }
 
     fn fine_tune(&mut self, family: &str, groups: &[Group]) {
-        let copy = |group: &Group| {
-            let seconds: Vec<f64> = group.samples.iter().map(|sample| sample.seconds.unwrap_or(f64::NAN)).collect();
-            (self.describe(group.task), Rows::of(group.samples.iter().map(|sample| sample.features)), seconds)
-        };
         let family: String = family.into();
-        let groups: Vec<_> = groups.iter().map(copy).collect();
+        let groups: Vec<_> = groups.iter().map(|group| Measured::of(group, self.rule)).collect();
         self.ask(move |adapter| {
-            let py = adapter.py();
-            let groups = groups
-                .into_iter()
-                .map(|(task, rows, seconds)| Ok((task, rows.into_tuple(py)?, seconds.into_pyarray(py))));
+            let groups = groups.into_iter().map(|group| group.into_tuple(adapter.py()));
             adapter.call_method1("fine_tune", (family, groups.collect::<PyResult<Vec<_>>>()?)).map(drop)
         });
+    }
+
+    fn note_machine(&self, machine: &Machine) {
+        self.machine.get_or_init(|| machine.clone());
     }
 
     fn take_error(&mut self) -> Option<ModelError> {

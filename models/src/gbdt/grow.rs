@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::BoostParams;
 use super::bins::Column;
-use super::tree::{Node, Tree};
+use super::tree::{Evidence, Node, Tree};
 
 /// Histogram updates that are worth waking another thread for.
 const MIN_UPDATES_PER_JOB: usize = 30_000;
@@ -154,6 +154,7 @@ fn partition(rows: &mut [Row], column: &Column, last_left: usize, spare: &mut Ve
 pub(super) fn grow(columns: &[&Column], rows: &mut [Row], params: &BoostParams) -> Tree {
     let total = rows.iter().fold(Sum::default(), |sum, row| sum + row.into());
     let mut nodes = vec![Node::leaf(0, total.leaf_value(params.l2))];
+    let mut evidence = vec![Evidence::leaf(total.hessian)];
     let mut level = vec![Open { node: 0, parent: 0, rows: 0..rows.len(), total }];
     let mut scans: Vec<Scan> =
         columns.iter().map(|column| Scan { column, histograms: Vec::new(), best: Vec::new() }).collect();
@@ -167,11 +168,13 @@ pub(super) fn grow(columns: &[&Column], rows: &mut [Row], params: &BoostParams) 
             let Some((column, split)) = offers.max_by(|a, b| a.1.gain.total_cmp(&b.1.gain)) else { continue };
             let middle = open.rows.start + partition(&mut rows[open.rows.clone()], column, split.bin, &mut spare);
             nodes[open.node] = Node::split(column.index, column.cuts[split.bin], nodes.len());
+            evidence[open.node].gain = split.gain as f32;
             for (rows, total) in
                 [(open.rows.start..middle, split.left), (middle..open.rows.end, open.total - split.left)]
             {
                 next.push(Open { node: nodes.len(), parent: position, rows, total });
                 nodes.push(Node::leaf(nodes.len(), total.leaf_value(params.l2)));
+                evidence.push(Evidence::leaf(total.hessian));
             }
         }
         if next.is_empty() {
@@ -179,5 +182,5 @@ pub(super) fn grow(columns: &[&Column], rows: &mut [Row], params: &BoostParams) 
         }
         level = next;
     }
-    Tree::new(nodes)
+    Tree::new(nodes, evidence)
 }

@@ -200,6 +200,9 @@ impl Session<'_> {
             })?
         };
         self.trees += 1;
-        Gbdt::from_xgboost_json(&model, self.width)?.trees.pop().ok_or(XgboostError::NoTree)
+        let mut model = Gbdt::from_xgboost_json(&model, self.width)?;
+        // A tree without a split may have no cover.
+        model.fill_evidence(&[]);
+        model.trees.pop().ok_or(XgboostError::NoTree)
     }
 }

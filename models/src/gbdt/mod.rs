@@ -5,6 +5,7 @@ mod boost;
 mod grow;
 mod libxgboost;
 mod on_gpu;
+mod shapley;
 mod tree;
 mod xgboost;
 
@@ -13,6 +14,7 @@ pub(crate) use libxgboost::Xgboost;
 pub(crate) use on_gpu::boost_on_gpu;
 use rayon::prelude::*;
 use tree::Tree;
+use xxhash_rust::xxh3::Xxh3;
 
 /// Programs that are scored together, so that a tree stays in the first-level cache while their rows pass through it.
 const BLOCK: usize = 32;
@@ -72,6 +74,24 @@ impl Gbdt {
     pub(crate) fn moved_to(mut self, positions: &[usize], width: usize) -> Self {
         self.trees.iter_mut().for_each(|tree| tree.move_columns(positions));
         Self { width, ..self }
+    }
+
+    /// Whether some trees came from a file without covers and gains.
+    pub(crate) fn lacks_evidence(&self) -> bool {
+        self.trees.iter().any(|tree| tree.evidence().is_empty())
+    }
+
+    /// Gives such trees the covers and gains of `rows`.
+    pub(crate) fn fill_evidence(&mut self, rows: &[&[f32]]) {
+        self.trees.par_iter_mut().filter(|tree| tree.evidence().is_empty()).for_each(|tree| tree.count(rows));
+    }
+
+    /// Adds all that decides its scores to `hash`.
+    pub(crate) fn add_to_hash(&self, hash: &mut Xxh3) {
+        for node in self.trees.iter().flat_map(Tree::nodes) {
+            let number = if node.is_leaf() { node.value } else { node.threshold };
+            hash.update(&(u64::from(node.column) << 32 | u64::from(number.to_bits())).to_le_bytes());
+        }
     }
 
     /// Keeps the first `count` trees.

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::bins::{Column, bin};
 use super::boost::sample_columns;
 use super::grow::{Row, Split, Sum, best_split};
-use super::tree::{Node, Tree};
+use super::tree::{Evidence, Node, Tree};
 use super::{BoostParams, Gbdt, Packs};
 use crate::cuda::{Cuda, Memory, Result};
 
@@ -126,6 +126,7 @@ impl<'a> Grower<'a> {
         // The sum of each node of the deepest level. Those are the last of `nodes`.
         let mut level = vec![self.send_slopes(chosen)?];
         let mut nodes = vec![Node::leaf(0, level[0].leaf_value(self.params.l2))];
+        let mut evidence = vec![Evidence::leaf(level[0].hessian)];
         self.sampled.write(sampled)?;
         self.nodes.clear(self.rows * size_of::<i32>())?;
         for _ in 0..self.params.depth {
@@ -140,8 +141,10 @@ impl<'a> Grower<'a> {
                 let column = &self.columns[position];
                 splits[n] = [position, split.bin, nodes.len()].map(|number| number as i32);
                 nodes[first + n] = Node::split(column.index, column.cuts[split.bin], nodes.len());
+                evidence[first + n].gain = split.gain as f32;
                 for total in [split.left, level[n] - split.left] {
                     nodes.push(Node::leaf(nodes.len(), total.leaf_value(self.params.l2)));
+                    evidence.push(Evidence::leaf(total.hessian));
                     next.push(total);
                 }
             }
@@ -157,6 +160,6 @@ impl<'a> Grower<'a> {
         for (leaf, node) in leaves.iter_mut().zip(self.nodes.read::<u32>(0, self.rows)?) {
             *leaf = nodes[node as usize].value;
         }
-        Ok(Tree::new(nodes))
+        Ok(Tree::new(nodes, evidence))
     }
 }

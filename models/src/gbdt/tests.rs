@@ -127,7 +127,7 @@ fn reference_predict(document: &Value, row: &[f32]) -> f32 {
 fn saved_trees_predict_the_same() {
     let problem = Problem::new(1, 101);
     let model = problem.fit(&quick(10));
-    let bytes = model.to_xgboost_json().unwrap();
+    let bytes = model.to_xgboost_json(&[]).unwrap();
     assert_eq!(Gbdt::from_xgboost_json(&bytes, WIDTH).unwrap(), model);
     let document = serde_json::from_slice(&bytes).unwrap();
     for (rows, score) in problem.programs.iter().zip(problem.scores(&model)) {
@@ -138,7 +138,7 @@ fn saved_trees_predict_the_same() {
 
 #[test]
 fn malformed_trees_are_refused() {
-    let bytes = Problem::new(1, 100).fit(&quick(2)).to_xgboost_json().unwrap();
+    let bytes = Problem::new(1, 100).fit(&quick(2)).to_xgboost_json(&[]).unwrap();
     assert!(Gbdt::from_xgboost_json(&bytes, WIDTH + 1).unwrap_err().to_string().contains("24 columns"));
     for (list, value) in [("left_children", 0), ("right_children", 900), ("split_indices", 24)] {
         let mut document: Value = serde_json::from_slice(&bytes).unwrap();
@@ -146,4 +146,63 @@ fn malformed_trees_are_refused() {
         let error = Gbdt::from_xgboost_json(document.to_string().as_bytes(), WIDTH).unwrap_err().to_string();
         assert!(error.contains("node 0 of tree 1"), "{list}: {error}");
     }
+}
+
+/// The score of a tree that knows only the columns of `row` whose bits are set in `known`.
+fn expected_score(tree: &Tree, index: usize, row: &[f32], known: u32) -> f64 {
+    let node = &tree.nodes()[index];
+    let below = |child| expected_score(tree, child, row, known);
+    if node.is_leaf() {
+        node.value.into()
+    } else if known >> node.column & 1 == 1 {
+        below(tree.next(index, row))
+    } else {
+        (node.left as usize..).zip(tree.shares(node)).map(|(child, share)| share * below(child)).sum()
+    }
+}
+
+#[test]
+fn contributions_are_the_mean_gain_of_knowing_a_column_over_every_order() {
+    const COLUMNS: u32 = 8;
+    let mut problem = Problem::new(1, 900);
+    // With few columns, paths meet one several times, and all subsets can be tried.
+    problem
+        .programs
+        .iter_mut()
+        .flat_map(|rows| rows.chunks_mut(WIDTH))
+        .for_each(|row| row[COLUMNS as usize..].fill(0.0));
+    let model = problem.fit(&BoostParams { depth: 9, ..quick(3) });
+    let row = &problem.programs[0];
+    let mut found = [0.0; WIDTH];
+    let rest = model.contribute(row, &mut found);
+    assert!((rest + found.iter().sum::<f64>() - f64::from(problem.scores(&model)[0])).abs() < 1e-6);
+
+    let score = |known| model.trees.iter().map(|tree| expected_score(tree, 0, row, known)).sum::<f64>();
+    let factorial = |n: u32| (1..=n).map(f64::from).product::<f64>();
+    for column in 0..COLUMNS {
+        let gain = |known: u32| {
+            let orders = factorial(known.count_ones()) * factorial(COLUMNS - 1 - known.count_ones());
+            (score(known | 1 << column) - score(known)) * orders / factorial(COLUMNS)
+        };
+        let expected: f64 = (0..1 << COLUMNS).filter(|known| known >> column & 1 == 0).map(gain).sum();
+        assert!(expected != 0.0 && (found[column as usize] - expected).abs() < 1e-9, "{found:?} for {expected}");
+    }
+}
+
+#[test]
+fn placeholder_covers_are_counted_again() {
+    let problem = Problem::new(1, 300);
+    let bytes = problem.fit(&quick(2)).to_xgboost_json(&[]).unwrap();
+    assert!(!Gbdt::from_xgboost_json(&bytes, WIDTH).unwrap().lacks_evidence());
+    let mut document: Value = serde_json::from_slice(&bytes).unwrap();
+    document["learner"]["gradient_booster"]["model"]["trees"][1]["sum_hessian"].as_array_mut().unwrap().fill(1.into());
+    let mut model = Gbdt::from_xgboost_json(document.to_string().as_bytes(), WIDTH).unwrap();
+    assert!(model.lacks_evidence());
+
+    let rows: Vec<&[f32]> = problem.programs.iter().flat_map(|rows| rows.chunks(WIDTH)).collect();
+    model.fill_evidence(&rows);
+    let tree = &model.trees[1];
+    let leaves = tree.nodes().iter().filter(|node| node.is_leaf()).count();
+    assert!(tree.evidence()[0].cover == (rows.len() + leaves) as f32 && tree.evidence()[0].gain > 0.0);
+    assert_eq!(Gbdt::from_xgboost_json(&model.to_xgboost_json(&[]).unwrap(), WIDTH).unwrap(), model);
 }

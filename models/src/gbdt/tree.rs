@@ -39,25 +39,89 @@ impl PartialEq for Node {
     }
 }
 
+/// What training saw at a node. Scores do not depend on it, but explanations do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Evidence {
+    /// The weight of the rows that reached it.
+    pub cover: f32,
+    /// How far its split lowered the loss; 0 for a leaf.
+    pub gain: f32,
+}
+
+impl Evidence {
+    pub fn leaf(cover: f64) -> Self {
+        Self { cover: cover as f32, gain: 0.0 }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Tree {
     nodes: Vec<Node>,
+    /// One for each node, kept apart so that a walk does not load it. It is empty if a file did not tell.
+    evidence: Vec<Evidence>,
     depth: usize,
 }
 
 impl Tree {
     /// The root comes first, and children come after their parent.
-    pub fn new(nodes: Vec<Node>) -> Self {
+    pub fn new(nodes: Vec<Node>, evidence: Vec<Evidence>) -> Self {
         let mut depths = vec![0; nodes.len()];
         for (index, node) in nodes.iter().enumerate().filter(|(_, node)| !node.is_leaf()) {
             let below = depths[index] + 1;
             depths[node.left as usize..][..2].fill(below);
         }
-        Self { nodes, depth: depths.into_iter().max().unwrap_or(0) }
+        Self { nodes, evidence, depth: depths.into_iter().max().unwrap_or(0) }
     }
 
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    pub fn evidence(&self) -> &[Evidence] {
+        &self.evidence
+    }
+
+    /// The child that `row` goes to from the node at `index`.
+    #[inline]
+    pub fn next(&self, index: usize, row: &[f32]) -> usize {
+        let node = &self.nodes[index];
+        node.left as usize + usize::from(row[node.column as usize] >= node.threshold)
+    }
+
+    /// The share of a split's cover that each of its children has.
+    pub fn shares(&self, split: &Node) -> [f64; 2] {
+        let [left, right] = [0, 1].map(|side| f64::from(self.evidence[split.left as usize + side].cover));
+        [left / (left + right), right / (left + right)]
+    }
+
+    /// For each node, the mean of the leaves below it, weighted by their covers.
+    pub fn means(&self) -> Vec<f64> {
+        let mut means: Vec<f64> = self.nodes.iter().map(|node| node.value.into()).collect();
+        for (index, split) in self.nodes.iter().enumerate().rev().filter(|(_, node)| !node.is_leaf()) {
+            let [left, right] = self.shares(split);
+            means[index] = left * means[split.left as usize] + right * means[split.left as usize + 1];
+        }
+        means
+    }
+
+    /// Takes the evidence from `rows`: how many reach each node, and how much of the leaves' variance a split explains.
+    pub fn count(&mut self, rows: &[&[f32]]) {
+        // Each leaf starts with one row, since a cover is divided by.
+        self.evidence = vec![Evidence::leaf(1.0); self.nodes.len()];
+        for row in rows {
+            let leaf = (0..self.depth).fold(0, |at, _| self.next(at, row));
+            self.evidence[leaf].cover += 1.0;
+        }
+        let splits = || self.nodes.iter().enumerate().rev().filter(|(_, node)| !node.is_leaf());
+        for (index, split) in splits() {
+            self.evidence[index].cover = self.evidence[split.left as usize..][..2].iter().map(|it| it.cover).sum();
+        }
+        let means = self.means();
+        for (index, split) in splits() {
+            let [left, right] = self.shares(split);
+            let gap = means[split.left as usize] - means[split.left as usize + 1];
+            self.evidence[index].gain = self.evidence[index].cover * (left * right * gap * gap) as f32;
+        }
     }
 
     pub fn scale(&mut self, factor: f32) {
@@ -101,8 +165,7 @@ impl Tree {
             let mut at = [0; WALKERS];
             for _ in 0..self.depth {
                 for walker in 0..WALKERS {
-                    let node = &self.nodes[at[walker]];
-                    at[walker] = node.left as usize + usize::from(rows[walker][node.column as usize] >= node.threshold);
+                    at[walker] = self.next(at[walker], rows[walker]);
                 }
             }
             for (sum, leaf) in sums.iter_mut().zip(at) {

@@ -4,11 +4,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Gbdt;
-use super::tree::{Node, Tree};
+use super::tree::{Evidence, Node, Tree};
 use crate::error::ContentError;
 
 /// What XGBoost writes as the root's parent.
 const NO_PARENT: i32 = i32::MAX;
+/// Rounding leaves a split's cover within this share of the sum of its children's.
+const COVER_TOLERANCE: f32 = 0.01;
 
 #[derive(Serialize, Deserialize)]
 struct Document {
@@ -51,11 +53,12 @@ struct StoredTree {
     /// A split's threshold, or a leaf's value.
     split_conditions: Vec<f32>,
     default_left: Vec<u8>,
-    // XGBoost requires the rest, though predictions do not depend on them.
-    split_type: Vec<u8>,
+    /// Each node's mean, gain and cover.
     base_weights: Vec<f32>,
     loss_changes: Vec<f32>,
     sum_hessian: Vec<f32>,
+    // XGBoost requires the rest, though no split is on a category.
+    split_type: Vec<u8>,
     categories: Vec<u32>,
     categories_nodes: Vec<u32>,
     categories_segments: Vec<u32>,
@@ -89,9 +92,9 @@ impl StoredTree {
                 .collect(),
             default_left: vec![1; count],
             split_type: vec![0; count],
-            base_weights: vec![0.0; count],
-            loss_changes: vec![0.0; count],
-            sum_hessian: vec![1.0; count],
+            base_weights: tree.means().into_iter().map(|mean| mean as f32).collect(),
+            loss_changes: tree.evidence().iter().map(|it| it.gain).collect(),
+            sum_hessian: tree.evidence().iter().map(|it| it.cover).collect(),
             ..Self::default()
         }
     }
@@ -115,13 +118,29 @@ impl StoredTree {
                 _ => Err(ContentError::Node { node: index, tree: self.id }),
             }
         };
-        Ok(Tree::new((0..count).map(node).collect::<Result<_, _>>()?))
+        let nodes: Vec<Node> = (0..count).map(node).collect::<Result<_, _>>()?;
+        let evidence = self.evidence(&nodes).unwrap_or_default();
+        Ok(Tree::new(nodes, evidence))
+    }
+
+    /// The covers and gains, if the covers add up. The first release wrote 1 for every cover.
+    fn evidence(&self, nodes: &[Node]) -> Option<Vec<Evidence>> {
+        let covers = &self.sum_hessian;
+        let adds_up = |(node, &cover): (&Node, &f32)| {
+            let below = || covers[node.left as usize..][..2].iter().sum::<f32>();
+            cover.is_normal() && cover > 0.0 && (node.is_leaf() || (below() - cover).abs() <= COVER_TOLERANCE * cover)
+        };
+        let is_whole = [covers.len(), self.loss_changes.len()] == [nodes.len(); 2];
+        let evidence = |(&cover, &gain)| Evidence { cover, gain };
+        (is_whole && nodes.iter().zip(covers).all(adds_up))
+            .then(|| covers.iter().zip(&self.loss_changes).map(evidence).collect())
     }
 }
 
 impl Gbdt {
     /// The model as a file that XGBoost loads. Its prediction for a row is that row's part of a program's score.
-    pub(crate) fn to_xgboost_json(&self) -> serde_json::Result<Vec<u8>> {
+    /// `names` has one for each column, or none.
+    pub(crate) fn to_xgboost_json(&self, names: &[String]) -> serde_json::Result<Vec<u8>> {
         let model = Forest {
             gbtree_model_param: json!({ "num_parallel_tree": "1", "num_trees": self.len().to_string() }),
             iteration_indptr: (0..=self.len()).collect(),
@@ -130,8 +149,8 @@ impl Gbdt {
         };
         let learner = Learner {
             attributes: json!({}),
-            feature_names: Vec::new(),
-            feature_types: Vec::new(),
+            feature_names: names.to_vec(),
+            feature_types: vec!["float".into(); names.len()],
             gradient_booster: Booster { model, name: "gbtree".into() },
             learner_model_param: json!({
                 "base_score": "0",

@@ -9,8 +9,8 @@ use crate::Model;
 use crate::loss::SHARPNESS;
 
 const MLP_WIDTH: usize = 256;
-/// Twice these rank no better, and score at half the speed.
-const TRUNK_WIDTHS: [usize; 2] = [96, 48];
+/// Twice this ranks no better, and scores at half the speed.
+const TRUNK_WIDTH: usize = 96;
 /// A family's head learns at this share of the pace of the shared one, since it sees few tasks.
 const HEAD_PACE: f32 = 0.3;
 /// The most that the trunk may change the logarithm of a statement's time.
@@ -57,11 +57,20 @@ impl Architecture {
         }
     }
 
-    /// Each layer's weights and bias, then the output's weights, and last a row for each of `families`.
-    pub(super) fn parameters(self, families: usize) -> Vec<Parameter> {
-        let [wide, narrow] = TRUNK_WIDTHS;
+    /// The outputs of its first layer, unless training is told otherwise.
+    pub fn usual_width(self) -> usize {
+        match self {
+            Self::Mlp => MLP_WIDTH,
+            Self::Trunk => TRUNK_WIDTH,
+        }
+    }
+
+    /// Each layer's weights and bias, then the output's weights, and last a row for each of `families`. The first layer
+    /// has `wide` outputs.
+    pub(super) fn parameters(self, wide: usize, families: usize) -> Vec<Parameter> {
+        let narrow = wide.div_ceil(2);
         let (layers, width) = match self {
-            Self::Mlp => ([vec![[self.inputs(), MLP_WIDTH]], vec![[MLP_WIDTH; 2]; 3]].concat(), MLP_WIDTH),
+            Self::Mlp => ([vec![[self.inputs(), wide]], vec![[wide; 2]; 3]].concat(), wide),
             Self::Trunk => (vec![[self.inputs(), wide], [wide, narrow], [narrow; 2], [narrow; 2]], narrow),
         };
         let parameter = |name: String, shape, reach| Parameter { name, shape, reach };

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use foresee_featurize::{Features, Schema};
 
 use super::matrix::Matrix;
+use crate::bundle::log_efficiency;
 
 /// An input is kept within this many spreads of the mean, so that a task unlike any seen does not blow up a score.
 const MAX_INPUT: f32 = 6.0;
@@ -83,7 +84,7 @@ impl Batch {
         let mut families = Vec::new();
         let mut owners = Vec::new();
         for (owner, (features, family)) in programs.enumerate() {
-            efficiencies.push(features.efficiency().max(1e-6).ln());
+            efficiencies.push(log_efficiency(features));
             for row in features.rows() {
                 let scaled = row.iter().zip(&shift.values).zip(&scale.values).map(|((x, by), times)| (x - by) * times);
                 rows.extend(scaled.map(|x| if x.is_nan() { 0.0 } else { x.clamp(-MAX_INPUT, MAX_INPUT) }));

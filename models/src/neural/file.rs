@@ -11,10 +11,13 @@ use crate::error::ContentError;
 
 const SHIFT: &str = "input.shift";
 const SCALE: &str = "input.scale";
+/// Its length tells the network's width.
+const FIRST_BIAS: &str = "layer0.bias";
 
 impl Network {
     pub fn to_safetensors(&self) -> Result<Vec<u8>, SafeTensorError> {
-        let names = self.architecture.parameters(self.families.len()).into_iter().map(|parameter| parameter.name);
+        let parameters = self.architecture.parameters(self.width(), self.families.len());
+        let names = parameters.into_iter().map(|parameter| parameter.name);
         let scaling = [(SHIFT.into(), &self.scaling.shift), (SCALE.into(), &self.scaling.scale)];
         let encode = |(name, matrix): (String, &Matrix)| {
             (name, matrix.shape, matrix.values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>())
@@ -61,7 +64,8 @@ impl Network {
         };
         let scaling = Scaling { shift: for_each_input(SHIFT)?, scale: for_each_input(SCALE)? };
         let mut parameters = Vec::new();
-        for Parameter { name, shape, .. } in architecture.parameters(families.len()) {
+        let wide = file.tensor(FIRST_BIAS)?.shape().last().map_or(1, |&outputs| outputs.max(1));
+        for Parameter { name, shape, .. } in architecture.parameters(wide, families.len()) {
             parameters.push(match parameters.is_empty() {
                 true => read(&name, [inputs.len(), shape[1]])?.rows_summed_at(&inputs, width),
                 false => read(&name, shape)?,

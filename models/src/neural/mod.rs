@@ -2,7 +2,7 @@
 //!
 //! A [`Network`] is plain numbers, so a bundle can be cloned, compared and saved without a device. `architecture` says
 //! what is computed from them, in the terms of `algebra`, and `matrix` computes that for scoring. `batch` lays programs
-//! out, and `file` reads and writes safetensors.
+//! out, `file` reads and writes safetensors, and `shapley` splits a score among the columns.
 //!
 //! `learner` trains, with the steps of `adam`. Its gradients come from `traced` on the CPU, from `tape` and `player` on
 //! an NVIDIA GPU, and from burn on a Vulkan device.
@@ -17,6 +17,7 @@ mod matrix;
 #[cfg(any(test, feature = "vulkan"))]
 mod on_burn;
 mod player;
+mod shapley;
 mod tape;
 mod traced;
 
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use foresee_featurize::Features;
 use rand::Rng;
 use rayon::prelude::*;
+use xxhash_rust::xxh3::Xxh3;
 
 pub(crate) use architecture::Architecture;
 use batch::{Batch, Scaling};
@@ -58,6 +60,7 @@ impl Network {
     /// A network with random weights, whose inputs are scaled to suit `programs`.
     pub fn new<'a>(
         architecture: Architecture,
+        width: usize,
         programs: impl Iterator<Item = &'a Features>,
         rng: &mut impl Rng,
     ) -> Self {
@@ -66,13 +69,23 @@ impl Network {
             matrix.values.fill_with(|| parameter.reach * rng.random_range(-1.0..1.0));
             matrix
         };
-        let parameters = architecture.parameters(0).into_iter().map(random).collect();
+        let parameters = architecture.parameters(width, 0).into_iter().map(random).collect();
         Self {
             architecture,
             scaling: Scaling::new(architecture.scaling(), architecture.inputs(), programs),
             families: Vec::new(),
             parameters,
         }
+    }
+
+    /// The outputs of its first layer.
+    pub fn width(&self) -> usize {
+        self.parameters[0].shape[1]
+    }
+
+    /// Adds its weights to `hash`.
+    pub fn add_to_hash(&self, hash: &mut Xxh3) {
+        self.parameters.iter().flat_map(|matrix| &matrix.values).for_each(|value| hash.update(&value.to_le_bytes()));
     }
 
     pub fn families(&self) -> &[String] {
@@ -161,7 +174,8 @@ mod tests {
     pub fn networks(programs: &[Features]) -> Vec<Network> {
         let mut rng = Pcg64Mcg::seed_from_u64(0);
         let network = |architecture| {
-            let mut network = Network::new(architecture, programs.iter(), &mut rng);
+            let mut network =
+                Network::new(architecture, Architecture::usual_width(architecture), programs.iter(), &mut rng);
             network.add_family("conv");
             network.add_family("dense");
             // Biases, heads and the trunk's output start at zero, which would hide their faults.

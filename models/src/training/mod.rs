@@ -1,66 +1,37 @@
 //! Pretraining a bundle on a dataset.
 //!
 //! Some tasks are set aside, and training goes on until it stops gaining on them. A short last stretch then learns from
-//! those tasks too. `trees` and `network` do this for the two kinds of model, and `stopping` decides when to stop.
+//! those tasks too. `split` sets them aside, `trees` and `network` train the two kinds of model, `stopping` decides when
+//! to stop, and `curve` keeps how it went.
 
+mod curve;
 mod network;
+mod options;
+mod split;
 mod stopping;
 mod trees;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use foresee_dataset::{Dataset, HoldOut, RecordIndex, RecordSource, Tally, TwinKey};
-use foresee_program::{FamilyRule, Machine, Task, TaskKey};
+use foresee_dataset::{Dataset, HoldOut, RecordIndex, RecordSource, Tally};
+use foresee_program::{Machine, Task, TaskKey};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
+pub use self::curve::{CurvePoint, LearningCurve};
+pub use self::options::{TrainOptions, Validation};
+use self::split::Split;
 use crate::error::{ModelError, Result};
-use crate::examples::{Examples, choose_among, choose_machine, comparable, measured_machines, processors_named};
+use crate::examples::{Examples, choose_among, choose_machine, measured_machines, processors_named};
 use crate::metrics::Ranking;
 use crate::neural::Architecture;
 use crate::stored_schedules::{self, TaskSchedules};
-use crate::{Bundle, CompilerServices, Device, Loss, Model, Scores, TreeTrainer};
+use crate::{Adaptation, Bundle, CompilerServices, Maker, Model, Provenance, Scores, TreeTrainer};
 
-/// Of each core operator's layers, one in this many is set aside, and at least one if there are `MIN_TO_VALIDATE`.
-const VALIDATION_STEP: usize = 8;
-const MIN_TO_VALIDATE: usize = 5;
 /// Training takes about 10 kB for each record.
 const MAX_RECORDS: usize = 500_000;
-
-/// What to train, on what, and from where.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct TrainOptions {
-    /// By default that of `init`, or else [`Model::default`].
-    pub model: Option<Model>,
-    /// What training minimizes: by default regression, or for [`Model::Mlp`] ranking, as in TenSet.
-    pub loss: Option<Loss>,
-    /// How tasks are sorted into families; by default as in `init`, or else by core operator.
-    pub rule: Option<FamilyRule>,
-    /// Networks that the bundle must not see, as [`HoldOut`] defines it.
-    pub hold_out: Vec<String>,
-    /// Sizes for held-out files that do not open at the usual ones.
-    pub dims: BTreeMap<String, i64>,
-    /// Machines, named as in `machine`, whose processors the bundle must not see at any vector width or thread count.
-    pub hold_out_machines: Vec<String>,
-    /// A bundle to continue from, as when adapting it to another machine.
-    pub init: Option<Bundle>,
-    /// The machine whose records are used: the start of its key, part of its description, or `all`. It may be left out
-    /// if one has over twice the records of any other.
-    pub machine: Option<String>,
-    /// Trains on this share of each task's programs.
-    pub sample: Option<f64>,
-    /// The most records to read, drawn evenly from the tasks; by default 500,000.
-    pub max_records: Option<usize>,
-    /// The most epochs of a network, or trees of a layer.
-    pub rounds: Option<usize>,
-    /// What trains it.
-    pub device: Device,
-    /// On the CPU, the same data, options and seed give the same bundle.
-    pub seed: u64,
-}
 
 /// How far [`train`] has come.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,42 +54,8 @@ struct Trainer<'a> {
     trees: TreeTrainer,
     networks: crate::neural::NetworkTrainer,
     rng: Pcg64Mcg,
+    curves: Vec<LearningCurve>,
     progress: &'a mut dyn FnMut(TrainProgress),
-}
-
-/// The groups to learn from, and those to watch.
-#[derive(Default)]
-struct Split<'a> {
-    learnt: Vec<&'a Examples<'a>>,
-    watched: Vec<&'a Examples<'a>>,
-}
-
-impl<'a> Split<'a> {
-    /// Sets tasks aside with their twins. Splitting records within a task would say nothing about a new network.
-    fn new(examples: &'a [Examples<'a>], rng: &mut Pcg64Mcg) -> Self {
-        let mut tasks: Vec<&Task> = examples.iter().map(|it| it.task).collect();
-        // The draw must not depend on the order of the dataset's tasks.
-        tasks.sort_by_cached_key(|task| task.core_key());
-        let mut cores: BTreeMap<&str, Vec<TwinKey>> = BTreeMap::new();
-        let mut listed = BTreeSet::new();
-        for task in tasks {
-            let key = TwinKey::of(task).into_iter().next().filter(|key| listed.insert(key.clone()));
-            cores.entry(task.core()).or_default().extend(key);
-        }
-        let mut aside = BTreeSet::new();
-        for mut keys in cores.into_values().filter(|keys| keys.len() >= MIN_TO_VALIDATE) {
-            let count = (keys.len() / VALIDATION_STEP).max(1);
-            aside.extend(keys.partial_shuffle(rng, count).0.iter().cloned());
-        }
-        let (watched, learnt) =
-            examples.iter().partition(|it| TwinKey::of(it.task).iter().any(|key| aside.contains(key)));
-        Self { learnt, watched }
-    }
-
-    /// Everything to learn from, and nothing to watch.
-    fn joined(&self) -> Self {
-        Self { learnt: [&self.learnt[..], &self.watched].concat(), watched: Vec::new() }
-    }
 }
 
 impl Trainer<'_> {
@@ -138,7 +75,7 @@ impl Trainer<'_> {
     }
 
     /// Trains the bundle, and notes in it how it did on the watched tasks while they were new to it.
-    fn run(mut self, dataset: &Dataset, split: &Split) -> Result<Bundle> {
+    fn run(mut self, split: &Split) -> Result<Bundle> {
         let [before, after] = if self.bundle.model == Model::Blend {
             let [trees, network] = self.bundle.clone().unblend();
             let [trees_before, trees] = self.fit(trees, split)?;
@@ -147,14 +84,32 @@ impl Trainer<'_> {
         } else {
             self.fit(self.bundle.clone(), split)?
         };
-        self.bundle = before;
-        let rank = |it: &&Examples| Some((Ranking::new(&self.frozen_scores(it), &it.seconds())?, 1.0));
-        let validation = Scores::of(&split.watched.iter().filter_map(rank).collect::<Vec<_>>());
-        let validation_sample = self.bundle.draw_validation_sample(dataset, &split.watched, true);
-        let validation_sample =
-            validation_sample.or_else(|| after.draw_validation_sample(dataset, &split.learnt, false));
-        Ok(Bundle { validation, validation_sample, ..after })
+        let validation = scores_on(&before, &split.watched);
+        let validation_sample = before.draw_validation_sample(&split.watched, true);
+        let validation_sample = validation_sample.or_else(|| after.draw_validation_sample(&split.learnt, false));
+        Ok(Bundle { validation, validation_sample, curves: self.curves, ..after })
     }
+}
+
+/// How `bundle` ranks `groups`, which count alike.
+fn scores_on(bundle: &Bundle, groups: &[&Examples]) -> Option<Scores> {
+    let rank = |it: &&Examples| {
+        let scores = bundle.frozen_scores(&bundle.rule.family(it.task), &it.all_features());
+        Some((Ranking::new(&scores, &it.seconds())?, 1.0))
+    };
+    Scores::of(&groups.iter().filter_map(rank).collect::<Vec<_>>())
+}
+
+/// What the training that made `bundle` of `parent` has changed.
+fn adaptation(parent: &Bundle, bundle: &Bundle, split: &Split) -> Option<Adaptation> {
+    let held_aside = bundle.validation.is_some();
+    let groups = if held_aside { &split.watched } else { &split.learnt };
+    Some(Adaptation {
+        before: scores_on(parent, groups)?,
+        after: bundle.validation.or_else(|| scores_on(bundle, groups))?,
+        held_aside,
+        seen_by_parent: groups.iter().filter(|it| parent.training.has_seen_twin_of(it.task)).count(),
+    })
 }
 
 /// The bundle that training starts from.
@@ -225,6 +180,51 @@ fn training_machines<'a>(
     }
 }
 
+/// The groups of a validation dataset: those of the training's `machines`, or if it has none, those of their kind.
+fn validation_examples<'a>(
+    dataset: &'a Dataset,
+    bundle: &Bundle,
+    machines: &[&Machine],
+    is_wanted: impl Fn(&Task, &Machine) -> bool,
+) -> Vec<Examples<'a>> {
+    let shares_one = dataset.machines().iter().any(|machine| machines.contains(&machine));
+    let fits = |it: &&Machine| if shares_one { machines.contains(it) } else { it.is_same_kind(&bundle.machine) };
+    let mut examples = Vec::new();
+    for machine in dataset.machines().iter().filter(fits) {
+        for task in dataset.tasks().iter().filter(|task| is_wanted(task, machine)) {
+            let groups = dataset.comparable(task, machine).into_iter();
+            examples.extend(groups.filter_map(|it| Examples::new(dataset, task, it, machine, bundle.definition)));
+        }
+    }
+    examples
+}
+
+impl Bundle {
+    /// Stores the best schedules of the groups that were learnt from, and notes what was seen. Gives the number of records
+    /// that were learnt from.
+    fn take_stock(&mut self, split: &Split, catalog: &Dataset, services: &dyn CompilerServices) -> usize {
+        let mut learnt = split.joined().learnt;
+        // The best of many programs is worth more than the best of a few, so those are kept if there is no room for all.
+        learnt.sort_by_key(|it| std::cmp::Reverse(it.len()));
+        let of_task = |it: &&Examples| TaskSchedules::of(it.dataset, it.task, it.machine, &it.programs, services);
+        self.stored_schedules.extend(learnt.par_iter().take(stored_schedules::MAX_TASKS).filter_map(of_task).collect());
+        for examples in &learnt {
+            self.families.entry(self.rule.family(examples.task)).or_default();
+        }
+        // A watched task has chosen where training stopped, so it is not new to the bundle either.
+        for Examples { task, machine, .. } in split.learnt.iter().chain(&split.watched) {
+            self.training.note(task);
+            self.training.note_machine(machine);
+        }
+        let used: BTreeSet<TaskKey> = learnt.iter().map(|examples| examples.task.key()).collect();
+        let networks = catalog.networks().iter().filter(|it| it.tasks.iter().any(|(key, _)| used.contains(key)));
+        self.training.networks.extend(networks.map(|network| catalog.base_label(network)));
+        let records = learnt.iter().flat_map(|it| &it.programs).map(|program| program.records.len()).sum();
+        self.training.records += records;
+        records
+    }
+}
+
 /// Trains a model of all families, and each family's corrections to it. The records need not fit in memory.
 pub fn train(
     source: &dyn RecordSource,
@@ -233,23 +233,26 @@ pub fn train(
     progress: &mut dyn FnMut(TrainProgress),
 ) -> Result<Bundle> {
     let no_data = || ModelError::NoData("train on");
-    if let Some(share) = options.sample.filter(|&share| !(share > 0.0 && share <= 1.0)) {
-        return Err(ModelError::BadShare(share));
-    }
-    let mut hold_out = HoldOut::default();
-    options.hold_out.iter().try_for_each(|name| hold_out.add(source.catalog(), name, &options.dims, services))?;
-    let held_processors = processors_named(source.catalog(), &options.hold_out_machines)?;
+    let catalog = source.catalog();
+    let twins_of = |names: &[String]| {
+        let mut twins = HoldOut::default();
+        names.iter().try_for_each(|name| twins.add(catalog, name, &options.dims, services)).map(|()| twins)
+    };
+    let hold_out = twins_of(&options.hold_out)?;
+    let watched_networks = twins_of(if let Validation::Networks(names) = &options.validation { names } else { &[] })?;
+    let held_processors = processors_named(catalog, &options.hold_out_machines)?;
+    let is_allowed =
+        |task: &Task, machine: &Machine| !hold_out.contains(task) && !held_processors.contains(&machine.processor());
     let index = RecordIndex::of(source)?;
     let machines = training_machines(&index, options.machine.as_deref(), &held_processors)?;
-    let mut bundle = initial(options, machines.first().ok_or_else(no_data)?)?;
-    bundle
-        .stored_schedules
-        .retain(|task, machine| !hold_out.contains(task) && !held_processors.contains(&machine.processor()));
-    let (trees, networks) = options.device.trainers(bundle.model, services)?;
+    let mut initial = initial(options, machines.first().ok_or_else(no_data)?)?;
+    options.check(&initial)?;
+    initial.stored_schedules.retain(is_allowed);
+    let (trees, networks) = options.device.trainers(initial.model, services)?;
 
     let keys: Vec<_> = machines.iter().map(|machine| machine.key()).collect();
     let is_used = |tally: &&Tally| {
-        keys.contains(&tally.machine) && source.catalog().task(tally.task).is_some_and(|task| !hold_out.contains(task))
+        keys.contains(&tally.machine) && catalog.task(tally.task).is_some_and(|task| !hold_out.contains(task))
     };
     let tallies: Vec<&Tally> = index.tallies().iter().filter(is_used).collect();
     let quota = quota(&tallies, options.max_records.unwrap_or(MAX_RECORDS));
@@ -264,37 +267,45 @@ pub fn train(
     for (done, task) in dataset.tasks().iter().enumerate() {
         progress(TrainProgress { stage: "featurizing tasks", done, most: dataset.tasks().len(), merit: None });
         for machine in &machines {
-            for mut programs in comparable(dataset, task, machine) {
+            for mut programs in dataset.comparable(task, machine) {
                 if let Some(share) = options.sample {
                     programs.shuffle(&mut rng);
                     programs.truncate(((programs.len() as f64 * share).round() as usize).max(2));
                 }
-                examples.extend(Examples::new(dataset, task, programs, machine, bundle.definition));
+                examples.extend(Examples::new(dataset, task, programs, machine, initial.definition));
             }
         }
     }
-    if examples.is_empty() {
+    let given_examples;
+    let split = match &options.validation {
+        Validation::Share(share) => Split::draw(&examples, *share, &mut rng),
+        Validation::Networks(_) => {
+            let (watched, learnt) = examples.iter().partition(|it| watched_networks.contains(it.task));
+            Split { learnt, watched, keeps_apart: true }
+        }
+        Validation::Dataset(given) => {
+            given_examples = validation_examples(given, &initial, &machines, is_allowed);
+            Split { learnt: examples.iter().collect(), watched: given_examples.iter().collect(), keeps_apart: true }
+        }
+    };
+    if split.learnt.is_empty() {
         return Err(no_data());
     }
-    let split = Split::new(&examples, &mut rng);
-    let mut bundle = Trainer { bundle, options, trees, networks, rng, progress }.run(dataset, &split)?;
-    let of_task = |it: &Examples| TaskSchedules::of(dataset, it.task, it.machine, &it.programs, services);
-    // The best of many programs is worth more than the best of a few, so those are kept if there is no room for all.
-    let mut thorough: Vec<&Examples> = examples.iter().collect();
-    thorough.sort_by_key(|it| std::cmp::Reverse(it.len()));
-    thorough.truncate(stored_schedules::MAX_TASKS);
-    bundle.stored_schedules.extend(thorough.into_par_iter().filter_map(of_task).collect());
-    for Examples { task, machine, programs, .. } in &examples {
-        bundle.families.entry(bundle.rule.family(task)).or_default();
-        bundle.training.note(task);
-        bundle.training.note_machine(machine);
-        bundle.training.records += programs.iter().map(|program| program.records.len()).sum::<usize>();
+    if split.keeps_apart && split.watched.is_empty() {
+        return Err(ModelError::NoData("validate on"));
     }
-    let used: BTreeSet<TaskKey> = examples.iter().map(|examples| examples.task.key()).collect();
-    let networks =
-        source.catalog().networks().iter().filter(|network| network.tasks.iter().any(|(key, _)| used.contains(key)));
-    bundle.training.networks.extend(networks.map(|network| source.catalog().base_label(network)));
+
+    let trainer = Trainer { bundle: initial.clone(), options, trees, networks, rng, curves: Vec::new(), progress };
+    let mut bundle = trainer.run(&split)?;
+    let records = bundle.take_stock(&split, catalog, services);
     bundle.training.claim(&options.hold_out, &hold_out, &held_processors);
     bundle.training.seed = options.seed;
+    let provenance = Provenance {
+        dataset: catalog.hash().map(String::from),
+        options: options.recorded(&bundle),
+        adaptation: options.init.as_ref().and_then(|_| adaptation(&initial, &bundle, &split)),
+        ..Provenance::new(Maker::Train, options.init.as_ref().map(Bundle::id), options.seed, records)
+    };
+    bundle.history.push(provenance);
     Ok(bundle)
 }

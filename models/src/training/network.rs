@@ -6,7 +6,7 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 
 use super::stopping::{Stopping, mean_merit};
-use super::{Split, TrainProgress, Trainer};
+use super::{LearningCurve, Split, TrainProgress, Trainer};
 use crate::error::{ModelError, Result};
 use crate::examples::Examples;
 use crate::loss::{Criterion, scale};
@@ -80,13 +80,18 @@ impl Trainer<'_> {
         if self.bundle.network.is_some() {
             recipe.learning_rate *= ADAPTING_RATE;
         }
+        recipe.learning_rate = self.options.network_rate.unwrap_or(recipe.learning_rate);
+        let width = self.options.width.unwrap_or(architecture.usual_width());
         let features = split.learnt.iter().flat_map(|examples| &examples.features);
-        let network = self.bundle.network.get_or_insert_with(|| Network::new(architecture, features, &mut self.rng));
+        let network =
+            self.bundle.network.get_or_insert_with(|| Network::new(architecture, width, features, &mut self.rng));
         all.learnt.iter().for_each(|examples| network.add_family(&self.bundle.rule.family(examples.task)));
 
-        let kept = self.descend("epochs", split, recipe)?;
+        let curve = self.descend("epochs of the network", split, recipe)?;
+        let kept = curve.kept;
+        self.curves.push(curve);
         let before = self.bundle.clone();
-        if !split.watched.is_empty() {
+        if split.has_last_stretch() {
             let epochs = kept.div_ceil(LAST_STRETCH);
             let learning_rate = recipe.learning_rate * LAST_RATE;
             self.descend("epochs with the validation tasks", &all, Recipe { epochs, learning_rate, ..recipe })?;
@@ -98,9 +103,16 @@ impl Trainer<'_> {
         Ok(before)
     }
 
-    /// Trains the bundle's network, and says after how many epochs it was best.
-    fn descend(&mut self, stage: &str, split: &Split, recipe: Recipe) -> Result<usize> {
-        let Some(mut kept) = self.bundle.network.clone() else { return Ok(0) };
+    fn merit_on(&self, groups: &[&Examples]) -> Option<f64> {
+        mean_merit(groups.iter().map(|it| (self.frozen_scores(it), &it.labels[..])))
+    }
+
+    /// Trains the bundle's network, and keeps that of its best epoch.
+    fn descend(&mut self, stage: &str, split: &Split, recipe: Recipe) -> Result<LearningCurve> {
+        let mut curve = LearningCurve::new(stage);
+        let Some(mut kept) = self.bundle.network.clone() else { return Ok(curve) };
+        let probed = split.probed();
+        curve.add(0, self.merit_on(&probed), self.merit_on(&split.watched));
         let offsets: Vec<Vec<f32>> = split.learnt.iter().map(|examples| self.tree_scores(examples)).collect();
         let device = self.options.device;
         let mut learner = Learner::new(&kept, recipe.criterion, recipe.weight_decay, &self.networks);
@@ -116,7 +128,8 @@ impl Trainer<'_> {
                 return Err(ModelError::Diverged);
             }
             self.bundle.network = Some(network.clone());
-            let merit = mean_merit(split.watched.iter().map(|it| (self.frozen_scores(it), &it.labels[..])));
+            let merit = self.merit_on(&split.watched);
+            curve.add(epoch, self.merit_on(&probed), merit);
             (self.progress)(TrainProgress { stage, done: epoch, most: recipe.epochs, merit });
             if !stopping.goes_on(epoch, merit) {
                 break;
@@ -126,7 +139,7 @@ impl Trainer<'_> {
             }
         }
         self.bundle.network = Some(kept);
-        Ok(stopping.kept)
+        Ok(LearningCurve { kept: stopping.kept, ..curve })
     }
 
     /// What the trees of earlier tuning runs add to the network's scores.

@@ -115,7 +115,7 @@ pub fn holding_out_new(model: Model, set: impl FnOnce(&mut TrainOptions)) -> Bun
 }
 
 pub fn evaluate(bundle: &Bundle, dataset: &Dataset, options: &EvalOptions) -> Result<Evaluation, ModelError> {
-    foresee_models::evaluate(bundle.into(), dataset, options, &NoCompiler, &mut |_| Ok(()))
+    foresee_models::evaluate(bundle.into(), None, dataset, options, &NoCompiler, &mut |_| Ok(()))
 }
 
 pub fn on(network: &str) -> EvalOptions {
@@ -136,9 +136,20 @@ pub fn first_choice(bundle: &Bundle, task: &Task) -> Option<(i64, i64)> {
     tiles().zip(scores(bundle, task)?).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(tile, _)| tile)
 }
 
-pub fn fine_tune(bundle: &mut Bundle, task: &Task, favourite: (i64, i64)) {
+/// Fine-tunes on the tiles at `positions`, which take the times that `seconds` gives.
+pub fn fine_tune_on(
+    bundle: &mut Bundle,
+    task: &Task,
+    positions: impl Iterator<Item = usize>,
+    seconds: impl Fn((i64, i64)) -> Option<f64>,
+) {
     let features = features(task);
-    let samples =
-        features.iter().zip(tiles()).map(|(features, tile)| Sample { features, seconds: seconds(tile, favourite) });
-    bundle.fine_tune(task.core(), &[Group { task, samples: samples.collect::<Vec<_>>().repeat(3) }]);
+    let tiles: Vec<_> = tiles().map(|tile| (tile, schedule(tile))).collect();
+    let sample = |n: usize| Sample { schedule: &tiles[n].1, features: &features[n], seconds: seconds(tiles[n].0) };
+    bundle.fine_tune(task.core(), &[Group { task, machine: &machine(), samples: positions.map(sample).collect() }]);
+}
+
+pub fn fine_tune(bundle: &mut Bundle, task: &Task, favourite: (i64, i64)) {
+    let count = tiles().count();
+    fine_tune_on(bundle, task, (0..count).cycle().take(3 * count), |tile| seconds(tile, favourite));
 }

@@ -1,5 +1,6 @@
 //! Training, fine-tuning, scoring and storing bundles.
 
+mod explaining;
 mod holding_out;
 mod invented;
 mod rows;

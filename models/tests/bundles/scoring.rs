@@ -24,7 +24,7 @@ fn a_repeated_program_counts_once_and_each_record_gets_its_prediction() {
     let dataset = dataset(|writer| writer.append(writer.dataset().records()[..3].to_vec()).unwrap());
     let mut predictions = Vec::new();
     let evaluation =
-        foresee_models::evaluate((&PRETRAINED[0]).into(), &dataset, &on("seen"), &NoCompiler, &mut |more| {
+        foresee_models::evaluate((&PRETRAINED[0]).into(), None, &dataset, &on("seen"), &NoCompiler, &mut |more| {
             predictions.extend_from_slice(more);
             Ok(())
         });

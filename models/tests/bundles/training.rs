@@ -1,7 +1,7 @@
 //! Pretraining and adapting.
 
 use foresee_dataset::Dataset;
-use foresee_models::{Bundle, Loss, Model, ModelError, TrainOptions, train};
+use foresee_models::{Bundle, Loss, Model, ModelError, TrainOptions, Validation, train};
 use foresee_program::{FamilyRule, Isa, Machine};
 
 use crate::invented::*;
@@ -90,6 +90,11 @@ fn several_machines_need_a_choice_and_a_bundle_adapts_to_another_from_a_sample()
         let before = pairwise(init);
         let after = pairwise(&adapted);
         assert!(after > before + 0.1, "{}: {before} to {after}", init.model());
+
+        let summary = adapted.summary();
+        let told = summary.adaptation.unwrap();
+        assert_eq!((summary.records, &adapted.history()[1].parent), (120, &Some(init.id())));
+        assert!(!told.held_aside && told.after.pairwise > told.before.pairwise + 0.1, "{told:?}");
     }
 }
 
@@ -98,4 +103,58 @@ fn nothing_to_train_on_is_an_error() {
     let nothing_left = trained(&DATASET, |options| options.hold_out = vec!["seen".into(), "new".into()]);
     assert!(matches!(nothing_left, Err(ModelError::NoData(_))));
     assert!(matches!(trained(&Dataset::default(), |_| ()), Err(ModelError::NoData(_))));
+}
+
+#[test]
+fn each_setting_changes_the_bundle_and_a_useless_one_is_refused() {
+    let short = |model: Model, set: fn(&mut TrainOptions)| {
+        trained(&DATASET, |options| {
+            options.model = Some(model);
+            options.rounds = Some(10);
+            set(options);
+        })
+    };
+    let settings: [fn(&mut TrainOptions); 6] = [
+        |_| (),
+        |it| it.depth = Some(1),
+        |it| it.tree_rate = Some(0.5),
+        |it| it.network_rate = Some(0.01),
+        |it| it.width = Some(9),
+        |it| it.validation = Validation::Share(0.0),
+    ];
+    let bundles = settings.map(|set| short(Model::Blend, set).unwrap());
+    assert_eq!(bundles.iter().map(Bundle::id).collect::<std::collections::HashSet<_>>().len(), settings.len());
+    assert!(bundles[0].validation().is_some() && bundles[5].validation().is_none());
+    let folder = tempfile::tempdir().unwrap();
+    bundles[4].save(folder.path()).unwrap();
+    assert!(Bundle::load(folder.path()).unwrap() == bundles[4]);
+
+    let refusal = |model, set| short(model, set).unwrap_err().to_string();
+    assert!(refusal(Model::Trunk, settings[1]).contains("no trees"));
+    assert!(refusal(Model::Gbdt, settings[4]).contains("no network"));
+    assert!(refusal(Model::Gbdt, |it| it.depth = Some(13)).contains("from 1 to 12"));
+    assert!(refusal(Model::Mlp, |it| it.network_rate = Some(f64::NAN)).contains("above 0"));
+    assert!(refusal(Model::Gbdt, |it| it.validation = Validation::Share(1.0)).contains("below 1"));
+    assert!(
+        refusal(Model::Trunk, |it| (it.init, it.width) = (Some(PRETRAINED[1].clone()), Some(9))).contains("width 96")
+    );
+}
+
+#[test]
+fn a_chosen_validation_set_is_watched_and_never_learnt_from() {
+    let with = |validation: Validation| trained(&DATASET, |it| (it.validation, it.rounds) = (validation, Some(20)));
+    let bundle = with(Validation::Networks(vec!["new".into()])).unwrap();
+    assert_eq!((bundle.summary().records, bundle.stored_tasks().count()), (300, 10));
+    // No last stretch has changed the bundle since it was validated.
+    let scored = evaluate(&bundle, &DATASET, &on("new")).unwrap();
+    assert!((scored.all.bundle.pairwise - bundle.validation().unwrap().pairwise).abs() < 1e-9);
+    assert_eq!(scored.overlap.tasks, 4, "what chose where to stop is not held out");
+    for curve in bundle.curves().iter().filter(|curve| curve.family.is_none()) {
+        let [first, .., last] = curve.points[..] else { panic!("{curve:?}") };
+        assert!(last.training > first.training && last.validation > first.validation, "{curve:?}");
+    }
+
+    let other = with(Validation::Dataset(Box::new(DATASET.clone()))).unwrap();
+    assert_eq!((other.summary().records, other.validation().unwrap().tasks), (DATASET.records().len(), 14));
+    assert!(matches!(with(Validation::Dataset(Box::default())), Err(ModelError::NoData("validate on"))));
 }

@@ -1,8 +1,8 @@
 //! Which schedule a run held to be each task's best, at each time.
 
-use foresee_dataset::Dataset;
 use foresee_jobs::Error;
-use foresee_jobs::parts::{JournalEntry, read_journal, records_in};
+use foresee_jobs::open_dataset;
+use foresee_jobs::parts::{JournalEntry, read_journal};
 use foresee_program::{Machine, Schedule, TaskKey};
 use std::path::Path;
 
@@ -20,7 +20,7 @@ pub(super) struct Trace {
 
 impl Trace {
     pub fn read(out: &Path, machine: &Machine) -> Result<Self, Error> {
-        let dataset = Dataset::open(records_in(out)?)?;
+        let dataset = open_dataset(out)?;
         let win = |round: JournalEntry| {
             let records = dataset.records().get(round.records.checked_sub(round.measured)?..round.records)?;
             let winner = records.iter().rfind(|record| record.won())?;

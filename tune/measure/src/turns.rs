@@ -22,6 +22,12 @@ impl Turns {
         Self { first: vec![first], second: vec![second], distances: Vec::new() }
     }
 
+    /// From the `times` of the two kernels, one after the other.
+    pub fn alternating(times: &[Duration]) -> Self {
+        let [first, second] = [0, 1].map(|start| times.iter().skip(start).step_by(2).copied().collect());
+        Self { first, second, distances: Vec::new() }
+    }
+
     /// The first kernel's time over the second's, turn by turn.
     fn ratios(&self) -> Vec<f64> {
         // A kernel too short for the clock counts as a nanosecond.
@@ -49,8 +55,9 @@ impl Turns {
         // Three turns outvote one that is disturbed, and an odd number has a middle one.
         let rounds = (RUNNING_TIME.div_duration_f64(each) as usize).clamp(3, 25) | 1;
         Ok(clock.time(&jobs, rounds, deadline)?.map(|times| {
-            self.first.extend(times.iter().step_by(2));
-            self.second.extend(times.iter().skip(1).step_by(2));
+            let more = Self::alternating(&times);
+            self.first.extend(more.first);
+            self.second.extend(more.second);
         }))
     }
 

@@ -6,11 +6,11 @@ use crate::link::connect;
 use crate::messages::{Answer, Job, decode, encode};
 use crate::transport::{RunEvent, Transport};
 use crate::watchdog::Watchdog;
-use crate::{Cutoff, Endpoint, NetworkTiming, WorkerKind};
+use crate::{Cutoff, Endpoint, NetworkSchedules, NetworkTiming, WorkerKind};
 use foresee_dataset::{FailureKind, Measurement, Toolchain};
 use foresee_graph::{Network, Outline};
 use foresee_measure::{Batch, MeasureError, Measurer, Spent, Started};
-use foresee_program::{Machine, Schedule};
+use foresee_program::Machine;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
@@ -141,18 +141,17 @@ impl Fleet {
         }
     }
 
-    /// Has a worker build, check and time `network` with stand-in weights, in turns with a library of the `earlier`
-    /// schedules. Each list has one for each task. `notify` is told of outages and lost jobs as they happen.
+    /// Has a worker build, check and time `network` with stand-in weights. `notify` is told of outages and lost jobs as
+    /// they happen.
     pub fn time_network(
         &mut self,
         network: &Network,
-        schedules: Vec<Schedule>,
-        earlier: Option<Vec<Schedule>>,
+        schedules: NetworkSchedules,
         cutoff: Cutoff<'_>,
         notify: &dyn Fn(String),
     ) -> Result<NetworkTiming, MeasureError> {
         let wait = BuildWait::new(cutoff, network);
-        let ticket = self.send(&Job::TimeNetwork { outline: Outline::of(network)?, schedules, earlier })?;
+        let ticket = self.send(&Job::TimeNetwork { outline: Outline::of(network)?, schedules })?;
         let answer = loop {
             if let Some(reason) = wait.reason_to_end(&self.transport.state()) {
                 self.failure.get_or_insert(RunError::CutOff { reason });

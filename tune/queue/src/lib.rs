@@ -38,7 +38,7 @@ mod worker;
 pub use cutoff::Cutoff;
 pub use endpoint::Endpoint;
 pub use fleet::Fleet;
-pub use messages::{NetworkTiming, Refusal};
+pub use messages::{NetworkSchedules, NetworkTiming, Refusal};
 pub use presence::{WorkerInfo, WorkerKind, version, workers};
 pub use secrets::{holds_secret, redact};
 pub use worker::{JobRunner, Served, serve};

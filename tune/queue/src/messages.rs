@@ -18,7 +18,7 @@ const MAX_BYTES: u64 = 32 << 20;
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Job {
     Measure { task: Task, candidates: Vec<Schedule>, best: Option<Schedule>, weight_bytes: u64 },
-    TimeNetwork { outline: Outline, schedules: Vec<Schedule>, earlier: Option<Vec<Schedule>> },
+    TimeNetwork { outline: Outline, schedules: NetworkSchedules },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,6 +61,17 @@ pub(crate) enum MessageError {
     Malformed(serde_json::Error),
 }
 
+/// What a network's final timing compares. Each list has a schedule for each task.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NetworkSchedules {
+    /// Those of the library to build.
+    pub best: Vec<Schedule>,
+    /// Those of an earlier library, to time in turns with it.
+    pub earlier: Option<Vec<Schedule>>,
+    /// Those that the search started from.
+    pub initial: Option<Vec<Schedule>>,
+}
+
 /// A network's library, built, checked and timed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NetworkTiming {
@@ -72,6 +83,10 @@ pub struct NetworkTiming {
     pub earlier: Option<Duration>,
     /// Each task's kernel alone.
     pub kernels: Vec<Duration>,
+    /// The library with the default kernels in place of its own.
+    pub with_defaults: Option<Duration>,
+    /// The library with the initial kernels in place of its own.
+    pub with_initial: Option<Duration>,
     /// The machine's peak rate in turns with those.
     pub peak_flops: Option<f64>,
     /// What the user should know.

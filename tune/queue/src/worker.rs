@@ -5,12 +5,11 @@ use crate::link::{Link, PAUSE, bounded, connect, pull, ticket_of};
 use crate::messages::{Answer, Job, decode, encode};
 use crate::presence::Activity;
 use crate::streams::{LEASE, answer_subject};
-use crate::{Endpoint, NetworkTiming, Refusal, WorkerInfo, WorkerKind, limits, presence};
+use crate::{Endpoint, NetworkSchedules, NetworkTiming, Refusal, WorkerInfo, WorkerKind, limits, presence};
 use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::jetstream::{AckKind, Message};
 use foresee_graph::Network;
 use foresee_measure::{Batch, MeasureError, Measurer, Spent};
-use foresee_program::Schedule;
 use futures_util::StreamExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -28,13 +27,8 @@ pub trait JobRunner {
     /// What measures its batches.
     fn measurer(&mut self) -> &mut dyn Measurer;
 
-    /// Builds, checks and times `network`, in turns with a library of the `earlier` schedules.
-    fn time_network(
-        &mut self,
-        network: &Network,
-        schedules: Vec<Schedule>,
-        earlier: Option<Vec<Schedule>>,
-    ) -> Result<NetworkTiming, Refusal>;
+    /// Builds, checks and times `network`.
+    fn time_network(&mut self, network: &Network, schedules: NetworkSchedules) -> Result<NetworkTiming, Refusal>;
 
     /// The processor that its libraries are for.
     fn architecture(&self) -> &str {
@@ -128,12 +122,12 @@ pub fn serve<R: JobRunner>(
 fn work(runner: &mut impl JobRunner, job: &[u8]) -> Result<Answer, MeasureError> {
     let (task, candidates, best, weight_bytes) = match decode(job) {
         Ok(Job::Measure { task, candidates, best, weight_bytes }) => (task, candidates, best, weight_bytes),
-        Ok(Job::TimeNetwork { outline, schedules, earlier }) => {
+        Ok(Job::TimeNetwork { outline, schedules }) => {
             let timed = outline.into_network().map_err(Refusal::new).and_then(|network| {
-                for schedules in earlier.iter().chain([&schedules]) {
+                for schedules in [&schedules.best].into_iter().chain(&schedules.earlier).chain(&schedules.initial) {
                     limits::check_network(&network, schedules).map_err(Refusal::new)?;
                 }
-                runner.time_network(&network, schedules, earlier)
+                runner.time_network(&network, schedules)
             });
             return Ok(timed.map_or_else(Answer::Refused, Answer::Timed));
         }

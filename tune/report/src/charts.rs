@@ -37,6 +37,32 @@ pub(crate) fn curves(curves: &[Curve], title: &str) -> Markup {
     frame.draw(&format!("{title} against time"), &names, marks)
 }
 
+/// Lines through the points of `curves`, over a cloud of `dots`.
+pub(crate) fn lines(curves: &[Curve], dots: &[(f64, f64)], frame: &Frame, description: &str) -> Markup {
+    let places =
+        |curve: &Curve| Vec::from_iter(curve.points.iter().map(|&(x, y)| format!("{},{}", frame.x(x), frame.y(y))));
+    let marks = html! {
+        @for &(x, y) in dots { circle cx=(frame.x(x)) cy=(frame.y(y)) r="2" fill=(colour(0)) opacity=".25" {} }
+        @for (n, curve) in curves.iter().enumerate() {
+            polyline points=(places(curve).join(" ")) fill="none" stroke=(colour(n)) stroke-width="2" stroke-linecap="round" {
+                title { (curve.name) }
+            }
+        }
+    };
+    frame.draw(description, &Vec::from_iter(curves.iter().map(|curve| curve.name.as_str())), marks)
+}
+
+/// Shares of pairs that were rightly ordered, against the trials so far.
+pub(crate) fn forecasts(curves: &[Curve], dots: &[(f64, f64)]) -> Markup {
+    let end = range(curves.iter().flat_map(|curve| &curve.points).chain(dots).map(|point| point.0)).1;
+    let frame = Frame {
+        x: Axis::linear("trials", (0.0, end)),
+        y: Axis::linear("pairwise accuracy", (0.0, 1.0)),
+        height: 240.0,
+    };
+    lines(curves, dots, &frame, "the accuracy of each round's ranking")
+}
+
 /// The curves as the text of an SVG file. `title` says what their values are.
 pub fn curves_image(all: &[Curve], title: &str) -> String {
     curves(all, title).into_string() + "\n"

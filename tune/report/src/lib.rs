@@ -1,7 +1,7 @@
 //! Reports as single HTML pages, with no scripts and nothing to fetch.
 //!
-//! [`run_page`] shows a tuning [`Run`], and [`survey_page`] a [`Survey`] of a bundle or a dataset. Both only draw what
-//! they are given. `page` holds the frame and its tables, `axes` and `charts` the SVG. Every name is escaped by `maud`.
+//! [`run_page`] shows a tuning [`Run`], [`overlay_page`] several, and [`survey_page`] a [`Survey`] of a bundle or a
+//! dataset, with the `reasons` for its ranking. All only draw what they are given. `page` holds the frame and its tables, `axes` and `charts` the SVG. Every name is escaped by `maud`.
 //!
 //! ```
 //! use foresee_report::{Curve, curves_image};
@@ -12,10 +12,14 @@
 
 mod axes;
 mod charts;
+mod overlay;
 mod page;
+mod reasons;
 mod run;
 mod survey;
 
 pub use charts::{Curve, curves_image};
-pub use run::{Run, TaskRow, run_page};
+pub use overlay::overlay_page;
+pub use reasons::{Importances, WorstPick};
+pub use run::{Latencies, RoundRow, Run, TaskRow, run_page};
 pub use survey::{Accuracy, Survey, Unavailable, survey_page};

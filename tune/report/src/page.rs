@@ -1,7 +1,7 @@
 //! The frame of a page, and the pieces that both kinds use.
 
-use foresee_program::Task;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use foresee_program::{Schedule, Task, lower};
+use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
 /// Okabe and Ito's colours, which people with any common colour blindness tell apart, and then some darker ones.
 const COLOURS: [&str; 12] = [
@@ -39,7 +39,10 @@ pub(crate) fn section(id: &str, title: &str, body: Markup) -> Markup {
     html! { section id=(id) { h2 { (title) } (body) } }
 }
 
-pub(crate) fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [Markup; N]>) -> Markup {
+pub(crate) fn table(
+    head: impl IntoIterator<Item = impl Render>,
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = Markup>>,
+) -> Markup {
     html! {
         div.wide { table {
             thead { tr { @for name in head { th { (name) } } } }
@@ -69,6 +72,28 @@ pub(crate) fn describe(task: &Task) -> String {
         [first @ .., _] if first.len() >= 4 => format!("{} … → {}", first[..3].join(" "), shape.join("×")),
         all => format!("{} → {}", all.join(" "), shape.join("×")),
     }
+}
+
+/// The start of a task's key, and its description. Pointing at it shows all its sizes.
+pub(crate) fn task_name(task: &Task) -> Markup {
+    html! { span title=(task.sizes().to_string()) { code { (task.key().to_string()[..6]) } " " (describe(task)) } }
+}
+
+/// A task's sizes, and the ONNX nodes of each of its `calls`.
+pub(crate) fn place_in_graph(task: &Task, calls: &[Vec<String>]) -> Markup {
+    html! {
+        p { (task.ops().join(" ")) ": " (task.sizes().to_string()) }
+        @if !calls.is_empty() { ul.nodes { @for nodes in calls { li { code { (nodes.join(", ")) } } } } }
+    }
+}
+
+pub(crate) fn nest(task: &Task, schedule: &Schedule) -> Markup {
+    html! { pre { (lower(task, schedule).map_or_else(|error| error.to_string(), |nest| nest.to_string())) } }
+}
+
+/// A time, or a dash if it is not known.
+pub(crate) fn milliseconds(ms: Option<f64>) -> Markup {
+    number(ms.map_or("–".into(), |ms| format!("{ms:.3}")))
 }
 
 /// The distinct `names` in order. A family's colour is that of its position here.

@@ -1,9 +1,16 @@
 //! The page of an output folder.
 
 use crate::charts::{self, Curve};
-use crate::page::{bar, colour, describe, distinct, number, page, section, table, text};
-use foresee_program::{Schedule, Task, lower};
+use crate::page::{
+    bar, colour, distinct, milliseconds, nest, number, page, place_in_graph, section, table, task_name, text,
+};
+use foresee_program::{Schedule, Task};
+use foresee_tune::{Forecast, Source};
 use maud::{Markup, html};
+
+/// A line through a run's rounds has about this many points, each the mean of some rounds.
+const STRETCHES: usize = 12;
+const LEAST_STRETCH: usize = 3;
 
 /// One task of a run.
 #[derive(Clone, Debug)]
@@ -14,14 +21,40 @@ pub struct TaskRow<'a> {
     pub family: String,
     /// How often the networks call it.
     pub weight: u32,
+    /// The ONNX nodes of each call, if they are known.
+    pub nodes: Vec<Vec<String>>,
     /// Its records.
     pub trials: usize,
     /// The failures among its records.
     pub failed: usize,
     /// Its best schedule.
     pub schedule: Schedule,
+    /// Where that came from, if it is known.
+    pub source: Option<Source>,
     /// One call of that, if it was timed.
     pub latency_ms: Option<f64>,
+}
+
+/// One round whose ranking was judged.
+#[derive(Clone, Copy, Debug)]
+pub struct RoundRow {
+    /// The trials by its end.
+    pub trials: usize,
+    /// Its own trials.
+    pub measured: usize,
+    /// How well they were ranked.
+    pub forecast: Forecast,
+}
+
+/// A run's latency in milliseconds, over all its networks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Latencies {
+    /// With the default kernels.
+    pub default: Option<f64>,
+    /// With the kernels that were chosen with no trials.
+    pub no_trials: Option<f64>,
+    /// With the best.
+    pub tuned: Option<f64>,
 }
 
 /// What a tuning did.
@@ -31,6 +64,16 @@ pub struct Run<'a> {
     pub title: String,
     /// Names and values for the top of the page.
     pub facts: Vec<(&'static str, String)>,
+    /// The name of its folder.
+    pub name: String,
+    /// What it started from, if that is known.
+    pub cost_model: Option<String>,
+    /// The time of all its calls.
+    pub seconds: f64,
+    /// Its latency at three points.
+    pub latencies: Latencies,
+    /// Its rounds.
+    pub rounds: Vec<RoundRow>,
     /// For each network, the sum of its best kernels in milliseconds.
     pub curves: Vec<Curve>,
     /// The machine's highest rate of float operations.
@@ -40,12 +83,70 @@ pub struct Run<'a> {
 }
 
 impl TaskRow<'_> {
-    fn total_ms(&self) -> f64 {
+    pub(crate) fn total_ms(&self) -> f64 {
         f64::from(self.weight) * self.latency_ms.unwrap_or(0.0)
     }
 
     fn name(&self) -> Markup {
-        html! { code { (self.task.key().to_string()[..6]) } " " (describe(self.task)) }
+        task_name(self.task)
+    }
+}
+
+fn source_name(source: Option<Source>) -> &'static str {
+    match source {
+        Some(Source::Default) => "the default",
+        Some(Source::Stored) => "a stored schedule",
+        Some(Source::Search) => "the search",
+        Some(Source::Random) => "a random draw",
+        _ => "not recorded",
+    }
+}
+
+/// The mean of `value` over some rounds, each of which counts by its trials.
+pub(crate) fn mean(rounds: &[RoundRow], value: fn(&Forecast) -> f64) -> f64 {
+    let trials: usize = rounds.iter().map(|round| round.measured).sum();
+    rounds.iter().map(|round| round.measured as f64 * value(&round.forecast)).sum::<f64>() / trials as f64
+}
+
+impl Run<'_> {
+    /// A line through the means of `value` in stretches of rounds. One round alone has too few pairs to tell.
+    pub(crate) fn trend(&self, name: &str, value: fn(&Forecast) -> f64) -> Curve {
+        let stretches = self.rounds.chunks(self.rounds.len().div_ceil(STRETCHES).max(LEAST_STRETCH));
+        let point = |rounds: &[RoundRow]| (rounds[rounds.len() / 2].trials as f64, mean(rounds, value));
+        Curve { name: name.into(), points: stretches.map(point).collect() }
+    }
+
+    fn ranking(&self) -> Markup {
+        if self.rounds.is_empty() {
+            return html! { p { "No round's ranking is on record." } };
+        }
+        let dots: Vec<_> = self.rounds.iter().map(|round| (round.trials as f64, round.forecast.pairwise)).collect();
+        let lines = [self.trend("cost model", |it| it.pairwise), self.trend("roofline estimate", |it| it.roofline)];
+        let model = 100.0 * mean(&self.rounds, |it| it.pairwise);
+        let roofline = 100.0 * mean(&self.rounds, |it| it.roofline);
+        html! {
+            p { (format!("Before it learnt from a round, the cost model ordered {model:.0}% of the pairs of that round's \
+                candidates rightly, and the roofline estimate {roofline:.0}%. "))
+                "A dot is one round of the model's, and 50% is chance. The model chose these candidates because it "
+                "scored them all high, so they are much harder to tell apart than a dataset's." }
+            (charts::forecasts(&lines, &dots))
+        }
+    }
+
+    fn gains(&self) -> Markup {
+        let Latencies { default, no_trials, tuned } = self.latencies;
+        let steps = [("default kernels", default), ("no trials", no_trials), ("tuned", tuned)];
+        let slowest = steps.iter().filter_map(|step| step.1).fold(0.0, f64::max);
+        let row = |(name, ms): (&str, Option<f64>)| {
+            let share = ms
+                .zip(default)
+                .map(|(ms, default)| bar(ms / slowest, colour(5), format!("{:.0}%", 100.0 * ms / default)));
+            [text(name), milliseconds(ms), share.unwrap_or(text("–"))]
+        };
+        html! { @if default.is_some() {
+            p { "The first two are the library with other kernels in place of its own, timed in turns with them." }
+            (table(["with", "ms", "of the defaults"], steps.map(row)))
+        } }
     }
 }
 
@@ -85,6 +186,18 @@ impl Ranked<'_> {
         }
     }
 
+    fn sources(&self) -> Markup {
+        let names = distinct(self.tasks.iter().map(|row| source_name(row.source)));
+        let source = |name: &str| {
+            let own: Vec<_> = self.tasks.iter().filter(|row| source_name(row.source) == name).collect();
+            let share = own.iter().map(|row| row.total_ms()).sum::<f64>() / self.total_ms;
+            let share =
+                if share.is_finite() { bar(share, colour(5), format!("{:.1}%", 100.0 * share)) } else { text("–") };
+            [text(name), number(own.len()), share]
+        };
+        table(["winner from", "tasks", "share of the latency"], names.into_iter().map(source))
+    }
+
     fn kernels(&self, peak_gflops: Option<f64>) -> Markup {
         let kernel = |row: &&TaskRow| {
             let flops = row.task.variant(&row.schedule.variant).map(|variant| variant.dag.least_flops());
@@ -93,8 +206,9 @@ impl Ranked<'_> {
             [
                 row.name(),
                 text(&row.schedule.variant),
+                text(source_name(row.source)),
                 number(row.weight),
-                number(row.latency_ms.map_or("–".into(), |ms| format!("{ms:.3}"))),
+                milliseconds(row.latency_ms),
                 number(rate.map_or("–".into(), |rate| format!("{rate:.1}"))),
                 share.map_or(text("–"), |share| {
                     bar(share, self.colour(&row.family), format!("{:.0}%", 100.0 * share))
@@ -104,7 +218,7 @@ impl Ranked<'_> {
         html! {
             p { "Rates count the operations that the chosen variant needs, which for Winograd's are fewer than the plain "
                 "form's. A task that mostly moves data stays far below the peak however well it is tuned." }
-            (table(["task", "variant", "calls", "ms", "GFLOP/s", "share of peak"], self.tasks.iter().map(kernel)))
+            (table(["task", "variant", "winner from", "calls", "ms", "GFLOP/s", "share of peak"], self.tasks.iter().map(kernel)))
         }
     }
 
@@ -113,7 +227,8 @@ impl Ranked<'_> {
             @for (n, row) in self.tasks.iter().enumerate() {
                 details open[n == 0] {
                     summary { (row.name()) }
-                    pre { (lower(row.task, &row.schedule).map_or_else(|error| error.to_string(), |nest| nest.to_string())) }
+                    (place_in_graph(row.task, &row.nodes))
+                    (nest(row.task, &row.schedule))
                 }
             }
         }
@@ -137,10 +252,12 @@ pub fn run_page(run: &Run<'_>) -> String {
         }
     };
     let body = html! {
+        (section("gains", "What the bundle and the search gave", html! { (run.gains()) (ranked.sources()) }))
         (section("curve", "Latency against time", curve))
+        (section("ranking", "Ranking before learning", run.ranking()))
         (section("trials", "Trials by family and task", ranked.trials()))
         (section("kernels", "Share of peak", ranked.kernels(run.peak_gflops)))
-        (section("nests", "Best loop nests", ranked.nests()))
+        (section("nests", "Nodes, sizes and best loop nests", ranked.nests()))
     };
     page(&run.title, &run.facts, body)
 }

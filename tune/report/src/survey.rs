@@ -1,10 +1,10 @@
 //! The page of a bundle or a dataset.
 
-use crate::charts;
-use crate::page::{bar, colour, describe, number, page, section, table, text};
+use crate::page::{bar, colour, number, page, section, table, text};
+use crate::{Importances, WorstPick, charts, reasons};
 use foresee_dataset::{Counts, Info, Prediction};
-use foresee_models::ModelError;
 use foresee_models::study::Matrix;
+use foresee_models::{Bundle, ModelError};
 use foresee_program::{Task, TaskKey};
 use maud::{Markup, html};
 use std::collections::BTreeMap;
@@ -19,6 +19,10 @@ pub struct Accuracy {
     pub note: String,
     /// The scores.
     pub predictions: Vec<Prediction>,
+    /// What they go by in each family.
+    pub importances: Vec<Importances>,
+    /// The worst first.
+    pub worst_picks: Vec<WorstPick>,
 }
 
 /// Why a part of a [`Survey`] is not shown.
@@ -51,6 +55,8 @@ pub struct Survey<'a> {
     pub tasks: Vec<&'a Task>,
     /// A dataset's counts.
     pub info: Option<Info>,
+    /// The bundle, if the page is about one.
+    pub bundle: Option<&'a Bundle>,
 }
 
 fn thinned<T>(items: Vec<T>) -> Vec<T> {
@@ -78,7 +84,7 @@ fn speeds(predictions: &[Prediction]) -> Vec<(&str, f64, f64)> {
     points
 }
 
-fn accuracy(Accuracy { note, predictions }: &Accuracy) -> Markup {
+fn accuracy(Accuracy { note, predictions, .. }: &Accuracy) -> Markup {
     html! {
         p { (note) }
         p { "A point is a program. Scores only order one task's programs, so each task's are scaled to put half of them "
@@ -114,7 +120,8 @@ fn counts(kind: &str, parts: &BTreeMap<String, Counts>) -> Markup {
 }
 
 fn coverage(Survey { tasks, info, .. }: &Survey<'_>) -> Markup {
-    let sizes: Vec<_> = thinned(tasks.clone()).into_iter().map(|it| (it.core(), it.flops(), describe(it))).collect();
+    let in_full = |task: &Task| format!("{}: {}", task.ops().join(" "), task.sizes());
+    let sizes: Vec<_> = thinned(tasks.clone()).into_iter().map(|it| (it.core(), it.flops(), in_full(it))).collect();
     let mut cores: BTreeMap<&str, usize> = BTreeMap::new();
     tasks.iter().for_each(|task| *cores.entry(task.core()).or_default() += 1);
     html! {
@@ -136,6 +143,13 @@ pub fn survey_page(survey: &Survey<'_>) -> String {
     let absent = |reason: &Unavailable| html! { p { "Not shown: " (reason.to_string()) "." } };
     let body = html! {
         (section("accuracy", "Predicted against measured", survey.accuracy.as_ref().map_or_else(absent, accuracy)))
+        @if let Ok(accuracy) = &survey.accuracy {
+            (section("features", "Features that matter", reasons::importances(&accuracy.importances)))
+            (section("picks", "Worst picks", reasons::worst_picks(&accuracy.worst_picks)))
+        }
+        @if let Some(bundle) = survey.bundle {
+            (section("learning", "How it was made", reasons::learning(bundle.curves(), bundle.history())))
+        }
         (section("matrix", "Task by task", survey.matrix.as_ref().map_or_else(absent, matrix)))
         (section("coverage", "Coverage", coverage(survey)))
     };

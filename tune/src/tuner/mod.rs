@@ -69,6 +69,7 @@ impl<'a> Tuner<'a> {
         let started = Instant::now();
         let machine = measurer.machine();
         let known = &*model;
+        known.note_machine(machine);
         let families: Vec<String> = distinct.iter().map(|task| rule.family(task)).collect();
         let history = |(task, family): (&&Task, &String)| {
             let siblings = families.iter().filter(|other| *other == family).count();
@@ -214,7 +215,8 @@ impl<'a> Tuner<'a> {
             let family = history.family.clone();
             let guess = || Picker::new(history, model, &mut Pcg64Mcg::seed_from_u64(key.bits())).guess();
             let best = if trials == 0 { guess() } else { history.best.clone() };
-            (key, TaskResult { family, trials, best, versus_default: history.versus_default() })
+            let source = if trials == 0 { Some(history.source_of(&best)) } else { history.source };
+            (key, TaskResult { family, trials, best, source, versus_default: history.versus_default() })
         };
         self.histories.par_iter().map(result).collect()
     }

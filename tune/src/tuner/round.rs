@@ -4,7 +4,7 @@ use super::Tuner;
 use super::planning::RoundPlan;
 use crate::history::fine_tune;
 use crate::pick::Picker;
-use crate::{Round, TuneError};
+use crate::{Forecast, Round, Source, TuneError};
 use foresee_dataset::{Measurement, Origin, Record};
 use foresee_program::Schedule;
 use std::time::{Duration, Instant};
@@ -27,6 +27,7 @@ pub(super) struct PendingRound {
     pub picked: Vec<(Schedule, Origin)>,
     started: Instant,
     pub searching: Duration,
+    forecast: Option<Forecast>,
 }
 
 impl Tuner<'_> {
@@ -45,7 +46,7 @@ impl Tuner<'_> {
         let searching = started.elapsed();
         self.overhead.searching += searching;
         self.scheduler.tasks[task].exhausted = picked.len() < size;
-        PendingRound { task, foreseen, picked, started, searching }
+        PendingRound { task, foreseen, picked, started, searching, forecast: None }
     }
 
     /// Stores a round's records, fine-tunes its family's model, and gives the number of records.
@@ -83,8 +84,14 @@ impl Tuner<'_> {
         self.writer.append(records.clone())?;
 
         let learning = Instant::now();
+        let history = &mut self.histories[task];
+        round.forecast = history.forecast(self.model, &records);
         let weight = self.scheduler.tasks[task].weight();
-        records.iter().for_each(|record| self.pace.count(self.histories[task].learn(record) * weight));
+        records.iter().for_each(|record| self.pace.count(history.learn(record) * weight));
+        if let Some(winner) = records.iter().find(|record| record.schedule == history.best) {
+            let is_random = winner.origin == Origin::Random;
+            history.source = Some(if is_random { Source::Random } else { history.source_of(&winner.schedule) });
+        }
         self.scheduler.tasks[task].latencies.extend(self.histories[task].latency());
         fine_tune(self.model, &self.histories[task].family, &self.histories);
         self.model.take_error().map_or(Ok(()), Err)?;
@@ -105,6 +112,8 @@ impl Tuner<'_> {
             estimate: self.estimate(),
             latency: history.latency().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
             versus_default: history.versus_default(),
+            source: history.source,
+            forecast: round.forecast,
             records: self.writer.stored(),
             overhead,
         }

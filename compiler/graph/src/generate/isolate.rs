@@ -42,7 +42,12 @@ pub(super) fn first_call(whole: &Network, core: &str) -> Option<Network> {
         outputs: outputs.collect(),
         tensors: kept.iter().map(|id| whole.tensors[id.0].clone()).collect(),
         tasks: vec![task.clone()],
-        calls: vec![Call { task: 0, inputs: renumber_all(&call.inputs), outputs: renumber_all(&call.outputs) }],
+        calls: vec![Call {
+            task: 0,
+            inputs: renumber_all(&call.inputs),
+            outputs: renumber_all(&call.outputs),
+            nodes: Vec::new(),
+        }],
         guards: guard.map(|guard| (0, guard)).into_iter().collect(),
         graph_hash: whole.graph_hash.clone(),
         ..Network::default()

@@ -65,7 +65,8 @@ impl Group {
         }
         merge_single_uses(&mut drafts);
         let (dag, inputs) = Emitter::new(graph).finish(&drafts)?;
-        let mut task = Task::new(self.core(graph).name(), self.operators(graph), dag);
+        let op_types = self.operators(graph).map(|operator| operator.op_type.clone()).collect();
+        let mut task = Task::new(self.core(graph).name(), op_types, dag);
         for alternative in graph.alternatives.iter().filter(|alternative| Some(alternative.anchor) == self.anchor) {
             task = task.with_variant(variant(graph, alternative, &drafts, &inputs)?)?;
         }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::formula::{Index, NodeId};
-use super::graph::{Core, Definition, Graph, Role};
+use super::graph::{Core, Definition, Graph, Operator, Role};
 use crate::Constant;
 
 /// Keeps a task's stages few enough to search, and its name for a family short.
@@ -233,8 +233,14 @@ impl Group {
     }
 
     /// The operators that made the members, in order.
-    pub(super) fn operators(&self, graph: &Graph) -> Vec<String> {
+    pub(super) fn operators<'a>(&self, graph: &'a Graph) -> impl Iterator<Item = &'a Operator> {
         let origins: BTreeSet<usize> = self.members.iter().map(|&id| graph[id].origin).collect();
-        origins.into_iter().map(|origin| graph.operators[origin].clone()).collect()
+        origins.into_iter().map(|origin| &graph.operators[origin])
+    }
+
+    /// The names of the model's nodes that it computes, in order.
+    pub fn node_names(&self, graph: &Graph) -> Vec<String> {
+        let mut seen = BTreeSet::new();
+        self.operators(graph).flat_map(|it| &it.names).filter(|name| seen.insert(*name)).cloned().collect()
     }
 }

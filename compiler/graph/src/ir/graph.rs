@@ -100,12 +100,19 @@ pub(crate) struct Alternative {
     pub strict_guard: NodeId,
 }
 
+/// An operator that has been lowered.
+pub(crate) struct Operator {
+    pub op_type: String,
+    /// The names of the model's nodes that it stands for.
+    pub names: Vec<String>,
+}
+
 #[derive(Default)]
 pub(crate) struct Graph {
     pub nodes: Vec<Node>,
     pub alternatives: Vec<Alternative>,
-    /// The type of each operator so far; new nodes belong to the last.
-    pub operators: Vec<String>,
+    /// Each operator so far; new nodes belong to the last.
+    pub operators: Vec<Operator>,
     /// Nodes whose comparisons and roundings make no step that a user could notice.
     pub(super) seamless: HashSet<NodeId>,
 }
@@ -141,6 +148,11 @@ impl Node {
 }
 
 impl Graph {
+    /// Starts an operator, which stands for the model's nodes of these `names`.
+    pub fn begin_operator(&mut self, op_type: &str, names: Vec<String>) {
+        self.operators.push(Operator { op_type: op_type.to_owned(), names });
+    }
+
     pub(super) fn push(&mut self, shape: &[i64], dtype: DType, definition: Definition) -> Value {
         let node = Node { shape: shape.to_vec(), dtype, definition, origin: self.operators.len().saturating_sub(1) };
         let literal = node.constant().and_then(Constant::scalar);

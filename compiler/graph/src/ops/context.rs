@@ -53,7 +53,7 @@ pub(super) struct Op<'a> {
     pub extra_outputs: Vec<Value>,
     /// The element types of outputs, by position. By default it is that of the first input which is held the same way.
     pub output_formats: HashMap<usize, Format>,
-    node: &'a NodeProto,
+    pub node: &'a NodeProto,
     inputs: Vec<Option<Value>>,
     input_formats: Vec<Option<Format>>,
     /// Whether the uint64 inputs have been [shifted](Op::shift_unsigned).
@@ -78,7 +78,7 @@ impl<'m> Context<'m> {
 
     pub(super) fn apply(&mut self, node: &'m NodeProto, lowering: Lowering) -> Lowered<()> {
         let inputs = node.input.iter().map(|name| self.input(name)).collect::<Lowered<Vec<_>>>()?;
-        self.graph.operators.push(node.op_type.clone());
+        self.graph.begin_operator(&node.op_type, vec![node.label()]);
         let first = node.output.first().map_or("", String::as_str);
         let first_new_node = NodeId(self.graph.nodes.len());
         let mut op = Op {

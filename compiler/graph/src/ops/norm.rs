@@ -41,7 +41,12 @@ pub(super) fn batch(op: &mut Op) -> Lowered<Value> {
     let scale = op.graph.map("scale", [&gamma?, &variance?], |[g, v]| g / (v + epsilon).unary(UnaryOp::Sqrt))?;
     let shift = op.graph.map("shift", [&beta?, &mean?, &scale], |[beta, mean, scale]| beta - mean * scale)?;
     match op.producer.take().filter(|conv| op.graph.is_constant(&conv.weight) && op.graph.is_constant(&shift)) {
-        Some(conv) => absorbed(op.graph, conv, &scale, &shift),
+        Some(conv) => {
+            let mut names = op.graph.operators[op.graph[x.node].origin].names.clone();
+            names.push(op.node.label());
+            op.graph.begin_operator(if conv.transposed { "ConvTranspose" } else { "Conv" }, names);
+            absorbed(op.graph, conv, &scale, &shift)
+        }
         None => affine(op.graph, &x, &scale, Some(&shift)),
     }
 }
@@ -54,7 +59,6 @@ fn absorbed(graph: &mut Graph, mut conv: Convolution, scale: &Value, shift: &Val
         Some(bias) => affine(graph, &bias.reshape(&scale.shape)?, scale, Some(shift))?,
         None => shift.clone(),
     });
-    graph.operators.push(if conv.transposed { "ConvTranspose" } else { "Conv" }.to_owned());
     conv.lower(graph)
 }
 

@@ -7,12 +7,13 @@ use crate::journal::{self, Entry};
 use crate::manifest::{self, Manifest};
 use crate::marker::{MODEL, OutputMarker, RECORDS, owner_of};
 use foresee_dataset::{Dataset, Record, StoredNetwork};
-use foresee_models::Bundle;
+use foresee_models::{Bundle, Maker};
 use foresee_program::{Machine, TaskKey};
-use foresee_report::{Curve, Run, TaskRow, run_page};
+use foresee_report::{Curve, Latencies, RoundRow, Run, TaskRow, overlay_page, run_page};
 use foresee_space::Space;
+use foresee_tune::Source;
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The sum of the network's best kernels after each round. `kernel_ms` gives the tasks that had none.
 ///
@@ -42,7 +43,7 @@ fn curve(network: &StoredNetwork, rounds: &[Entry], kernel_ms: impl Fn(TaskKey) 
 fn builds(root: &Path) -> Result<Vec<Manifest>, Error> {
     let members = OutputMarker::read(root)?.map(|marker| marker.members).unwrap_or_default();
     let folders = if members.is_empty() { vec![root.into()] } else { members.iter().map(|it| root.join(it)).collect() };
-    let build = |folder: std::path::PathBuf| {
+    let build = |folder: PathBuf| {
         let path = folder.join(MANIFEST);
         match retry_if_replaced(&folder, || manifest::read(&path)) {
             Err(_) if !path.exists() => None,
@@ -52,22 +53,60 @@ fn builds(root: &Path) -> Result<Vec<Manifest>, Error> {
     folders.into_iter().filter_map(build).collect()
 }
 
-pub(super) fn page(path: &Path) -> Result<String, Error> {
-    let root = owner_of(path)?;
-    let dataset = Dataset::open(root.join(RECORDS))?;
-    let mut builds = builds(&root)?;
+/// The rounds whose ranking was judged.
+fn judged_rounds(rounds: &[Entry]) -> Vec<RoundRow> {
+    let mut trials = 0;
+    let row = |&Entry { measured, forecast, .. }: &Entry| {
+        trials += measured;
+        Some(RoundRow { trials, measured, forecast: forecast? })
+    };
+    rounds.iter().filter_map(row).collect()
+}
+
+/// What the tuning that saved `model` started from.
+fn cost_model_of(model: &Bundle) -> Option<String> {
+    let step = model.history().last().filter(|step| step.command == Maker::Tune)?;
+    Some(step.options.get("cost_model")?.as_str()?.into())
+}
+
+/// The page of the output folders at `paths`: one by itself, or several over one another.
+pub(super) fn page(paths: &[&Path]) -> Result<String, Error> {
+    let open = |path: &&Path| {
+        OutputMarker::read(path)?
+            .ok_or_else(|| Error::file(path, "only output folders of `foresee tune` can be compared"))?;
+        let root = owner_of(path)?;
+        Ok((Dataset::open(root.join(RECORDS))?, root))
+    };
+    let opened = paths.iter().map(open).collect::<Result<Vec<_>, Error>>()?;
+    // What all paths start with tells no run from another.
+    let shared =
+        paths[0].ancestors().skip(1).find(|start| paths.iter().all(|path| path.starts_with(start) && path != start));
+    let name =
+        |path: &Path| shared.and_then(|start| path.strip_prefix(start).ok()).unwrap_or(path).display().to_string();
+    let runs = opened.iter().zip(paths).map(|((dataset, root), path)| gather(root, name(path), dataset));
+    Ok(match &runs.collect::<Result<Vec<_>, _>>()?[..] {
+        [run] => run_page(run),
+        runs => overlay_page(runs),
+    })
+}
+
+/// The run of the folder `root`, whose records are `dataset`.
+fn gather<'a>(root: &Path, name: String, dataset: &'a Dataset) -> Result<Run<'a>, Error> {
+    let mut builds = builds(root)?;
     let latest = dataset.records().last().and_then(|record| dataset.machine(&record.machine));
     let machine: Option<&Machine> =
         builds.first().map(|it| &it.function.machine).or(latest).or(dataset.machines().last());
-    let machine = machine.ok_or_else(|| Error::file(&root, "nothing has been tuned in it yet"))?.clone();
+    let machine = machine.ok_or_else(|| Error::file(root, "nothing has been tuned in it yet"))?.clone();
     builds.retain(|build| build.function.machine == machine);
     let key = machine.key();
-    let rounds = journal::read(&root, &machine.key())?;
+    let rounds = journal::read(root, &machine.key())?;
     let own = |record: &&Record| record.machine == key;
     let toolchain =
         builds.first().map(|it| &it.toolchain).or(dataset.records().iter().rfind(own).map(|it| &it.toolchain));
     // A run that is still searching, or was killed, has saved no models.
-    let rule = Bundle::load(root.join(MODEL)).map(|bundle| bundle.rule()).unwrap_or_default();
+    let model = Bundle::load(root.join(MODEL)).ok();
+    let rule = model.as_ref().map(Bundle::rule).unwrap_or_default();
+    let cost_model = model.as_ref().and_then(cost_model_of);
 
     let kernel_ms = |task: TaskKey| {
         let built = builds.iter().find_map(|build| build.kernels_ms.get(&task).copied());
@@ -80,13 +119,18 @@ pub(super) fn page(path: &Path) -> Result<String, Error> {
         let built = builds.iter().find_map(|build| build.schedules.get(&key));
         let best = built.or_else(|| Some(&records.iter().rfind(|record| record.won())?.schedule));
         let calls = dataset.networks().iter().flat_map(|network| &network.tasks).filter(|call| call.0 == key);
+        let default = Space::new(task, &machine).default_schedule().clone();
+        let source = builds.iter().find_map(|build| build.sources.get(&key).copied());
+        let source = source.or_else(|| rounds.iter().rev().filter(|round| round.task == key).find_map(|it| it.source));
         TaskRow {
+            nodes: dataset.nodes_of(key),
+            source: if best.is_none_or(|best| *best == default) { Some(Source::Default) } else { source },
             task,
             family: rule.family(task),
             weight: calls.map(|call| call.1).sum(),
             trials: records.len(),
             failed: records.iter().filter(|record| record.seconds().is_none()).count(),
-            schedule: best.cloned().unwrap_or_else(|| Space::new(task, &machine).default_schedule().clone()),
+            schedule: best.cloned().unwrap_or(default),
             latency_ms: kernel_ms(key),
         }
     };
@@ -105,9 +149,18 @@ pub(super) fn page(path: &Path) -> Result<String, Error> {
         ("search", format!("{trials} trials in {} rounds and {seconds:.1} s", rounds.len())),
         ("machine", machine.to_string()),
     ];
+    facts.extend(cost_model.clone().map(|name| ("started from", name)));
     facts.extend(peak_gflops.map(|peak| ("measured peak", format!("{peak:.0} GFLOP/s"))));
     facts.extend(toolchain.map(|toolchain| ("toolchain", toolchain.to_string())));
     let curves = dataset.networks().iter().map(|network| curve(network, &rounds, kernel_ms)).collect();
-    let title = format!("Tuning of {}", OutputMarker::read(&root)?.map(|marker| marker.network).unwrap_or_default());
-    Ok(run_page(&Run { title, facts, curves, peak_gflops, tasks }))
+    let title = format!("Tuning of {}", OutputMarker::read(root)?.map(|marker| marker.network).unwrap_or_default());
+    let total =
+        |of: fn(&Manifest) -> Option<f64>| builds.iter().map(of).sum::<Option<f64>>().filter(|_| !builds.is_empty());
+    let latencies = Latencies {
+        default: total(|build| build.default_ms),
+        no_trials: total(|build| build.no_trials_ms),
+        tuned: total(|build| Some(build.latency_ms)),
+    };
+    let rounds = judged_rounds(&rounds);
+    Ok(Run { title, facts, name, cost_model, seconds, latencies, rounds, curves, peak_gflops, tasks })
 }

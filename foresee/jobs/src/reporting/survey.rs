@@ -1,9 +1,10 @@
 //! What a report shows of a bundle or a dataset.
 
 use super::ReportOptions;
+use super::reasons::{importances, worst_picks};
 use crate::Error;
-use crate::marker::records_in;
-use foresee_dataset::Dataset;
+use crate::locate::open_dataset;
+use foresee_dataset::{Dataset, Prediction};
 use foresee_models::study::{Matrix, StudyOptions, matrix};
 use foresee_models::{Bundle, EvalOptions, ModelError, Scores, ValidationSample, evaluate};
 use foresee_program::Task;
@@ -38,6 +39,18 @@ fn machine_of(dataset: &Dataset, options: &ReportOptions) -> Option<String> {
     options.machine.clone().or(most.map(|key| key.0))
 }
 
+/// `numbered` says whether the reader has `dataset`, and so can look up its records.
+fn accuracy(
+    note: String,
+    bundle: &Bundle,
+    dataset: &Dataset,
+    predictions: Vec<Prediction>,
+    numbered: bool,
+) -> Accuracy {
+    let importances = importances(bundle, dataset, &predictions);
+    Accuracy { note, importances, worst_picks: worst_picks(dataset, &predictions, numbered), predictions }
+}
+
 fn scored(
     whose: &str,
     bundle: &Bundle,
@@ -47,7 +60,7 @@ fn scored(
     let mut options = EvalOptions::default();
     options.machine = machine;
     let mut predictions = Vec::new();
-    let evaluation = evaluate(bundle.into(), dataset, &options, &WithCompiler, &mut |more| {
+    let evaluation = evaluate(bundle.into(), None, dataset, &options, &WithCompiler, &mut |more| {
         predictions.extend_from_slice(more);
         Ok(())
     });
@@ -58,7 +71,7 @@ fn scored(
             count => format!("It had seen {count} of them or their twins, which flatters it."),
         };
         let note = format!("{whose} scores {}, measured on {}. {seen}", scores(result.all.bundle), result.machine);
-        Accuracy { note, predictions }
+        accuracy(note, bundle, dataset, predictions, true)
     }))
 }
 
@@ -79,18 +92,19 @@ pub(super) fn of_dataset(name: &str, dataset: &Dataset, options: &ReportOptions)
     let facts = vec![
         ("records", format!("{}, of which {} failed", info.records, info.failed)),
         ("tasks", info.tasks.to_string()),
+        ("hash", info.hash.clone().unwrap_or_default()),
         ("machines", listed(dataset.machines())),
         ("toolchains", listed(info.by_toolchain.keys())),
     ];
     let title = format!("Dataset {name}");
     let matrix = task_by_task(dataset, machine)?;
     let tasks = dataset.tasks().iter().collect();
-    Ok(survey_page(&Survey { title, facts, accuracy, matrix, tasks, info: Some(info) }))
+    Ok(survey_page(&Survey { title, facts, accuracy, matrix, tasks, info: Some(info), bundle: None }))
 }
 
 pub(super) fn of_bundle(name: &str, bundle: &Bundle, options: &ReportOptions) -> Result<String, Error> {
     let (accuracy, matrix) = if let Some(path) = &options.dataset {
-        let dataset = Dataset::open(records_in(path)?)?;
+        let dataset = open_dataset(path)?;
         let machine = machine_of(&dataset, options);
         (scored("The bundle", bundle, &dataset, machine.clone())?, task_by_task(&dataset, machine)?)
     } else if let Some(ValidationSample { dataset, predictions, held_aside, .. }) = bundle.validation_sample()? {
@@ -99,12 +113,13 @@ pub(super) fn of_bundle(name: &str, bundle: &Bundle, options: &ReportOptions) ->
             false => "training tasks, which flatters it",
         };
         let note = format!("These are programs of {} of the bundle's {whose}.", dataset.tasks().len());
-        (Ok(Accuracy { note, predictions }), task_by_task(&dataset, None)?)
+        (Ok(accuracy(note, bundle, &dataset, predictions, false)), task_by_task(&dataset, None)?)
     } else {
         (Err(Unavailable::NoRecords), Err(Unavailable::NoRecords))
     };
     let training = bundle.training();
-    let facts = vec![
+    let mut facts = vec![
+        ("id", bundle.id()),
         ("model", format!("{}, with families by {}", bundle.model(), bundle.rule())),
         ("trained for", bundle.machine().to_string()),
         ("trained on", format!("{} records, {} tasks", training.records, training.tasks.len())),
@@ -113,7 +128,18 @@ pub(super) fn of_bundle(name: &str, bundle: &Bundle, options: &ReportOptions) ->
         ("validation", bundle.validation().map_or("none".into(), scores)),
         ("stored schedules for", listed(bundle.stored_tasks().map(|(_, machine)| machine))),
     ];
+    if let Some(adaptation) = bundle.summary().adaptation.filter(|it| it.held_aside) {
+        facts.insert(facts.len() - 1, ("its parent on those", scores(adaptation.before)));
+    }
     let mut tasks: Vec<&Task> = bundle.stored_tasks().map(|(task, _)| task).collect();
     tasks.dedup_by_key(|task| task.key());
-    Ok(survey_page(&Survey { title: format!("Bundle {name}"), facts, accuracy, matrix, tasks, info: None }))
+    Ok(survey_page(&Survey {
+        title: format!("Bundle {name}"),
+        facts,
+        accuracy,
+        matrix,
+        tasks,
+        info: None,
+        bundle: Some(bundle),
+    }))
 }

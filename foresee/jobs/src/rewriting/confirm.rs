@@ -54,11 +54,7 @@ fn differences(old: &Network, new: &Network) -> Network {
     for task in old.tasks.iter().chain(&new.tasks) {
         let [a, b] = weights.each_ref().map(|weights| weights.get(&task.key()).copied().unwrap_or(0));
         if a != b && tasks.iter().all(|known| known.key() != task.key()) {
-            calls.extend((0..a.abs_diff(b)).map(|_| Call {
-                task: tasks.len(),
-                inputs: Vec::new(),
-                outputs: Vec::new(),
-            }));
+            calls.extend((0..a.abs_diff(b)).map(|_| Call { task: tasks.len(), ..Call::default() }));
             tasks.push(task.clone());
         }
     }

@@ -11,9 +11,8 @@ pub use tuning::tune_rewritten;
 
 use self::confirm::{Judge, Race};
 use self::prices::TaskPrices;
-use crate::marker::records_in;
+use crate::locate::open_dataset;
 use crate::{CommandFiles, Error, Event, Target};
-use foresee_dataset::Dataset;
 use foresee_graph::operators::Model;
 use foresee_measure::{Measurer, Scratch};
 use foresee_rewrite::rules::{Rule, SHIPPED};
@@ -125,7 +124,7 @@ fn choose(
     let machine = measurer.machine().clone();
     let mut prices = TaskPrices::new(&price_model, &bundle, &machine);
     for path in &options.experience {
-        if prices.learn_from(&Dataset::open(records_in(path)?)?) == 0 {
+        if prices.learn_from(&open_dataset(path)?) == 0 {
             report(Event::Notice(format!("{} has tuned no task on this machine", path.display())));
         }
     }

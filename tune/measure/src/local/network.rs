@@ -2,10 +2,11 @@
 
 use super::{KernelChoice, LocalMeasurer, MAX_RING_BYTES, generous_limit};
 use crate::MeasureError;
+use crate::turns::Turns;
 use crate::worker::Job;
 use foresee_dataset::median;
 use foresee_graph::{Constant, Network, Step, TensorId};
-use foresee_program::{Task, Tensor};
+use foresee_program::{Schedule, Task, Tensor};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -25,6 +26,33 @@ impl LocalMeasurer {
             Ok(median(&timings).unwrap_or_default())
         };
         network.tasks.iter().map(time).collect()
+    }
+
+    /// For each task, the time of its kernel under `schedules` over that of its best, from so many `turns` of the two.
+    /// It is `None` if one of those kernels cannot be built or run.
+    pub fn versus_best(
+        &mut self,
+        network: &Network,
+        schedules: &[Schedule],
+        turns: usize,
+    ) -> Result<Option<Vec<f64>>, MeasureError> {
+        self.prepare(&network.tasks)?;
+        self.compile_ahead(&network.tasks.iter().zip(schedules).collect::<Vec<_>>())?;
+        self.pool.set_ring(network.weight_bytes().min(MAX_RING_BYTES));
+        let ratio = |(task, schedule): (&Task, &Schedule)| {
+            let kernels = &self.kernels[&task.key()];
+            let (best_schedule, best) = kernels.chosen(KernelChoice::Best);
+            if best_schedule == schedule {
+                return Ok(Some(1.0));
+            }
+            let Ok((_, other)) = kernels.build(&mut self.kernel_compiler, task, &[schedule])?.swap_remove(0) else {
+                return Ok(None);
+            };
+            let jobs = [&Job::new(task, &other), &Job::new(task, best)];
+            let times = self.pool.on_one(|worker| worker.time(&jobs, turns, generous_limit(task)))?;
+            Ok(times.ok().map(|times| Turns::alternating(&times).ratio()))
+        };
+        network.tasks.iter().zip(schedules).map(ratio).collect()
     }
 
     /// Evaluates `network` step by step, without the library's arena, weights file, routines or guards.
