@@ -88,4 +88,4 @@ pub use rows::{RowGroup, RowModels};
 pub use services::{CompilerServices, Outliner, ServiceError};
 pub use training::{CurvePoint, LearningCurve, TrainOptions, TrainProgress, Validation, train};
 pub use training_data::TrainingData;
-pub use validation_sample::ValidationSample;
+pub use validation_sample::{UntimedPrograms, ValidationSample};

@@ -1,5 +1,6 @@
 //! A few measured programs that a bundle carries, so that it can show its accuracy without its dataset.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,6 +16,10 @@ use crate::{Bundle, packed};
 
 const TASKS: usize = 24;
 const PROGRAMS: usize = 120;
+/// Of a family that the sample lacks, so many tasks and programs are kept without times, for up to so many families.
+const UNTIMED_TASKS: usize = 4;
+const UNTIMED_PROGRAMS: usize = 16;
+const UNTIMED_FAMILIES: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 struct Scored {
@@ -29,6 +34,20 @@ struct Stored {
     machine: Machine,
     held_aside: bool,
     tasks: Vec<(Task, Vec<Scored>)>,
+    #[serde(default)]
+    untimed: Vec<UntimedPrograms>,
+}
+
+/// Some programs of one task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UntimedPrograms {
+    /// The task.
+    pub task: Task,
+    /// The machine that they are for.
+    pub machine: Machine,
+    /// The programs.
+    pub schedules: Vec<Schedule>,
 }
 
 /// Programs of a bundle's training data, with its scores for them.
@@ -41,12 +60,40 @@ pub struct ValidationSample {
     pub predictions: Vec<Prediction>,
     /// Whether these were validation tasks, scored before the bundle learnt from them.
     pub held_aside: bool,
+    /// Programs of the other families, which show what the bundle goes by there.
+    pub untimed: Vec<UntimedPrograms>,
 }
 
 impl Bundle {
+    /// Some programs from `groups` of each family that is not `covered`. The largest groups have the widest choice.
+    fn untimed_programs(&self, groups: &[&Examples], covered: &BTreeSet<String>) -> Vec<UntimedPrograms> {
+        let mut families: BTreeMap<String, Vec<&Examples>> = BTreeMap::new();
+        groups.iter().for_each(|it| families.entry(self.rule.family(it.task)).or_default().push(it));
+        families.retain(|family, _| !covered.contains(family));
+        let mut untimed = Vec::new();
+        for mut groups in families.into_values().take(UNTIMED_FAMILIES) {
+            groups.sort_by_key(|it| std::cmp::Reverse(it.len()));
+            for examples in groups.into_iter().take(UNTIMED_TASKS) {
+                let spaced = (0..examples.len()).step_by(examples.len().div_ceil(UNTIMED_PROGRAMS));
+                let schedules = spaced.map(|n| examples.record(n).schedule.clone()).collect();
+                untimed.push(UntimedPrograms {
+                    task: examples.task.clone(),
+                    machine: examples.machine.clone(),
+                    schedules,
+                });
+            }
+        }
+        untimed
+    }
+
     /// The packed validation sample of some of `groups` that were measured on the bundle's machine, as it scores them
-    /// now.
-    pub(crate) fn draw_validation_sample(&self, groups: &[&Examples], held_aside: bool) -> Option<Vec<u8>> {
+    /// now. Families that those lack come from `learnt`.
+    pub(crate) fn draw_validation_sample(
+        &self,
+        groups: &[&Examples],
+        held_aside: bool,
+        learnt: &[&Examples],
+    ) -> Option<Vec<u8>> {
         let own = groups.iter().filter(|it| *it.machine == self.machine).collect();
         let mut tasks: Vec<(Task, Vec<Scored>)> = Vec::new();
         for examples in spread(own, TASKS, |it| it.task) {
@@ -62,9 +109,9 @@ impl Bundle {
                 tasks.push((examples.task.clone(), (0..count).map(|n| scored(n * examples.len() / count)).collect()));
             }
         }
-        let stored =
-            Some(Stored { machine: self.machine.clone(), held_aside, tasks }).filter(|it| !it.tasks.is_empty());
-        packed::pack(&stored?).ok()
+        let untimed = self.untimed_programs(learnt, &tasks.iter().map(|(task, _)| self.rule.family(task)).collect());
+        let stored = Stored { machine: self.machine.clone(), held_aside, tasks, untimed };
+        packed::pack(&stored).ok().filter(|_| !stored.tasks.is_empty())
     }
 
     /// Gives trees that were stored without covers and gains those of the validation sample.
@@ -97,7 +144,7 @@ impl Bundle {
     /// What [`train`](crate::train) kept to show the bundle's accuracy. One that was only ever fine-tuned has nothing.
     pub fn validation_sample(&self) -> Result<Option<ValidationSample>> {
         let Some(content) = &self.validation_sample else { return Ok(None) };
-        let Stored { machine, held_aside, tasks } = packed::unpack(content)
+        let Stored { machine, held_aside, tasks, untimed } = packed::unpack(content)
             .map_err(|cause| ModelError::corrupt(Path::new("the bundle's validation sample"), cause))?;
         let mut records = Vec::new();
         let mut predictions = Vec::new();
@@ -117,6 +164,6 @@ impl Bundle {
         let tasks: Vec<Task> = tasks.into_iter().map(|(task, _)| task).collect();
         let network = StoredNetwork::new("specimen", tasks.iter().map(|it| (it.key(), 1)).collect());
         let dataset = Dataset::new(tasks, vec![network], vec![machine], records)?;
-        Ok(Some(ValidationSample { dataset, predictions, held_aside }))
+        Ok(Some(ValidationSample { dataset, predictions, held_aside, untimed }))
     }
 }

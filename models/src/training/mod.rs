@@ -85,8 +85,9 @@ impl Trainer<'_> {
             self.fit(self.bundle.clone(), split)?
         };
         let validation = scores_on(&before, &split.watched);
-        let validation_sample = before.draw_validation_sample(&split.watched, true);
-        let validation_sample = validation_sample.or_else(|| after.draw_validation_sample(&split.learnt, false));
+        let validation_sample = before.draw_validation_sample(&split.watched, true, &split.learnt);
+        let validation_sample =
+            validation_sample.or_else(|| after.draw_validation_sample(&split.learnt, false, &split.learnt));
         Ok(Bundle { validation, validation_sample, curves: self.curves, ..after })
     }
 }

@@ -1,14 +1,16 @@
 //! What a report shows of why a bundle ranks as it does.
 
 use foresee_dataset::{Dataset, Prediction};
-use foresee_models::Bundle;
-use foresee_program::{Task, TaskKey};
+use foresee_models::{Bundle, UntimedPrograms};
+use foresee_program::{Schedule, TaskKey, lower};
 use foresee_report::{Importances, WorstPick};
 use std::collections::BTreeMap;
 
-/// Splitting one score takes about 15 ms, so a family's importances come from so many tasks, and so many programs of each.
+/// Splitting one score takes about 5 ms, so importances are taken from so many programs of so many tasks, for the families
+/// that have most tasks.
+const PROGRAMS: usize = 16;
 const TASKS: usize = 4;
-const PROGRAMS: usize = 8;
+const FAMILIES: usize = 32;
 const WORST_PICKS: usize = 10;
 
 /// Each task's predictions, one for each program.
@@ -26,25 +28,38 @@ fn spaced<T>(items: &[T], count: usize) -> impl Iterator<Item = &T> {
     (0..count).map(move |n| &items[n * items.len() / count])
 }
 
-/// `predictions` are of the records of `dataset`.
-pub(super) fn importances(bundle: &Bundle, dataset: &Dataset, predictions: &[Prediction]) -> Vec<Importances> {
-    let mut families: BTreeMap<&str, Vec<Vec<&Prediction>>> = BTreeMap::new();
-    for programs in by_task(predictions) {
-        families.entry(&programs[0].family).or_default().push(programs);
+/// `predictions` are of the records of `dataset`, and `untimed` are further programs.
+pub(super) fn importances(
+    bundle: &Bundle,
+    dataset: &Dataset,
+    predictions: &[Prediction],
+    untimed: &[UntimedPrograms],
+) -> Vec<Importances> {
+    let of_task = |programs: Vec<&Prediction>| {
+        let records: Vec<_> = spaced(&programs, PROGRAMS).map(|it| &dataset.records()[it.record]).collect();
+        let schedules: Vec<&Schedule> = records.iter().map(|record| &record.schedule).collect();
+        Some((dataset.task(records[0].task)?, dataset.machine(&records[0].machine)?, schedules))
+    };
+    let untimed = untimed.iter().map(|it| (&it.task, &it.machine, it.schedules.iter().collect()));
+    let mut families: BTreeMap<String, Vec<_>> = BTreeMap::new();
+    for group in by_task(predictions).into_iter().filter_map(of_task).chain(untimed) {
+        families.entry(bundle.rule().family(group.0)).or_default().push(group);
     }
-    let group = |programs: &Vec<&Prediction>| {
-        let task: &Task = dataset.task(programs[0].task)?;
-        let features = |prediction: &&Prediction| {
-            let record = &dataset.records()[prediction.record];
-            record.features(bundle.definition(), task, dataset.machine(&record.machine)?)
-        };
-        Some((task, spaced(programs, PROGRAMS).filter_map(features).collect()))
-    };
-    let of_family = |(family, tasks): (&str, Vec<Vec<&Prediction>>)| {
-        let groups: Vec<_> = spaced(&tasks, TASKS).filter_map(group).collect();
-        Importances { family: family.into(), tasks: groups.len(), parts: bundle.importances(&groups) }
-    };
-    families.into_iter().map(of_family).collect()
+    let mut families = Vec::from_iter(families);
+    families.sort_by_key(|(_, tasks)| std::cmp::Reverse(tasks.len()));
+    families.truncate(FAMILIES);
+    families.sort_by(|a, b| a.0.cmp(&b.0));
+
+    let mut all = Vec::new();
+    for (family, tasks) in families {
+        let mut groups = Vec::new();
+        for &(task, machine, ref schedules) in spaced(&tasks, TASKS) {
+            let nests = schedules.iter().filter_map(|schedule| lower(task, schedule).ok());
+            groups.push((task, nests.map(|nest| bundle.definition().featurize(task, &nest, machine)).collect()));
+        }
+        all.push(Importances { family, tasks: groups.len(), parts: bundle.importances(&groups) });
+    }
+    all
 }
 
 /// With `numbered`, each names its records, so that the reader can have them explained.

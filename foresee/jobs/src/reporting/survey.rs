@@ -4,7 +4,7 @@ use super::ReportOptions;
 use super::reasons::{importances, worst_picks};
 use crate::Error;
 use crate::locate::open_dataset;
-use foresee_dataset::{Dataset, Prediction};
+use foresee_dataset::Dataset;
 use foresee_models::study::{Matrix, StudyOptions, matrix};
 use foresee_models::{Bundle, EvalOptions, ModelError, Scores, ValidationSample, evaluate};
 use foresee_program::Task;
@@ -39,18 +39,6 @@ fn machine_of(dataset: &Dataset, options: &ReportOptions) -> Option<String> {
     options.machine.clone().or(most.map(|key| key.0))
 }
 
-/// `numbered` says whether the reader has `dataset`, and so can look up its records.
-fn accuracy(
-    note: String,
-    bundle: &Bundle,
-    dataset: &Dataset,
-    predictions: Vec<Prediction>,
-    numbered: bool,
-) -> Accuracy {
-    let importances = importances(bundle, dataset, &predictions);
-    Accuracy { note, importances, worst_picks: worst_picks(dataset, &predictions, numbered), predictions }
-}
-
 fn scored(
     whose: &str,
     bundle: &Bundle,
@@ -71,7 +59,8 @@ fn scored(
             count => format!("It had seen {count} of them or their twins, which flatters it."),
         };
         let note = format!("{whose} scores {}, measured on {}. {seen}", scores(result.all.bundle), result.machine);
-        accuracy(note, bundle, dataset, predictions, true)
+        let importances = importances(bundle, dataset, &predictions, &[]);
+        Accuracy { note, importances, worst_picks: worst_picks(dataset, &predictions, true), predictions }
     }))
 }
 
@@ -107,13 +96,17 @@ pub(super) fn of_bundle(name: &str, bundle: &Bundle, options: &ReportOptions) ->
         let dataset = open_dataset(path)?;
         let machine = machine_of(&dataset, options);
         (scored("The bundle", bundle, &dataset, machine.clone())?, task_by_task(&dataset, machine)?)
-    } else if let Some(ValidationSample { dataset, predictions, held_aside, .. }) = bundle.validation_sample()? {
+    } else if let Some(ValidationSample { dataset, predictions, held_aside, untimed, .. }) =
+        bundle.validation_sample()?
+    {
         let whose = match held_aside {
             true => "validation tasks, scored before it learnt from them",
             false => "training tasks, which flatters it",
         };
         let note = format!("These are programs of {} of the bundle's {whose}.", dataset.tasks().len());
-        (Ok(accuracy(note, bundle, &dataset, predictions, false)), task_by_task(&dataset, None)?)
+        let importances = importances(bundle, &dataset, &predictions, &untimed);
+        let worst_picks = worst_picks(&dataset, &predictions, false);
+        (Ok(Accuracy { note, predictions, importances, worst_picks }), task_by_task(&dataset, None)?)
     } else {
         (Err(Unavailable::NoRecords), Err(Unavailable::NoRecords))
     };
