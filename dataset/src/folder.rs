@@ -18,22 +18,48 @@ pub(crate) struct NewPart {
 pub(crate) struct Folder {
     locked: LockedFolder,
     manifest: Manifest,
+    /// While a replacement is drafted, the parts that the manifest on the disk still lists.
+    replaced: Option<Vec<Part>>,
 }
 
 impl Folder {
     pub fn open(root: &Path, overwrite: bool) -> Result<Self> {
+        let mut folder = Self::lock(root, overwrite)?;
+        if overwrite {
+            let old = folder.manifest.parts.clone();
+            folder.commit(Vec::new(), &old)?;
+        }
+        Ok(folder)
+    }
+
+    /// Starts an empty dataset that readers see only after [`publish`](Self::publish). Until then they see the old one.
+    pub fn draft(root: &Path, overwrite: bool) -> Result<Self> {
+        let mut folder = Self::lock(root, overwrite)?;
+        folder.replaced = Some(std::mem::take(&mut folder.manifest.parts));
+        Ok(folder)
+    }
+
+    /// The dataset at `root`, which is a new one if none can be read there.
+    fn lock(root: &Path, overwrite: bool) -> Result<Self> {
         let locked = LockedFolder::lock(root).map_err(Error::io("write to the folder", root))?;
         let locked = locked.ok_or_else(|| Error::Locked { path: root.into() })?;
         Self::check(root, overwrite)?;
         // Overwriting is also the way out of a manifest that cannot be read.
         let held = if overwrite { Manifest::read(root).ok().flatten() } else { Manifest::read(root)? };
-        let resumes = held.is_some() && !overwrite;
-        let mut folder = Self { locked, manifest: held.unwrap_or_else(Manifest::empty) };
-        if !resumes {
-            let old = folder.manifest.parts.clone();
-            folder.commit(Vec::new(), &old)?;
+        let is_new = held.is_none();
+        let mut folder = Self { locked, manifest: held.unwrap_or_else(Manifest::empty), replaced: None };
+        if is_new {
+            folder.commit(Vec::new(), &[])?;
         }
         Ok(folder)
+    }
+
+    /// Puts a draft in the old dataset's place.
+    pub fn publish(&mut self) -> Result<()> {
+        let Some(replaced) = self.replaced.take() else { return Ok(()) };
+        let drafted = self.manifest.successor();
+        self.manifest.parts.clone_from(&replaced);
+        self.put_in_use(drafted, &replaced)
     }
 
     /// Fails if `root` holds files that forbid writing a dataset there. It changes nothing.
@@ -82,15 +108,19 @@ impl Folder {
             File::open(&folder).and_then(|folder| folder.sync_all()).map_err(Error::io("sync", &folder))
         });
         manifest.parts.retain(|part| !dropped.contains(part));
-        let committed = written.and_then(|()| {
-            let path = self.root().join(MANIFEST);
-            let content = serde_json::to_vec_pretty(&manifest).map_err(|error| Error::encode(&path, error))?;
-            self.put(&path, &content)
-        });
-        if committed.is_err() {
+        if written.is_err() {
             // Gives back the space on a full disk. Whatever remains, the next writer sweeps.
             let _ = self.sweep();
-            return committed;
+        }
+        written.and_then(|()| self.put_in_use(manifest, dropped))
+    }
+
+    /// Goes over to `manifest`, whose parts are on the disk, and removes those that it has `dropped`.
+    fn put_in_use(&mut self, manifest: Manifest, dropped: &[Part]) -> Result<()> {
+        if self.replaced.is_none() {
+            let path = self.root().join(MANIFEST);
+            let content = serde_json::to_vec_pretty(&manifest).map_err(|error| Error::encode(&path, error))?;
+            self.put(&path, &content).inspect_err(|_| drop(self.sweep()))?;
         }
         self.manifest = manifest;
         // Readers see the commit already, so it must not be reported as failed. The next commit syncs again.
@@ -112,7 +142,8 @@ impl Folder {
         for table in Table::ALL {
             let folder = table.folder(self.root());
             fs::create_dir_all(&folder).map_err(Error::io("create the folder", &folder))?;
-            let listed: Vec<PathBuf> = self.manifest.parts_of(table).map(|part| part.path(self.root())).collect();
+            let parts = self.manifest.parts.iter().chain(self.replaced.iter().flatten());
+            let listed: Vec<PathBuf> = parts.map(|part| part.path(self.root())).collect();
             for name in names_in(&folder).map_err(Error::io("list", &folder))? {
                 let path = folder.join(&name);
                 if !listed.contains(&path) && table.has_written(&path) {
@@ -121,5 +152,15 @@ impl Folder {
             }
         }
         Ok(())
+    }
+}
+
+impl Drop for Folder {
+    /// Other tools read every file of a table's folder, so a draft that was given up must leave none.
+    fn drop(&mut self) {
+        if let Some(replaced) = self.replaced.take() {
+            self.manifest.parts = replaced;
+            let _ = self.sweep();
+        }
     }
 }

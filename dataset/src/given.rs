@@ -19,6 +19,9 @@ fn check(record: &Record, stated_seconds: Option<f64>) -> Result<(), String> {
     if let Some(ratio) = ratios.into_iter().flatten().find(|ratio| !(ratio.is_finite() && *ratio > 0.0)) {
         return Err(format!("{ratio} is no ratio of two times"));
     }
+    if record.seconds().is_none() && measurement.failure.is_none() {
+        return Err("there is neither a time nor a `failure`".into());
+    }
     // Reading ignores `seconds`, so a change to it alone would be lost.
     match (stated_seconds, record.seconds()) {
         (None, _) => Ok(()),

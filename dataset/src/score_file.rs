@@ -46,10 +46,14 @@ impl ScoreFile {
     fn add_rows(&mut self, file: File) -> Result<(), Fault> {
         // Parquet's own types are the same from every tool, where Arrow has many kinds of string.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)?;
+        let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)
+            .map_err(|cause| format!("it is not a Parquet file ({cause})"))?;
         let names: Vec<&str> = reader.schema().fields().iter().map(|field| field.name().as_str()).collect();
         if let Some(missing) = COLUMNS[..2].iter().find(|wanted| !names.contains(wanted)) {
-            return Err(format!("it needs the columns `record` and `score`, and has no `{missing}`").into());
+            let names = names.join(", ");
+            return Err(
+                format!("it needs the columns `record` and `score`, and has no `{missing}`, only {names}").into()
+            );
         }
         let wanted = ProjectionMask::columns(reader.parquet_schema(), COLUMNS);
         reader.with_projection(wanted).build()?.try_for_each(|batch| self.add_batch(&Columns(batch?)))

@@ -48,6 +48,20 @@ impl DatasetWriter {
         Ok(Self { folder, dataset, keeps_records: false })
     }
 
+    /// Opens an empty dataset to append to, which takes the place of the one at `path` only when it is
+    /// [published](Self::publish). `overwrite` allows a folder that holds other files.
+    pub fn draft(path: impl AsRef<Path>, overwrite: bool) -> Result<Self> {
+        let folder = Folder::draft(path.as_ref(), overwrite)?;
+        let dataset = Dataset::read_without_records(folder.root(), folder.manifest())?;
+        folder.sweep()?;
+        Ok(Self { folder, dataset, keeps_records: false })
+    }
+
+    /// Puts a [draft](Self::draft) in use.
+    pub fn publish(&mut self) -> Result<()> {
+        self.folder.publish()
+    }
+
     /// Fails if [`open`](Self::open) would refuse the files at `path`. It changes nothing.
     pub fn check_folder(path: impl AsRef<Path>, overwrite: bool) -> Result<()> {
         Folder::check(path.as_ref(), overwrite)

@@ -65,9 +65,9 @@ fn differences(result: &Evaluation) -> Option<String> {
     };
     let row = |(name, comparison): (String, &Comparison)| {
         let [top1, top5, pairwise] = comparison.difference?.each().map(cell);
-        Some([name, top1, top5, pairwise])
+        Some([name, comparison.bundle.tasks.to_string(), top1, top5, pairwise])
     };
-    let rows = table(["less the rival's", "top-1", "top-5", "pairwise"], parts(result).filter_map(row));
-    let legend = "* its 95% interval over tasks leaves out 0; any other difference may be noise";
+    let rows = table(["less the rival's", "tasks", "top-1", "top-5", "pairwise"], parts(result).filter_map(row));
+    let legend = "* its 95% interval over tasks leaves out 0; any other difference may be noise, and over a few tasks so may this";
     Some(format!("the rival has {rival}\n\n{rows}\n{legend}"))
 }

@@ -35,7 +35,8 @@ pub fn explain(Explain { bundle, dataset, record, against }: &Explain) -> Result
 }
 
 fn microseconds(seconds: f64) -> String {
-    format!("{:.2}", seconds * 1e6)
+    // Adding zero drops the sign of the empty sum, -0.
+    format!("{:.2}", seconds * 1e6 + 0.0)
 }
 
 fn program(it: &ExplainedRecord) -> String {

@@ -176,8 +176,10 @@ fn describe(report: &TuneReport) -> String {
             "\nlatency {earlier}{latency_ms:.3} ms now (its kernels alone add up to {estimated_ms:.3} ms)\nwrote {folder}"
         )
     };
+    let first = report.no_trials_cost_model.as_ref().filter(|first| **first != report.cost_model);
+    let first = first.map_or(String::new(), |first| format!("{first}, then "));
     format!(
-        "{tasks}\n\n{seconds:.1} s: {}\n{new_trials} new trials, {trials} in all; stopped because {reason}\ncost model: {}{}",
+        "{tasks}\n\n{seconds:.1} s: {}\n{new_trials} new trials, {trials} in all; stopped because {reason}\ncost model: {first}{}{}",
         parts.join(", "),
         report.cost_model,
         networks.iter().map(network).collect::<String>()

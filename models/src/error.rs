@@ -68,6 +68,10 @@ pub enum ModelError {
     OnlyHeldOutProcessors(Vec<String>),
     #[error("there is nothing to {0}: no task has two records with different results")]
     NoData(&'static str),
+    #[error("there is nothing to train on: every program is in the validation set")]
+    OnlyValidation,
+    #[error("{0} cannot be both held out and the validation set, which decides when training stops")]
+    HeldOutValidation(String),
     #[error("the bundle has no model for the family `{0}`, and none for all families")]
     Untrained(String),
     #[error("bad feature rows: {0}")]

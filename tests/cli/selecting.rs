@@ -62,6 +62,12 @@ fn filters_combine_and_mistakes_write_nothing() {
         place.json("dataset info others")["by_network"].as_object().unwrap().keys().collect::<Vec<_>>(),
         ["conv"]
     );
+    let files = || std::fs::read_dir(place.path("few/tasks")).unwrap().count();
+    let before = files();
+    place.refusal("dataset select data --overwrite --rest mlp.onnx/rest -o few");
+    assert_eq!((Dataset::open(place.path("few")).unwrap().records(), files()), (few.records(), before));
+    place.json("tune mlp.onnx --trials 0 -o out");
+    assert_mentions(place.refusal("dataset select data --overwrite -o out/records"), &["records of a tuning"]);
     let all = place.json("dataset select data --overwrite -o few");
     assert_eq!(all["records"], place.json("dataset info data")["records"]);
 }

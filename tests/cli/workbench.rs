@@ -53,6 +53,11 @@ fn a_tuning_names_its_bundle_and_keeps_its_first_guess_when_it_resumes() {
     let [.., first, second] = child.history() else { panic!() };
     assert_eq!((first.records, &second.parent), (24, &Some(parent.id())));
     assert_eq!(first.parent, Some(foresee::pretrained().unwrap().id()));
+
+    let other = place.json("tune conv.onnx --trials 28 --cost-model scratch -o out");
+    assert_eq!([&other["no_trials_cost_model"], &other["cost_model"]], ["pretrained", "scratch"]);
+    place.json("report out -o out.html");
+    assert_mentions(String::from_utf8_lossy(&place.read("out.html")), &["pretrained, then scratch"]);
 }
 
 #[test]
@@ -64,7 +69,12 @@ fn an_output_folder_serves_as_a_dataset_and_as_a_bundle() {
         assert_eq!(place.json(&format!("eval {folder} {folder}")), place.json("eval out/model out/records"));
     }
     assert_eq!(place.json("featurize out -o rows.parquet")["programs"], 40);
-    assert!(place.json("train out --init out --validation out --rounds 1 -o bundle")["records"].as_u64() > Some(30));
+    assert!(place.json("train out --init out --rounds 1 -o bundle")["records"].as_u64() > Some(30));
+    let apart = place.json("dataset select out --network conv --rest others -o apart");
+    let trained = place.json("train out --validation apart --rounds 1 -o watched");
+    assert!(trained["records"].as_u64() <= apart["rest"]["records"].as_u64(), "{trained} {apart}");
+    assert_mentions(place.refusal("train out --validation out -o none"), &["every program is in the validation set"]);
+    assert_mentions(place.refusal("train out --validation mlp --hold-out mlp -o none"), &["both held out"]);
     place.json("study matrix out");
     place.json("dataset build mlp.onnx --per-task 2 --cost-model out -o data");
     assert!(place.json("dataset repeat out --fastest 0 --sample 1")["measured"].as_u64() >= Some(5));

@@ -31,6 +31,15 @@ pub(crate) struct Built {
     /// The library with the default kernels, and with those that the search started from.
     pub with_defaults: Option<Duration>,
     pub with_initial: Option<Duration>,
+    /// The cost model that chose the latter.
+    pub initial_cost_model: Option<String>,
+}
+
+/// The schedules that were chosen with no trials, and the name of what chose them.
+#[derive(Default)]
+struct FirstGuess {
+    schedules: Vec<Schedule>,
+    cost_model: Option<String>,
 }
 
 /// A network, and the folder and name of its library.
@@ -42,6 +51,8 @@ pub(crate) struct Assembly<'a> {
     /// Where the search stood before its first trial, and after its last. Both are empty if there was none.
     pub initial: &'a HashMap<TaskKey, TaskResult>,
     pub found: &'a HashMap<TaskKey, TaskResult>,
+    /// The name of what the search started from.
+    pub cost_model: Option<&'a str>,
 }
 
 pub(crate) fn milliseconds(time: Duration) -> f64 {
@@ -49,15 +60,26 @@ pub(crate) fn milliseconds(time: Duration) -> f64 {
 }
 
 impl Assembly<'_> {
-    /// The schedules that were chosen for `machine` with no trials: by this call, or else by the one that made the first.
-    fn initial_schedules(self, machine: &Machine) -> Option<Vec<Schedule>> {
+    /// What was chosen for `machine` with no trials: by this call, or else by the one that made the first.
+    fn first_guess(self, machine: &Machine) -> Option<FirstGuess> {
         let tasks = || self.network.tasks.iter().map(|task| task.key());
         let untried = |key: TaskKey| Some(self.initial.get(&key).filter(|it| it.trials == 0)?.best.clone());
-        tasks().map(untried).collect::<Option<_>>().or_else(|| {
-            let earlier: Manifest = manifest::read(&self.folder.root().join(MANIFEST)).ok()?;
-            let stored = tasks().map(|key| earlier.initial_schedules.get(&key).cloned());
-            stored.collect::<Option<_>>().filter(|_| earlier.function.machine == *machine)
-        })
+        let earlier = manifest::read::<Manifest>(&self.folder.root().join(MANIFEST)).ok();
+        let earlier = earlier.filter(|earlier| earlier.function.machine == *machine);
+        let earlier = earlier.and_then(|Manifest { initial_schedules, initial_cost_model, .. }| {
+            let schedules = tasks().map(|key| initial_schedules.get(&key).cloned()).collect::<Option<_>>()?;
+            Some(FirstGuess { schedules, cost_model: initial_cost_model })
+        });
+        match tasks().map(untried).collect::<Option<Vec<_>>>() {
+            Some(schedules) if earlier.as_ref().is_none_or(|earlier| earlier.schedules != schedules) => {
+                Some(FirstGuess { schedules, cost_model: self.cost_model.map(String::from) })
+            }
+            _ => earlier,
+        }
+    }
+
+    fn initial_schedules(self, machine: &Machine) -> Option<Vec<Schedule>> {
+        Some(self.first_guess(machine)?.schedules)
     }
 
     /// Builds the library from the `best` schedule of each task, and puts it in use unless the one in use is faster.
@@ -149,17 +171,21 @@ impl Assembly<'_> {
             notices.into_iter().for_each(|notice| report(Event::Notice(notice)));
             let estimate =
                 network.calls.iter().map(|call| kernels[call.task]).fold(Duration::ZERO, Duration::saturating_add);
+            let first = self.first_guess(&function.machine).unwrap_or_default();
+            let initial_cost_model = first.cost_model;
+            let built = Built { schedules, latency, kernels, estimate, with_defaults, with_initial, initial_cost_model };
             if let Some(earlier) = earlier.filter(|&earlier| earlier < latency) {
                 let notice = format!("keeping the earlier build, which takes {earlier:.2?} against {latency:.2?}");
                 report(Event::Notice(notice));
-                return Ok(Built { schedules, latency: earlier, kernels, estimate, with_defaults, with_initial });
+                return Ok(Built { latency: earlier, ..built });
             }
             let keys = || network.tasks.iter().map(|task| task.key());
             let source = |(key, shipped): (TaskKey, &Schedule)| {
                 Some((key, self.found.get(&key).filter(|found| found.best == *shipped)?.source?))
             };
             let manifest = Manifest {
-                initial_schedules: keys().zip(self.initial_schedules(&function.machine).unwrap_or_default()).collect(),
+                initial_schedules: keys().zip(first.schedules).collect(),
+                initial_cost_model: built.initial_cost_model.clone(),
                 library_hash: manifest::hash_file(&build.join(library_file(&function.prefix)))?,
                 function,
                 toolchain,
@@ -167,20 +193,13 @@ impl Assembly<'_> {
                 estimated_ms: milliseconds(estimate),
                 default_ms: with_defaults.map(milliseconds),
                 no_trials_ms: with_initial.map(milliseconds),
-                sources: keys().zip(&schedules).filter_map(source).collect(),
-                kernels_ms: keys().zip(kernels.iter().copied().map(milliseconds)).collect(),
+                sources: keys().zip(&built.schedules).filter_map(source).collect(),
+                kernels_ms: keys().zip(built.kernels.iter().copied().map(milliseconds)).collect(),
                 peak_gflops: peak_flops.map(|rate| rate / 1e9),
-                schedules: keys().zip(schedules.iter().cloned()).collect(),
+                schedules: keys().zip(built.schedules.iter().cloned()).collect(),
             };
             manifest::write(&build.join(MANIFEST), &manifest)?;
-            folder.publish(&build).map(|()| Built {
-                schedules,
-                latency,
-                kernels,
-                estimate,
-                with_defaults,
-                with_initial,
-            })
+            folder.publish(&build).map(|()| built)
         });
         let swept = folder.sweep();
         result.and_then(|built| swept.map(|()| built))

@@ -88,7 +88,7 @@ pub fn caveats(evaluation: &Evaluation) -> Vec<String> {
     for (whose, overlap) in [("the bundle", Some(evaluation.overlap)), ("the rival", evaluation.against_overlap)] {
         caveats.extend(overlap.filter(|overlap| overlap.twin_tasks > 0).map(|overlap| {
             format!(
-                "not held out: of {} tasks {whose} was trained on {}, and on {} counting twins at any size",
+                "not held out: of {} tasks {whose} has seen {}, and {} counting twins at any size",
                 scores.tasks, overlap.tasks, overlap.twin_tasks
             )
         }));

@@ -88,6 +88,8 @@ pub(crate) struct Manifest {
     /// Those that were chosen with no trials, which a later call can no longer work out.
     #[serde(default)]
     pub initial_schedules: BTreeMap<TaskKey, Schedule>,
+    /// The cost model that chose those.
+    pub initial_cost_model: Option<String>,
 }
 
 /// Builds that agree in all of this can stand in for each other.

@@ -2,6 +2,7 @@
 
 use crate::folder::MANIFEST;
 use crate::locate::records_in;
+use crate::marker::{MARKER, RECORDS};
 use crate::{CommandFiles, Error, SelectError};
 use foresee_dataset::{Dataset, DatasetWriter, Record, StoredNetwork, is_taken};
 use foresee_program::{MachineKey, Task, TaskKey};
@@ -22,7 +23,7 @@ pub(crate) fn tasks_of<'a>(networks: impl IntoIterator<Item = &'a StoredNetwork>
     networks.into_iter().flat_map(|network| &network.tasks).map(|&(key, _)| key).collect()
 }
 
-/// A new dataset, while it is written.
+/// A new dataset, while it is written. One that was in its place stays until it is finished.
 pub(crate) struct NewDataset {
     writer: DatasetWriter,
     tasks: usize,
@@ -42,7 +43,7 @@ impl NewDataset {
         let networks: Vec<StoredNetwork> = networks.iter().filter(is_used).map(|&network| network.clone()).collect();
         let of_networks = tasks_of(&networks);
         let is_listed = |task: &&Task| tasks.contains(&task.key()) || of_networks.contains(&task.key());
-        let mut writer = DatasetWriter::open_to_append(path, overwrite)?;
+        let mut writer = DatasetWriter::draft(path, overwrite)?;
         writer.add_catalog(&networks, &catalog.tasks().iter().filter(is_listed).cloned().collect::<Vec<_>>())?;
         Ok(Self { writer, tasks: tasks.len() })
     }
@@ -57,16 +58,20 @@ impl NewDataset {
 
     pub fn finish(mut self) -> Result<Selected, Error> {
         self.writer.compact()?;
+        self.writer.publish()?;
         Ok(Selected { tasks: self.tasks, records: self.writer.stored() })
     }
 }
 
-/// Fails if new datasets at `outputs` would be written over `source`, over each other, or without `overwrite` over
-/// anything.
+/// Fails if new datasets at `outputs` would be written over `source`, over each other, over a tuning's records, or
+/// without `overwrite` over anything.
 pub(crate) fn check_outputs(source: &Path, outputs: &[&Path], overwrite: bool) -> Result<(), Error> {
     let files = CommandFiles::default().reads(source).reads(records_in(source)?);
     outputs.iter().fold(files, |files, path| files.writes_folder(path)).check()?;
     for &path in outputs {
+        if path.file_name().is_some_and(|name| name == RECORDS) && path.with_file_name(MARKER).exists() {
+            return Err(Error::file(path, "it holds the records of a tuning; choose another place"));
+        }
         DatasetWriter::check_folder(path, overwrite)?;
         if !overwrite && is_taken(&path.join(MANIFEST)) {
             return Err(SelectError::Taken(path.into()).into());

@@ -193,6 +193,8 @@ pub struct TuneReport {
     /// What it started from: `pretrained`, `scratch`, a bundle's folder, `bundle` and the [id](Bundle::id) of one in
     /// memory, or `own`.
     pub cost_model: String,
+    /// The one that chose the kernels of `no_trials_ms`. It is another if an earlier call made the folder's first trial.
+    pub no_trials_cost_model: Option<String>,
     /// Trials in the folder for this machine and toolchain.
     pub trials: usize,
     /// Trials made by this call.

@@ -81,6 +81,7 @@ pub fn tune(
             default_ms: described.iter().map(|network| network.default_ms).sum(),
             no_trials_ms: described.iter().map(|network| network.no_trials_ms).sum(),
             cost_model: search.start.name,
+            no_trials_cost_model: built.iter().find_map(|built| built.initial_cost_model.clone()),
             trials: tasks.iter().map(|task| task.trials).sum(),
             new_trials: search.new_trials,
             seconds,
@@ -109,7 +110,14 @@ fn build_all(
         let best: Vec<_> = network.tasks.iter().map(|task| found.tasks[&task.key()].best.clone()).collect();
         let name = options.name.as_ref().unwrap_or(&network.name);
         let folder = members.get(n).unwrap_or(&search.folder);
-        let assembly = Assembly { network, name, folder, initial: &search.initial, found: &found.tasks };
+        let assembly = Assembly {
+            network,
+            name,
+            folder,
+            initial: &search.initial,
+            found: &found.tasks,
+            cost_model: Some(&search.start.name),
+        };
         match &mut search.backend {
             MeasureBackend::Here(measurer) => assembly.here(best, measurer, report),
             MeasureBackend::Fleet(fleet) => assembly.for_fleet(best, fleet, cutoff, report),

@@ -60,6 +60,8 @@ class Bundle:
                 raise _native.Error(f"feature rows have {len(COLUMNS)} columns, and these have the shape {rows.shape}")
             offsets, efficiency = programs.offsets.tolist(), programs.efficiency.tolist()
             scores = self._native.score_rows(task.definition, rows.ravel(), offsets, efficiency)
+        elif isinstance(programs, Mapping):
+            raise TypeError("`programs` is a list of schedules, even for one")
         else:
             scores = self._native.score_schedules(task.definition, json.dumps(task.machine), json.dumps(list(programs)))
         return None if scores is None else np.array(scores, np.float32)
@@ -114,7 +116,7 @@ def train(
         tree_rate=tree_rate,
         network_rate=network_rate,
         width=width,
-        validation=[str(validation)] if isinstance(validation, int | float) else names(validation),
+        validation=[str(validation)] if isinstance(validation, int | float | np.floating) else names(validation),
         device=device,
         seed=seed,
     )

@@ -1,5 +1,7 @@
 """A table of records that another tool has made or changed, on its way into a dataset."""
 
+import warnings
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -45,8 +47,10 @@ def as_parquet(records: object) -> bytes:
     if "timings_ns" not in table.column_names and "seconds" in table.column_names:
         seconds = _typed(table, "seconds", pa.float64()).to_pylist()
         if not all(time is None or 0 < time < 1e9 for time in seconds):
-            raise Error("bad records: `seconds` must be a positive time, or null for a failure")
+            raise Error("bad records: `seconds` must be a positive time, or null beside a `failure`")
         timings = [[] if time is None else [round(time * 1e9)] for time in seconds]
+        if "versus_default" in table.column_names:
+            warnings.warn("labels follow `versus_default`; leave it out for `seconds` to count", stacklevel=3)
         table = table.append_column("timings_ns", pa.array(timings, REQUIRED["timings_ns"]))
     sink = pa.BufferOutputStream()
     pq.write_table(pa.table({name: _typed(table, name, kind) for name, kind in (REQUIRED | OPTIONAL).items()}), sink)

@@ -11,9 +11,9 @@ mod split;
 mod stopping;
 mod trees;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
-use foresee_dataset::{Dataset, HoldOut, RecordIndex, RecordSource, Tally};
+use foresee_dataset::{Dataset, HoldOut, MeasuredProgram, RecordIndex, RecordSource, Tally};
 use foresee_program::{Machine, Task, TaskKey};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -241,6 +241,11 @@ pub fn train(
     };
     let hold_out = twins_of(&options.hold_out)?;
     let watched_networks = twins_of(if let Validation::Networks(names) = &options.validation { names } else { &[] })?;
+    if let Validation::Networks(names) = &options.validation
+        && let Some(name) = names.iter().find(|name| options.hold_out.contains(name))
+    {
+        return Err(ModelError::HeldOutValidation(name.clone()));
+    }
     let held_processors = processors_named(catalog, &options.hold_out_machines)?;
     let is_allowed =
         |task: &Task, machine: &Machine| !hold_out.contains(task) && !held_processors.contains(&machine.processor());
@@ -263,12 +268,23 @@ pub fn train(
     let dataset =
         &index.gather(&tallies.into_iter().map(|tally| (tally, quota)).collect::<Vec<_>>(), options.seed)?.dataset;
 
+    let given_examples = match &options.validation {
+        Validation::Dataset(given) => validation_examples(given, &initial, &machines, is_allowed),
+        _ => Vec::new(),
+    };
+    let given: HashSet<_> = (given_examples.iter())
+        .flat_map(|it| (0..it.len()).map(|n| (it.task.key(), it.machine.key(), &it.record(n).schedule)))
+        .collect();
+
     let mut rng = Pcg64Mcg::seed_from_u64(options.seed);
     let mut examples = Vec::new();
     for (done, task) in dataset.tasks().iter().enumerate() {
         progress(TrainProgress { stage: "featurizing tasks", done, most: dataset.tasks().len(), merit: None });
         for machine in &machines {
             for mut programs in dataset.comparable(task, machine) {
+                let (task_key, machine_key) = (task.key(), machine.key());
+                let schedule = |program: &MeasuredProgram| &dataset.records()[program.records[0]].schedule;
+                programs.retain(|program| !given.contains(&(task_key, machine_key.clone(), schedule(program))));
                 if let Some(share) = options.sample {
                     programs.shuffle(&mut rng);
                     programs.truncate(((programs.len() as f64 * share).round() as usize).max(2));
@@ -277,20 +293,18 @@ pub fn train(
             }
         }
     }
-    let given_examples;
     let split = match &options.validation {
         Validation::Share(share) => Split::draw(&examples, *share, &mut rng),
         Validation::Networks(_) => {
             let (watched, learnt) = examples.iter().partition(|it| watched_networks.contains(it.task));
             Split { learnt, watched, keeps_apart: true }
         }
-        Validation::Dataset(given) => {
-            given_examples = validation_examples(given, &initial, &machines, is_allowed);
+        Validation::Dataset(_) => {
             Split { learnt: examples.iter().collect(), watched: given_examples.iter().collect(), keeps_apart: true }
         }
     };
     if split.learnt.is_empty() {
-        return Err(no_data());
+        return Err(if split.keeps_apart && !split.watched.is_empty() { ModelError::OnlyValidation } else { no_data() });
     }
     if split.keeps_apart && split.watched.is_empty() {
         return Err(ModelError::NoData("validate on"));

@@ -21,7 +21,7 @@ pub enum Validation {
     Share(f64),
     /// The tasks of these networks, with their twins. They are never learnt from.
     Networks(Vec<String>),
-    /// The records of another dataset. They are never learnt from.
+    /// The programs of another dataset. They are never learnt from, even if the training's dataset has them too.
     Dataset(Box<Dataset>),
 }
 

@@ -154,7 +154,6 @@ fn a_chosen_validation_set_is_watched_and_never_learnt_from() {
         assert!(last.training > first.training && last.validation > first.validation, "{curve:?}");
     }
 
-    let other = with(Validation::Dataset(Box::new(DATASET.clone()))).unwrap();
-    assert_eq!((other.summary().records, other.validation().unwrap().tasks), (DATASET.records().len(), 14));
+    assert!(matches!(with(Validation::Dataset(Box::new(DATASET.clone()))), Err(ModelError::OnlyValidation)));
     assert!(matches!(with(Validation::Dataset(Box::default())), Err(ModelError::NoData("validate on"))));
 }

@@ -50,7 +50,9 @@ pub fn report(path: &Path, options: &ReportOptions) -> Result<String, Error> {
     };
     let is_compared = options.bundle.is_some() || options.dataset.is_some() || options.machine.is_some();
     if !options.other_runs.is_empty() {
-        refuse(is_compared, "--bundle, --dataset or --machine beside other runs")?;
+        if is_compared {
+            return Err(Error::Request("a report on several runs takes no --bundle, --dataset or --machine".into()));
+        }
         return run::page(&Vec::from_iter([path].into_iter().chain(options.other_runs.iter().map(PathBuf::as_path))));
     }
     if path.as_os_str() == "pretrained" {

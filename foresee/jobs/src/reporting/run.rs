@@ -53,6 +53,20 @@ fn builds(root: &Path) -> Result<Vec<Manifest>, Error> {
     folders.into_iter().filter_map(build).collect()
 }
 
+/// A folder that another version of Foresee began may hold one network twice, cut into different tasks. The cut that is
+/// built counts, or else the later.
+fn networks_in_use<'a>(dataset: &'a Dataset, builds: &[Manifest]) -> Vec<&'a StoredNetwork> {
+    let is_built = |network: &StoredNetwork| {
+        builds.iter().any(|build| network.tasks.iter().all(|(key, _)| build.schedules.contains_key(key)))
+    };
+    let all = dataset.networks();
+    let is_in_use = |&(position, network): &(usize, &StoredNetwork)| {
+        let namesakes = || all.iter().enumerate().filter(|(_, other)| other.name == network.name);
+        is_built(network) || namesakes().all(|(other_position, other)| other_position <= position && !is_built(other))
+    };
+    all.iter().enumerate().filter(is_in_use).map(|(_, network)| network).collect()
+}
+
 /// The rounds whose ranking was judged.
 fn judged_rounds(rounds: &[Entry]) -> Vec<RoundRow> {
     let mut trials = 0;
@@ -106,7 +120,13 @@ fn gather<'a>(root: &Path, name: String, dataset: &'a Dataset) -> Result<Run<'a>
     // A run that is still searching, or was killed, has saved no models.
     let model = Bundle::load(root.join(MODEL)).ok();
     let rule = model.as_ref().map(Bundle::rule).unwrap_or_default();
-    let cost_model = model.as_ref().and_then(cost_model_of);
+    let first = builds.iter().find_map(|build| build.initial_cost_model.as_ref());
+    let cost_model = model.as_ref().and_then(cost_model_of).map(|last| match first {
+        Some(first) if *first != last => format!("{first}, then {last}"),
+        _ => last,
+    });
+    let networks = networks_in_use(dataset, &builds);
+    let calls = |key: TaskKey| networks.iter().flat_map(|network| &network.tasks).filter(move |call| call.0 == key);
 
     let kernel_ms = |task: TaskKey| {
         let built = builds.iter().find_map(|build| build.kernels_ms.get(&task).copied());
@@ -118,7 +138,6 @@ fn gather<'a>(root: &Path, name: String, dataset: &'a Dataset) -> Result<Run<'a>
             dataset.records_of(key).filter(own).filter(|it| Some(&it.toolchain) == toolchain).collect();
         let built = builds.iter().find_map(|build| build.schedules.get(&key));
         let best = built.or_else(|| Some(&records.iter().rfind(|record| record.won())?.schedule));
-        let calls = dataset.networks().iter().flat_map(|network| &network.tasks).filter(|call| call.0 == key);
         let default = Space::new(task, &machine).default_schedule().clone();
         let source = builds.iter().find_map(|build| build.sources.get(&key).copied());
         let source = source.or_else(|| rounds.iter().rev().filter(|round| round.task == key).find_map(|it| it.source));
@@ -127,17 +146,17 @@ fn gather<'a>(root: &Path, name: String, dataset: &'a Dataset) -> Result<Run<'a>
             source: if best.is_none_or(|best| *best == default) { Some(Source::Default) } else { source },
             task,
             family: rule.family(task),
-            weight: calls.map(|call| call.1).sum(),
+            weight: calls(key).map(|call| call.1).sum(),
             trials: records.len(),
             failed: records.iter().filter(|record| record.seconds().is_none()).count(),
             schedule: best.cloned().unwrap_or(default),
             latency_ms: kernel_ms(key),
         }
     };
-    let tasks: Vec<TaskRow> = dataset.tasks().iter().map(row).collect();
+    let tasks: Vec<TaskRow> = dataset.tasks().iter().filter(|task| calls(task.key()).next().is_some()).map(row).collect();
 
     let latency = |build: &Manifest| {
-        let whose = if dataset.networks().len() > 1 { format!("{}: ", build.function.prefix) } else { String::new() };
+        let whose = if networks.len() > 1 { format!("{}: ", build.function.prefix) } else { String::new() };
         format!("{whose}{:.3} ms", build.latency_ms)
     };
     let latencies = builds.iter().map(latency).reduce(|all, one| all + "; " + &one);
@@ -152,7 +171,7 @@ fn gather<'a>(root: &Path, name: String, dataset: &'a Dataset) -> Result<Run<'a>
     facts.extend(cost_model.clone().map(|name| ("started from", name)));
     facts.extend(peak_gflops.map(|peak| ("measured peak", format!("{peak:.0} GFLOP/s"))));
     facts.extend(toolchain.map(|toolchain| ("toolchain", toolchain.to_string())));
-    let curves = dataset.networks().iter().map(|network| curve(network, &rounds, kernel_ms)).collect();
+    let curves = networks.iter().map(|network| curve(network, &rounds, kernel_ms)).collect();
     let title = format!("Tuning of {}", OutputMarker::read(root)?.map(|marker| marker.network).unwrap_or_default());
     let total =
         |of: fn(&Manifest) -> Option<f64>| builds.iter().map(of).sum::<Option<f64>>().filter(|_| !builds.is_empty());
