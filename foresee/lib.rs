@@ -8,10 +8,10 @@ pub use foresee_dataset::{Dataset, DatasetError, Measurement, Origin, Record, Re
 pub use foresee_featurize::{Definition, Features, Schema, StatementEstimate, Term};
 pub use foresee_graph::{GraphError, Network};
 pub use foresee_jobs::{
-    DatasetOptions, Error, Event, ExplainedRecord, Explanation, NetworkReport, Queue, ReportOptions, RewriteOptions,
-    RewriteReport, Start, Target, TaskReport, TimeSplit, TuneOptions, TuneReport, TunedNetwork, WarmStart,
-    build_dataset, compare, evaluate, explain, open_bundle, open_dataset, pretrained, read_npy, report, rewrite, serve,
-    train, tune, write_npy,
+    AdaptOptions, AdaptReport, DatasetOptions, Error, Event, ExplainedRecord, Explanation, NetworkReport, Queue,
+    ReportOptions, RewriteOptions, RewriteReport, Start, Target, TaskReport, TimeSplit, TuneOptions, TuneReport,
+    TunedNetwork, WarmStart, adapt, build_dataset, compare, evaluate, explain, open_bundle, open_dataset, pretrained,
+    read_npy, report, rewrite, serve, train, tune, write_npy,
 };
 pub use foresee_models::{
     Adaptation, Breakdown, Bundle, Comparison, CostModel, CurvePoint, Device, Difference, EvalOptions, Evaluation,

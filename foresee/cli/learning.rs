@@ -91,13 +91,20 @@ fn describe(summary: &BundleSummary<'_>, seconds: f64) -> String {
     let BundleSummary { id, model, families, records, validation, adaptation, .. } = summary;
     let mut text =
         format!("trained {model} {id} in {seconds:.1} s, on {records} records; families: {}", families.join(", "));
-    if let Some(Adaptation { before, after, held_aside, seen_by_parent, .. }) = adaptation {
-        let kind = if *held_aside { "validation tasks" } else { "training tasks, which flatters the second line" };
+    if let Some(Adaptation { before, after, held_aside, seen_by_parent, models_changed, .. }) = adaptation {
+        let kind = if *held_aside {
+            "groups of validation programs"
+        } else {
+            "training tasks, which flatters the second line"
+        };
         text += &format!(
             "\non {} {kind}; the initial bundle had seen {seen_by_parent} of them or their twins",
             after.tasks
         );
         text += &format!("\nbefore: {before}\nafter:  {after}");
+        if !models_changed {
+            text += "\ntraining found no clear gain, so the models are as they were; --validation 0 skips this check";
+        }
     } else if let Some(scores) = validation {
         text += &format!("\non {} validation tasks: {scores}", scores.tasks);
     }

@@ -1,9 +1,11 @@
 //! The `foresee` command: parses arguments and prints results.
 
+mod adapting;
 mod arguments;
 mod data;
 mod evaluating;
 mod explaining;
+mod familyseer;
 mod fleet;
 mod importing;
 mod learning;
@@ -55,6 +57,7 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
         Command::Dataset(DatasetCommand::Info { dataset }) => data::info(dataset),
         Command::Featurize { dataset, output } => data::featurize(dataset, output),
         Command::Train(train) => learning::train(train),
+        Command::Adapt(adapt) => adapting::adapt(adapt, &stop_flag()),
         Command::Eval(eval) => evaluating::eval(eval),
         Command::Explain(explain) => explaining::explain(explain),
         Command::Study(study) => studies::run(study),

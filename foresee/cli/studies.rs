@@ -29,6 +29,7 @@ pub fn run(command: &StudyCommand) -> Result<Outcome, Error> {
         StudyCommand::Matrix(study) => on(study, &matrix),
         StudyCommand::Transfer(all) => on(&all.study, &|dataset, options| transfer(dataset, all, options)),
         StudyCommand::Prices(arguments) => crate::rewriting::prices(arguments),
+        StudyCommand::Familyseer(arguments) => crate::familyseer::run(arguments, &crate::stop_flag()),
         StudyCommand::Tuning(arguments) => crate::tuning_study::run(arguments, &crate::stop_flag()),
     }
 }

@@ -37,7 +37,7 @@ pub fn run(arguments: &TuningStudy, stop: &AtomicBool) -> Result<Outcome, Error>
 }
 
 /// The median of the seeds' values, and their range if there are several.
-fn spread(values: impl IntoIterator<Item = f64>, show: impl Fn(f64) -> String) -> String {
+pub fn spread(values: impl IntoIterator<Item = f64>, show: impl Fn(f64) -> String) -> String {
     let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);
     match values[..] {

@@ -238,7 +238,8 @@ impl Bundle {
     ) -> Result<(), E> {
         let tasks: BTreeSet<TaskKey> = groups.iter().map(|group| group.task.key()).collect();
         let groups = online::select(groups, room);
-        if groups.is_empty() {
+        let least = if self.training.records > 0 { online::LEAST_SAMPLES } else { 1 };
+        if groups.iter().map(|group| group.samples.len()).sum::<usize>() < least {
             return Ok(());
         }
         let own = self.families.entry(family.into()).or_default();

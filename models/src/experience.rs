@@ -15,6 +15,18 @@ const TASKS: usize = 48;
 const SAMPLES: usize = 3000;
 
 impl Bundle {
+    /// Stores the best schedules that `dataset` has of each task on `machine`.
+    pub fn store_best_of(&mut self, dataset: &Dataset, machine: &Machine, services: &dyn CompilerServices) {
+        let best_of = |task| {
+            let programs = most_measured(dataset, task, machine);
+            Some((task, TaskSchedules::of(dataset, task, machine, &programs, services)?))
+        };
+        let (tasks, best): (Vec<&Task>, _) = dataset.tasks().par_iter().filter_map(best_of).unzip();
+        self.stored_schedules.extend(best);
+        tasks.into_iter().for_each(|task| self.training.note(task));
+        self.training.note_machine(machine);
+    }
+
     /// Takes in what `dataset` can teach about tasks like `wanted` on `machine`: its best schedules, and frozen trees
     /// for what the bundle gets wrong in it. Gives the number of its tasks that were of use.
     pub fn learn_from(

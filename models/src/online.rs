@@ -8,6 +8,8 @@ use crate::{Group, Sample};
 
 /// The most samples that one fit sees.
 pub(crate) const MAX_SAMPLES: usize = 540;
+/// With fewer samples than this in a family, trees on top of a pretrained model would mostly learn their noise.
+pub(crate) const LEAST_SAMPLES: usize = 8;
 
 /// The sample's time, unless it failed or is no time at all.
 fn seconds(sample: &Sample) -> Option<f64> {
@@ -62,7 +64,7 @@ pub(crate) fn fit<T>(
         depth: 5,
         // What a pretrained model gets wrong is in large part noise, which smaller steps follow less.
         learning_rate: if pretrained { 0.09 } else { 0.18 },
-        l2: 3.0,
+        l2: if pretrained { 10.0 } else { 3.0 },
         min_leaf_weight: 1.0,
         program_share: 0.9,
         column_share: 0.25,

@@ -31,6 +31,8 @@ pub struct Adaptation {
     pub held_aside: bool,
     /// How many of them the parent had seen, or their twins.
     pub seen_by_parent: usize,
+    /// Whether the trained models were kept. Without a clear gain on those tasks, the parent's are.
+    pub models_changed: bool,
 }
 
 /// One step in the making of a bundle.

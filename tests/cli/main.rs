@@ -1,5 +1,6 @@
 //! The `foresee` command as its users run it, on small ONNX files, with real kernels and real timings.
 
+mod adapting;
 mod bad_files;
 mod collecting;
 #[path = "../cuda_on_cpu/mod.rs"]

@@ -61,9 +61,9 @@ impl Breeder<'_> {
 
     /// Everyone who lived in any generation, each program once, the best-scored first. About `effort` are scored.
     pub fn evolve(&mut self, effort: usize) -> Vec<Individual> {
-        let History { space, elites, suggested, .. } = self.history;
+        let History { space, elites, suggested, is_seeded, .. } = self.history;
         let population = effort / GENERATIONS;
-        let guesses = [space.starters(), suggested].concat();
+        let guesses = if *is_seeded { [space.starters(), suggested].concat() } else { Vec::new() };
         // Scores have no fixed scale, so parents are drawn by rank. The cube gives the best eighth half of the draws.
         let by_rank = |count: usize, rng: &mut Pcg64Mcg| (rng.random::<f64>().powi(3) * count as f64) as usize;
         let mut all: Vec<Individual> = Vec::new();
@@ -88,7 +88,9 @@ impl Breeder<'_> {
                         (_, draw) if draw < SEEDED && !elites.is_empty() => {
                             space.mutate(&elites[by_rank(elites.len(), rng)].1, rng)
                         }
-                        (_, draw) if draw < 2.0 * SEEDED => space.mutate(&guesses[n % guesses.len()], rng),
+                        (_, draw) if draw < 2.0 * SEEDED && *is_seeded => {
+                            space.mutate(&guesses[n % guesses.len()], rng)
+                        }
                         _ => space.sample(rng),
                     };
                 }

@@ -64,6 +64,8 @@ pub(crate) struct History {
     pub outlines: HashMap<u64, u32>,
     /// Whether the model knew tasks like this one before tuning began.
     pub warm: bool,
+    /// Whether the search may start from the default and the stored schedules.
+    pub is_seeded: bool,
     /// The best schedule of an earlier run on this machine.
     pub proven: Option<Schedule>,
     /// The best schedules of similar tasks, fitted to this one, the most promising first.
@@ -100,6 +102,7 @@ impl History {
             relative: false,
             outlines: HashMap::new(),
             warm: false,
+            is_seeded: true,
             proven: None,
             suggested: Vec::new(),
             postponed: Vec::new(),
@@ -120,6 +123,12 @@ impl History {
         self.suggested = suggestions.iter().filter_map(|it| self.space.genome(&it.schedule)).collect();
         self.proven = suggestions.into_iter().find(|it| it.proven).map(|it| it.schedule);
         self.warm = model.score(&self.task, &[], &[]).is_some();
+    }
+
+    /// Prepares for Ansor's own search, which starts from nothing and learns from every trial.
+    pub fn make_plain(&mut self) {
+        self.is_seeded = false;
+        self.samples.keep_all();
     }
 
     /// What has beaten the default in those `others` that have this task's core operator, fitted to this task.

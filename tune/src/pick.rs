@@ -20,7 +20,7 @@ const MUTATE_DRAW: f64 = 0.3;
 /// Half of each round goes to stored schedules until a task has had this many trials.
 const STORED_TRIALS: usize = 12;
 /// What each place in the order of the stored schedules takes off the score.
-const STORED_RANK: f32 = 0.004;
+const STORED_RANK: f32 = 0.001;
 /// The most of a round that goes to what other tasks have found, and how far below the best's score that may be.
 const BORROWED: f64 = 0.25;
 const BORROWED_MARGIN: f32 = 0.08;
@@ -28,6 +28,10 @@ const BORROWED_MARGIN: f32 = 0.08;
 const NOVELTY: f32 = 0.1;
 /// The programs that are scored for a task that is built without measuring.
 const GUESS_EFFORT: usize = 512;
+/// A search's favourite is the program that the model overrates most, so this comes off its score in a guess.
+const EVOLVED_MARGIN: f32 = 0.03;
+/// The default is the safe bet, which a guess gives up only for a gain of more than this.
+const DEFAULT_MARGIN: f32 = 0.04;
 
 pub(crate) struct Picker<'a> {
     breeder: Breeder<'a>,
@@ -72,11 +76,9 @@ impl<'a> Picker<'a> {
         if *warm {
             let elsewhere: Vec<_> = self.breeder.history.best_elsewhere().filter_map(|it| space.genome(it)).collect();
             pool.extend(self.breeder.score(&elsewhere));
-        }
-        if *warm && pool.is_empty() {
-            pool = self.breeder.evolve(GUESS_EFFORT);
-        } else if *warm {
-            pool.extend(self.breeder.score(&space.starters()[..1]));
+            let shifted = |by: f32| move |it: Individual| Individual { score: it.score + by, ..it };
+            pool.extend(self.breeder.score(&space.starters()[..1]).into_iter().map(shifted(DEFAULT_MARGIN)));
+            pool.extend(self.breeder.evolve(GUESS_EFFORT).into_iter().map(shifted(-EVOLVED_MARGIN)));
         }
         // Reversed, so that the first of equal scores wins.
         let best = pool.into_iter().rev().max_by(|a, b| a.score.total_cmp(&b.score));
@@ -110,6 +112,18 @@ impl<'a> Picker<'a> {
                 self.take_best(&neighbours, until.min(self.picked.len() + share));
             }
             self.take_best(&evolved, until);
+        }
+        self.fill_at_random(count)
+    }
+
+    /// As Ansor picks: the model's favourites, and the share `random` blindly. An untrained model has no favourites.
+    pub fn pick_plainly(mut self, count: usize, random: f64, effort: usize) -> Vec<(Schedule, Origin)> {
+        if self.is_trained() {
+            let space = &self.breeder.history.space;
+            let searched = count - (count as f64 * random) as usize;
+            for favourite in self.breeder.evolve(effort) {
+                self.offer(space.schedule(&favourite.genome), Origin::Search, searched);
+            }
         }
         self.fill_at_random(count)
     }

@@ -29,6 +29,11 @@ impl Samples {
         Self { machine: machine.clone(), kept: Vec::new(), room: (FAMILY_ROOM / siblings.max(1)).max(LEAST_ROOM) }
     }
 
+    /// From now on none is dropped.
+    pub fn keep_all(&mut self) {
+        self.room = usize::MAX / 4;
+    }
+
     pub fn push(&mut self, schedule: &Schedule, features: Features, cost: Option<f64>) {
         self.kept.push(Kept { schedule: schedule.clone(), features, cost });
         if self.kept.len() > self.room * 3 / 2 {

@@ -1,11 +1,13 @@
-//! The arguments of `train`, `eval`, `explain` and `study`.
+//! The arguments of `train`, `adapt`, `eval`, `explain` and `study`.
 
-use super::{Dims, TuningStudy};
+use super::tuning::duration;
+use super::{Dims, FamilySeerStudy, Machine, TuningStudy};
 use clap::{Args, Subcommand, ValueEnum};
 use foresee_dataset::Origin;
 use foresee_models::{Device, Loss, Model};
 use foresee_program::FamilyRule;
 use std::path::PathBuf;
+use std::time::Duration;
 
 #[derive(Clone, Copy, ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -141,6 +143,32 @@ pub struct Train {
 }
 
 #[derive(Args)]
+pub struct Adapt {
+    /// ONNX files or built-in names whose tasks to measure [default: generated tasks of every kind]
+    #[arg(value_name = "NETWORK")]
+    pub networks: Vec<String>,
+    /// The bundle folder to write
+    #[arg(short, long, value_name = "BUNDLE")]
+    pub output: PathBuf,
+    /// The time for measuring, training and scoring
+    #[arg(long, default_value = "2m", value_parser = duration)]
+    pub time: Duration,
+    /// The bundle to adapt: `pretrained`, a bundle folder, or an output folder of `tune`
+    #[arg(long, value_name = "BUNDLE", default_value = "pretrained")]
+    pub init: PathBuf,
+    /// Keep the measurements in this dataset, and use what it already has of this machine
+    #[arg(long, value_name = "DATASET")]
+    pub records: Option<PathBuf>,
+    /// Seeds the tasks, the programs and the training
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    #[command(flatten)]
+    pub dims: Dims,
+    #[command(flatten)]
+    pub machine: Machine,
+}
+
+#[derive(Args)]
 pub struct Eval {
     /// A bundle, an output folder of `tune`, `pretrained`, or a Parquet file with the columns `record` and `score`
     /// (higher for faster)
@@ -188,6 +216,8 @@ pub enum StudyCommand {
     Transfer(Transfer),
     /// The tuning time that a bundle, families and foresee tuning save on a network; the same command resumes
     Tuning(TuningStudy),
+    /// What families and foresee tuning save in FamilySeer's own setting; the same command resumes
+    Familyseer(FamilySeerStudy),
     /// The error of the predicted latencies that rewriting goes by
     Prices(super::Prices),
 }

@@ -10,9 +10,9 @@ mod tuning;
 pub use collecting::{Build, Contribute, DatasetCommand, Repeat, Select};
 pub use fleet::{Server, Worker, Workers};
 pub use importing::{Import, ImportCommand, Retime};
-pub use learning::{Eval, Explain, Recipe, Selection, Study, StudyCommand, Train, Transfer};
+pub use learning::{Adapt, Eval, Explain, Recipe, Selection, Study, StudyCommand, Train, Transfer};
 pub use rewriting::{Prices, Rewrite, RulesCommand};
-pub use tuning::{Report, StrategyKind, Tune, TuningStudy, WarmStartKind};
+pub use tuning::{FamilySeerStudy, Report, StrategyKind, Tune, TuningStudy, WarmStartKind};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use foresee_jobs::{Error, Target};
@@ -56,6 +56,8 @@ pub enum Command {
     },
     /// Train a bundle of cost models on a dataset
     Train(Box<Train>),
+    /// Measure this machine, and write a bundle that is adapted to it
+    Adapt(Adapt),
     /// Score how well a bundle, or any model's scores, rank a dataset's programs
     Eval(Eval),
     /// Show a record's loop nest, its estimate, and its score in parts

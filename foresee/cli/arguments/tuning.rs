@@ -101,6 +101,28 @@ pub struct TuningStudy {
 }
 
 #[derive(Args)]
+pub struct FamilySeerStudy {
+    /// An ONNX file or a built-in name
+    pub network: String,
+    /// The folder to write, or to resume
+    #[arg(short, long, value_name = "FOLDER")]
+    pub output: PathBuf,
+    /// The budget of each run, as trials for each task
+    #[arg(long, value_name = "N", default_value_t = 800, value_parser = clap::value_parser!(u32).range(1..))]
+    pub per_task: u32,
+    /// How many seeds each method runs with
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    pub seeds: u32,
+    /// The first seed
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    #[command(flatten)]
+    pub dims: Dims,
+    #[command(flatten)]
+    pub machine: Machine,
+}
+
+#[derive(Args)]
 pub struct Report {
     /// An output folder of `foresee tune`, a bundle folder or `pretrained`, or a dataset folder
     #[arg(value_name = "OUT|BUNDLE|DATASET")]

@@ -173,7 +173,8 @@ impl Assembly<'_> {
                 network.calls.iter().map(|call| kernels[call.task]).fold(Duration::ZERO, Duration::saturating_add);
             let first = self.first_guess(&function.machine).unwrap_or_default();
             let initial_cost_model = first.cost_model;
-            let built = Built { schedules, latency, kernels, estimate, with_defaults, with_initial, initial_cost_model };
+            let built =
+                Built { schedules, latency, kernels, estimate, with_defaults, with_initial, initial_cost_model };
             if let Some(earlier) = earlier.filter(|&earlier| earlier < latency) {
                 let notice = format!("keeping the earlier build, which takes {earlier:.2?} against {latency:.2?}");
                 report(Event::Notice(notice));

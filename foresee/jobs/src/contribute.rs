@@ -4,14 +4,15 @@
 //! of its own, which makes the dataset broader.
 
 use crate::collect::without_overwrite_advice;
-use crate::start::{bundle_of, other_kind};
+use crate::sampling::{PANEL_START, Timed, guided_proposer, own_tasks, tasks_from};
+use crate::start::bundle_of;
 use crate::{Error, Start, Target};
 use foresee_dataset::{Dataset, DatasetWriter, Origin, Record};
-use foresee_graph::{Network, generated};
+use foresee_graph::Network;
 use foresee_measure::{Measurer, host_isas};
 use foresee_models::Bundle;
 use foresee_program::{Isa, Machine, Schedule, Task, TaskKey};
-use foresee_tune::{BuildProgress, BuildSummary, DatasetProposer, Proposer, Quota, Sampling, Shard, build};
+use foresee_tune::{BuildProgress, BuildSummary, Proposer, Quota, Shard, build};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -22,12 +23,8 @@ const PANEL_WIDTHS: [Isa; 3] = [Isa::Avx512, Isa::Avx2, Isa::Baseline];
 const PANEL_PROGRAMS: usize = 5;
 /// The most work in a task of the panel, which one thread with narrow vectors must get through too.
 const PANEL_FLOPS: f64 = 3e8;
-/// The panel's tasks are generated from this number on, and each machine's own from above it. `--generate` starts at 0.
-const PANEL_START: u64 = 1 << 32;
 /// The programs of each new task.
 const NEW_PROGRAMS: usize = 16;
-/// A new task is passed over if one run would take longer than this at a modest rate.
-const NEW_SECONDS: f64 = 0.03;
 
 /// How to add a processor.
 #[derive(Clone, Debug)]
@@ -57,35 +54,13 @@ impl Default for Contribution {
     }
 }
 
-fn guided_proposer(guide: Option<&Bundle>, machine: &Machine) -> Result<DatasetProposer, Error> {
-    match guide {
-        Some(bundle) if !bundle.machine().is_same_kind(machine) => Err(other_kind(bundle, machine)),
-        _ => Ok(DatasetProposer::new(guide.cloned(), Sampling::default(), machine, 0)),
-    }
-}
-
-/// Proposes nothing once the time is up. Unlike an interruption, that lets the leaders be confirmed.
-struct Timed<'a> {
-    proposer: &'a mut dyn Proposer,
-    started: Instant,
-    time: Duration,
-    has_refused: bool,
-}
-
-impl Proposer for Timed<'_> {
-    fn propose(&mut self, task: &Task, known: &[&Record], count: usize) -> Vec<(Schedule, Origin)> {
-        self.has_refused = self.started.elapsed() >= self.time;
-        if self.has_refused { Vec::new() } else { self.proposer.propose(task, known, count) }
-    }
-}
-
 /// Proposes a fixed list of programs for each task.
 struct FixedProposer(HashMap<TaskKey, Vec<(Schedule, Origin)>>);
 
 impl FixedProposer {
     /// The programs that `dataset` has of these tasks. The first processor draws them.
     fn new(networks: &[Network], dataset: &Dataset, guide: Option<&Bundle>) -> Result<Self, Error> {
-        let proposers = PANEL_WIDTHS.iter().map(|&isa| guided_proposer(guide, &Machine::generic(isa, 2)));
+        let proposers = PANEL_WIDTHS.iter().map(|&isa| guided_proposer(guide, &Machine::generic(isa, 2), 0));
         let mut proposers = proposers.collect::<Result<Vec<_>, _>>()?;
         let mut panel = HashMap::new();
         for task in networks.iter().flat_map(|network| &network.tasks) {
@@ -107,13 +82,6 @@ impl Proposer for FixedProposer {
         let is_new = |(schedule, _): &&(Schedule, Origin)| known.iter().all(|record| record.schedule != *schedule);
         self.0[&task.key()].iter().filter(is_new).take(count).cloned().collect()
     }
-}
-
-/// The first `count` generated tasks from number `start` on that have at most `flops`.
-fn tasks_from(start: u64, count: usize, flops: f64) -> Result<Vec<Network>, Error> {
-    let is_small = |network: &Network| network.tasks.iter().all(|task| task.flops() <= flops);
-    let fitting = (start..).map(generated).filter(|drawn| drawn.as_ref().map_or(true, is_small));
-    Ok(fitting.take(count).collect::<Result<_, _>>()?)
 }
 
 /// Two threads and one, at each vector width. What most users run comes first.
@@ -172,10 +140,8 @@ pub fn contribute(
     for (position, &target) in targets.iter().enumerate() {
         let count = if position == 0 { options.tasks - each_other * (targets.len() - 1) } else { each_other };
         let machine = target.machine()?;
-        // Numbers that follow from the machine let contributors work apart, and hardly ever meet.
-        let start = xxhash_rust::xxh3::xxh3_64(machine.key().0.as_bytes()) >> 1 | PANEL_START << 1;
-        let networks = tasks_from(start, count, NEW_SECONDS * machine.modest_flop_rate())?;
-        measure("new tasks", target, &networks, NEW_PROGRAMS, &mut guided_proposer(guide.as_ref(), &machine)?)?;
+        let networks = own_tasks(&machine, 0, count)?;
+        measure("new tasks", target, &networks, NEW_PROGRAMS, &mut guided_proposer(guide.as_ref(), &machine, 0)?)?;
     }
     Ok(total)
 }

@@ -8,12 +8,13 @@
 //! | `ownership`, `overlap` | never writing over a user's file |
 //! | `tuned`, `npy` | running a [`TunedNetwork`] |
 //! | `locate` | the dataset or the bundle that a path means |
-//! | `collect`, `contribute`, `select`, `new_dataset` | [`build_dataset`], and datasets that are made of others |
-//! | `learning`, `explain`, `listing` | [`train`], [`evaluate`], [`explain()`] and [`list_tasks`] |
+//! | `collect`, `contribute`, `sampling`, `select`, `new_dataset` | [`build_dataset`], and datasets that are made of others |
+//! | `learning`, `adapt`, `explain`, `listing` | [`train`], [`adapt()`], [`evaluate`], [`explain()`] and [`list_tasks`] |
 //! | `target`, `backend`, `queue`, `serving`, `doctor` | the machines that measure |
 //! | `rewriting`, `reporting` | [`rewrite`] and [`report`] |
 //! | [`parts`] | the halves of [`tune`], for studies |
 
+mod adapt;
 mod assemble;
 mod backend;
 mod builds;
@@ -43,6 +44,7 @@ mod queue;
 mod race;
 mod reporting;
 mod rewriting;
+mod sampling;
 mod search;
 mod select;
 mod serving;
@@ -52,6 +54,7 @@ mod tune_types;
 mod tuned;
 mod tuning;
 
+pub use adapt::{AdaptOptions, AdaptReport, adapt};
 pub use collect::{DatasetOptions, build_dataset, merge_datasets, repeat_records, retime_records};
 pub use contribute::{Contribution, contribute};
 pub use doctor::{Diagnosis, diagnose};

@@ -40,7 +40,8 @@ pub fn build_library(
 ) -> Result<(), Error> {
     let folder = Folder::open(out, network.as_ref(), true)?;
     let nothing = &Default::default();
-    let assembly = Assembly { network, name: &network.name, folder: &folder, initial: nothing, found: nothing, cost_model: None };
+    let assembly =
+        Assembly { network, name: &network.name, folder: &folder, initial: nothing, found: nothing, cost_model: None };
     assembly.here(schedules, measurer, report).map(drop)
 }
 

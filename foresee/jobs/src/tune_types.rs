@@ -110,7 +110,7 @@ pub enum Event {
     Round(Round),
     /// The search has ended, and the library is being built.
     Building,
-    /// A study has come to the step that this describes.
+    /// A study or an adaptation has come to the step that this describes.
     Stage(String),
 }
 

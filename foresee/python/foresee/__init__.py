@@ -8,7 +8,7 @@ model for TVM's MetaSchedule.
 from ._cost_model import CostModel, Group, Task
 from ._dataset import Dataset, build_dataset, featurize, select
 from ._features import COLUMNS, Features
-from ._learning import Bundle, evaluate, explain, train
+from ._learning import Bundle, adapt, evaluate, explain, train
 from ._looking import report, tasks
 from ._native import VERSION, Error
 from ._tuning import Port, TunedNetwork, tune
@@ -25,6 +25,7 @@ __all__ = [
     "Port",
     "Task",
     "TunedNetwork",
+    "adapt",
     "build_dataset",
     "evaluate",
     "explain",

@@ -18,7 +18,7 @@ from . import _native
 from ._cost_model import Adapter, CostModel, Task
 from ._dataset import Dataset, opened
 from ._features import COLUMNS, Features
-from ._options import FamilyRule, StrPath, encode, names
+from ._options import FamilyRule, StrPath, Target, each_size, encode, measuring, names
 
 
 class Bundle:
@@ -121,6 +121,31 @@ def train(
         seed=seed,
     )
     return Bundle(_native.train(opened(dataset), None if init is None else loaded(init), options))
+
+
+def adapt(
+    path: StrPath,
+    networks: StrPath | Iterable[StrPath] = (),
+    *,
+    time: float = 120,
+    init: Bundle | StrPath = "pretrained",
+    records: StrPath | None = None,
+    dims: Mapping[str, int | Iterable[int]] | None = None,
+    target: Target = "cpu",
+    threads: int | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Measures this machine for `time` seconds, and writes a bundle for it to the folder `path`.
+
+    The options are those of `foresee adapt`, and it gives what that prints with `--json`.
+    """
+    options = encode(
+        time=time,
+        init_folder=None if isinstance(init, Bundle) or init == "pretrained" else os.fspath(init),
+        records=None if records is None else os.fspath(records),
+    )
+    where = measuring(networks, each_size(dims or {}), target=target, threads=threads, seed=seed, overwrite=False)
+    return dict(json.loads(_native.adapt(path, loaded(init), options, where)))
 
 
 def _entrant(model: object, file: Path) -> object:

@@ -4,6 +4,7 @@
 //! `caller` runs a long job while the calling thread serves its calls into Python, which is how `plugin` reaches a
 //! model written there. `arrays` and `programs` convert the library's data, and the other modules wrap its jobs.
 
+mod adapting;
 mod arrays;
 mod caller;
 mod datasets;
@@ -45,6 +46,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(datasets::table_files, module)?)?;
     module.add_function(wrap_pyfunction!(datasets::build_dataset, module)?)?;
     module.add_function(wrap_pyfunction!(learning::train, module)?)?;
+    module.add_function(wrap_pyfunction!(adapting::adapt, module)?)?;
     module.add_function(wrap_pyfunction!(datasets::select, module)?)?;
     module.add_function(wrap_pyfunction!(evaluating::evaluate, module)?)?;
     module.add_function(wrap_pyfunction!(looking::tasks, module)?)?;

@@ -35,7 +35,7 @@ struct Tuning {
     name: Option<String>,
 }
 
-fn duration(name: &str, seconds: Option<f64>) -> PyResult<Option<Duration>> {
+pub fn duration(name: &str, seconds: Option<f64>) -> PyResult<Option<Duration>> {
     let convert =
         |seconds| Duration::try_from_secs_f64(seconds).map_err(|error| raised(format!("bad {name}: {error}")));
     seconds.map(convert).transpose()

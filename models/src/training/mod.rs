@@ -2,8 +2,9 @@
 //!
 //! Some tasks are set aside, and training goes on until it stops gaining on them. A short last stretch then learns from
 //! those tasks too. `split` sets them aside, `trees` and `network` train the two kinds of model, `stopping` decides when
-//! to stop, and `curve` keeps how it went.
+//! to stop, and `curve` keeps how it went. `adapting` guards a bundle that training goes on from.
 
+mod adapting;
 mod curve;
 mod network;
 mod options;
@@ -20,6 +21,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
+use self::adapting::{LEAST_GROUPS, Parts, adaptation, is_clear_gain};
 pub use self::curve::{CurvePoint, LearningCurve};
 pub use self::options::{TrainOptions, Validation};
 use self::split::Split;
@@ -28,7 +30,7 @@ use crate::examples::{Examples, choose_among, choose_machine, measured_machines,
 use crate::metrics::Ranking;
 use crate::neural::Architecture;
 use crate::stored_schedules::{self, TaskSchedules};
-use crate::{Adaptation, Bundle, CompilerServices, Maker, Model, Provenance, Scores, TreeTrainer};
+use crate::{Bundle, CompilerServices, Maker, Model, Provenance, Scores, TreeTrainer};
 
 /// Training takes about 10 kB for each record.
 const MAX_RECORDS: usize = 500_000;
@@ -74,8 +76,10 @@ impl Trainer<'_> {
         Ok([before, self.bundle.clone()])
     }
 
-    /// Trains the bundle, and notes in it how it did on the watched tasks while they were new to it.
-    fn run(mut self, split: &Split) -> Result<Bundle> {
+    /// Trains the bundle, and notes in it how it did on the watched tasks while they were new to it. It also says
+    /// whether it has new models, which one that goes on from a parent gets only for a clear gain.
+    fn run(mut self, split: &Split) -> Result<(Bundle, bool)> {
+        let parent = self.options.init.is_some().then(|| self.bundle.clone());
         let [before, after] = if self.bundle.model == Model::Blend {
             let [trees, network] = self.bundle.clone().unblend();
             let [trees_before, trees] = self.fit(trees, split)?;
@@ -84,11 +88,15 @@ impl Trainer<'_> {
         } else {
             self.fit(self.bundle.clone(), split)?
         };
+        let is_unwatched = matches!(self.options.validation, Validation::Share(0.0));
+        let kept = parent.filter(|parent| !is_unwatched && !is_clear_gain(parent, &before, &split.watched));
+        let models_changed = kept.is_none();
+        let [before, after] = kept.map_or([before, after], |parent| [parent.clone(), parent]);
         let validation = scores_on(&before, &split.watched);
         let validation_sample = before.draw_validation_sample(&split.watched, true, &split.learnt);
         let validation_sample =
             validation_sample.or_else(|| after.draw_validation_sample(&split.learnt, false, &split.learnt));
-        Ok(Bundle { validation, validation_sample, curves: self.curves, ..after })
+        Ok((Bundle { validation, validation_sample, curves: self.curves, ..after }, models_changed))
     }
 }
 
@@ -99,18 +107,6 @@ fn scores_on(bundle: &Bundle, groups: &[&Examples]) -> Option<Scores> {
         Some((Ranking::new(&scores, &it.seconds())?, 1.0))
     };
     Scores::of(&groups.iter().filter_map(rank).collect::<Vec<_>>())
-}
-
-/// What the training that made `bundle` of `parent` has changed.
-fn adaptation(parent: &Bundle, bundle: &Bundle, split: &Split) -> Option<Adaptation> {
-    let held_aside = bundle.validation.is_some();
-    let groups = if held_aside { &split.watched } else { &split.learnt };
-    Some(Adaptation {
-        before: scores_on(parent, groups)?,
-        after: bundle.validation.or_else(|| scores_on(bundle, groups))?,
-        held_aside,
-        seen_by_parent: groups.iter().filter(|it| parent.training.has_seen_twin_of(it.task)).count(),
-    })
 }
 
 /// The bundle that training starts from.
@@ -203,8 +199,13 @@ fn validation_examples<'a>(
 impl Bundle {
     /// Stores the best schedules of the groups that were learnt from, and notes what was seen. Gives the number of records
     /// that were learnt from.
-    fn take_stock(&mut self, split: &Split, catalog: &Dataset, services: &dyn CompilerServices) -> usize {
-        let mut learnt = split.joined().learnt;
+    fn take_stock(
+        &mut self,
+        mut learnt: Vec<&Examples>,
+        watched: &[&Examples],
+        catalog: &Dataset,
+        services: &dyn CompilerServices,
+    ) -> usize {
         // The best of many programs is worth more than the best of a few, so those are kept if there is no room for all.
         learnt.sort_by_key(|it| std::cmp::Reverse(it.len()));
         let of_task = |it: &&Examples| TaskSchedules::of(it.dataset, it.task, it.machine, &it.programs, services);
@@ -213,7 +214,8 @@ impl Bundle {
             self.families.entry(self.rule.family(examples.task)).or_default();
         }
         // A watched task has chosen where training stopped, so it is not new to the bundle either.
-        for Examples { task, machine, .. } in split.learnt.iter().chain(&split.watched) {
+        let seen = learnt.iter().map(|it| (it.task, it.machine)).chain(watched.iter().map(|it| (it.task, it.machine)));
+        for (task, machine) in seen {
             self.training.note(task);
             self.training.note_machine(machine);
         }
@@ -293,8 +295,17 @@ pub fn train(
             }
         }
     }
+    let parts;
     let split = match &options.validation {
-        Validation::Share(share) => Split::draw(&examples, *share, &mut rng),
+        Validation::Share(share) => {
+            let drawn = Split::draw(&examples, *share, &mut rng);
+            if options.init.is_some() && *share > 0.0 && drawn.watched.len() < LEAST_GROUPS {
+                parts = Parts::of(&examples);
+                parts.split()
+            } else {
+                drawn
+            }
+        }
         Validation::Networks(_) => {
             let (watched, learnt) = examples.iter().partition(|it| watched_networks.contains(it.task));
             Split { learnt, watched, keeps_apart: true }
@@ -304,21 +315,26 @@ pub fn train(
         }
     };
     if split.learnt.is_empty() {
-        return Err(if split.keeps_apart && !split.watched.is_empty() { ModelError::OnlyValidation } else { no_data() });
+        return Err(if split.keeps_apart && !split.watched.is_empty() {
+            ModelError::OnlyValidation
+        } else {
+            no_data()
+        });
     }
     if split.keeps_apart && split.watched.is_empty() {
         return Err(ModelError::NoData("validate on"));
     }
 
     let trainer = Trainer { bundle: initial.clone(), options, trees, networks, rng, curves: Vec::new(), progress };
-    let mut bundle = trainer.run(&split)?;
-    let records = bundle.take_stock(&split, catalog, services);
+    let (mut bundle, models_changed) = trainer.run(&split)?;
+    let learnt = if split.keeps_apart { split.learnt.clone() } else { examples.iter().collect() };
+    let records = bundle.take_stock(learnt, &split.watched, catalog, services);
     bundle.training.claim(&options.hold_out, &hold_out, &held_processors);
     bundle.training.seed = options.seed;
     let provenance = Provenance {
         dataset: catalog.hash().map(String::from),
         options: options.recorded(&bundle),
-        adaptation: options.init.as_ref().and_then(|_| adaptation(&initial, &bundle, &split)),
+        adaptation: options.init.as_ref().and_then(|_| adaptation(&initial, &bundle, &split, models_changed)),
         ..Provenance::new(Maker::Train, options.init.as_ref().map(Bundle::id), options.seed, records)
     };
     bundle.history.push(provenance);

@@ -94,8 +94,34 @@ fn several_machines_need_a_choice_and_a_bundle_adapts_to_another_from_a_sample()
         let summary = adapted.summary();
         let told = summary.adaptation.unwrap();
         assert_eq!((summary.records, &adapted.history()[1].parent), (120, &Some(init.id())));
-        assert!(!told.held_aside && told.after.pairwise > told.before.pairwise + 0.1, "{told:?}");
+        assert!(told.held_aside && told.models_changed && told.after.pairwise > told.before.pairwise, "{told:?}");
     }
+}
+
+#[test]
+fn a_sample_that_is_too_small_to_judge_changes_no_score() {
+    let other = Machine::generic(Isa::Neon, 1);
+    let dataset = dataset(|writer| fill(writer, &other, "small", &[(48, 40)], (6, 24)));
+    let init = &PRETRAINED[2];
+    let adapt = |validation: Validation| {
+        let set = |it: &mut TrainOptions| {
+            (it.init, it.machine, it.sample) = (Some(init.clone()), Some("neon".into()), Some(0.2));
+            it.validation = validation;
+        };
+        trained(&dataset, set).unwrap()
+    };
+    let task = matmul("dense", 48, 40);
+    let guarded = adapt(Validation::default());
+    assert_eq!(scores(&guarded, &task), scores(init, &task));
+    assert!(!guarded.summary().adaptation.unwrap().models_changed);
+    assert!(guarded.stored_tasks().any(|(_, machine)| *machine == other));
+    assert_ne!(scores(&adapt(Validation::Share(0.0)), &task), scores(init, &task));
+
+    let mut tuned = init.clone();
+    fine_tune_on(&mut tuned, &task, 0..7, |tile| seconds(tile, (6, 24)));
+    assert_eq!(scores(&tuned, &task), scores(init, &task));
+    fine_tune_on(&mut tuned, &task, 0..8, |tile| seconds(tile, (6, 24)));
+    assert_ne!(scores(&tuned, &task), scores(init, &task));
 }
 
 #[test]

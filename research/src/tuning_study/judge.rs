@@ -17,7 +17,7 @@ const LEAST_TIMINGS: usize = 3;
 /// Each task is visited this often after its first pass, so that it meets the machine in several states.
 const SWEEPS: u32 = 6;
 
-pub(super) fn median(values: &[f64]) -> Option<f64> {
+pub(crate) fn median(values: &[f64]) -> Option<f64> {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     let upper = *sorted.get(sorted.len() / 2)?;
@@ -67,11 +67,11 @@ impl Case {
 }
 
 /// A case for each task, in the network's order.
-pub(super) struct Verdict(Vec<Case>);
+pub(crate) struct Verdict(Vec<Case>);
 
 /// Times everything a few times, and for about `time` after the first, which tasks share by what they add to the
 /// latency.
-pub(super) fn judge(
+pub(crate) fn judge(
     network: &Network,
     traces: &[Trace],
     time: Duration,
@@ -130,15 +130,26 @@ impl Verdict {
         self.0.iter().map(|case| trace.best(case.key, seconds).unwrap_or(&case.programs[0].0).clone()).collect()
     }
 
+    /// The position of a task in the network, and what all its calls take with `schedule`.
+    pub fn ms_of(&self, task: TaskKey, schedule: &Schedule) -> Option<(usize, f64)> {
+        let (position, case) = self.0.iter().enumerate().find(|(_, case)| case.key == task)?;
+        Some((position, case.ms(case.programs.iter().position(|known| known.0 == *schedule).unwrap_or(0))))
+    }
+
+    /// What all calls of each task take with its default schedule.
+    pub fn default_ms(&self) -> Vec<f64> {
+        self.0.iter().map(|case| case.ms(0)).collect()
+    }
+
     /// The sum of a run's kernels at its start, and after each of its wins.
     pub fn curve(&self, trace: &Trace) -> Vec<(f64, f64)> {
-        let mut held: Vec<f64> = self.0.iter().map(|case| case.ms(0)).collect();
+        let mut held = self.default_ms();
         // Six digits are far more than were measured, and keep the stored curves short.
         let total = |held: &[f64]| format!("{:.5e}", held.iter().sum::<f64>()).parse().unwrap_or(0.0);
         let mut curve = vec![(0.0, total(&held))];
         for win in &trace.wins {
-            if let Some((n, case)) = self.0.iter().enumerate().find(|(_, case)| case.key == win.task) {
-                held[n] = case.ms(case.programs.iter().position(|known| known.0 == win.schedule).unwrap_or(0));
+            if let Some((position, ms)) = self.ms_of(win.task, &win.schedule) {
+                held[position] = ms;
                 curve.push((win.seconds, total(&held)));
             }
         }

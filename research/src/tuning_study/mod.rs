@@ -5,10 +5,10 @@
 //! curves are drawn from that. `libraries` times whole networks, and `summary` compares the arms over the seeds.
 
 mod arm;
-mod judge;
+pub(crate) mod judge;
 mod libraries;
 mod summary;
-mod trace;
+pub(crate) mod trace;
 
 pub use arm::{Arm, UnknownArm};
 pub use libraries::Libraries;
@@ -151,12 +151,12 @@ struct Study<'a> {
     stop: &'a AtomicBool,
 }
 
-fn interrupted() -> Error {
+pub(crate) fn interrupted() -> Error {
     Error::Request("the study was interrupted; the same command resumes it".into())
 }
 
 /// A file that is there only when it is whole.
-fn put(path: &Path, content: &impl Serialize) -> Result<(), Error> {
+pub(crate) fn put(path: &Path, content: &impl Serialize) -> Result<(), Error> {
     let line = serde_json::to_string(&versioned(content)).at(path)? + "\n";
     replace_file(path, line.as_bytes()).at(path)
 }

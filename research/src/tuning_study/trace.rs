@@ -4,16 +4,20 @@ use foresee_jobs::Error;
 use foresee_jobs::open_dataset;
 use foresee_jobs::parts::{JournalEntry, read_journal};
 use foresee_program::{Machine, Schedule, TaskKey};
+use serde::{Deserialize, Serialize};
 use std::path::Path;
 
 /// A task's new best, at the end of the round that found it.
-pub(super) struct Win {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Win {
     pub seconds: f64,
+    pub trials: usize,
     pub task: TaskKey,
     pub schedule: Schedule,
 }
 
-pub(super) struct Trace {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Trace {
     pub wins: Vec<Win>,
     pub trials: usize,
 }
@@ -24,7 +28,12 @@ impl Trace {
         let win = |round: JournalEntry| {
             let records = dataset.records().get(round.records.checked_sub(round.measured)?..round.records)?;
             let winner = records.iter().rfind(|record| record.won())?;
-            Some(Win { seconds: round.seconds, task: winner.task, schedule: winner.schedule.clone() })
+            Some(Win {
+                seconds: round.seconds,
+                trials: round.records,
+                task: winner.task,
+                schedule: winner.schedule.clone(),
+            })
         };
         let wins = read_journal(out, &machine.key())?.into_iter().filter_map(win).collect();
         Ok(Self { wins, trials: dataset.records().len() })

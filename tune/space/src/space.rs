@@ -4,7 +4,7 @@ use crate::adapt::SourceGenes;
 use crate::genome::{Gene, Genome, Location};
 use crate::gpu::{self, Template};
 use crate::rules::BUILT_IN;
-use crate::skeleton::Skeleton;
+use crate::skeleton::{Layout, Skeleton};
 use crate::sketch::{Sketch, SketchRule, derive};
 use foresee_program::{Gpu, Machine, Schedule, Task, lower_for};
 use rand::Rng;
@@ -163,7 +163,9 @@ impl Space {
             }
         };
         for (node, gene) in nodes.iter().zip(&genome.genes) {
-            matches!(gene.location, Location::Root).hash(&mut hasher);
+            // A tiled stage with a host has no choice of location, so its gene says nothing.
+            let is_hosted = matches!(node.layout, Layout::Tiled { host: Some(_) });
+            (!is_hosted && gene.location == Location::Root).hash(&mut hasher);
             if node.is_tiled() {
                 gene.tiles[..node.shape.len()].iter().for_each(|tiles| tiles.last().hash(&mut hasher));
             }

@@ -40,6 +40,8 @@ pub struct Tuner<'a> {
     /// What a trial of each task took in its last round.
     trial_times: Vec<Option<Duration>>,
     notify: Option<&'a dyn Fn(String)>,
+    /// The size of every round but a sibling's, if it searches as Ansor does.
+    plain_round: Option<usize>,
 }
 
 impl<'a> Tuner<'a> {
@@ -93,6 +95,7 @@ impl<'a> Tuner<'a> {
             overhead: Overhead { searching: started.elapsed(), training: Duration::ZERO },
             failures: 0,
             notify: None,
+            plain_round: None,
         };
         tuner.resume()?;
         Ok(tuner)
@@ -101,6 +104,13 @@ impl<'a> Tuner<'a> {
     /// Has `notify` told, as it happens, of each device or worker that the measurer loses.
     pub fn send_notices_to(&mut self, notify: &'a dyn Fn(String)) {
         self.notify = Some(notify);
+    }
+
+    /// Has it search as Ansor and FamilySeer do, for studies: in rounds of `round` trials, from random programs, and with
+    /// none of the default or stored schedules. A task's best is then its fastest trial.
+    pub fn search_plainly(&mut self, round: usize) {
+        self.plain_round = Some(round);
+        self.histories.iter_mut().for_each(History::make_plain);
     }
 
     fn resume(&mut self) -> Result<(), TuneError> {
@@ -169,7 +179,7 @@ impl<'a> Tuner<'a> {
                     let history = &self.histories[round.task];
                     let candidates: Vec<_> = round.picked.iter().map(|picked| picked.0.clone()).collect();
                     let task = &history.task;
-                    let best = Some(&history.best);
+                    let best = Some(&history.best).filter(|_| self.plain_round.is_none());
                     let weight_bytes = self.weight_bytes;
                     let batch = Batch { task, candidates: &candidates, best, weight_bytes };
                     pending.start(self.measurer, &batch, round)?;

@@ -55,7 +55,7 @@ impl Tuner<'_> {
             opening
         } else {
             let task = self.scheduler.choose(is_free).ok_or(StopReason::Exhausted)?;
-            let size = self.pace.round_size(budget);
+            let size = self.plain_round.unwrap_or_else(|| self.pace.round_size(budget));
             if let Strategy::Foresee { p } = strategy {
                 *earned = Some(EarnedRound { earned_by: task, size: ((size as f64 * p).round() as usize).max(2) });
             }
@@ -71,7 +71,8 @@ impl Tuner<'_> {
         let waiting = || self.scheduler.tasks.iter().enumerate().filter(is_new);
         let work = |task: &TaskStats| task.flops * task.weight();
         let (task, _) = waiting().max_by(|a, b| work(a.1).total_cmp(&work(b.1)))?;
-        Some((task, self.pace.trials_left(budget, None).div_ceil(waiting().count()).clamp(1, SMALLEST_ROUND)))
+        let most = self.plain_round.unwrap_or(SMALLEST_ROUND);
+        Some((task, self.pace.trials_left(budget, None).div_ceil(waiting().count()).clamp(1, most)))
     }
 
     /// What a trial of `task` took in its last round. Before its first, a large task is judged by its size.

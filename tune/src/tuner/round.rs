@@ -36,13 +36,17 @@ impl Tuner<'_> {
         let history = &self.histories[task];
         let allowed = self.pace.busy.mul_f64(MAX_OVERHEAD / self.pace.workers as f64);
         let over = self.overhead.searching + self.overhead.training > allowed && self.pace.measured > 0;
+        let over = over && self.plain_round.is_none();
         // Even a small round needs a population to evolve, and a large one must not keep the workers waiting.
         let effort = (size * EFFORT).clamp(512, 8192) / if over { 4 } else { 1 };
         // This run's bests join the stored schedules. Without any of those, tasks share nothing but their models.
         let borrowed = if history.suggested.is_empty() { Vec::new() } else { history.borrow_from(&self.histories) };
         let picker = Picker::new(history, self.model, &mut self.rng).borrowing(&borrowed);
         let random_share = if history.warm { WARM_RANDOM_SHARE } else { RANDOM_SHARE };
-        let picked = picker.pick(size, random_share, effort);
+        let picked = match self.plain_round {
+            Some(_) => picker.pick_plainly(size, RANDOM_SHARE, effort),
+            None => picker.pick(size, random_share, effort),
+        };
         let searching = started.elapsed();
         self.overhead.searching += searching;
         self.scheduler.tasks[task].exhausted = picked.len() < size;
@@ -88,6 +92,9 @@ impl Tuner<'_> {
         round.forecast = history.forecast(self.model, &records);
         let weight = self.scheduler.tasks[task].weight();
         records.iter().for_each(|record| self.pace.count(history.learn(record) * weight));
+        if self.plain_round.is_some() {
+            history.adopt_fastest();
+        }
         if let Some(winner) = records.iter().find(|record| record.schedule == history.best) {
             let is_random = winner.origin == Origin::Random;
             history.source = Some(if is_random { Source::Random } else { history.source_of(&winner.schedule) });

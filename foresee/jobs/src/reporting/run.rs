@@ -153,7 +153,8 @@ fn gather<'a>(root: &Path, name: String, dataset: &'a Dataset) -> Result<Run<'a>
             latency_ms: kernel_ms(key),
         }
     };
-    let tasks: Vec<TaskRow> = dataset.tasks().iter().filter(|task| calls(task.key()).next().is_some()).map(row).collect();
+    let tasks: Vec<TaskRow> =
+        dataset.tasks().iter().filter(|task| calls(task.key()).next().is_some()).map(row).collect();
 
     let latency = |build: &Manifest| {
         let whose = if networks.len() > 1 { format!("{}: ", build.function.prefix) } else { String::new() };

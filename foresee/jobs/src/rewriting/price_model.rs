@@ -17,6 +17,10 @@ use std::collections::BTreeMap;
 const VERSION: u32 = 1;
 /// A task with fewer programs has not been tuned.
 const LEAST_PROGRAMS: usize = 32;
+/// So many of a task's best ratios are passed over.
+const LUCKY_RATIOS: usize = 2;
+/// The default kernel's quiet time is that which this share of its timings beat.
+const QUIET_SHARE: f64 = 0.15;
 /// How hard a core operator's own weights are pulled towards those of all.
 const SHRINK: f64 = 0.3;
 /// How hard the shared weights are pulled towards zero: only enough to keep the system solvable.
@@ -30,13 +34,29 @@ const LEAST_MISS: f64 = 0.1;
 /// Weights are rounded to four decimals, which keeps the shipped file short.
 const PRECISION: f64 = 1e4;
 
+/// What the best of a task's `records` takes on a quiet machine, if they have ratios to the default kernel.
+///
+/// A machine's speed moves by a third while it measures, and ratios do not. Every record also timed the default kernel, so
+/// that one's quiet time is well known. The very best ratios are partly luck.
+fn undisturbed_best(records: &[&Record]) -> Option<f64> {
+    let timing = |record: &&Record| {
+        let ratio = record.measurement.versus_default.filter(|ratio| ratio.is_normal())?;
+        Some((ratio, record.seconds()? / ratio))
+    };
+    let (mut ratios, mut defaults): (Vec<f64>, Vec<f64>) = records.iter().filter_map(timing).unzip();
+    ratios.sort_by(f64::total_cmp);
+    defaults.sort_by(f64::total_cmp);
+    Some(ratios.get(LUCKY_RATIOS)? * defaults[(defaults.len() as f64 * QUIET_SHARE) as usize])
+}
+
 /// The seconds of the best program of each task that `dataset` has tuned on `machine`, by any toolchain.
 pub(crate) fn tuned<'a>(dataset: &'a Dataset, machine: &Machine, least_programs: usize) -> Vec<(&'a Task, f64)> {
     let key = machine.key();
     let best = |task: &'a Task| {
         let records: Vec<&Record> = dataset.records_of(task.key()).filter(|record| record.machine == key).collect();
         let programs = Some(programs(&records)).filter(|programs| programs.len() >= least_programs)?;
-        Some((task, programs.iter().filter_map(|program| program.seconds).reduce(f64::min)?))
+        let fastest = || programs.iter().filter_map(|program| program.seconds).reduce(f64::min);
+        Some((task, undisturbed_best(&records).or_else(fastest)?))
     };
     dataset.tasks().iter().filter_map(best).collect()
 }
@@ -185,5 +205,33 @@ impl PriceModel {
             p90: at(&all, 90),
             by_core: examples.iter().map(of_core).collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use foresee_dataset::{Measurement, Origin, Toolchain};
+    use foresee_program::{Isa, Schedule};
+    use std::time::Duration;
+
+    #[test]
+    fn a_tasks_best_ignores_slow_spells_and_lucky_timings() {
+        let task = foresee_graph::generated(0).unwrap().tasks[0].key();
+        let record = |ratio: f64, default_seconds: f64| {
+            let timings = vec![Duration::from_secs_f64(ratio * default_seconds)];
+            Record {
+                task,
+                schedule: Schedule::direct(Vec::new()),
+                machine: Machine::generic(Isa::Avx2, 2).key(),
+                toolchain: Toolchain { compiler: "cc".into(), codegen: 1 },
+                origin: Origin::Search,
+                measurement: Measurement { timings, versus_default: Some(ratio), ..Measurement::default() },
+            }
+        };
+        // The good programs were all timed while the machine ran at half its speed.
+        let records = [record(0.1, 2.0), record(0.5, 2.0), record(0.5, 2.0), record(3.0, 1.0), record(1.0, 1.0)];
+        assert_eq!(undisturbed_best(&Vec::from_iter(&records)), Some(0.5));
+        assert_eq!(undisturbed_best(&Vec::from_iter(&records[..2])), None);
     }
 }

@@ -1,0 +1,49 @@
+//! `adapt`.
+
+use crate::arguments::Adapt;
+use crate::networks::open_at_sizes;
+use crate::output::{Outcome, Progress, table};
+use foresee_jobs::{AdaptOptions, AdaptReport, Error, Event, Start, bundle_folder, open_bundle};
+use foresee_models::Scores;
+use serde_json::json;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+pub fn adapt(arguments: &Adapt, stop: &AtomicBool) -> Result<Outcome, Error> {
+    let Adapt { networks, output, time, init, records, seed, dims, machine } = arguments;
+    let networks = open_at_sizes(networks, dims)?;
+    let mut options = AdaptOptions::default();
+    options.time = *time;
+    options.target = machine.into();
+    options.records = records.clone();
+    options.seed = *seed;
+    if let Some(path) = bundle_folder(init) {
+        options.init = Start::Folder { bundle: Box::new(open_bundle(path)?), path: path.into() };
+    }
+    let mut progress = Progress::new();
+    let started = Instant::now();
+    let report = foresee_jobs::adapt(&networks, output, &options, stop, &mut |event| {
+        if let Event::Stage(stage) = event {
+            progress.update(&stage, time.checked_sub(started.elapsed()));
+        }
+    })?;
+    Ok(Outcome { text: format!("{}\nwrote {}", describe(&report), output.display()), json: json!(report) })
+}
+
+fn describe(
+    AdaptReport { machine, records, before, after, roofline, models_changed, seconds, .. }: &AdaptReport,
+) -> String {
+    let row = |(name, scores): (&str, &Scores)| {
+        let [top1, top5, pairwise] = scores.texts();
+        [name.into(), top1, top5, pairwise]
+    };
+    let rows = [("roofline", roofline), ("before", before), ("after", after)].map(row);
+    let kept = "\ntraining found no clear gain, so the models are as they were, and only the best schedules are new";
+    format!(
+        "{records} records of {machine}, in {seconds:.1} s\non {} programs of {} tasks that training did not see:\n{}{}",
+        after.records,
+        after.tasks,
+        table(["", "top-1", "top-5", "pairwise"], rows),
+        if *models_changed { "" } else { kept }
+    )
+}

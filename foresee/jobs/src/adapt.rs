@@ -1,0 +1,179 @@
+//! Adapting a bundle to the machine at hand: measure, train on most of it, and score on the rest.
+
+use crate::collect::without_overwrite_advice;
+use crate::new_dataset::write_records;
+use crate::sampling::{Timed, guided_proposer, own_tasks};
+use crate::start::bundle_of;
+use crate::{CommandFiles, Error, Event, Start, Target};
+use foresee_dataset::{Dataset, DatasetWriter, Record};
+use foresee_graph::Network;
+use foresee_measure::{LocalMeasurer, Measurer, Scratch};
+use foresee_models::{Bundle, Difference, EvalOptions, Scores, TrainOptions};
+use foresee_program::Machine;
+use foresee_tune::{Quota, Shard, WithCompiler, build};
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// The share of the time in which new programs are proposed. Timing the last ones, training and scoring take the rest.
+const MEASURING: f64 = 0.9;
+/// The programs of each generated task, and the most of a network's task.
+const GENERATED_PROGRAMS: usize = 32;
+const NETWORK_PROGRAMS: usize = 512;
+/// More generated tasks than any machine gets through.
+const TASKS_PER_SECOND: f64 = 3.0;
+const MAX_TASKS: usize = 20_000;
+/// One in so many tasks or programs is kept for the scores.
+const SCORED: u64 = 4;
+/// The seed of a machine's own tasks is offset by this, so that they are not those that it may have contributed.
+const SEED_OFFSET: u64 = 1;
+
+/// How to adapt a bundle.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct AdaptOptions {
+    /// The time for everything, by default two minutes.
+    pub time: Duration,
+    /// The bundle to adapt, by default the shipped one.
+    pub init: Start,
+    /// The machine to adapt it to.
+    pub target: Target,
+    /// A dataset that keeps the measurements. What it already has of this machine is used too.
+    pub records: Option<PathBuf>,
+    /// Seeds the tasks, the programs and the training.
+    pub seed: u64,
+}
+
+impl Default for AdaptOptions {
+    fn default() -> Self {
+        let time = Duration::from_secs(120);
+        Self { time, init: Start::Pretrained, target: Target::default(), records: None, seed: 0 }
+    }
+}
+
+/// What adapting achieved. All scores are on the same programs, which training never saw.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct AdaptReport {
+    /// The new bundle's [id](Bundle::id).
+    pub id: String,
+    /// The machine, with its probes.
+    pub machine: Machine,
+    /// The records of this machine, those that were scored included.
+    pub records: usize,
+    /// The initial bundle's scores.
+    pub before: Scores,
+    /// The new bundle's.
+    pub after: Scores,
+    /// The analytic estimate's.
+    pub roofline: Scores,
+    /// `after` less `before`, with intervals.
+    pub difference: Option<Difference>,
+    /// Whether training changed the models. If it found no clear gain, only the best schedules are new.
+    pub models_changed: bool,
+    /// The time that it took.
+    pub seconds: f64,
+}
+
+/// Measures programs on this machine, and writes a bundle for it to the folder `out`. The programs are those of
+/// `networks`, or with none those of generated tasks. Setting `stop` ends the measuring early.
+pub fn adapt(
+    networks: &[Network],
+    out: &Path,
+    options: &AdaptOptions,
+    stop: &AtomicBool,
+    report: &mut dyn FnMut(Event),
+) -> Result<AdaptReport, Error> {
+    let started = Instant::now();
+    check_files(out, options)?;
+    let no_bundle = || Error::Request("there must be a bundle to adapt; `train` makes one from nothing".into());
+    let init = bundle_of(&options.init)?.ok_or_else(no_bundle)?;
+    let mut measurer = options.target.measurer(options.seed)?;
+    let key = measurer.machine().key();
+    let scratch = Scratch::new()?;
+    let path = options.records.clone().unwrap_or(scratch.path().join("measured"));
+    let measured = measure(networks, &path, (&init, options), &mut measurer, started, stop, report)?;
+    drop(measurer);
+
+    let own: Vec<Record> = measured.records().iter().filter(|record| record.machine == key).cloned().collect();
+    let records = own.len();
+    let (scored, learnt) = own.into_iter().partition(|record| is_scored(record, networks.is_empty(), options.seed));
+    let too_few = || Error::Request(format!("{records} records are too few to train and score on; allow more --time"));
+    let dataset_of = |name: &str, records: Vec<Record>| {
+        let can_rank = records.windows(2).any(|pair| pair[0].task == pair[1].task);
+        can_rank.then_some(()).ok_or_else(too_few)?;
+        write_records(records, (&path, &measured), &scratch.path().join(name), false)?;
+        Ok::<_, Error>(Dataset::open(scratch.path().join(name))?)
+    };
+    let (learnt, scored) = (dataset_of("learnt", learnt)?, dataset_of("scored", scored)?);
+
+    report(Event::Stage(format!("training on {} records", learnt.records().len())));
+    let mut training = TrainOptions::default();
+    training.init = Some(init.clone());
+    training.seed = options.seed;
+    let mut bundle = crate::train(&learnt, &training, &mut |_| {})?;
+    let scores = crate::compare(&bundle, &init, &scored, &EvalOptions::default())?.all;
+    let machine = bundle.machine().clone();
+    // Schedules take no part in a score, so those of the scored programs may be kept too.
+    bundle.store_best_of(&measured, &machine, &WithCompiler);
+    bundle.save(out)?;
+    Ok(AdaptReport {
+        id: bundle.id(),
+        machine,
+        records,
+        before: scores.against.unwrap_or(scores.bundle),
+        after: scores.bundle,
+        roofline: scores.roofline,
+        difference: scores.difference,
+        models_changed: bundle.summary().adaptation.is_some_and(|it| it.models_changed),
+        seconds: started.elapsed().as_secs_f64(),
+    })
+}
+
+fn check_files(out: &Path, options: &AdaptOptions) -> Result<(), Error> {
+    Bundle::check_folder(out)?;
+    let init = if let Start::Folder { path, .. } = &options.init { Some(path) } else { None };
+    let files = CommandFiles::default().reads_all(init).writes_folder(out);
+    options.records.iter().fold(files, CommandFiles::writes_folder).check()
+}
+
+/// Measures into the dataset at `path` until the time for that is up, and gives all that it then holds.
+fn measure(
+    networks: &[Network],
+    path: &Path,
+    (init, options): (&Bundle, &AdaptOptions),
+    measurer: &mut LocalMeasurer,
+    started: Instant,
+    stop: &AtomicBool,
+    report: &mut dyn FnMut(Event),
+) -> Result<Dataset, Error> {
+    let mut proposer = guided_proposer(Some(init), measurer.machine(), options.seed)?;
+    let time = options.time.mul_f64(MEASURING);
+    let mut proposer = Timed { proposer: &mut proposer, started, time, has_refused: false };
+    let generated;
+    let (networks, per_task) = if networks.is_empty() {
+        let count = ((time.as_secs_f64() * TASKS_PER_SECOND).ceil() as usize).min(MAX_TASKS);
+        generated = own_tasks(measurer.machine(), options.seed.wrapping_add(SEED_OFFSET), count)?;
+        (&generated[..], GENERATED_PROGRAMS)
+    } else {
+        (networks, NETWORK_PROGRAMS)
+    };
+    let mut writer = DatasetWriter::open(path, false).map_err(without_overwrite_advice)?;
+    let quota = Quota { per_task, shard: Shard::default() };
+    let mut shown = 0;
+    build(&mut writer, networks, quota, measurer, &mut proposer, stop, &mut |now| {
+        if std::mem::replace(&mut shown, now.measured) != now.measured {
+            report(Event::Stage(format!("{} programs measured", now.measured)));
+        }
+    })?;
+    Ok(writer.dataset().clone())
+}
+
+/// A bundle for any network is scored on whole tasks that are new to it, and one for given networks on new programs of
+/// their tasks. All records of one program fall on one side.
+fn is_scored(record: &Record, by_task: bool, seed: u64) -> bool {
+    let program = if by_task { String::new() } else { format!("{:?}", record.schedule) };
+    xxh3_64_with_seed(program.as_bytes(), seed ^ record.task.bits()).is_multiple_of(SCORED)
+}
