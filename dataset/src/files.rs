@@ -64,6 +64,11 @@ impl Drop for LockedFolder {
     }
 }
 
+/// Fails if no file can be made in the folder `path`, or while that is missing, in the nearest one around it.
+pub fn check_writable(path: &Path) -> io::Result<()> {
+    tempfile::tempfile_in(path.ancestors().find(|folder| is_taken(folder)).unwrap_or(".".as_ref())).map(drop)
+}
+
 /// A file that is written piece by piece. It is removed if this is dropped before [`keep`](Self::keep).
 pub(crate) struct Pending {
     path: PathBuf,

@@ -18,14 +18,24 @@ pub(crate) struct NewPart {
 pub(crate) struct Folder {
     locked: LockedFolder,
     manifest: Manifest,
-    /// While a replacement is drafted, the parts that the manifest on the disk still lists.
-    replaced: Option<Vec<Part>>,
+    draft: Option<Draft>,
+}
+
+/// What a folder held before a replacement began.
+#[derive(Debug)]
+struct Draft {
+    /// Whether there was no dataset.
+    is_first: bool,
 }
 
 impl Folder {
     pub fn open(root: &Path, overwrite: bool) -> Result<Self> {
-        let mut folder = Self::lock(root, overwrite)?;
-        if overwrite {
+        let locked = Self::lock(root, overwrite)?;
+        // Overwriting is also the way out of a manifest that cannot be read.
+        let held = if overwrite { Manifest::read(root).ok().flatten() } else { Manifest::read(root)? };
+        let resumes = held.is_some() && !overwrite;
+        let mut folder = Self { locked, manifest: held.unwrap_or_else(Manifest::empty), draft: None };
+        if !resumes {
             let old = folder.manifest.parts.clone();
             folder.commit(Vec::new(), &old)?;
         }
@@ -34,32 +44,30 @@ impl Folder {
 
     /// Starts an empty dataset that readers see only after [`publish`](Self::publish). Until then they see the old one.
     pub fn draft(root: &Path, overwrite: bool) -> Result<Self> {
-        let mut folder = Self::lock(root, overwrite)?;
-        folder.replaced = Some(std::mem::take(&mut folder.manifest.parts));
+        let mut folder = Self { locked: Self::lock(root, overwrite)?, manifest: Manifest::empty(), draft: None };
+        let is_first = !is_taken(&root.join(MANIFEST));
+        if is_first {
+            // Parts that a crash leaves without a manifest would look like someone else's files.
+            folder.commit(Vec::new(), &[])?;
+        }
+        folder.draft = Some(Draft { is_first });
         Ok(folder)
     }
 
-    /// The dataset at `root`, which is a new one if none can be read there.
-    fn lock(root: &Path, overwrite: bool) -> Result<Self> {
+    fn lock(root: &Path, overwrite: bool) -> Result<LockedFolder> {
         let locked = LockedFolder::lock(root).map_err(Error::io("write to the folder", root))?;
         let locked = locked.ok_or_else(|| Error::Locked { path: root.into() })?;
-        Self::check(root, overwrite)?;
-        // Overwriting is also the way out of a manifest that cannot be read.
-        let held = if overwrite { Manifest::read(root).ok().flatten() } else { Manifest::read(root)? };
-        let is_new = held.is_none();
-        let mut folder = Self { locked, manifest: held.unwrap_or_else(Manifest::empty), replaced: None };
-        if is_new {
-            folder.commit(Vec::new(), &[])?;
-        }
-        Ok(folder)
+        Self::check(root, overwrite).map(|()| locked)
     }
 
     /// Puts a draft in the old dataset's place.
     pub fn publish(&mut self) -> Result<()> {
-        let Some(replaced) = self.replaced.take() else { return Ok(()) };
-        let drafted = self.manifest.successor();
-        self.manifest.parts.clone_from(&replaced);
-        self.put_in_use(drafted, &replaced)
+        self.put_manifest(&self.manifest)?;
+        self.draft = None;
+        // Readers see the new dataset already, so it must not be reported as failed. The next writer sweeps again.
+        let _ = self.locked.sync();
+        let _ = self.sweep();
+        Ok(())
     }
 
     /// Fails if `root` holds files that forbid writing a dataset there. It changes nothing.
@@ -108,19 +116,13 @@ impl Folder {
             File::open(&folder).and_then(|folder| folder.sync_all()).map_err(Error::io("sync", &folder))
         });
         manifest.parts.retain(|part| !dropped.contains(part));
-        if written.is_err() {
+        let committed = written.and_then(|()| if self.draft.is_none() { self.put_manifest(&manifest) } else { Ok(()) });
+        if committed.is_err() {
             // Gives back the space on a full disk. Whatever remains, the next writer sweeps.
-            let _ = self.sweep();
-        }
-        written.and_then(|()| self.put_in_use(manifest, dropped))
-    }
-
-    /// Goes over to `manifest`, whose parts are on the disk, and removes those that it has `dropped`.
-    fn put_in_use(&mut self, manifest: Manifest, dropped: &[Part]) -> Result<()> {
-        if self.replaced.is_none() {
-            let path = self.root().join(MANIFEST);
-            let content = serde_json::to_vec_pretty(&manifest).map_err(|error| Error::encode(&path, error))?;
-            self.put(&path, &content).inspect_err(|_| drop(self.sweep()))?;
+            if self.draft.is_none() {
+                let _ = self.sweep();
+            }
+            return committed;
         }
         self.manifest = manifest;
         // Readers see the commit already, so it must not be reported as failed. The next commit syncs again.
@@ -130,6 +132,11 @@ impl Folder {
             let _ = fs::remove_file(part.path(self.root()));
         }
         Ok(())
+    }
+
+    fn put_manifest(&self, manifest: &Manifest) -> Result<()> {
+        let path = self.root().join(MANIFEST);
+        self.put(&path, &serde_json::to_vec_pretty(manifest).map_err(|error| Error::encode(&path, error))?)
     }
 
     fn put(&self, path: &Path, content: &[u8]) -> Result<()> {
@@ -142,8 +149,7 @@ impl Folder {
         for table in Table::ALL {
             let folder = table.folder(self.root());
             fs::create_dir_all(&folder).map_err(Error::io("create the folder", &folder))?;
-            let parts = self.manifest.parts.iter().chain(self.replaced.iter().flatten());
-            let listed: Vec<PathBuf> = parts.map(|part| part.path(self.root())).collect();
+            let listed: Vec<PathBuf> = self.manifest.parts_of(table).map(|part| part.path(self.root())).collect();
             for name in names_in(&folder).map_err(Error::io("list", &folder))? {
                 let path = folder.join(&name);
                 if !listed.contains(&path) && table.has_written(&path) {
@@ -158,9 +164,15 @@ impl Folder {
 impl Drop for Folder {
     /// Other tools read every file of a table's folder, so a draft that was given up must leave none.
     fn drop(&mut self) {
-        if let Some(replaced) = self.replaced.take() {
-            self.manifest.parts = replaced;
-            let _ = self.sweep();
+        let Some(draft) = &self.draft else { return };
+        for part in &self.manifest.parts {
+            let _ = fs::remove_file(part.path(self.root()));
+        }
+        if draft.is_first {
+            let _ = fs::remove_file(self.root().join(MANIFEST));
+            for table in Table::ALL {
+                let _ = fs::remove_dir(table.folder(self.root()));
+            }
         }
     }
 }

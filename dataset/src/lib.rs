@@ -72,7 +72,7 @@ mod writer;
 pub use dataset::Dataset;
 pub use error::DatasetError;
 pub use export::{ExportSummary, export_features, featurize_records};
-pub use files::{LockedFolder, PENDING, is_taken, names_in, replace_file};
+pub use files::{LockedFolder, PENDING, check_writable, is_taken, names_in, replace_file};
 pub use held::Held;
 pub use info::{Counts, Info, NetworkSize};
 pub use labels::{Label, labels};

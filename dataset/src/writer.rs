@@ -53,7 +53,6 @@ impl DatasetWriter {
     pub fn draft(path: impl AsRef<Path>, overwrite: bool) -> Result<Self> {
         let folder = Folder::draft(path.as_ref(), overwrite)?;
         let dataset = Dataset::read_without_records(folder.root(), folder.manifest())?;
-        folder.sweep()?;
         Ok(Self { folder, dataset, keeps_records: false })
     }
 

@@ -30,20 +30,25 @@ pub fn adapt(arguments: &Adapt, stop: &AtomicBool) -> Result<Outcome, Error> {
     Ok(Outcome { text: format!("{}\nwrote {}", describe(&report), output.display()), json: json!(report) })
 }
 
-fn describe(
-    AdaptReport { machine, records, before, after, roofline, models_changed, seconds, .. }: &AdaptReport,
-) -> String {
+fn describe(report: &AdaptReport) -> String {
+    let AdaptReport { machine, records, before, after, roofline, seen_by_init, models_changed, seconds, .. } = report;
     let row = |(name, scores): (&str, &Scores)| {
         let [top1, top5, pairwise] = scores.texts();
         [name.into(), top1, top5, pairwise]
     };
     let rows = [("roofline", roofline), ("before", before), ("after", after)].map(row);
-    let kept = "\ntraining found no clear gain, so the models are as they were, and only the best schedules are new";
-    format!(
-        "{records} records of {machine}, in {seconds:.1} s\non {} programs of {} tasks that training did not see:\n{}{}",
-        after.records,
-        after.tasks,
+    let mut lines = vec![
+        format!("{records} records of {machine}, in {seconds:.1} s"),
+        format!("on {} programs that were kept from training, of {} tasks:", after.records, after.tasks),
         table(["", "top-1", "top-5", "pairwise"], rows),
-        if *models_changed { "" } else { kept }
-    )
+    ];
+    if *seen_by_init > 0 {
+        lines.push(format!("the initial bundle had seen {seen_by_init} of these tasks"));
+    }
+    if !models_changed {
+        lines.push(
+            "there was no clear gain, so the models are as they were, and only the best schedules are new".into(),
+        );
+    }
+    lines.join("\n")
 }

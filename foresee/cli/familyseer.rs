@@ -27,14 +27,14 @@ fn describe(Summary { methods, seeds }: &Summary) -> String {
     let times = |times: f64| if times > 0.0 { format!("{times:.2}") } else { "never".into() };
     let cell = |values: &Vec<f64>| spread(values.iter().copied(), times);
     let row = |MethodSummary { method, fewer_trials, sooner, final_speed, .. }: &MethodSummary| {
-        let [low, middle, full] = sooner.each_ref().map(cell);
-        [method.name().into(), low, middle, full, cell(&fewer_trials[2]), cell(final_speed)]
+        let [low, middle, full] = fewer_trials.each_ref().map(cell);
+        [method.name().into(), low, middle, full, cell(&sooner[2]), cell(final_speed)]
     };
     let over_defaults = |seed: &Seed| Some(seed.runs[0].curve.last()?.ms / seed.default_ms);
     format!(
-        "Times sooner than Ansor to a share of its final speed, as the median and the range of the seeds.\n{}\n\n\
+        "Times fewer trials than Ansor to a share of its final speed, as the median and the range of the seeds.\n{}\n\n\
          Ansor ends at {} of the time of Foresee's default schedules.",
-        table(["method", "80%", "90%", "100%", "100%, in trials", "final speed"], methods[1..].iter().map(row)),
+        table(["method", "80%", "90%", "100%", "100%, in seconds", "final speed"], methods[1..].iter().map(row)),
         spread(seeds.iter().filter_map(over_defaults), times)
     )
 }

@@ -92,11 +92,8 @@ fn describe(summary: &BundleSummary<'_>, seconds: f64) -> String {
     let mut text =
         format!("trained {model} {id} in {seconds:.1} s, on {records} records; families: {}", families.join(", "));
     if let Some(Adaptation { before, after, held_aside, seen_by_parent, models_changed, .. }) = adaptation {
-        let kind = if *held_aside {
-            "groups of validation programs"
-        } else {
-            "training tasks, which flatters the second line"
-        };
+        let kind =
+            if *held_aside { "tasks' validation programs" } else { "training tasks, which flatters the second line" };
         text += &format!(
             "\non {} {kind}; the initial bundle had seen {seen_by_parent} of them or their twins",
             after.tasks

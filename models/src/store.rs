@@ -29,6 +29,7 @@ impl Bundle {
     pub fn check_folder(path: impl AsRef<Path>) -> Result<()> {
         let root = path.as_ref();
         Self::check_manifest(root)?;
+        foresee_dataset::check_writable(root).map_err(ModelError::io("write to the folder", root))?;
         let names = names_in(root)?;
         // Files of models without a manifest are what a crash leaves of a first save.
         match names.iter().find(|name| *name != PENDING && !is_model_file(name)) {

@@ -13,8 +13,10 @@ use crate::{CompilerServices, Suggestion};
 /// The schedules that are kept for one task on one machine, and how much slower than its best they may be.
 const KEPT: usize = 3;
 const MAX_SLOWDOWN: f64 = 1.15;
-/// The most tasks that a bundle keeps schedules for.
+/// The most tasks that one training stores schedules for.
 pub(crate) const MAX_TASKS: usize = 2048;
+/// The most in a bundle. Tuning and adapting have room of their own, and so push out nothing that was pretrained.
+const ROOM: usize = 2 * MAX_TASKS;
 /// The stored tasks that a new one takes schedules from.
 const NEAREST: usize = 8;
 /// What other differences count for, where an extent of e times the size counts 1.
@@ -141,7 +143,7 @@ impl StoredSchedules {
         self.0.retain(|_, it| keep(&it.task, &it.machine));
     }
 
-    /// Of a task that is here already, the faster schedules stay. Past `MAX_TASKS`, older tasks make room, in the order
+    /// Of a task that is here already, the faster schedules stay. Past `ROOM`, older tasks make room, in the order
     /// of their keys, which is a random one.
     pub fn extend(&mut self, added: Vec<TaskSchedules>) {
         let mut new = Self::default();
@@ -157,7 +159,7 @@ impl StoredSchedules {
             of_task.best.truncate(KEPT);
             new.0.insert(key, Arc::new(of_task));
         }
-        self.0 = new.0.into_iter().chain(std::mem::take(&mut self.0)).take(MAX_TASKS).collect();
+        self.0 = new.0.into_iter().chain(std::mem::take(&mut self.0)).take(ROOM).collect();
     }
 
     /// The schedules of the tasks most like `task`, the most promising first.

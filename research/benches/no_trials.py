@@ -3,7 +3,7 @@
 
 Each network gets a bundle that holds it out, with its twins and the processor. Its libraries are then built in each of the
 `ways`, and timed in turns. One JSON line for each network gives their latencies over that of a minute's tuning, and a last
-line the means. Needs `pip install numpy`.
+line the means and the worst. Needs `pip install numpy`.
 """
 
 import argparse
@@ -38,6 +38,8 @@ def ratios(folders: dict[str, Path], threads: int) -> dict[str, float]:
     for _ in range(LOADS):
         libraries = {way: Tuned(folder, threads) for way, folder in folders.items()}
         turns += [{way: turn(it.run, TURN_SECONDS) for way, it in libraries.items()} for _ in range(TURNS)]
+        for library in libraries.values():
+            library.close()
     return {way: round(statistics.median(it[way] / it[REFERENCE] for it in turns), 3) for way in folders}
 
 
@@ -52,7 +54,7 @@ def main() -> None:
     work: Path = arguments.work
     training = ("train", arguments.dataset, "--machine", "all", "--hold-out-machine", arguments.processor)
     # Trees that take next to no step leave the estimate that they start from.
-    untrained = ("--model", "gbdt", "--rounds", 1, "--tree-rate", "1e-9", "--max-records", 1)
+    untrained = ("--model", "gbdt", "--rounds", 1, "--tree-rate", "1e-9", "--max-records", 100)
     remembered(work / "roofline.json", *training, *untrained, "-o", work / "roofline")
     results = []
     for network in arguments.networks:
@@ -65,7 +67,9 @@ def main() -> None:
             seconds[way] = round(remembered(own / f"out-{number}.json", *command)["wall"], 1)
         results.append(ratios(folders, arguments.threads))
         print(json.dumps({"network": network, "ratios": results[-1], "seconds": seconds}), flush=True)
-    print(json.dumps({"means": {way: round(statistics.mean(it[way] for it in results), 3) for way in results[0]}}))
+    by_way = {way: [it[way] for it in results] for way in results[0]}
+    means = {way: round(statistics.mean(own), 3) for way, own in by_way.items()}
+    print(json.dumps({"means": means, "worst": {way: max(own) for way, own in by_way.items()}}))
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ class Tuned:
         placement = -1 if "gpu" in manifest["machine"] else threads
         if code or library[f"{prefix}_context_create"](weights, placement, ctypes.byref(self.context)):
             raise SystemExit(f"cannot load {folder}")
+        self.releases = [(library[f"{prefix}_context_destroy"], self.context), (library[f"{prefix}_weights_free"], weights)]
         rng = np.random.default_rng(0)
         self.inputs = {port["name"]: sample(port, rng) for port in manifest["inputs"]}
         self.outputs = [np.empty(port["shape"], TYPES[port["dtype"]]) for port in manifest["outputs"]]
@@ -38,6 +39,10 @@ class Tuned:
     def run(self) -> None:
         if self.entry(self.context, *self.pointers):
             raise SystemExit("the library reported an error")
+
+    def close(self) -> None:
+        for release, handle in self.releases:
+            release(handle)
 
 
 def sample(port: dict[str, Any], rng: np.random.Generator) -> NDArray[Any]:

@@ -25,6 +25,7 @@ fn an_adapted_bundle_is_scored_on_programs_that_it_did_not_learn_from_and_tunes(
         ("--time 1ms -o none", "more --time"),
         ("--init mine -o mine", "another place"),
         ("--records none/data -o none", "another place"),
+        ("-o mlp.onnx/none", "mlp.onnx/none"),
         ("typo.onnx -o none", "typo.onnx"),
     ] {
         assert_mentions(place.refusal(&format!("adapt {arguments}")), &[cause]);

@@ -63,7 +63,8 @@ fn a_user_repeats_adapts_scores_and_studies_their_own_records() {
     assert_mentions(place.refusal("dataset repeat absent"), &["absent", "no such folder"]);
 
     let shipped = foresee::pretrained().unwrap();
-    let adapted = place.json("train data --init pretrained --hold-out mlp --sample 0.4 --rounds 3 -o adapted");
+    let adapted =
+        place.json("train data --init pretrained --hold-out mlp --sample 0.4 --rounds 3 --validation 0 -o adapted");
     assert_eq!([&adapted["records"], &adapted["total_records"]], [18, shipped.training().records + 18]);
     assert!(adapted["before"]["pairwise"].is_f64() && adapted["after"]["tasks"] == 3, "{adapted}");
     assert_eq!(adapted["history"][1]["parent"], shipped.id());

@@ -66,6 +66,8 @@ fn filters_combine_and_mistakes_write_nothing() {
     let before = files();
     place.refusal("dataset select data --overwrite --rest mlp.onnx/rest -o few");
     assert_eq!((Dataset::open(place.path("few")).unwrap().records(), files()), (few.records(), before));
+    place.refusal("dataset select data --rest mlp.onnx/rest -o second");
+    place.json("dataset select data -o second");
     place.json("tune mlp.onnx --trials 0 -o out");
     assert_mentions(place.refusal("dataset select data --overwrite -o out/records"), &["records of a tuning"]);
     let all = place.json("dataset select data --overwrite -o few");

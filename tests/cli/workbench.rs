@@ -69,7 +69,7 @@ fn an_output_folder_serves_as_a_dataset_and_as_a_bundle() {
         assert_eq!(place.json(&format!("eval {folder} {folder}")), place.json("eval out/model out/records"));
     }
     assert_eq!(place.json("featurize out -o rows.parquet")["programs"], 40);
-    assert!(place.json("train out --init out --rounds 1 -o bundle")["records"].as_u64() > Some(30));
+    assert!(place.json("train out --init out --validation 0 --rounds 1 -o bundle")["records"].as_u64() > Some(30));
     let apart = place.json("dataset select out --network conv --rest others -o apart");
     let trained = place.json("train out --validation apart --rounds 1 -o watched");
     assert!(trained["records"].as_u64() <= apart["rest"]["records"].as_u64(), "{trained} {apart}");

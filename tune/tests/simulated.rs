@@ -1,13 +1,13 @@
 //! The tuner's decisions, on a simulated machine whose timings follow a formula.
 
-use foresee_dataset::{Dataset, DatasetWriter, Measurement, Record, Toolchain};
+use foresee_dataset::{Dataset, DatasetWriter, Measurement, Origin, Record, Toolchain};
 use foresee_featurize::Features;
 use foresee_graph::Network;
 use foresee_measure::{Batch, MeasureError, Measurer};
 use foresee_models::{Bundle, CostModel, Group};
 use foresee_program::{FamilyRule, Isa, Machine, Schedule, Task, lower};
 use foresee_space::Space;
-use foresee_tune::{Budget, Objective, Round, StopReason, Strategy, Tuner};
+use foresee_tune::{Budget, Objective, Round, Source, StopReason, Strategy, Tuner};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use std::collections::{HashMap, HashSet};
@@ -36,7 +36,7 @@ impl Measurer for Simulated {
     }
 
     fn measure(&mut self, batch: &Batch<'_>) -> Result<Vec<Measurement>, MeasureError> {
-        let mut best = self.seconds(batch.task, batch.best.unwrap());
+        let mut best = batch.best.map_or(0.0, |best| self.seconds(batch.task, best));
         let mut measure = |schedule| {
             let seconds = self.seconds(batch.task, schedule);
             let versus_best = (seconds < best).then(|| seconds / std::mem::replace(&mut best, seconds));
@@ -245,4 +245,53 @@ fn a_win_on_a_disturbed_machine_counts_only_if_it_repeats() {
 
     let (winners, records) = moody_run(|batch| batch >= 8, false);
     assert!(records.iter().any(|record| record.won() && winners.contains(&record.schedule)));
+}
+
+#[test]
+fn a_plain_search_starts_from_random_programs_in_whole_rounds() {
+    let network = network("dcgan");
+    let tasks = network.tasks.len();
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer = DatasetWriter::open(folder.path(), false).unwrap();
+    let (mut measurer, mut model) = (simulated(), learner().with_rule(FamilyRule::PerTask));
+    let mut tuner = Tuner::new(&[&network], FamilyRule::PerTask, &mut measurer, &mut model, &mut writer, 1).unwrap();
+    tuner.search_plainly(8);
+    let budget = Budget { trials: Some(8 * (tasks + 2)), deadline: None };
+    let whole_round = &mut |round: &Round| assert_eq!(round.measured, 8);
+    tuner.run(Strategy::Ansor, Objective::TotalLatency, budget, &false.into(), whole_round).unwrap();
+    let results = tuner.results();
+
+    let dataset = Dataset::open(folder.path()).unwrap();
+    let (opening, later) = dataset.records().split_at(8 * tasks);
+    assert!(opening.iter().all(|record| record.origin == Origin::Random));
+    assert!(later.len() == 16 && later.iter().all(|record| record.origin == Origin::Search));
+    for task in &network.tasks {
+        let least = dataset.records_of(task.key()).filter_map(Record::seconds).reduce(f64::min).unwrap();
+        assert!((measurer.seconds(task, &results[&task.key()].best) - least).abs() < 1e-8);
+    }
+}
+
+/// Believes that every program but the default is faster by a share of its own.
+struct AnythingElse(Machine, f32);
+
+impl CostModel for AnythingElse {
+    fn score(&self, task: &Task, schedules: &[Schedule], _: &[Features]) -> Option<Vec<f32>> {
+        let space = Space::new(task, &self.0);
+        Some(schedules.iter().map(|it| if it == space.default_schedule() { 0.0 } else { self.1 }).collect())
+    }
+
+    fn fine_tune(&mut self, _: &str, _: &[Group]) {}
+}
+
+#[test]
+fn with_no_trials_the_default_gives_way_only_to_a_clear_gain() {
+    let network = network("dcgan");
+    for (gain, is_kept) in [(0.05, true), (0.1, false)] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut writer = DatasetWriter::open(folder.path(), false).unwrap();
+        let mut measurer = simulated();
+        let mut model = AnythingElse(measurer.0.clone(), gain);
+        let tuner = Tuner::new(&[&network], FamilyRule::CoreOp, &mut measurer, &mut model, &mut writer, 1).unwrap();
+        assert!(tuner.results().values().all(|result| (result.source == Some(Source::Default)) == is_kept), "{gain}");
+    }
 }

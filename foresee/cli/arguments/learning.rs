@@ -150,7 +150,7 @@ pub struct Adapt {
     /// The bundle folder to write
     #[arg(short, long, value_name = "BUNDLE")]
     pub output: PathBuf,
-    /// The time for measuring, training and scoring
+    /// Nine tenths of this go to measuring, and training usually fits in the rest
     #[arg(long, default_value = "2m", value_parser = duration)]
     pub time: Duration,
     /// The bundle to adapt: `pretrained`, a bundle folder, or an output folder of `tune`

@@ -8,14 +8,15 @@ use crate::{CommandFiles, Error, Event, Start, Target};
 use foresee_dataset::{Dataset, DatasetWriter, Record};
 use foresee_graph::Network;
 use foresee_measure::{LocalMeasurer, Measurer, Scratch};
-use foresee_models::{Bundle, Difference, EvalOptions, Scores, TrainOptions};
+use foresee_models::{Bundle, Difference, EvalOptions, Interval, Scores, TrainOptions};
 use foresee_program::Machine;
 use foresee_tune::{Quota, Shard, WithCompiler, build};
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// The share of the time in which new programs are proposed. Timing the last ones, training and scoring take the rest.
 const MEASURING: f64 = 0.9;
@@ -26,7 +27,7 @@ const NETWORK_PROGRAMS: usize = 512;
 const TASKS_PER_SECOND: f64 = 3.0;
 const MAX_TASKS: usize = 20_000;
 /// One in so many tasks or programs is kept for the scores.
-const SCORED: u64 = 4;
+const SCORED: usize = 4;
 /// The seed of a machine's own tasks is offset by this, so that they are not those that it may have contributed.
 const SEED_OFFSET: u64 = 1;
 
@@ -34,7 +35,7 @@ const SEED_OFFSET: u64 = 1;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct AdaptOptions {
-    /// The time for everything, by default two minutes.
+    /// Nine tenths of this go to measuring, and training usually fits in the rest. By default two minutes.
     pub time: Duration,
     /// The bundle to adapt, by default the shipped one.
     pub init: Start,
@@ -71,7 +72,9 @@ pub struct AdaptReport {
     pub roofline: Scores,
     /// `after` less `before`, with intervals.
     pub difference: Option<Difference>,
-    /// Whether training changed the models. If it found no clear gain, only the best schedules are new.
+    /// How many of the scored tasks the initial bundle had seen, which flatters both.
+    pub seen_by_init: usize,
+    /// Whether training changed the models. Without a clear gain, only the best schedules are new.
     pub models_changed: bool,
     /// The time that it took.
     pub seconds: f64,
@@ -99,7 +102,7 @@ pub fn adapt(
 
     let own: Vec<Record> = measured.records().iter().filter(|record| record.machine == key).cloned().collect();
     let records = own.len();
-    let (scored, learnt) = own.into_iter().partition(|record| is_scored(record, networks.is_empty(), options.seed));
+    let (scored, learnt) = split(own, networks.is_empty());
     let too_few = || Error::Request(format!("{records} records are too few to train and score on; allow more --time"));
     let dataset_of = |name: &str, records: Vec<Record>| {
         let can_rank = records.windows(2).any(|pair| pair[0].task == pair[1].task);
@@ -114,8 +117,17 @@ pub fn adapt(
     training.init = Some(init.clone());
     training.seed = options.seed;
     let mut bundle = crate::train(&learnt, &training, &mut |_| {})?;
-    let scores = crate::compare(&bundle, &init, &scored, &EvalOptions::default())?.all;
     let machine = bundle.machine().clone();
+    let compare = |bundle: &Bundle| crate::compare(bundle, &init, &scored, &EvalOptions::default());
+    let mut evaluation = compare(&bundle)?;
+    let mut models_changed = bundle.summary().adaptation.is_some_and(|it| it.models_changed);
+    // Training judged its gain on its own tasks, and other tasks may still show a loss.
+    if evaluation.all.difference.is_some_and(|it| it.each().iter().any(|(_, Interval(_, high))| *high < 0.0)) {
+        bundle = init.clone();
+        evaluation = compare(&bundle)?;
+        models_changed = false;
+    }
+    let scores = evaluation.all;
     // Schedules take no part in a score, so those of the scored programs may be kept too.
     bundle.store_best_of(&measured, &machine, &WithCompiler);
     bundle.save(out)?;
@@ -127,7 +139,8 @@ pub fn adapt(
         after: scores.bundle,
         roofline: scores.roofline,
         difference: scores.difference,
-        models_changed: bundle.summary().adaptation.is_some_and(|it| it.models_changed),
+        seen_by_init: evaluation.against_overlap.map_or(0, |overlap| overlap.tasks),
+        models_changed,
         seconds: started.elapsed().as_secs_f64(),
     })
 }
@@ -171,9 +184,15 @@ fn measure(
     Ok(writer.dataset().clone())
 }
 
-/// A bundle for any network is scored on whole tasks that are new to it, and one for given networks on new programs of
-/// their tasks. All records of one program fall on one side.
-fn is_scored(record: &Record, by_task: bool, seed: u64) -> bool {
-    let program = if by_task { String::new() } else { format!("{:?}", record.schedule) };
-    xxh3_64_with_seed(program.as_bytes(), seed ^ record.task.bits()).is_multiple_of(SCORED)
+/// The records to score on, and those to train on. A bundle for any network is scored on whole tasks that are new to it,
+/// and one for given networks on new programs of their tasks. All records of one program fall on one side.
+fn split(records: Vec<Record>, by_task: bool) -> (Vec<Record>, Vec<Record>) {
+    let lot = |record: &Record| {
+        let program = if by_task { String::new() } else { format!("{:?}", record.schedule) };
+        (record.task, xxh3_64(program.as_bytes()))
+    };
+    // Keys and hashes lie in a random order, and taking every few of them leaves neither side empty by chance.
+    let lots: BTreeSet<_> = records.iter().map(lot).collect();
+    let scored: BTreeSet<_> = lots.into_iter().skip(1).step_by(SCORED).collect();
+    records.into_iter().partition(|record| scored.contains(&lot(record)))
 }

@@ -32,6 +32,7 @@ pub fn adapt(py: Python<'_>, out: PathBuf, init: &Bundle, options: &str, measuri
         None => Start::Bundle(bundle),
     };
     to_json(&supervise(py, |caller| {
-        foresee_jobs::adapt(&measuring.networks(caller)?, &out, &options, &caller.stop, &mut |_| {})
+        let networks = measuring.networks(caller)?;
+        foresee_jobs::adapt(&networks, &out, &options, &caller.stop, &mut |_| caller.leave_if_stopped())
     })?)
 }

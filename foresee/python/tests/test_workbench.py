@@ -88,6 +88,9 @@ def test_filtered_and_changed_records_are_written(dataset, tmp_path):
     written = dataset.write(own.append_column("seconds", [seconds]), tmp_path / "own")
     np.testing.assert_allclose(written.labels()["seconds"], seconds, rtol=1e-5)
 
+    with pytest.warns(UserWarning, match="versus_default"):
+        dataset.write(records.drop_columns("timings_ns"), tmp_path / "ratios")
+
     def changed(name, values):
         return records.set_column(records.column_names.index(name), name, values)
 
@@ -97,6 +100,7 @@ def test_filtered_and_changed_records_are_written(dataset, tmp_path):
         "no column 'steps'": records.drop_columns("steps"),
         "`origin` has a null": changed("origin", pa.nulls(len(dataset), pa.string())),
         "no record": records.slice(0, 0),
+        "neither a time nor": own.append_column("seconds", pa.nulls(len(dataset), pa.float64())),
     }.items():
         with pytest.raises(foresee.Error, match=cause):
             dataset.write(given, tmp_path / "bad")
@@ -182,3 +186,22 @@ def test_the_example_goes_from_a_dataset_to_a_tuned_network(shipped, tmp_path):
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     assert float(printed.split()[1].rstrip(",")) > 0.6 and "ms tuned" in printed
     assert len(foresee.Dataset(tmp_path)) == 12
+
+
+def test_adapt_scores_before_and_after_and_writes_a_bundle(network, dataset, tmp_path):
+    # With records at hand, the result does not depend on how many the time allows.
+    records = foresee.select(dataset, tmp_path / "records")
+    adapted = foresee.adapt(tmp_path / "mine", network, time=0.001, records=records, dims={"batch": 64})
+    assert adapted["records"] == len(dataset)
+    assert 0 < adapted["before"]["records"] == adapted["after"]["records"] < len(dataset)
+    assert foresee.Bundle.load(tmp_path / "mine").info()["id"] == adapted["id"]
+    with pytest.raises(foresee.Error, match="another place"):
+        foresee.adapt(tmp_path / "mine", init=tmp_path / "mine")
+
+
+@pytest.mark.parametrize("compression", ["gzip", "lz4", "snappy", "zstd"])
+def test_scores_are_read_under_each_common_compression(dataset, tmp_path, compression):
+    labels = dataset.labels()
+    scores = pa.table({"record": labels["record"], "score": labels["label"]})
+    pq.write_table(scores, tmp_path / "scores.parquet", compression=compression)
+    assert foresee.evaluate(tmp_path / "scores.parquet", dataset)["top1"] == 1

@@ -7,12 +7,11 @@ use crate::{Adaptation, Bundle};
 
 /// Fewer watched tasks than this cannot tell a gain from chance, so some programs of every task are watched instead.
 pub(super) const LEAST_GROUPS: usize = 48;
-/// One in so many programs is then watched, in lists of about this many.
+/// One in so many programs is then watched.
 const WATCHED: usize = 4;
-const LIST: usize = 8;
 /// The standard errors by which a gain must exceed zero. Stopping has already chosen the luckiest step.
 const CLEAR_GAIN: f64 = 1.5;
-/// Fewer groups than this give no standard error to go by.
+/// Fewer tasks than this give no standard error to go by.
 const LEAST_JUDGED: usize = 4;
 
 /// Groups that are cut out of the tasks, for a dataset that has too few tasks to set some aside.
@@ -26,12 +25,10 @@ impl<'a> Parts<'a> {
         let mut parts = Self { learnt: Vec::new(), watched: Vec::new() };
         for group in groups {
             let (watched, learnt): (Vec<usize>, Vec<usize>) = (0..group.len()).partition(|n| n % WATCHED == 1);
-            let lists = (watched.len() / LIST).max(1);
-            let list = |first: usize| group.part(watched.iter().copied().skip(first).step_by(lists));
-            match (group.part(learnt), (0..lists).map(list).collect::<Option<Vec<_>>>()) {
+            match (group.part(learnt), group.part(watched)) {
                 (Some(learnt), Some(watched)) => {
                     parts.learnt.push(learnt);
-                    parts.watched.extend(watched);
+                    parts.watched.push(watched);
                 }
                 _ => parts.learnt.push(group.clone()),
             }

@@ -197,15 +197,14 @@ fn validation_examples<'a>(
 }
 
 impl Bundle {
-    /// Stores the best schedules of the groups that were learnt from, and notes what was seen. Gives the number of records
-    /// that were learnt from.
+    /// Stores the best schedules of the groups that were learnt from, and notes what was seen.
     fn take_stock(
         &mut self,
         mut learnt: Vec<&Examples>,
         watched: &[&Examples],
         catalog: &Dataset,
         services: &dyn CompilerServices,
-    ) -> usize {
+    ) {
         // The best of many programs is worth more than the best of a few, so those are kept if there is no room for all.
         learnt.sort_by_key(|it| std::cmp::Reverse(it.len()));
         let of_task = |it: &&Examples| TaskSchedules::of(it.dataset, it.task, it.machine, &it.programs, services);
@@ -222,9 +221,6 @@ impl Bundle {
         let used: BTreeSet<TaskKey> = learnt.iter().map(|examples| examples.task.key()).collect();
         let networks = catalog.networks().iter().filter(|it| it.tasks.iter().any(|(key, _)| used.contains(key)));
         self.training.networks.extend(networks.map(|network| catalog.base_label(network)));
-        let records = learnt.iter().flat_map(|it| &it.programs).map(|program| program.records.len()).sum();
-        self.training.records += records;
-        records
     }
 }
 
@@ -327,8 +323,11 @@ pub fn train(
 
     let trainer = Trainer { bundle: initial.clone(), options, trees, networks, rng, curves: Vec::new(), progress };
     let (mut bundle, models_changed) = trainer.run(&split)?;
-    let learnt = if split.keeps_apart { split.learnt.clone() } else { examples.iter().collect() };
-    let records = bundle.take_stock(learnt, &split.watched, catalog, services);
+    let learnt: Vec<&Examples> = if split.keeps_apart { split.learnt.clone() } else { examples.iter().collect() };
+    let programs = learnt.iter().flat_map(|it| &it.programs).filter(|_| models_changed);
+    let records = programs.map(|program| program.records.len()).sum();
+    bundle.training.records += records;
+    bundle.take_stock(learnt, &split.watched, catalog, services);
     bundle.training.claim(&options.hold_out, &hold_out, &held_processors);
     bundle.training.seed = options.seed;
     let provenance = Provenance {

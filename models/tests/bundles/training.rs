@@ -113,7 +113,7 @@ fn a_sample_that_is_too_small_to_judge_changes_no_score() {
     let task = matmul("dense", 48, 40);
     let guarded = adapt(Validation::default());
     assert_eq!(scores(&guarded, &task), scores(init, &task));
-    assert!(!guarded.summary().adaptation.unwrap().models_changed);
+    assert!(!guarded.summary().adaptation.unwrap().models_changed && guarded.summary().records == 0);
     assert!(guarded.stored_tasks().any(|(_, machine)| *machine == other));
     assert_ne!(scores(&adapt(Validation::Share(0.0)), &task), scores(init, &task));
 

@@ -47,8 +47,12 @@ impl Tuner<'_> {
         is_free: &dyn Fn(usize) -> bool,
     ) -> Result<RoundPlan, StopReason> {
         let sibling = earned.take().and_then(|EarnedRound { earned_by, size }| {
-            let family = &self.histories[earned_by].family;
-            let is_sibling = |other: usize| other != earned_by && self.histories[other].family == *family;
+            // In FamilySeer a family is a core operator's tasks, even where a study gives them all one model.
+            let family = |task: usize| match self.plain_round {
+                Some(_) => self.histories[task].task.core(),
+                None => &self.histories[task].family,
+            };
+            let is_sibling = |other: usize| other != earned_by && family(other) == family(earned_by);
             Some((self.scheduler.choose(|other| is_sibling(other) && is_free(other))?, size))
         });
         let (task, size) = if let Some(opening) = sibling.or_else(|| self.opening_round(budget, is_free)) {

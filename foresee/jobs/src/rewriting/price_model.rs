@@ -6,13 +6,13 @@
 
 use super::evidence::{Evidence, WIDTH};
 use crate::Error;
-use foresee_dataset::{Dataset, HoldOut, Record, programs};
+use foresee_dataset::{Dataset, HoldOut, Record, Toolchain, programs};
 use foresee_models::Bundle;
 use foresee_program::{Machine, Task};
 use foresee_tune::WithCompiler;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const VERSION: u32 = 1;
 /// A task with fewer programs has not been tuned.
@@ -56,7 +56,12 @@ pub(crate) fn tuned<'a>(dataset: &'a Dataset, machine: &Machine, least_programs:
         let records: Vec<&Record> = dataset.records_of(task.key()).filter(|record| record.machine == key).collect();
         let programs = Some(programs(&records)).filter(|programs| programs.len() >= least_programs)?;
         let fastest = || programs.iter().filter_map(|program| program.seconds).reduce(f64::min);
-        Some((task, undisturbed_best(&records).or_else(fastest)?))
+        // Each toolchain has a default kernel of its own.
+        let toolchains: BTreeSet<&Toolchain> = records.iter().map(|record| &record.toolchain).collect();
+        let best_of = |by: &Toolchain| {
+            undisturbed_best(&Vec::from_iter(records.iter().copied().filter(|it| it.toolchain == *by)))
+        };
+        Some((task, toolchains.iter().copied().filter_map(best_of).reduce(f64::min).or_else(fastest)?))
     };
     dataset.tasks().iter().filter_map(best).collect()
 }
@@ -211,7 +216,7 @@ impl PriceModel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use foresee_dataset::{Measurement, Origin, Toolchain};
+    use foresee_dataset::{Measurement, Origin};
     use foresee_program::{Isa, Schedule};
     use std::time::Duration;
 
