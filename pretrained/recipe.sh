@@ -122,11 +122,25 @@ stage_processor() {
   foresee dataset contribute --cost-model "$work/guide" -o "$data"
 }
 
+# A minute on each network, with a bundle that has seen neither it nor the Zen 5, shows the models their own mistakes.
+stage_minutes() {
+  local network at
+  for network in resnet50 mobilenet_v2 resnext50 bert_base vit_base squeezenet \
+    mobilenet_v1 minilm resnet18 efficientnet_b0 regnet_x_400mf gpt2; do
+    at=$work/minutes/$network
+    [ -e "$at/done" ] && continue
+    foresee train "$data" --machine all --hold-out "$network" --hold-out-machine f181c8 -o "$at/bundle"
+    foresee tune "$network" --time 60s --threads 2 --cost-model "$at/bundle" -o "$at/out"
+    foresee dataset merge "$at/out" -o "$data"
+    touch "$at/done"
+  done
+}
+
 # `cargo install --locked --path .` then embeds both.
 stage_bundle() {
   foresee train "$data" --machine all -o "$here/bundle"
   foresee study prices "$data" --bundle "$here/bundle" -o "$here/prices.json"
 }
 
-[ $# -gt 0 ] || set -- builtin guided tuned published generated processor bundle
+[ $# -gt 0 ] || set -- builtin guided tuned published generated processor minutes bundle
 for stage in "$@"; do "stage_$stage"; done
