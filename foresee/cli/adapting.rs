@@ -11,6 +11,9 @@ use std::time::Instant;
 
 pub fn adapt(arguments: &Adapt, stop: &AtomicBool) -> Result<Outcome, Error> {
     let Adapt { networks, output, time, init, records, seed, dims, machine } = arguments;
+    if networks.is_empty() && !dims.sizes.is_empty() {
+        return Err(Error::Request("--dim needs a network".into()));
+    }
     let networks = open_at_sizes(networks, dims)?;
     let mut options = AdaptOptions::default();
     options.time = *time;
@@ -22,10 +25,10 @@ pub fn adapt(arguments: &Adapt, stop: &AtomicBool) -> Result<Outcome, Error> {
     }
     let mut progress = Progress::new();
     let started = Instant::now();
-    let report = foresee_jobs::adapt(&networks, output, &options, stop, &mut |event| {
-        if let Event::Stage(stage) = event {
-            progress.update(&stage, time.checked_sub(started.elapsed()));
-        }
+    let report = foresee_jobs::adapt(&networks, output, &options, stop, &mut |event| match event {
+        Event::Stage(stage) => progress.update(&stage, time.checked_sub(started.elapsed())),
+        Event::Notice(notice) => progress.say(&format!("note: {notice}")),
+        _ => {}
     })?;
     Ok(Outcome { text: format!("{}\nwrote {}", describe(&report), output.display()), json: json!(report) })
 }

@@ -34,7 +34,7 @@ fn describe(Summary { methods, seeds }: &Summary) -> String {
     format!(
         "Times fewer trials than Ansor to a share of its final speed, as the median and the range of the seeds.\n{}\n\n\
          Ansor ends at {} of the time of Foresee's default schedules.",
-        table(["method", "80%", "90%", "100%", "100%, in seconds", "final speed"], methods[1..].iter().map(row)),
+        table(["method", "80%", "90%", "100%", "100%, times sooner", "final speed"], methods[1..].iter().map(row)),
         spread(seeds.iter().filter_map(over_defaults), times)
     )
 }

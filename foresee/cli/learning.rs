@@ -100,7 +100,8 @@ fn describe(summary: &BundleSummary<'_>, seconds: f64) -> String {
         );
         text += &format!("\nbefore: {before}\nafter:  {after}");
         if !models_changed {
-            text += "\ntraining found no clear gain, so the models are as they were; --validation 0 skips this check";
+            text +=
+                "\ntraining found no clear gain, so the models learnt from no record; --validation 0 skips this check";
         }
     } else if let Some(scores) = validation {
         text += &format!("\non {} validation tasks: {scores}", scores.tasks);

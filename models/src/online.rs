@@ -64,7 +64,7 @@ pub(crate) fn fit<T>(
         depth: 5,
         // What a pretrained model gets wrong is in large part noise, which smaller steps follow less.
         learning_rate: if pretrained { 0.09 } else { 0.18 },
-        l2: if pretrained { 10.0 } else { 3.0 },
+        l2: 3.0,
         min_leaf_weight: 1.0,
         program_share: 0.9,
         column_share: 0.25,

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """What pretraining gives on networks and a processor that the bundle has not seen.
 
-Each network gets a bundle that holds it out, with its twins and the processor. Its libraries are then built in each of the
-`ways`, and timed in turns. One JSON line for each network gives their latencies over that of a minute's tuning, and a last
-line the means and the worst. Needs `pip install numpy`.
+Each network gets a bundle that holds it out, with its twins and the processor. Its libraries are then built in each of
+the `ways`, and timed in turns. One JSON line for each network gives their latencies over that of a minute's tuning, and
+a last line the means and the worst. Needs `pip install numpy`.
 """
 
 import argparse

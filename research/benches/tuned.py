@@ -26,7 +26,10 @@ class Tuned:
         placement = -1 if "gpu" in manifest["machine"] else threads
         if code or library[f"{prefix}_context_create"](weights, placement, ctypes.byref(self.context)):
             raise SystemExit(f"cannot load {folder}")
-        self.releases = [(library[f"{prefix}_context_destroy"], self.context), (library[f"{prefix}_weights_free"], weights)]
+        self.releases = [
+            (library[f"{prefix}_context_destroy"], self.context),
+            (library[f"{prefix}_weights_free"], weights),
+        ]
         rng = np.random.default_rng(0)
         self.inputs = {port["name"]: sample(port, rng) for port in manifest["inputs"]}
         self.outputs = [np.empty(port["shape"], TYPES[port["dtype"]]) for port in manifest["outputs"]]

@@ -16,7 +16,13 @@ from playwright.sync_api import Browser, Page, sync_playwright
 WIDTHS = (1200, 390)
 NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND"
 # For each kind of page, what each section must draw.
-RUN = {"gains": ".bar span", "curve": "svg path", "ranking": "svg circle", "trials": ".bar span", "kernels": ".bar span"}
+RUN = {
+    "gains": ".bar span",
+    "curve": "svg path",
+    "ranking": "svg circle",
+    "trials": ".bar span",
+    "kernels": ".bar span",
+}
 RANKING = {"accuracy": "svg circle", "features": ".bar span", "picks": "details"}
 CONTENT = {"matrix": "svg rect", "coverage": "svg circle"}
 SECTIONS = (
@@ -86,7 +92,9 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[NO_NETWORK])
         for number, subject in enumerate(arguments.subjects):
             path = (arguments.work / f"{number}.html").resolve()
-            subprocess.run(["foresee", "report", *subject.split(","), "-o", path], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                ["foresee", "report", *subject.split(","), "-o", path], check=True, stdout=subprocess.DEVNULL
+            )
             for width in WIDTHS:
                 faults = check(browser, path, width)
                 print(f"{subject} at {width} pixels: {'; '.join(faults) or 'ok'}")

@@ -1,7 +1,7 @@
 //! Adapting a bundle to the machine at hand: measure, train on most of it, and score on the rest.
 
 use crate::collect::without_overwrite_advice;
-use crate::new_dataset::write_records;
+use crate::new_dataset::{tasks_of, write_records};
 use crate::sampling::{Timed, guided_proposer, own_tasks};
 use crate::start::bundle_of;
 use crate::{CommandFiles, Error, Event, Start, Target};
@@ -9,12 +9,12 @@ use foresee_dataset::{Dataset, DatasetWriter, Record};
 use foresee_graph::Network;
 use foresee_measure::{LocalMeasurer, Measurer, Scratch};
 use foresee_models::{Bundle, Difference, EvalOptions, Interval, Scores, TrainOptions};
-use foresee_program::Machine;
+use foresee_program::{Machine, Task, TaskKey};
 use foresee_tune::{Quota, Shard, WithCompiler, build};
 use serde::Serialize;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -26,6 +26,8 @@ const NETWORK_PROGRAMS: usize = 512;
 /// More generated tasks than any machine gets through.
 const TASKS_PER_SECOND: f64 = 3.0;
 const MAX_TASKS: usize = 20_000;
+/// The name of the networks that generated tasks come in.
+const GENERATED: &str = "generated";
 /// One in so many tasks or programs is kept for the scores.
 const SCORED: usize = 4;
 /// The seed of a machine's own tasks is offset by this, so that they are not those that it may have contributed.
@@ -41,7 +43,7 @@ pub struct AdaptOptions {
     pub init: Start,
     /// The machine to adapt it to.
     pub target: Target,
-    /// A dataset that keeps the measurements. What it already has of this machine is used too.
+    /// A dataset that keeps the measurements. What it already has of the same tasks on this machine is used too.
     pub records: Option<PathBuf>,
     /// Seeds the tasks, the programs and the training.
     pub seed: u64,
@@ -62,7 +64,7 @@ pub struct AdaptReport {
     pub id: String,
     /// The machine, with its probes.
     pub machine: Machine,
-    /// The records of this machine, those that were scored included.
+    /// The records that it used, those that were scored included.
     pub records: usize,
     /// The initial bundle's scores.
     pub before: Scores,
@@ -97,12 +99,20 @@ pub fn adapt(
     let key = measurer.machine().key();
     let scratch = Scratch::new()?;
     let path = options.records.clone().unwrap_or(scratch.path().join("measured"));
-    let measured = measure(networks, &path, (&init, options), &mut measurer, started, stop, report)?;
+    let (measured, earlier) = measure(networks, &path, (&init, options), &mut measurer, started, stop, report)?;
     drop(measurer);
 
-    let own: Vec<Record> = measured.records().iter().filter(|record| record.machine == key).cloned().collect();
-    let records = own.len();
-    let (scored, learnt) = split(own, networks.is_empty());
+    let wanted = wanted_tasks(networks, &measured);
+    let is_wanted = |(_, record): &(usize, &Record)| record.machine == key && wanted.contains(&record.task);
+    // The initial bundle may have learnt from what the dataset already had of a task that it knows on this machine.
+    let known: HashSet<TaskKey> = init.stored_tasks().filter(|it| it.1.key() == key).map(|it| it.0.key()).collect();
+    let (mut learnt, mut fresh) = (Vec::new(), Vec::new());
+    for (position, record) in measured.records().iter().enumerate().filter(is_wanted) {
+        if position < earlier && known.contains(&record.task) { &mut learnt } else { &mut fresh }.push(record.clone());
+    }
+    let records = learnt.len() + fresh.len();
+    let (scored, others) = split(fresh, networks.is_empty());
+    learnt.extend(others);
     let too_few = || Error::Request(format!("{records} records are too few to train and score on; allow more --time"));
     let dataset_of = |name: &str, records: Vec<Record>| {
         let can_rank = records.windows(2).any(|pair| pair[0].task == pair[1].task);
@@ -112,6 +122,9 @@ pub fn adapt(
     };
     let (learnt, scored) = (dataset_of("learnt", learnt)?, dataset_of("scored", scored)?);
 
+    if stop.load(Ordering::Relaxed) {
+        report(Event::Notice("interrupted, so it trains on what has been measured".into()));
+    }
     report(Event::Stage(format!("training on {} records", learnt.records().len())));
     let mut training = TrainOptions::default();
     training.init = Some(init.clone());
@@ -152,7 +165,17 @@ fn check_files(out: &Path, options: &AdaptOptions) -> Result<(), Error> {
     options.records.iter().fold(files, CommandFiles::writes_folder).check()
 }
 
-/// Measures into the dataset at `path` until the time for that is up, and gives all that it then holds.
+/// The tasks of `networks`, or with none the generated ones of `measured`.
+fn wanted_tasks(networks: &[Network], measured: &Dataset) -> HashSet<TaskKey> {
+    if networks.is_empty() {
+        tasks_of(measured.networks().iter().filter(|network| network.name == GENERATED))
+    } else {
+        networks.iter().flat_map(|network| &network.tasks).map(Task::key).collect()
+    }
+}
+
+/// Measures into the dataset at `path` until the time for that is up. Gives all that it then holds, and how many records
+/// it had before.
 fn measure(
     networks: &[Network],
     path: &Path,
@@ -161,7 +184,7 @@ fn measure(
     started: Instant,
     stop: &AtomicBool,
     report: &mut dyn FnMut(Event),
-) -> Result<Dataset, Error> {
+) -> Result<(Dataset, usize), Error> {
     let mut proposer = guided_proposer(Some(init), measurer.machine(), options.seed)?;
     let time = options.time.mul_f64(MEASURING);
     let mut proposer = Timed { proposer: &mut proposer, started, time, has_refused: false };
@@ -175,13 +198,14 @@ fn measure(
     };
     let mut writer = DatasetWriter::open(path, false).map_err(without_overwrite_advice)?;
     let quota = Quota { per_task, shard: Shard::default() };
+    let earlier = writer.stored();
     let mut shown = 0;
     build(&mut writer, networks, quota, measurer, &mut proposer, stop, &mut |now| {
         if std::mem::replace(&mut shown, now.measured) != now.measured {
-            report(Event::Stage(format!("{} programs measured", now.measured)));
+            report(Event::Stage(format!("measuring, with {} records stored so far", now.measured)));
         }
     })?;
-    Ok(writer.dataset().clone())
+    Ok((writer.dataset().clone(), earlier))
 }
 
 /// The records to score on, and those to train on. A bundle for any network is scored on whole tasks that are new to it,

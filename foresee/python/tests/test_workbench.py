@@ -130,7 +130,9 @@ def test_a_model_sees_schedules_shapes_and_the_machine_and_may_wrap_a_bundle(net
     for group in learnt + foresee.Dataset(tmp_path).groups():
         assert group.task.machine["threads"] == 1 and group.task.output_shapes == ((64, 40),)
         assert group.task.reduction == ((48,) if group.task.family == "dense" else (40,))
-        np.testing.assert_array_equal(bundle.score(group.task, group.schedules), bundle.score(group.task, group.features))
+        np.testing.assert_array_equal(
+            bundle.score(group.task, group.schedules), bundle.score(group.task, group.features)
+        )
     with pytest.raises(foresee.Error, match="schedule 0"):
         bundle.score(learnt[0].task, [{"variant": "none", "steps": []}])
     assert [task["nodes"] for task in foresee.tasks(network, dims={"batch": 64})] == [["product", "y"], ["shares"]]
