@@ -69,7 +69,7 @@ mod wiring;
 pub use builtin::builtin_names;
 pub use constant::Constant;
 pub use error::GraphError;
-pub use generate::generated;
+pub use generate::{GENERATED, generated};
 pub use network::{Call, Check, Guard, Network, Port, RoutineCall, Step, TensorId, TensorInfo};
 pub use opening::NetworkSource;
 pub use ops::operator_names;

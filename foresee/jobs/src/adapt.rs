@@ -6,7 +6,7 @@ use crate::sampling::{Timed, guided_proposer, own_tasks};
 use crate::start::bundle_of;
 use crate::{CommandFiles, Error, Event, Start, Target};
 use foresee_dataset::{Dataset, DatasetWriter, Record};
-use foresee_graph::Network;
+use foresee_graph::{GENERATED, Network};
 use foresee_measure::{LocalMeasurer, Measurer, Scratch};
 use foresee_models::{Bundle, Difference, EvalOptions, Interval, Scores, TrainOptions};
 use foresee_program::{Machine, Task, TaskKey};
@@ -26,8 +26,6 @@ const NETWORK_PROGRAMS: usize = 512;
 /// More generated tasks than any machine gets through.
 const TASKS_PER_SECOND: f64 = 3.0;
 const MAX_TASKS: usize = 20_000;
-/// The name of the networks that generated tasks come in.
-const GENERATED: &str = "generated";
 /// One in so many tasks or programs is kept for the scores.
 const SCORED: usize = 4;
 /// The seed of a machine's own tasks is offset by this, so that they are not those that it may have contributed.

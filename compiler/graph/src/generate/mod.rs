@@ -31,7 +31,8 @@ use crate::identity::id_of_name;
 use crate::ir::Core;
 use crate::{GraphError, Network};
 
-const NAME: &str = "generated";
+/// The name of every network that [`generated`] gives.
+pub const GENERATED: &str = "generated";
 
 /// The most layers drawn in search of one amount of work. The nearest is kept if none is near enough.
 const MAX_DRAWS: usize = 20_000;
@@ -84,12 +85,12 @@ pub fn generated(number: u64) -> Result<Network, GraphError> {
     let layer = nearest_layer(&mut random, family, work).ok_or_else(|| invalid("no layer fits"))?;
     let mut network = lowered(&*layer, family.core.name())?;
     isolate::pad_weights(&mut network, weight_bytes);
-    network.graph_id = Some(id_of_name(NAME));
+    network.graph_id = Some(id_of_name(GENERATED));
     Ok(network)
 }
 
 fn invalid(cause: &str) -> GraphError {
-    GraphError::Invalid { network: NAME.to_owned(), cause: cause.to_owned() }
+    GraphError::Invalid { network: GENERATED.to_owned(), cause: cause.to_owned() }
 }
 
 fn draw_work(random: &mut Random, family: Family) -> i64 {
@@ -126,7 +127,7 @@ fn nearest_layer(random: &mut Random, family: Family, work: i64) -> Option<Box<d
 
 /// The network of the one task of `layer` that has this core operator.
 fn lowered(layer: &dyn Layer, core: &str) -> Result<Network, GraphError> {
-    let mut builder = Builder::new(NAME, 1);
+    let mut builder = Builder::new(GENERATED, 1);
     layer.write(&mut builder);
     let network = builder.model.into_network()?;
     isolate::first_call(&network, core).ok_or_else(|| invalid("the layer has no task"))
