@@ -15,6 +15,7 @@ __all__ = [
     "Error",
     "RowModels",
     "TunedNetwork",
+    "adapt",
     "build_dataset",
     "evaluate",
     "report",
