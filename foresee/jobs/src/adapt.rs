@@ -10,7 +10,7 @@ use foresee_graph::{GENERATED, Network};
 use foresee_measure::{LocalMeasurer, Measurer, Scratch};
 use foresee_models::{Bundle, Difference, EvalOptions, Interval, Scores, TrainOptions};
 use foresee_program::{Machine, Task, TaskKey};
-use foresee_tune::{Quota, Shard, WithCompiler, build};
+use foresee_tune::{Quota, Sampling, Shard, WithCompiler, build};
 use serde::Serialize;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -183,7 +183,7 @@ fn measure(
     stop: &AtomicBool,
     report: &mut dyn FnMut(Event),
 ) -> Result<(Dataset, usize), Error> {
-    let mut proposer = guided_proposer(Some(init), measurer.machine(), options.seed)?;
+    let mut proposer = guided_proposer(Some(init.clone()), Sampling::default(), measurer.machine(), options.seed)?;
     let time = options.time.mul_f64(MEASURING);
     let mut proposer = Timed { proposer: &mut proposer, started, time, has_refused: false };
     let generated;

@@ -2,11 +2,12 @@
 
 use crate::backend::MeasureBackend;
 use crate::locate::records_in;
-use crate::start::{bundle_of, other_kind};
+use crate::sampling::guided_proposer;
+use crate::start::bundle_of;
 use crate::{CommandFiles, Error, Queue, Start, Target};
 use foresee_dataset::{DatasetError, DatasetReader, DatasetWriter};
 use foresee_graph::Network;
-use foresee_tune::{BuildProgress, BuildSummary, DatasetProposer, Quota, Repeats, Retiming, Sampling, Shard};
+use foresee_tune::{BuildProgress, BuildSummary, Quota, Repeats, Retiming, Sampling, Shard};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
@@ -58,10 +59,7 @@ pub fn build_dataset(
     let mut backend = MeasureBackend::open(options.target, options.queue.as_ref(), options.seed)?;
     let measurer = backend.measurer();
     let guide = bundle_of(&options.cost_model)?;
-    if let Some(bundle) = guide.as_ref().filter(|bundle| !bundle.machine().is_same_kind(measurer.machine())) {
-        return Err(other_kind(bundle, measurer.machine()));
-    }
-    let mut proposer = DatasetProposer::new(guide, options.sampling, measurer.machine(), options.seed);
+    let mut proposer = guided_proposer(guide, options.sampling, measurer.machine(), options.seed)?;
     let mut writer = DatasetWriter::open(path, options.overwrite)?;
     let quota = Quota { per_task: options.per_task, shard: options.shard };
     Ok(foresee_tune::build(&mut writer, networks, quota, measurer, &mut proposer, stop, progress)?)

@@ -12,7 +12,7 @@ use foresee_graph::Network;
 use foresee_measure::{Measurer, host_isas};
 use foresee_models::Bundle;
 use foresee_program::{Isa, Machine, Schedule, Task, TaskKey};
-use foresee_tune::{BuildProgress, BuildSummary, Proposer, Quota, Shard, build};
+use foresee_tune::{BuildProgress, BuildSummary, Proposer, Quota, Sampling, Shard, build};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -60,7 +60,9 @@ struct FixedProposer(HashMap<TaskKey, Vec<(Schedule, Origin)>>);
 impl FixedProposer {
     /// The programs that `dataset` has of these tasks. The first processor draws them.
     fn new(networks: &[Network], dataset: &Dataset, guide: Option<&Bundle>) -> Result<Self, Error> {
-        let proposers = PANEL_WIDTHS.iter().map(|&isa| guided_proposer(guide, &Machine::generic(isa, 2), 0));
+        let proposers = PANEL_WIDTHS
+            .iter()
+            .map(|&isa| guided_proposer(guide.cloned(), Sampling::default(), &Machine::generic(isa, 2), 0));
         let mut proposers = proposers.collect::<Result<Vec<_>, _>>()?;
         let mut panel = HashMap::new();
         for task in networks.iter().flat_map(|network| &network.tasks) {
@@ -141,7 +143,8 @@ pub fn contribute(
         let count = if position == 0 { options.tasks - each_other * (targets.len() - 1) } else { each_other };
         let machine = target.machine()?;
         let networks = own_tasks(&machine, 0, count)?;
-        measure("new tasks", target, &networks, NEW_PROGRAMS, &mut guided_proposer(guide.as_ref(), &machine, 0)?)?;
+        let mut proposer = guided_proposer(guide.clone(), Sampling::default(), &machine, 0)?;
+        measure("new tasks", target, &networks, NEW_PROGRAMS, &mut proposer)?;
     }
     Ok(total)
 }

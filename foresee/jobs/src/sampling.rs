@@ -15,10 +15,15 @@ pub(crate) const PANEL_START: u64 = 1 << 32;
 /// A machine's own task is passed over if one run would take longer than this at a modest rate.
 const OWN_SECONDS: f64 = 0.03;
 
-pub(crate) fn guided_proposer(guide: Option<&Bundle>, machine: &Machine, seed: u64) -> Result<DatasetProposer, Error> {
+pub(crate) fn guided_proposer(
+    guide: Option<Bundle>,
+    sampling: Sampling,
+    machine: &Machine,
+    seed: u64,
+) -> Result<DatasetProposer, Error> {
     match guide {
-        Some(bundle) if !bundle.machine().is_same_kind(machine) => Err(other_kind(bundle, machine)),
-        _ => Ok(DatasetProposer::new(guide.cloned(), Sampling::default(), machine, seed)),
+        Some(bundle) if !bundle.machine().is_same_kind(machine) => Err(other_kind(&bundle, machine)),
+        _ => Ok(DatasetProposer::new(guide, sampling, machine, seed)),
     }
 }
 

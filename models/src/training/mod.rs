@@ -213,8 +213,7 @@ impl Bundle {
             self.families.entry(self.rule.family(examples.task)).or_default();
         }
         // A watched task has chosen where training stopped, so it is not new to the bundle either.
-        let seen = learnt.iter().map(|it| (it.task, it.machine)).chain(watched.iter().map(|it| (it.task, it.machine)));
-        for (task, machine) in seen {
+        for Examples { task, machine, .. } in learnt.iter().chain(watched) {
             self.training.note(task);
             self.training.note_machine(machine);
         }

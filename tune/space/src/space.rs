@@ -4,7 +4,7 @@ use crate::adapt::SourceGenes;
 use crate::genome::{Gene, Genome, Location};
 use crate::gpu::{self, Template};
 use crate::rules::BUILT_IN;
-use crate::skeleton::{Layout, Skeleton};
+use crate::skeleton::Skeleton;
 use crate::sketch::{Sketch, SketchRule, derive};
 use foresee_program::{Gpu, Machine, Schedule, Task, lower_for};
 use rand::Rng;
@@ -155,20 +155,16 @@ impl Space {
     pub fn outline(&self, genome: &Genome) -> u64 {
         let mut hasher = DefaultHasher::new();
         genome.sketch.hash(&mut hasher);
-        let nodes = match &self.shapes[genome.sketch] {
-            Shape::Cpu(skeleton) => &skeleton.nodes[..],
-            Shape::Gpu(template, _) => {
-                template.outline(&genome.genes).hash(&mut hasher);
-                &[]
+        match &self.shapes[genome.sketch] {
+            Shape::Cpu(skeleton) => {
+                for (stage, (node, gene)) in skeleton.nodes.iter().zip(&genome.genes).enumerate() {
+                    (skeleton.location(&genome.genes, stage) == Location::Root).hash(&mut hasher);
+                    if node.is_tiled() {
+                        gene.tiles[..node.shape.len()].iter().for_each(|tiles| tiles.last().hash(&mut hasher));
+                    }
+                }
             }
-        };
-        for (node, gene) in nodes.iter().zip(&genome.genes) {
-            // A tiled stage with a host has no choice of location, so its gene says nothing.
-            let is_hosted = matches!(node.layout, Layout::Tiled { host: Some(_) });
-            (!is_hosted && gene.location == Location::Root).hash(&mut hasher);
-            if node.is_tiled() {
-                gene.tiles[..node.shape.len()].iter().for_each(|tiles| tiles.last().hash(&mut hasher));
-            }
+            Shape::Gpu(template, _) => template.outline(&genome.genes).hash(&mut hasher),
         }
         hasher.finish()
     }
