@@ -6,7 +6,7 @@
 pub use foresee_codegen::PortInfo;
 pub use foresee_dataset::{Dataset, DatasetError, Measurement, Origin, Record, RecordSource, ScoreFile};
 pub use foresee_featurize::{Definition, Features, Schema, StatementEstimate, Term};
-pub use foresee_graph::{GraphError, Network};
+pub use foresee_graph::{Bindings, GraphError, Network};
 pub use foresee_jobs::{
     AdaptOptions, AdaptReport, DatasetOptions, Error, Event, ExplainedRecord, Explanation, NetworkReport, Queue,
     ReportOptions, RewriteOptions, RewriteReport, Start, Target, TaskReport, TimeSplit, TuneOptions, TuneReport,

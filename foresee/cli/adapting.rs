@@ -10,11 +10,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 pub fn adapt(arguments: &Adapt, stop: &AtomicBool) -> Result<Outcome, Error> {
-    let Adapt { networks, output, time, init, records, seed, dims, machine } = arguments;
-    if networks.is_empty() && !dims.sizes.is_empty() {
-        return Err(Error::Request("--dim needs a network".into()));
-    }
-    let networks = open_at_sizes(networks, dims)?;
+    let Adapt { networks, output, time, init, records, seed, fixed, machine } = arguments;
+    let networks = open_at_sizes(networks, fixed)?;
     let mut options = AdaptOptions::default();
     options.time = *time;
     options.target = machine.into();

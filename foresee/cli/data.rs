@@ -21,7 +21,7 @@ pub fn build(arguments: &Build, stop: &AtomicBool) -> Result<Outcome, Error> {
     let mut progress = Progress::new();
     let measuring = &arguments.measuring;
     CommandFiles::default().reads_all(start_folder(&arguments.cost_model)).writes_folder(&measuring.output).check()?;
-    let mut networks = open_at_sizes(&arguments.networks, &measuring.dims)?;
+    let mut networks = open_at_sizes(&arguments.networks, &measuring.fixed)?;
     for number in 0..arguments.generate.unwrap_or(0) {
         networks.push(foresee_graph::generated(number)?);
     }

@@ -10,8 +10,8 @@ use serde_json::json;
 use std::sync::atomic::AtomicBool;
 
 pub fn run(arguments: &FamilySeerStudy, stop: &AtomicBool) -> Result<Outcome, Error> {
-    let FamilySeerStudy { network, output, per_task, seeds, seed, dims, machine } = arguments;
-    let network = open(network, dims)?;
+    let FamilySeerStudy { network, output, per_task, seeds, seed, fixed, machine } = arguments;
+    let network = open(network, fixed)?;
     let seeds = *seed..seed.saturating_add(u64::from(*seeds));
     let options = Options { per_task: *per_task as usize, seeds, target: machine.into() };
     let mut progress = Progress::new();

@@ -44,7 +44,7 @@ fn stop_flag() -> Arc<AtomicBool> {
 
 fn execute(command: &Command) -> Result<Outcome, Error> {
     match command {
-        Command::Tasks { network, dims, families } => networks::tasks(network, dims, *families),
+        Command::Tasks { network, fixed, families } => networks::tasks(network, fixed, *families),
         Command::Dataset(DatasetCommand::Build(build)) => data::build(build, &stop_flag()),
         Command::Dataset(DatasetCommand::Contribute(contribute)) => data::contribute(contribute, &stop_flag()),
         Command::Dataset(DatasetCommand::Repeat(repeat)) => data::repeat(repeat, &stop_flag()),

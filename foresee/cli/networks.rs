@@ -1,6 +1,6 @@
 //! `tasks` and `tune`.
 
-use crate::arguments::{Dims, StrategyKind, Tune, WarmStartKind};
+use crate::arguments::{Fixed, StrategyKind, Tune, WarmStartKind};
 use crate::output::{Outcome, Progress, say, table};
 use foresee_graph::Network;
 use foresee_jobs::{
@@ -14,13 +14,13 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
-fn open_all(names: &[String], dims: &Dims) -> Result<Vec<Network>, Error> {
-    dims.single()?;
-    open_at_sizes(names, dims)
+fn open_all(names: &[String], fixed: &Fixed) -> Result<Vec<Network>, Error> {
+    fixed.dims.single()?;
+    open_at_sizes(names, fixed)
 }
 
-pub fn open_at_sizes(names: &[String], dims: &Dims) -> Result<Vec<Network>, Error> {
-    let networks = Network::open_at_sizes(names, &dims.sizes)?;
+pub fn open_at_sizes(names: &[String], fixed: &Fixed) -> Result<Vec<Network>, Error> {
+    let networks = Network::open_at_sizes(names, &fixed.dims.sizes, &fixed.constants()?)?;
     let mut said = HashSet::new();
     for network in &networks {
         let notices = network.notices.iter().map(|notice| format!("note: {}: {notice}", network.name));
@@ -29,8 +29,8 @@ pub fn open_at_sizes(names: &[String], dims: &Dims) -> Result<Vec<Network>, Erro
     Ok(networks)
 }
 
-pub fn open(name: &str, dims: &Dims) -> Result<Network, Error> {
-    Ok(open_all(&[name.into()], dims)?.swap_remove(0))
+pub fn open(name: &str, fixed: &Fixed) -> Result<Network, Error> {
+    Ok(open_all(&[name.into()], fixed)?.swap_remove(0))
 }
 
 /// The first `count` of a task's nodes, and how many more it has.
@@ -41,8 +41,8 @@ pub fn some_nodes(nodes: &[String], count: usize) -> String {
     }
 }
 
-pub fn tasks(name: &str, dims: &Dims, rule: FamilyRule) -> Result<Outcome, Error> {
-    let network = open(name, dims)?;
+pub fn tasks(name: &str, fixed: &Fixed, rule: FamilyRule) -> Result<Outcome, Error> {
+    let network = open(name, fixed)?;
     let tasks = list_tasks(&network, rule);
     let row = |TaskListing { key, family, weight, flops, ops, sizes, nodes, .. }: &TaskListing| {
         let megaflops = format!("{:.2}", flops / 1e6);
@@ -76,7 +76,7 @@ pub fn start_folder(cost_model: &Path) -> Option<&Path> {
 pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     let mut progress = Progress::new();
     let measuring = &arguments.measuring;
-    let networks = if arguments.rewrite { Vec::new() } else { open_all(&arguments.networks, &measuring.dims)? };
+    let networks = if arguments.rewrite { Vec::new() } else { open_all(&arguments.networks, &measuring.fixed)? };
     let mut options = TuneOptions::default();
     if let Some(cost_model) = &arguments.cost_model {
         options.cost_model = match start_folder(cost_model) {
@@ -130,9 +130,9 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     let [network] = &arguments.networks[..] else {
         return Err(Error::Request("--rewrite takes one network; rewrite several first, and tune their files".into()));
     };
-    let dims = measuring.dims.single()?;
+    let bindings = measuring.fixed.single()?;
     let (rewriting, report) =
-        foresee_jobs::tune_rewritten(network, &dims, &measuring.output, &options, stop, &mut show)?;
+        foresee_jobs::tune_rewritten(network, &bindings, &measuring.output, &options, stop, &mut show)?;
     let mut json = json!(report);
     json["rewrite"] = json!(rewriting);
     Ok(Outcome { text: format!("{}\n\n{}", crate::rewriting::describe(&rewriting), describe(&report)), json })

@@ -23,7 +23,8 @@ pub fn describe(RewriteReport { applied, before_ms, after_ms, error, .. }: &Rewr
 
 pub fn rewrite(arguments: &Rewrite, stop: &AtomicBool) -> Result<Outcome, Error> {
     let mut options = RewriteOptions::default();
-    let dims = arguments.dims.single()?;
+    let dims = arguments.fixed.dims.single()?;
+    options.constants = arguments.fixed.constants()?;
     options.search.alpha = arguments.alpha;
     options.search.time = arguments.time;
     options.confirm_time = arguments.confirm_time;

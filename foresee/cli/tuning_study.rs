@@ -10,8 +10,8 @@ use std::collections::HashSet;
 use std::sync::atomic::AtomicBool;
 
 pub fn run(arguments: &TuningStudy, stop: &AtomicBool) -> Result<Outcome, Error> {
-    let TuningStudy { network, output, cost_model, time, seeds, seed, arm, dims, machine } = arguments;
-    let network = open(network, dims)?;
+    let TuningStudy { network, output, cost_model, time, seeds, seed, arm, fixed, machine } = arguments;
+    let network = open(network, fixed)?;
     let mut options = Options::default();
     options.cost_model = start(cost_model)?;
     options.time = *time;

@@ -7,13 +7,15 @@ import time
 from pathlib import Path
 from typing import Any
 
+PROGRAM = os.environ.get("FORESEE", "foresee")
+
 
 def foresee(*arguments: str | int | Path) -> dict[str, Any]:
     """The command's JSON result, with its seconds in `wall` and the peak memory of its largest process in `peak_mb`.
 
     The latter is an upper bound: Linux starts a child's peak from that of this script.
     """
-    command = [os.environ.get("FORESEE", "foresee"), *map(str, arguments), "--json"]
+    command = [PROGRAM, *map(str, arguments), "--json"]
     started = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None

@@ -7,13 +7,16 @@ folder, so running it again only repeats the comparison.
 
 import argparse
 import json
+import math
 import statistics
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 from cli import remembered
+from numpy.typing import NDArray
 from tuned import Tuned, turn
 
 TURNS = 12
@@ -21,18 +24,34 @@ TURNS = 12
 SETTLE_SECONDS = 0.25
 
 
-def compare(model: Path, folder: Path, threads: int, turns: int) -> dict[str, float]:
+def distance(ours: NDArray[Any], theirs: NDArray[Any]) -> float:
+    """The relative L2 error, which is infinite if the shapes differ or only one has a NaN."""
+    if ours.shape != theirs.shape:
+        return math.inf
+    if np.array_equal(ours, theirs):
+        return 0.0
+    error = np.linalg.norm(ours.astype(np.float64) - theirs) / np.linalg.norm(theirs.astype(np.float64))
+    return float(np.nan_to_num(error, nan=math.inf, posinf=math.inf))
+
+
+def compare(
+    model: Path, folder: Path, threads: int, turns: int, feeds: dict[str, NDArray[Any]] | None = None
+) -> dict[str, float]:
+    """`feeds` are the file's inputs, which by default are random."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
     tuned = Tuned(folder, threads)
+    feeds = feeds or tuned.inputs
+    for name, array in tuned.inputs.items():
+        array[...] = feeds[name]
     tuned.run()
-    pairs = zip(tuned.outputs, session.run(None, tuned.inputs), strict=True)
-    result = {"error": max(float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)) for ours, theirs in pairs)}
+    result = {"error": max(distance(*pair) for pair in zip(tuned.outputs, session.run(None, feeds), strict=True))}
     timings = []
     for _ in range(turns):
         time.sleep(SETTLE_SECONDS)
-        timings.append((turn(tuned.run), turn(lambda: session.run(None, tuned.inputs))))
+        timings.append((turn(tuned.run), turn(lambda: session.run(None, feeds))))
+    tuned.close()
     if timings:
         ratios = sorted(ours / theirs for ours, theirs in timings)
         result["foresee_ms"], result["onnxruntime_ms"] = (

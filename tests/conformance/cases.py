@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Build and run the small graphs of ../shared/cases, each of which stands for a kind of fault.
 
-    tests/conformance/cases.py --cli foresee                    # every case in the first table of the folder's README
+    tests/conformance/cases.py --cli foresee                    # every case in the folder's README
     tests/conformance/cases.py --cli foresee int_pow --timed    # one case, which must also be quick
 
 A refusal or a wrong value makes the exit status 1. Times are printed, and count only with --timed.
@@ -54,9 +54,8 @@ class Outcome:
 
 
 def listed_cases(folder: Path) -> list[str]:
-    """The names in the first column of the README's first table."""
-    table = re.search(r"(^\|.*\n)+", (folder / "README.md").read_text(), re.MULTILINE)
-    rows = table[0].splitlines() if table else []
+    """The names in the first column of the README's tables."""
+    rows = re.findall(r"^\|.*", (folder / "README.md").read_text(), re.MULTILINE)
     return [name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[1])]
 
 

@@ -32,13 +32,18 @@ SHAPING_INPUTS = {
     "CumSum": [1],
     "Dropout": [1, 2],
     "Expand": [1],
+    "If": [0],
+    "Loop": [0, 1],
     "OneHot": [1],
     "Pad": [1, 3],
     "Range": [0, 1, 2],
     "Reshape": [1],
     "Resize": [1, 2, 3],
+    "SequenceAt": [1],
+    "SequenceInsert": [2],
     "Slice": [1, 2, 3, 4],
     "Split": [1],
+    "SplitToSequence": [1],
     "Squeeze": [1],
     "Tile": [1],
     "TopK": [1],
@@ -98,7 +103,9 @@ def node_cases(operators: list[str]) -> Iterator[Case]:
         with_constant_shapes(case.model, inputs)
         alone = len(nodes) == 1 and "_expanded" not in case.name
         group = nodes[0].op_type if alone else "(functions expanded into the operators above)"
-        yield Case(case.name, group, case.model, inputs, [as_array(value) for value in expected], case.rtol)
+        # A sequence is returned as an output for each of its tensors.
+        tensors = [tensor for value in expected for tensor in (value if isinstance(value, list) else [value])]
+        yield Case(case.name, group, case.model, inputs, list(map(as_array, tensors)), case.rtol)
 
 
 def light_cases() -> Iterator[Case]:

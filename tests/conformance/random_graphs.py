@@ -33,7 +33,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def operators_without_draws() -> list[str]:
     table = (ROOT / "compiler/graph/src/ops/mod.rs").read_text()
-    supported = re.findall(r'^    \(\s*"(\w+)",', table, re.MULTILINE)
+    supported = re.findall(r'^    \(\s*"([\w.]+)",', table, re.MULTILINE)
     if not supported:
         sys.exit("compiler/graph/src/ops/mod.rs has no table of operators")
     return sorted(set(supported) - set(OPERATORS))

@@ -21,7 +21,7 @@ def call(command: list[str | Path], timeout: float = 600) -> str:
     """The command's output. A crash is not a refusal, and raises RuntimeError."""
     done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
     if done.returncode == 1:
-        raise Refused(done.stderr.strip().splitlines()[-1])
+        raise Refused(" ".join(done.stderr.rpartition("error: ")[2].split()))
     if done.returncode != 0:
         raise RuntimeError(f"exit status {done.returncode}: {done.stderr.strip()}")
     return done.stdout

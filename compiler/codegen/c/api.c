@@ -36,18 +36,21 @@ void @p@_context_destroy(@p@_context *context) {
 
 int @p@_run(@p@_context *context, const void *const *inputs, void *const *outputs) {
   if (!context || !fs_all_given(inputs, outputs)) return @P@_ERROR_ARGUMENT;
-  const fs_slot *slot = fs_slots;
   const char *flags = context->arena + FS_FLAGS_AT;
   fs_pool_enter(context->pool);
-  for (const fs_call *call = fs_calls; call->kernel; call++) {
+  int step = 0;
+  for (const fs_call *call = fs_calls; call->kernel; call = fs_next_call(call, &step)) {
     void *args[FS_MAX_ARGUMENTS];
-    for (int n = 0; n < call->arguments; n++, slot++) {
+    for (int n = 0; n < call->arguments; n++) {
+      const fs_slot *slot = &fs_slots[call->first_slot + n];
+      char *start;
       switch (slot->space) {
-        case FS_INPUT: args[n] = (void *)inputs[slot->at]; break;
-        case FS_OUTPUT: args[n] = outputs[slot->at]; break;
-        case FS_WEIGHTS: args[n] = context->weights->bytes + slot->at; break;
-        default: args[n] = context->arena + slot->at;
+        case FS_INPUT: start = (char *)inputs[slot->port]; break;
+        case FS_OUTPUT: start = outputs[slot->port]; break;
+        case FS_WEIGHTS: start = context->weights->bytes; break;
+        default: start = context->arena;
       }
+      args[n] = start + (slot->at + slot->stride * step);
     }
     if (call->condition != FS_ALWAYS && call->condition != (flags[call->flag] ? FS_IF_SET : FS_IF_CLEAR)) continue;
     fs_pool_run(context->pool, call->kernel, args, context->arena + call->shared);

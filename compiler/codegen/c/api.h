@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-/* Tensors are dense and row-major. A bool takes one byte. */
+/* Tensors are dense and row-major. A bool takes one byte. The pointer to a tensor of no elements may be null. */
 @ports@
 enum {
   @P@_OK = 0,

@@ -40,9 +40,9 @@ void @p@_weights_free(@p@_weights *weights) {
 static int fs_all_given(const void *const *inputs, void *const *outputs) {
   if (!outputs || (@P@_INPUT_COUNT > 0 && !inputs)) return 0;
   for (int n = 0; n < @P@_INPUT_COUNT; n++)
-    if (!inputs[n]) return 0;
+    if (!inputs[n] && !fs_is_empty[n]) return 0;
   for (int n = 0; n < @P@_OUTPUT_COUNT; n++)
-    if (!outputs[n]) return 0;
+    if (!outputs[n] && !fs_is_empty[@P@_INPUT_COUNT + n]) return 0;
   return 1;
 }
 

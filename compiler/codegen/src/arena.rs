@@ -11,7 +11,7 @@ pub(crate) struct Request {
 
 /// An offset for each request, and the size of the arena. The largest go first, each into the lowest gap.
 pub(crate) fn plan(requests: &[Request]) -> (Vec<usize>, usize) {
-    let mut order: Vec<usize> = (0..requests.len()).collect();
+    let mut order: Vec<usize> = (0..requests.len()).filter(|&n| requests[n].bytes > 0).collect();
     order.sort_by_key(|&n| std::cmp::Reverse(requests[n].bytes));
     let mut offsets = vec![0; requests.len()];
     // Start, end and request, by start.

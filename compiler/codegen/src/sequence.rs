@@ -4,9 +4,10 @@
 //! next two calls: the tuned variant of a task, and its plain form.
 
 use crate::{CodegenError, Kernel, Scheduled, routines};
-use foresee_graph::{Call, Guard, Network, Routine, RoutineCall, Step, TensorId};
+use foresee_graph::{Call, Guard, Network, Routine, RoutineCall, Step, Stretch, TensorId};
 use foresee_program::{Machine, Schedule, Task, TaskKey};
 use std::collections::HashMap;
+use std::ops::Range;
 
 /// What a kernel is made from.
 pub(crate) enum Source<'a> {
@@ -49,6 +50,8 @@ pub(crate) struct Sequence<'a> {
     /// First one for each of the network's tasks, in their order.
     pub sources: Vec<Source<'a>>,
     pub invocations: Vec<Invocation>,
+    /// The runs of invocations that are repeated, and how often.
+    pub repeats: Vec<(Range<usize>, i64)>,
     /// The message of each index check. Their flags come first, and those of the guards after them.
     pub messages: Vec<&'a str>,
     pub flags: usize,
@@ -64,6 +67,11 @@ struct Builder<'a, 'b> {
 }
 
 impl<'a> Sequence<'a> {
+    /// The repeat that the invocation at `position` is a part of.
+    pub fn repeat_of(&self, position: usize) -> Option<&(Range<usize>, i64)> {
+        self.repeats.iter().find(|(invocations, _)| invocations.contains(&position))
+    }
+
     /// `schedules` has one for each task. Guards and the plain forms behind them get their `default_schedule`.
     pub fn new(
         network: &'a Network,
@@ -81,19 +89,25 @@ impl<'a> Sequence<'a> {
                 messages.len() - 1
             });
         }
-        let sequence = Self { sources, invocations: Vec::new(), flags: messages.len(), messages };
+        let sequence = Self { sources, invocations: Vec::new(), repeats: Vec::new(), flags: messages.len(), messages };
         let mut builder = Builder { sequence, machine, default_schedule, check_flags, untuned: HashMap::new() };
-        for step in network.steps() {
-            match step {
-                Step::Routine(call) => builder.add_routine(call),
-                Step::Task(position, call) => {
-                    let task = &network.tasks[call.task];
-                    let is_plain = schedules[call.task].variant == task.variants()[0].name;
-                    match network.guards.get(&position).filter(|_| !is_plain) {
-                        Some(guard) => builder.add_guarded(task, call, guard)?,
-                        None => builder.invoke(call.task, operands(call), Condition::Always),
+        for Stretch { steps, times } in network.stretches() {
+            let first = builder.sequence.invocations.len();
+            for step in steps {
+                match step {
+                    Step::Routine(call) => builder.add_routine(call),
+                    Step::Task(position, call) => {
+                        let task = &network.tasks[call.task];
+                        let is_plain = schedules[call.task].variant == task.variants()[0].name;
+                        match network.guards.get(&position).filter(|_| !is_plain) {
+                            Some(guard) => builder.add_guarded(task, call, guard)?,
+                            None => builder.invoke(call.task, operands(call), Condition::Always),
+                        }
                     }
                 }
+            }
+            if times > 1 {
+                builder.sequence.repeats.push((first..builder.sequence.invocations.len(), times));
             }
         }
         Ok(builder.sequence)

@@ -6,16 +6,11 @@ use crate::names::quoted;
 use crate::phase::ALIGNMENT;
 use crate::sequence::{Condition, Invocation, Operand, Sequence};
 use crate::weights::Weights;
-use foresee_graph::{Network, Port, TensorId};
+use foresee_graph::{Network, Port, TensorId, Window};
 use foresee_program::Machine;
 use std::collections::HashMap;
 
-const TYPES: &str = "
-enum { FS_INPUT, FS_OUTPUT, FS_WEIGHTS, FS_ARENA };
-enum { FS_ALWAYS, FS_IF_CLEAR, FS_IF_SET };
-typedef struct { int space; size_t at; } fs_slot;
-typedef struct { const fs_kernel *kernel; int arguments; size_t shared; int condition, flag; } fs_call;
-";
+const TYPES: &str = include_str!("../c/tables.h");
 
 /// Where everything lies that is no weight.
 struct Memory {
@@ -28,7 +23,8 @@ struct Memory {
 }
 
 impl Memory {
-    fn plan(network: &Network, invocations: &[Invocation], kernels: &[Kernel]) -> Self {
+    fn plan(network: &Network, sequence: &Sequence<'_>, kernels: &[Kernel]) -> Self {
+        let invocations = &sequence.invocations;
         let mut ports = HashMap::new();
         for (space, listed) in [("FS_INPUT", &network.inputs), ("FS_OUTPUT", &network.outputs)] {
             ports.extend(listed.iter().enumerate().map(|(position, port)| (port.tensor, (space, position))));
@@ -39,13 +35,17 @@ impl Memory {
         for (n, call) in invocations.iter().enumerate() {
             for &operand in &call.operands {
                 let Operand::Tensor(tensor) = operand else { continue };
+                let tensor = network.place(tensor).whole;
                 let info = &network.tensors[tensor.0];
                 if info.constant.is_none() && !ports.contains_key(&tensor) {
                     let request = *request_of.entry(tensor).or_insert_with(|| {
                         requests.push(Request { bytes: info.elements as usize * info.dtype.bytes(), alive: n..=n });
                         requests.len() - 1
                     });
-                    requests[request].alive = *requests[request].alive.start()..=n;
+                    let start = *requests[request].alive.start();
+                    // What comes from before a repeat is read again at its next step.
+                    let repeat = sequence.repeat_of(n).filter(|(repeated, _)| start < repeated.start);
+                    requests[request].alive = start..=repeat.map_or(n, |(repeated, _)| repeated.end - 1);
                 }
             }
         }
@@ -55,39 +55,72 @@ impl Memory {
     }
 
     /// The fields of an `fs_slot`.
-    fn slot(&self, operand: Operand) -> (&'static str, usize) {
-        match operand {
-            Operand::Flag(flag) => ("FS_ARENA", self.flags_at + flag),
-            Operand::Tensor(id) => self.ports.get(&id).copied().unwrap_or_else(|| ("FS_ARENA", self.activations[&id])),
-        }
+    fn slot(&self, network: &Network, operand: Operand) -> String {
+        let id = match operand {
+            Operand::Flag(flag) => return format!("FS_ARENA, 0, {}, 0", self.flags_at + flag),
+            Operand::Tensor(id) => id,
+        };
+        let Window { whole, offset, stride } = network.place(id);
+        let (space, port, start) = match self.ports.get(&whole) {
+            Some(&(space, port)) => (space, port, 0),
+            None => ("FS_ARENA", 0, self.activations[&whole]),
+        };
+        let bytes = network.tensors[id.0].dtype.bytes() as i64;
+        format!("{space}, {port}, {}, {}", start as i64 + offset * bytes, stride * bytes)
     }
+}
+
+/// The rows of `fs_calls` and those of `fs_slots`.
+fn rows(
+    network: &Network,
+    sequence: &Sequence<'_>,
+    kernels: &[Kernel],
+    weights: &Weights,
+    memory: &Memory,
+) -> [String; 2] {
+    let mut calls = String::new();
+    let mut slots = String::new();
+    let mut first_slot = 0;
+    let mut first_phase = 0;
+    for (n, Invocation { kernel, operands, condition }) in sequence.invocations.iter().enumerate() {
+        let condition = match *condition {
+            Condition::Always => "FS_ALWAYS, 0".into(),
+            Condition::IfClear(flag) => format!("FS_IF_CLEAR, {flag}"),
+            Condition::IfSet(flag) => format!("FS_IF_SET, {flag}"),
+        };
+        let (back, steps) = match sequence.repeat_of(n) {
+            Some((repeated, times)) if repeated.end == n + 1 => (n - repeated.start, *times),
+            _ => (0, 0),
+        };
+        let arguments = operands.len();
+        let shared = memory.working[n];
+        calls += &format!(
+            " {{&fs_task{kernel}, {first_slot}, {arguments}, {first_phase}, {shared}, {condition}, {back}, {steps}}},\n"
+        );
+        first_slot += arguments;
+        first_phase += kernels[*kernel].phases.len();
+        for (position, &operand) in operands.iter().enumerate() {
+            let weight = weights.offsets.get(&(n, position)).map(|offset| format!("FS_WEIGHTS, 0, {offset}, 0"));
+            slots += &format!(" {{{}}},", weight.unwrap_or_else(|| memory.slot(network, operand)));
+        }
+        slots += "\n";
+    }
+    [calls, slots]
 }
 
 pub(crate) fn tables(
     network: &Network,
-    Sequence { invocations, messages, flags, .. }: &Sequence<'_>,
+    sequence: &Sequence<'_>,
     kernels: &[Kernel],
     weights: &Weights,
     machine: &Machine,
 ) -> String {
-    let memory = Memory::plan(network, invocations, kernels);
-    let mut calls = String::new();
-    let mut slots = String::new();
-    for (n, Invocation { kernel, operands, condition }) in invocations.iter().enumerate() {
-        let (condition, flag) = match *condition {
-            Condition::Always => ("FS_ALWAYS", 0),
-            Condition::IfClear(flag) => ("FS_IF_CLEAR", flag),
-            Condition::IfSet(flag) => ("FS_IF_SET", flag),
-        };
-        calls += &format!(" {{&fs_task{kernel}, {}, {}, {condition}, {flag}}},\n", operands.len(), memory.working[n]);
-        for (position, &operand) in operands.iter().enumerate() {
-            let weight = weights.offsets.get(&(n, position)).map(|&offset| ("FS_WEIGHTS", offset));
-            let (space, at) = weight.unwrap_or_else(|| memory.slot(operand));
-            slots += &format!(" {{{space}, {at}}},");
-        }
-        slots += "\n";
-    }
+    let Sequence { invocations, messages, flags, .. } = sequence;
+    let memory = Memory::plan(network, sequence, kernels);
+    let [calls, slots] = rows(network, sequence, kernels, weights, &memory);
     let listed_messages: String = messages.iter().map(|message| format!(" {},\n", quoted(message))).collect();
+    let ports = network.inputs.iter().chain(&network.outputs);
+    let are_empty: String = ports.map(|port| if port.shape.contains(&0) { " 1," } else { " 0," }).collect();
     let header = weights.header.map(|word| format!("{word:#x}u")).join(", ");
     let most_arguments = invocations.iter().map(|call| call.operands.len()).max().unwrap_or(1);
     let arena_bytes = memory.flags_at + flags.next_multiple_of(ALIGNMENT);
@@ -98,9 +131,10 @@ pub(crate) fn tables(
         cpu_sizes(kernels, machine, arena_bytes)
     };
     format!(
-        "{TYPES}static const fs_call fs_calls[] = {{\n{calls} {{NULL, 0, 0, 0, 0}}\n}};\n\
+        "{TYPES}static const fs_call fs_calls[] = {{\n{calls} {{NULL, 0, 0, 0, 0, 0, 0, 0, 0}}\n}};\n\
          static const fs_slot fs_slots[] = {{\n{slots}}};\n\
          static const char *const fs_index_errors[] = {{\n{listed_messages} NULL\n}};\n\
+         static const char fs_is_empty[] = {{{are_empty}}};\n\
          static const uint64_t fs_weights_header[8] = {{{header}}};\n\
          #define FS_WEIGHT_BYTES ((size_t){})\n#define FS_MAX_ARGUMENTS {most_arguments}\n\
          #define FS_FLAGS_AT ((size_t){})\n#define FS_FLAGS {flags}\n#define FS_CHECKS {}\n{sizes}\n",

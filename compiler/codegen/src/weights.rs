@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::path::Path;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"FSWEIGHT");
 const VERSION: u64 = 1;
@@ -34,6 +34,7 @@ pub(crate) fn write(network: &Network, sequence: &Sequence<'_>, path: &Path) -> 
     let mut offsets = HashMap::new();
     let mut contents = BTreeMap::new();
     let mut written: HashMap<(TensorId, Option<(usize, usize)>), usize> = HashMap::new();
+    let mut by_content = HashMap::new();
     for (number, call) in sequence.invocations.iter().enumerate() {
         for (input, &operand) in call.operands.iter().enumerate() {
             let Operand::Tensor(tensor) = operand else { continue };
@@ -43,13 +44,19 @@ pub(crate) fn write(network: &Network, sequence: &Sequence<'_>, path: &Path) -> 
                 _ => None,
             };
             let form = rearranging.map(|_| (call.kernel, input));
-            let offset = *written.entry((tensor, form)).or_insert(size);
-            offsets.insert((number, input), offset);
-            if offset < size {
+            if let Some(&offset) = written.get(&(tensor, form)) {
+                offsets.insert((number, input), offset);
                 continue;
             }
             let plain = constant.load()?;
             contents.insert(tensor.0, xxh3_64(plain.bytes()));
+            // Each pass of an unrolled loop lays its weights out anew.
+            let offset = *by_content.entry((xxh3_128(plain.bytes()), form)).or_insert(size);
+            written.insert((tensor, form), offset);
+            offsets.insert((number, input), offset);
+            if offset < size {
+                continue;
+            }
             let mut bytes = match rearranging {
                 Some(kernel) => kernel.argument(input, plain),
                 None => plain.bytes().to_vec(),

@@ -8,7 +8,7 @@ use std::error::Error;
 use std::path::Path;
 use std::process::ExitCode;
 
-use foresee_graph::{Network, operator_names};
+use foresee_graph::{Network, operator_names, structure_names};
 use foresee_program::Tensor;
 
 fn run(network: &str, folder: &Path) -> Result<(), Box<dyn Error>> {
@@ -30,7 +30,7 @@ fn run(network: &str, folder: &Path) -> Result<(), Box<dyn Error>> {
 
 fn main() -> ExitCode {
     match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
-        [flag] if flag == "--operators" => println!("{}", operator_names().join("\n")),
+        [flag] if flag == "--operators" => println!("{}", [operator_names(), structure_names()].concat().join("\n")),
         [network, folder] => {
             if let Err(error) = run(network, Path::new(folder)) {
                 eprintln!("{error}");

@@ -19,18 +19,24 @@ pub enum GraphError {
     /// The file is not ONNX, or its graph is not well formed or of a kind that can be compiled.
     #[error("{network}: {cause}")]
     Invalid { network: String, cause: String },
-    /// The graph holds operators that have no lowering; all of them are listed.
-    #[error("{network}: unsupported operators: {}{advice}", operators.join(", "))]
+    /// Several nodes cannot be compiled. Each of `operators` is a line with an operator, a cause and its nodes.
+    #[error("{network}: these nodes cannot be compiled\n  {}{advice}", operators.join("\n  "))]
     Unsupported { network: String, operators: Vec<String>, advice: String },
-    /// One node's inputs or attributes are wrong, or cannot be honoured.
+    /// One node's operator is unsupported, or its inputs or attributes are wrong or cannot be honoured.
     #[error("{network}: node {node:?} ({operator}): {cause}")]
     Node { network: String, node: String, operator: String, cause: String },
     /// A size was given for a dimension that the network does not have.
     #[error("{network}: {cause}")]
     UnknownDimension { network: String, name: String, cause: String },
+    /// A value was given for an input that the network does not have.
+    #[error("{network}: {cause}")]
+    UnknownInput { network: String, name: String, cause: String },
     /// A named dimension is unbound or out of range.
     #[error("{network}: {cause}")]
     Dimension { network: String, cause: String },
+    /// Sizes or values were given, and no network.
+    #[error("--dim and --const need a network")]
+    NoNetwork,
     /// The sizes of the dimensions multiply to too many networks.
     #[error("the sizes of the dimensions make more than {most} combinations; give fewer")]
     TooManySizes { most: usize },

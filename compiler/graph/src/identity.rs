@@ -8,11 +8,17 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 use crate::constant::Constant;
 use crate::error::{GraphError, Lowered};
 use crate::model::Model;
-use crate::onnx::proto::Attribute;
+use crate::onnx::proto::{Attribute, NodeProto};
 use crate::ops::Context;
 
 fn text(hash: u64) -> String {
     format!("{hash:016x}")
+}
+
+/// Adds the operator, and the activations that it names.
+fn add_operator(hash: &mut Xxh3, node: &NodeProto) {
+    hash.update(node.operator().as_bytes());
+    node.attribute.iter().flat_map(|attribute| &attribute.strings).for_each(|text| hash.update(text));
 }
 
 /// The graph id of a network that Foresee defines. Its layers and tables follow its size, so only its name stays the
@@ -41,7 +47,7 @@ pub(crate) fn id_of_model(model: &Model) -> Result<String, GraphError> {
         hash.update(format!("{} {};", input.dtype, input.shape.len()).as_bytes());
     }
     for node in model.needed_nodes()? {
-        hash.update(node.op_type.as_bytes());
+        add_operator(&mut hash, node);
         for Attribute { name, f, i, s, t, floats, ints, .. } in &node.attribute {
             let shape = t.as_ref().map(|tensor| &tensor.dims);
             hash.update(format!("{name} {shape:?};").as_bytes());
@@ -50,7 +56,12 @@ pub(crate) fn id_of_model(model: &Model) -> Result<String, GraphError> {
             }
         }
         node.input.iter().chain(&node.output).for_each(|name| add_value(&mut hash, name));
+        for graph in node.subgraphs().map_err(|fault| model.invalid(fault))? {
+            graph.node.iter().for_each(|inner| add_operator(&mut hash, inner));
+            graph.initializer.iter().for_each(|tensor| hash.update(format!("{:?};", tensor.dims).as_bytes()));
+        }
     }
+    model.functions.iter().flat_map(|function| &function.node).for_each(|inner| add_operator(&mut hash, inner));
     model.outputs.iter().for_each(|name| add_value(&mut hash, name));
     Ok(text(hash.digest()))
 }
@@ -61,15 +72,15 @@ pub(crate) fn graph_hash(model: &Model, context: &Context) -> Lowered<String> {
     // A value is known by the order in which it first appears, and is described then.
     let mut numbers: HashMap<&str, usize> = HashMap::new();
     let mut add_value = |hash: &mut Xxh3, name: &'_ str| {
-        let Some((&name, value)) = context.values.get_key_value(name) else { return hash.update(b"absent;") };
+        let Some((name, value)) = context.values.get_key_value(name) else { return hash.update(b"absent;") };
         let next = numbers.len();
-        let number = *numbers.entry(name).or_insert(next);
+        let number = *numbers.entry(name.as_str()).or_insert(next);
         hash.update(format!("{number} {} {:?};", context.formats[name].name, value.shape).as_bytes());
     };
     model.inputs.iter().for_each(|input| add_value(&mut hash, &input.name));
     let stored: HashMap<&str, &Constant> = model.constants.iter().map(|(name, it)| (name.as_str(), it)).collect();
     for node in model.sorted_nodes()? {
-        hash.update(node.op_type.as_bytes());
+        add_operator(&mut hash, node);
         for Attribute { name, f, i, s, floats, ints, .. } in &node.attribute {
             hash.update(format!("{name} {f} {i} {s:?} {floats:?} {ints:?};").as_bytes());
         }

@@ -22,17 +22,20 @@
 //! |---|---|
 //! | `error` | what can go wrong, and how a lowering refuses |
 //! | `shapes` | checks shapes and axes |
-//! | `dims` | checks the sizes that a user gives to named dimensions |
-//! | `onnx` | the pieces of the format: messages, element types, stored tensors and their external files |
+//! | `onnx` | the pieces of the format: messages, element types, stored tensors, and the order of nodes |
+//! | `refusal` | the one message that names every node that cannot be compiled |
 //! | `routine` | the steps that are no tensor expressions: scans, sorts, scatters and checks of indices |
 //! | `strided` | quick loops for transposing, scaling and multiplying weights |
 //! | `constant` | weights as recipes, followed only when a library is built |
 //! | `network` | the result: [`Network`], its tasks, tensors and calls |
+//! | `evaluation` | runs a network call by call, as a reference |
 //! | `outline` | a network without its weights, for timing on another machine |
 //! | `ir` | the unfused graph: index algebra, layout, constant folding, fusion, and emitting tasks |
 //! | `ops` | lowers each operator to views and tensor expressions; holds the one table of operators |
 //! | `model` | a graph of ONNX operators, whether from a file or built in |
+//! | `bindings` | what a user fixes: sizes, and the values of inputs |
 //! | `lowering` | takes a model through `ops` |
+//! | `structure` | writes out branches, loops, functions and sequences |
 //! | `identity` | the hashes by which a graph is known again |
 //! | `wiring` | turns the lowered and fused graph into a network's tensors and calls |
 //! | `file` | reads a model from a file and binds its dimensions, and writes one |
@@ -45,10 +48,11 @@
 //! writes channels last and a transpose costs nothing; and a node that reads only constants becomes one as it is
 //! added. Fusion then sees only tensor expressions, and knows no operator by name.
 
+mod bindings;
 mod builtin;
 mod constant;
-mod dims;
 mod error;
+mod evaluation;
 mod file;
 mod generate;
 mod identity;
@@ -61,17 +65,24 @@ mod opening;
 pub mod operators;
 mod ops;
 mod outline;
+mod refusal;
 mod routine;
 mod shapes;
 mod strided;
+mod structure;
 mod wiring;
 
+pub use bindings::Bindings;
 pub use builtin::builtin_names;
 pub use constant::Constant;
 pub use error::GraphError;
+pub use evaluation::Evaluated;
 pub use generate::{GENERATED, generated};
-pub use network::{Call, Check, Guard, Network, Port, RoutineCall, Step, TensorId, TensorInfo};
+pub use network::{
+    Call, Check, Guard, Network, Port, Repeat, RoutineCall, Step, Stretch, TensorId, TensorInfo, Window,
+};
 pub use opening::NetworkSource;
 pub use ops::operator_names;
 pub use outline::Outline;
 pub use routine::Routine;
+pub use structure::structure_names;

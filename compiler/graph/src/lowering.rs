@@ -1,15 +1,17 @@
 //! Takes a model through its operators' lowerings, and tells what that shows of each value.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use foresee_program::DType;
 
 use crate::constant::{Constant, Recipe};
-use crate::error::{Fault, GraphError};
+use crate::error::GraphError;
 use crate::ir::Role;
 use crate::model::Model;
 use crate::onnx::Format;
+use crate::onnx::proto::NodeProto;
 use crate::ops::{self, Context};
+use crate::refusal::{self, Refusal};
 
 /// What lowering finds out about one value.
 #[derive(Clone, Debug)]
@@ -26,28 +28,51 @@ pub struct Form {
 }
 
 impl Model {
+    /// Lowers every node that can be, so that a refusal names all those that cannot.
     pub(crate) fn lower(&self) -> Result<Context<'_>, GraphError> {
         let nodes = self.needed_nodes()?;
-        let invalid = |fault| self.invalid(fault);
         let mut context = Context::new(self.opset, self.folder.clone(), &nodes, &self.outputs);
-        for input in &self.inputs {
-            context.values.insert(&input.name, context.graph.input(&input.shape, input.dtype));
-            let declared = self.envelope.format(&input.name).filter(|format| format.dtype == input.dtype);
-            context.formats.insert(&input.name, declared.unwrap_or(Format::plain(input.dtype)));
-        }
+        self.add_inputs(&mut context);
         for (name, constant) in &self.constants {
-            context.values.insert(name, context.graph.constant(constant.clone()).map_err(invalid)?);
-            context.formats.insert(name, constant.format());
+            context.add_constant(name, constant).map_err(|fault| self.invalid(fault))?;
         }
-        for node in &nodes {
-            ops::lower(&mut context, node).map_err(|Fault(cause)| GraphError::Node {
-                network: self.source.clone(),
-                node: node.label(),
-                operator: node.op_type.clone(),
-                cause,
-            })?;
+        let mut refusals = Vec::new();
+        let mut missing = HashSet::new();
+        for node in nodes {
+            let is_blocked = node.input.iter().any(|name| missing.contains(name));
+            let own = if is_blocked { self.refusals_before_lowering(node) } else { self.try_node(&mut context, node) };
+            if is_blocked || !own.is_empty() {
+                missing.extend(node.output.iter().filter(|name| !name.is_empty()));
+            }
+            refusals.extend(own);
         }
-        Ok(context)
+        refusal::check(&self.source, &refusals).map(|()| context)
+    }
+
+    pub(crate) fn add_inputs(&self, context: &mut Context) {
+        for input in &self.inputs {
+            context.values.insert(input.name.clone(), context.graph.input(&input.shape, input.dtype));
+            let declared = self.envelope.format(&input.name).filter(|format| format.dtype == input.dtype);
+            context.formats.insert(input.name.clone(), declared.unwrap_or(Format::plain(input.dtype)));
+        }
+    }
+
+    /// What can be said against `node` without its inputs.
+    fn refusals_before_lowering(&self, node: &NodeProto) -> Vec<Refusal> {
+        match node.output.first().and_then(|name| self.refusals.get(name)) {
+            Some(refusals) => refusals.clone(),
+            None if ops::supports(node) => Vec::new(),
+            None => vec![Refusal::of_operator(node)],
+        }
+    }
+
+    /// Adds `node`, whose inputs are all in `context`, or gives the reasons why not.
+    pub(crate) fn try_node(&self, context: &mut Context, node: &NodeProto) -> Vec<Refusal> {
+        let refusals = self.refusals_before_lowering(node);
+        if !refusals.is_empty() {
+            return refusals;
+        }
+        Vec::from_iter(ops::lower(context, node).err().map(|fault| Refusal::new(node, fault)))
     }
 
     /// The form of each input, each constant, and each output of a needed node, by name.
@@ -62,7 +87,7 @@ impl Model {
             };
             let constant = graph[whole].constant().map(|it| Constant::new(&value.shape, Recipe::Reshaped(it.clone())));
             let form = Form { dtype: value.dtype, shape: value.shape.clone(), order: value.order(), constant };
-            forms.insert((*name).to_owned(), form);
+            forms.insert(name.clone(), form);
         }
         Ok(forms)
     }

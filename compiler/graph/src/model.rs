@@ -6,9 +6,11 @@ use std::sync::Arc;
 use foresee_program::DType;
 
 use crate::constant::Constant;
-use crate::error::{Fault, GraphError, Lowered, refuse, require};
-use crate::onnx::proto::{ModelProto, NodeProto};
+use crate::error::{Fault, GraphError, Lowered, require};
+use crate::onnx::nodes::{Undefined, needed};
+use crate::onnx::proto::{FunctionProto, ModelProto, NodeProto};
 use crate::onnx::{Folder, Format};
+use crate::refusal::Refusal;
 
 /// What a file says beside its graph, which a file written from it says again.
 #[derive(Default)]
@@ -50,6 +52,10 @@ pub struct Model {
     pub nodes: Vec<NodeProto>,
     pub outputs: Vec<String>,
     pub notices: BTreeSet<String>,
+    /// For each branch, loop or call that could not be written out, why not, by the name of its first output.
+    pub refusals: HashMap<String, Vec<Refusal>>,
+    /// The file's functions, until their calls have been written out.
+    pub functions: Vec<FunctionProto>,
 }
 
 impl Model {
@@ -66,42 +72,6 @@ impl Model {
     pub(crate) fn sorted_nodes(&self) -> Lowered<Vec<&NodeProto>> {
         require!(!self.outputs.is_empty(), "the graph has no outputs");
         let given = self.inputs.iter().map(|input| &input.name).chain(self.constants.iter().map(|(name, _)| name));
-        let computed =
-            self.nodes.iter().enumerate().flat_map(|(k, node)| node.output.iter().map(move |name| (name, Some(k))));
-        let mut producers = HashMap::new();
-        for (name, producer) in given.map(|name| (name, None)).chain(computed) {
-            require!(!name.is_empty() || producer.is_some(), "an input or initializer has no name");
-            require!(name.is_empty() || producers.insert(name, producer).is_none(), "{name:?} is defined twice");
-        }
-        let producer = |name: &String| match producers.get(name) {
-            Some(producer) => Ok(*producer),
-            None => refuse!("{name:?} is used, but nothing defines it"),
-        };
-        let mut pending =
-            self.outputs.iter().filter_map(|name| producer(name).transpose()).collect::<Lowered<Vec<_>>>()?;
-        let mut waits_for: HashMap<usize, usize> = HashMap::new();
-        let mut readers = vec![Vec::new(); self.nodes.len()];
-        while let Some(node) = pending.pop() {
-            if waits_for.contains_key(&node) {
-                continue;
-            }
-            let names = self.nodes[node].input.iter().filter(|name| !name.is_empty());
-            let sources = names.filter_map(|name| producer(name).transpose()).collect::<Lowered<Vec<_>>>()?;
-            sources.iter().for_each(|&source| readers[source].push(node));
-            waits_for.insert(node, sources.len());
-            pending.extend(sources);
-        }
-        let mut ready: BTreeSet<usize> = waits_for.iter().filter(|(_, waits)| **waits == 0).map(|(k, _)| *k).collect();
-        let mut sorted = Vec::new();
-        while let Some(node) = ready.pop_first() {
-            sorted.push(&self.nodes[node]);
-            for reader in &readers[node] {
-                if *waits_for.entry(*reader).and_modify(|waits| *waits -= 1).or_default() == 0 {
-                    ready.insert(*reader);
-                }
-            }
-        }
-        require!(sorted.len() == waits_for.len(), "the graph has a cycle");
-        Ok(sorted)
+        needed(&self.nodes, given, &self.outputs, Undefined::Error)
     }
 }

@@ -1,14 +1,21 @@
 //! A network as the rest of Foresee sees it: tasks, and the calls that wire them together.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use foresee_program::{DType, Task, Tensor, interpret};
+use foresee_program::{DType, Task};
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::{Constant, GraphError, Routine};
 
+/// The most times that calls are repeated. A library is checked step by step.
+pub(crate) const MAX_STEPS: i64 = 1 << 17;
+/// A window starts at a multiple of so many elements, since a GPU loads four floats at once from such a place alone.
+pub(crate) const WINDOW_ALIGNMENT: i64 = 4;
+
 /// A tensor's position in [`Network::tensors`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TensorId(pub usize);
 
 /// An input or output of a network, in ONNX's own layout.
@@ -33,6 +40,28 @@ pub struct TensorInfo {
     pub elements: i64,
     /// The values, for a weight.
     pub constant: Option<Constant>,
+    /// Where it lies, if that is inside another tensor.
+    pub window: Option<Window>,
+}
+
+/// A part of a tensor, which may move on at each step of a [`Repeat`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window<Id = TensorId> {
+    /// The tensor, which is no weight and no window.
+    pub whole: Id,
+    /// The first element, at the first step.
+    pub offset: i64,
+    /// How many elements further it lies at each next step.
+    pub stride: i64,
+}
+
+/// Calls that run several times in turn, as the steps of an LSTM do. No routine lies between them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repeat {
+    /// Their positions in [`Network::calls`].
+    pub calls: Range<usize>,
+    /// How often they run.
+    pub times: i64,
 }
 
 /// One use of a task.
@@ -88,6 +117,15 @@ impl<'a> Step<'a> {
     }
 }
 
+/// The steps of a [`Repeat`], or one step that runs once.
+#[derive(Clone, Debug)]
+pub struct Stretch<'a> {
+    /// In execution order.
+    pub steps: Vec<Step<'a>>,
+    /// How often they run.
+    pub times: i64,
+}
+
 /// A test that a run must pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Check {
@@ -113,7 +151,7 @@ pub struct Network {
     pub name: String,
     /// What the caller supplies.
     pub inputs: Vec<Port>,
-    /// The results. Each is a tensor of its own, written by exactly one call; later calls may read it.
+    /// The results. Each is a tensor of its own, written by one call unless it is empty. Later calls may read it.
     pub outputs: Vec<Port>,
     /// Every buffer: ports, weights and activations.
     pub tensors: Vec<TensorInfo>,
@@ -121,6 +159,8 @@ pub struct Network {
     pub tasks: Vec<Task>,
     /// The calls, in execution order.
     pub calls: Vec<Call>,
+    /// The calls that run more than once, in execution order.
+    pub repeats: Vec<Repeat>,
     /// The routines between the calls, in execution order.
     pub routines: Vec<RoutineCall>,
     /// The tests of indices, in execution order.
@@ -143,18 +183,47 @@ pub struct Network {
 
 impl Network {
     /// The calls and the routines, in execution order.
-    pub fn steps(&self) -> Vec<Step<'_>> {
-        let routines = self.routines.iter().map(|call| (call.after, Step::Routine(call)));
-        let calls = self.calls.iter().enumerate().map(|(position, call)| (position, Step::Task(position, call)));
-        let mut steps: Vec<_> = routines.chain(calls).collect();
+    pub fn stretches(&self) -> Vec<Stretch<'_>> {
+        let routine = |call| Stretch { steps: vec![Step::Routine(call)], times: 1 };
+        let mut stretches: Vec<_> = self.routines.iter().map(|call| (call.after, routine(call))).collect();
+        let mut position = 0;
+        while position < self.calls.len() {
+            let alone = Repeat { calls: position..position + 1, times: 1 };
+            let Repeat { calls, times } = self.repeat_of(position).cloned().unwrap_or(alone);
+            let steps = calls.clone().map(|position| Step::Task(position, &self.calls[position])).collect();
+            stretches.push((position, Stretch { steps, times }));
+            position = calls.end;
+        }
         // The sort is stable, so a routine stays ahead of the call that has its number.
-        steps.sort_by_key(|(position, _)| *position);
-        steps.into_iter().map(|(_, step)| step).collect()
+        stretches.sort_by_key(|(position, _)| *position);
+        stretches.into_iter().map(|(_, stretch)| stretch).collect()
     }
 
-    /// How many calls use task number `task`.
+    fn repeat_of(&self, position: usize) -> Option<&Repeat> {
+        let later = self.repeats.partition_point(|repeat| repeat.calls.end <= position);
+        self.repeats.get(later).filter(|repeat| repeat.calls.contains(&position))
+    }
+
+    /// The task of each call, and how often one run makes that call.
+    fn uses(&self) -> impl Iterator<Item = (usize, i64)> {
+        let times = |position: usize| self.repeat_of(position).map_or(1, |repeat| repeat.times);
+        self.calls.iter().enumerate().map(move |(position, call)| (call.task, times(position)))
+    }
+
+    /// How often one run calls task number `task`.
     pub fn weight(&self, task: usize) -> u32 {
-        self.calls.iter().filter(|call| call.task == task).count() as u32
+        let times: i64 = self.uses().filter(|(used, _)| *used == task).map(|(_, times)| times).sum();
+        times.try_into().unwrap_or(u32::MAX)
+    }
+
+    /// The sum over one run of a quantity that each task has, such as its time. `of_task` takes the task's number.
+    pub fn total(&self, of_task: impl Fn(usize) -> f64) -> f64 {
+        self.uses().map(|(task, times)| of_task(task) * times as f64).sum()
+    }
+
+    /// Where a tensor lies, which is in itself unless it is a window.
+    pub fn place(&self, tensor: TensorId) -> Window {
+        self.tensors[tensor.0].window.unwrap_or(Window { whole: tensor, offset: 0, stride: 0 })
     }
 
     /// The [nodes](Call::nodes) of each call of task number `task`.
@@ -196,41 +265,13 @@ impl Network {
             let tensors = call.inputs.iter().chain([&call.output]).map(|tensor| tensor.0 as u64);
             add(tensors.chain([xxh3_64(format!("{:?}", call.routine).as_bytes())]).collect());
         }
+        for Repeat { calls, times } in &self.repeats {
+            add(vec![calls.start as u64, calls.end as u64, *times as u64]);
+        }
+        for Window { whole, offset, stride } in self.tensors.iter().filter_map(|tensor| tensor.window) {
+            add(vec![whole.0 as u64, offset as u64, stride as u64]);
+        }
         format!("{:016x}", hash.digest())
-    }
-
-    /// Runs the network call by call with the plain interpreter, which is slow: this is for tests.
-    pub fn interpret(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>, GraphError> {
-        let fail = |cause: String| GraphError::Interpret(format!("{}: {cause}", self.name));
-        if inputs.len() != self.inputs.len() {
-            return Err(fail(format!("{} inputs given, {} needed", inputs.len(), self.inputs.len())));
-        }
-        let mut values = BTreeMap::new();
-        for (Port { name, dtype, shape, tensor }, given) in self.inputs.iter().zip(inputs) {
-            if given.dtype() != *dtype || given.shape != *shape {
-                return Err(fail(format!("{name:?} is {dtype} {shape:?}, not {} {:?}", given.dtype(), given.shape)));
-            }
-            values.insert(*tensor, given.clone());
-        }
-        for step in self.steps() {
-            let load = |id: &TensorId| self.tensors[id.0].constant.as_ref().map(Constant::load).transpose();
-            let weights = step.inputs().iter().map(load).collect::<Result<Vec<_>, _>>()?;
-            let arguments = step.inputs().iter().zip(&weights);
-            let arguments: Vec<_> = arguments.filter_map(|(id, weight)| weight.as_ref().or(values.get(id))).collect();
-            let results = match step {
-                Step::Task(_, call) => interpret(self.tasks[call.task].dag(), &arguments),
-                Step::Routine(call) => Ok(vec![call.routine.run(&arguments)]),
-            };
-            values.extend(step.outputs().iter().copied().zip(results.map_err(|error| fail(error.to_string()))?));
-        }
-        if let Some(failed) = self.checks.iter().find(|check| values[&check.flag].at(0).to_bool()) {
-            return Err(GraphError::OutOfRange(failed.message.clone()));
-        }
-        let take = |port: &Port| {
-            let tensor = values.remove(&port.tensor).ok_or_else(|| fail(format!("no call writes {:?}", port.name)))?;
-            Ok(Tensor { shape: port.shape.clone(), ..tensor })
-        };
-        self.outputs.iter().map(take).collect()
     }
 }
 

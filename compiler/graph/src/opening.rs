@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
+use foresee_program::Tensor;
+
+use crate::bindings::Bindings;
 use crate::error::GraphError;
 use crate::identity::{id_of_model, id_of_name};
 use crate::model::Model;
@@ -49,14 +52,13 @@ impl<'a> NetworkSource<'a> {
 
     /// The network's [`graph_id`](Network::graph_id), which needs no sizes and no lowering.
     pub fn graph_id(self) -> Result<String, GraphError> {
-        let dims = self.dimensions()?.into_keys().map(|name| (name, 1)).collect();
-        self.id_of(&Model::open(self.place, &dims)?)
+        let dims = self.completed_dims(&Dims::new(), |_| 1)?;
+        self.id_of(&Model::as_written(self.place, &dims.into())?)
     }
 
-    /// The named dimensions of a file, each with whether it only ever leads. A built-in network has defaults for its
-    /// own.
-    fn dimensions(self) -> Result<BTreeMap<String, bool>, GraphError> {
-        if self.is_file() { file::dimensions(Path::new(self.place)) } else { Ok(BTreeMap::new()) }
+    /// See [`file::completed_dims`]. A built-in network has defaults for its own dimensions.
+    fn completed_dims(self, dims: &Dims, other: impl Fn(bool) -> i64) -> Result<Dims, GraphError> {
+        if self.is_file() { file::completed_dims(Path::new(self.place), dims, other) } else { Ok(Dims::new()) }
     }
 
     fn id_of(self, model: &Model) -> Result<String, GraphError> {
@@ -82,16 +84,20 @@ fn combinations(sizes: &[(String, i64)]) -> Result<Vec<Dims>, GraphError> {
 }
 
 impl Model {
-    /// Opens what [`Network::open`] does.
-    pub fn open(name_or_path: &str, dims: &Dims) -> Result<Self, GraphError> {
+    /// Opens what [`Network::open_with`] does. Its branches, loops, functions and sequences are written out.
+    pub fn open(name_or_path: &str, bindings: &Bindings) -> Result<Self, GraphError> {
+        Self::as_written(name_or_path, bindings)?.with_constants(&bindings.constants)?.flattened()
+    }
+
+    fn as_written(name_or_path: &str, bindings: &Bindings) -> Result<Self, GraphError> {
         let path = Path::new(name_or_path);
         match builtin::find(name_or_path) {
             // An output folder is often named after its network, and must not hide it.
-            Some(builtin) if !path.is_file() => builtin.model(dims),
+            Some(builtin) if !path.is_file() => builtin.model(&bindings.dims),
             _ if path.extension().is_none() && matches!(path.try_exists(), Ok(false)) => {
                 Err(GraphError::NotFound { name: name_or_path.to_owned(), builtins: builtin::builtin_names() })
             }
-            _ => file::read(path, dims),
+            _ => file::read(path, bindings),
         }
     }
 }
@@ -102,30 +108,41 @@ impl Network {
     ///
     /// `dims` binds named dimensions. An unbound leading dimension is 1, with a notice. No weights are read.
     pub fn open(name_or_path: &str, dims: &Dims) -> Result<Network, GraphError> {
-        let source = NetworkSource::parse(name_or_path);
-        let model = Model::open(source.place, dims)?;
-        let graph_id = Some(source.id_of(&model)?);
-        let network = model.into_network()?;
-        let name = source.name.map_or(network.name.clone(), String::from);
-        Ok(Network { name, graph_id, dims: dims.clone(), ..network })
+        Self::open_with(name_or_path, &dims.clone().into())
     }
 
-    /// Opens several networks, each with those of `dims` that it has. One that none of them has is an error.
-    pub fn open_all(names: &[String], dims: &Dims) -> Result<Vec<Network>, GraphError> {
+    /// Like [`open`](Self::open), and makes some inputs constants.
+    pub fn open_with(name_or_path: &str, bindings: &Bindings) -> Result<Network, GraphError> {
+        let source = NetworkSource::parse(name_or_path);
+        let model = Model::as_written(source.place, bindings)?;
+        // Which branch is taken, and how often a loop runs, make no other graph.
+        let graph_id = Some(source.id_of(&model)?);
+        let network = model.with_constants(&bindings.constants)?.flattened()?.into_network()?;
+        let name = source.name.map_or(network.name.clone(), String::from);
+        Ok(Network { name, graph_id, dims: bindings.dims.clone(), ..network })
+    }
+
+    /// Opens several networks, each with those of `bindings` that it has. One that none of them has is an error.
+    pub fn open_all(names: &[String], bindings: &Bindings) -> Result<Vec<Network>, GraphError> {
         let mut networks = Vec::new();
-        let mut refusals = BTreeMap::new();
+        let mut refusals: BTreeMap<String, usize> = BTreeMap::new();
         for source in names {
-            let mut own = dims.clone();
+            let mut own = bindings.clone();
             networks.push(loop {
-                match Network::open(source, &own) {
-                    Err(GraphError::UnknownDimension { network, name, cause }) => {
-                        let count = refusals.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
-                        if *count == names.len() {
-                            return Err(GraphError::UnknownDimension { network, name, cause });
-                        }
-                        own.remove(&name);
+                let error = match Network::open_with(source, &own) {
+                    Ok(network) => break network,
+                    Err(error) => error,
+                };
+                let dropped = match &error {
+                    GraphError::UnknownDimension { name, .. } => own.dims.remove(name).map(|_| format!("--dim {name}")),
+                    GraphError::UnknownInput { name, .. } => {
+                        own.constants.remove(name).map(|_| format!("--const {name}"))
                     }
-                    opened => break opened?,
+                    _ => None,
+                };
+                let count = dropped.map(|flag| *refusals.entry(flag).and_modify(|count| *count += 1).or_insert(1));
+                if count.is_none_or(|count| count == names.len()) {
+                    return Err(error);
                 }
             });
         }
@@ -133,12 +150,20 @@ impl Network {
     }
 
     /// Opens each network at every combination of the `sizes` of its own dimensions, which may be named several times.
-    pub fn open_at_sizes(names: &[String], sizes: &[(String, i64)]) -> Result<Vec<Network>, GraphError> {
+    pub fn open_at_sizes(
+        names: &[String],
+        sizes: &[(String, i64)],
+        constants: &BTreeMap<String, Tensor>,
+    ) -> Result<Vec<Network>, GraphError> {
+        if names.is_empty() && !(sizes.is_empty() && constants.is_empty()) {
+            return Err(GraphError::NoNetwork);
+        }
         let mut networks = Vec::new();
         // A network that lacks a dimension is the same at each of its sizes.
         let mut opened = HashSet::new();
         for dims in combinations(sizes)? {
-            for (position, network) in Self::open_all(names, &dims)?.into_iter().enumerate() {
+            let bindings = Bindings { dims, constants: constants.clone() };
+            for (position, network) in Self::open_all(names, &bindings)?.into_iter().enumerate() {
                 if opened.insert((position, network.dims.clone())) {
                     networks.push(network);
                 }
@@ -150,11 +175,10 @@ impl Network {
     /// Opens a network whose size does not matter. It takes those of `dims` that it has, and its other dimensions take
     /// the first of a few usual sizes that fits.
     pub fn open_at_any_size(name_or_path: &str, dims: &Dims) -> Result<Network, GraphError> {
-        let dimensions = NetworkSource::parse(name_or_path).dimensions()?;
+        let source = NetworkSource::parse(name_or_path);
         let open = |(leading, other): (i64, i64)| {
-            let size = |name, only_leads| dims.get(name).copied().unwrap_or(if only_leads { leading } else { other });
-            let sizes = dimensions.iter().map(|(name, &only_leads)| (name.clone(), size(name, only_leads)));
-            Self::open(name_or_path, &sizes.collect())
+            let size = |only_leads: bool| if only_leads { leading } else { other };
+            Self::open(name_or_path, &source.completed_dims(dims, size)?)
         };
         let [first, others @ ..] = TRIAL_SIZES;
         open(first).or_else(|error| others.into_iter().find_map(|sizes| open(sizes).ok()).ok_or(error))

@@ -3,4 +3,5 @@
 pub use crate::lowering::Form;
 pub use crate::model::{Envelope, Input, Model};
 pub use crate::onnx::Folder;
-pub use crate::onnx::proto::{Attribute, Entry, NodeProto, TensorProto, int, ints};
+pub use crate::onnx::proto::{Attribute, Entry, FunctionProto, NodeProto, OperatorSetId, TensorProto, int, ints};
+pub use crate::refusal::Refusal;

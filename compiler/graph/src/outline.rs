@@ -6,7 +6,10 @@ use foresee_program::{DType, Data, Scalar, Stage, Task, Tensor, checked_elements
 use serde::{Deserialize, Serialize};
 
 use crate::constant::Recipe;
-use crate::{Call, Constant, GraphError, Network, Port, Routine, RoutineCall, Step, TensorId, TensorInfo};
+use crate::network::{MAX_STEPS, WINDOW_ALIGNMENT};
+use crate::{
+    Call, Constant, GraphError, Network, Port, Repeat, Routine, RoutineCall, Step, TensorId, TensorInfo, Window,
+};
 
 const NAME: &str = "outline";
 /// About so many of a weight's values are looked at.
@@ -29,6 +32,10 @@ enum OutlineError {
     Arguments { call: usize },
     #[error("call {call} reads a tensor before it is written, or writes one again")]
     Order { call: usize },
+    #[error("repeat {repeat} is out of range, or overlaps another or a routine")]
+    Repeat { repeat: usize },
+    #[error("call {call} has a window that does not lie inside a tensor")]
+    Window { call: usize },
     #[error("no call writes tensor {tensor}")]
     UnwrittenOutput { tensor: usize },
 }
@@ -78,11 +85,12 @@ impl StandIn {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outline {
     tasks: Vec<Task>,
-    tensors: Vec<(DType, i64, Option<StandIn>)>,
+    tensors: Vec<(DType, i64, Option<StandIn>, Option<Window>)>,
     inputs: Vec<(usize, Vec<i64>)>,
     outputs: Vec<(usize, Vec<i64>)>,
     /// A task, its inputs and its outputs.
     calls: Vec<(usize, Vec<usize>, Vec<usize>)>,
+    repeats: Vec<Repeat>,
     /// The number of calls before a routine, the routine, its inputs and its output.
     routines: Vec<(usize, Routine, Vec<usize>, usize)>,
 }
@@ -90,8 +98,9 @@ pub struct Outline {
 impl Outline {
     /// Reads each of the network's weights once.
     pub fn of(network: &Network) -> Result<Self, GraphError> {
-        let tensor = |TensorInfo { dtype, elements, constant }: &TensorInfo| {
-            Ok((*dtype, *elements, constant.as_ref().map(Constant::load).transpose()?.as_ref().map(StandIn::of)))
+        let tensor = |TensorInfo { dtype, elements, constant, window }: &TensorInfo| {
+            let stand_in = constant.as_ref().map(Constant::load).transpose()?.as_ref().map(StandIn::of);
+            Ok((*dtype, *elements, stand_in, *window))
         };
         let ports = |ports: &[Port]| ports.iter().map(|port| (port.tensor.0, port.shape.clone())).collect();
         let numbers = |tensors: &[TensorId]| tensors.iter().map(|tensor| tensor.0).collect();
@@ -102,6 +111,7 @@ impl Outline {
             inputs: ports(&network.inputs),
             outputs: ports(&network.outputs),
             calls: network.calls.iter().map(|it| (it.task, numbers(&it.inputs), numbers(&it.outputs))).collect(),
+            repeats: network.repeats.clone(),
             routines: network.routines.iter().map(routine).collect(),
         })
     }
@@ -113,16 +123,16 @@ impl Outline {
 
     fn checked_network(self) -> Result<Network, OutlineError> {
         let mut tensors = Vec::new();
-        for (n, (dtype, elements, stand_in)) in self.tensors.into_iter().enumerate() {
+        for (n, (dtype, elements, stand_in, window)) in self.tensors.into_iter().enumerate() {
             checked_elements(&[elements]).ok_or(OutlineError::Size { tensor: n, elements })?;
             let constant = stand_in.map(|stand_in| stand_in.constant(elements, n as u64));
             if constant.as_ref().is_some_and(|constant| constant.dtype() != dtype) {
                 return Err(OutlineError::ValueType { tensor: n, dtype });
             }
-            tensors.push(TensorInfo { dtype, elements, constant });
+            tensors.push(TensorInfo { dtype, elements, constant, window });
         }
         let port = |(n, shape): (usize, Vec<i64>)| {
-            let fits = |it: &&TensorInfo| it.constant.is_none() && checked_elements(&shape) == Some(it.elements);
+            let fits = |it: &&TensorInfo| is_plain(it) && checked_elements(&shape) == Some(it.elements);
             let Some(tensor) = tensors.get(n).filter(fits) else {
                 return Err(OutlineError::PortShape { tensor: n, shape });
             };
@@ -139,10 +149,42 @@ impl Outline {
         let routine =
             |(after, routine, inputs, n)| RoutineCall { after, routine, inputs: ids(inputs), output: TensorId(n) };
         let routines = self.routines.into_iter().map(routine).collect();
-        let network =
-            Network { name: NAME.into(), inputs, outputs, tensors, tasks, calls, routines, ..Network::default() };
+        let repeats = self.repeats;
+        let name = NAME.into();
+        let network = Network { name, inputs, outputs, tensors, tasks, calls, repeats, routines, ..Network::default() };
+        check_repeats(&network)?;
         check_wiring(&network).map(|()| network)
     }
+}
+
+fn is_plain(tensor: &TensorInfo) -> bool {
+    tensor.constant.is_none() && tensor.window.is_none()
+}
+
+fn check_repeats(network: &Network) -> Result<(), OutlineError> {
+    let mut free = 0;
+    for (n, Repeat { calls, times }) in network.repeats.iter().enumerate() {
+        let is_cut = network.routines.iter().any(|routine| calls.start < routine.after && routine.after < calls.end);
+        let fits = free <= calls.start && calls.start < calls.end && calls.end <= network.calls.len();
+        if is_cut || !fits || !(1..=MAX_STEPS).contains(times) {
+            return Err(OutlineError::Repeat { repeat: n });
+        }
+        free = calls.end;
+    }
+    Ok(())
+}
+
+/// Whether a tensor is no window, or stays inside its whole over so many steps.
+fn stays_inside(network: &Network, id: TensorId, times: i64) -> bool {
+    let tensor = &network.tensors[id.0];
+    let Some(Window { whole, offset, stride }) = tensor.window else { return true };
+    let Some(whole) = network.tensors.get(whole.0).filter(|it| is_plain(it) && it.dtype == tensor.dtype) else {
+        return false;
+    };
+    let last = offset.saturating_add(stride.saturating_mul(times - 1));
+    let is_aligned = offset % WINDOW_ALIGNMENT == 0 && stride % WINDOW_ALIGNMENT == 0;
+    let fits = |start: i64| (0..=whole.elements - tensor.elements).contains(&start);
+    tensor.constant.is_none() && is_aligned && fits(offset) && fits(last) && stride.abs_diff(0) <= whole.elements as u64
 }
 
 /// Every kernel must get buffers of its own sizes, and read only what has been written.
@@ -162,7 +204,11 @@ fn check_wiring(network: &Network) -> Result<(), OutlineError> {
     let holds = |(id, (dtype, shape)): (&TensorId, (DType, Vec<i64>))| {
         tensors.get(id.0).is_some_and(|it| (it.dtype, Some(it.elements)) == (dtype, checked_elements(&shape)))
     };
-    for (n, step) in network.steps().into_iter().enumerate() {
+    // The tensors that are written a window at a time.
+    let mut pieced = HashSet::new();
+    let stretches = network.stretches();
+    let steps = stretches.iter().flat_map(|stretch| stretch.steps.iter().map(|&step| (step, stretch.times)));
+    for (n, (step, times)) in steps.enumerate() {
         let fits = match step {
             Step::Task(_, call) => {
                 let task = tasks.get(call.task).ok_or(OutlineError::NoTask { call: n })?;
@@ -177,8 +223,22 @@ fn check_wiring(network: &Network) -> Result<(), OutlineError> {
         if !fits {
             return Err(OutlineError::Arguments { call: n });
         }
-        if !step.inputs().iter().all(|id| written.contains(id)) || !step.outputs().iter().all(|&id| written.insert(id))
-        {
+        if !step.inputs().iter().chain(step.outputs()).all(|&id| stays_inside(network, id, times)) {
+            return Err(OutlineError::Window { call: n });
+        }
+        let is_ready = |id: &TensorId| match tensors[id.0].window {
+            Some(Window { whole, .. }) => written.contains(&whole) || pieced.contains(&whole),
+            None => written.contains(id),
+        };
+        let are_ready = step.inputs().iter().all(is_ready);
+        let is_new = |&id: &TensorId| match tensors[id.0].window {
+            Some(Window { whole, .. }) => {
+                pieced.insert(whole);
+                !written.contains(&whole)
+            }
+            None => !pieced.contains(&id) && written.insert(id),
+        };
+        if !are_ready || !step.outputs().iter().all(is_new) {
             return Err(OutlineError::Order { call: n });
         }
     }
@@ -209,7 +269,17 @@ mod tests {
     #[test]
     fn bad_wiring_is_refused() {
         type Edit = fn(&mut Outline);
-        let edits: [(Edit, &str); 7] = [
+        let edits: [(Edit, &str); 11] = [
+            (|it| it.repeats.push(Repeat { calls: 1..1000, times: 2 }), "repeat 0"),
+            (|it| it.repeats = vec![Repeat { calls: 1..3, times: 2 }; 2], "repeat 1"),
+            (
+                |it| it.tensors[it.calls[1].2[0]].3 = Some(Window { whole: TensorId(0), offset: -4, stride: 0 }),
+                "window",
+            ),
+            (
+                |it| it.tensors[it.calls[1].2[0]].3 = Some(Window { whole: TensorId(9999), offset: 0, stride: 0 }),
+                "window",
+            ),
             (|it| it.calls[0].0 = 1000, "has no task"),
             (|it| it.calls[1].1[0] = 100_000, "do not fit"),
             (|it| it.tensors[it.calls[1].2[0]].1 -= 1, "do not fit"),

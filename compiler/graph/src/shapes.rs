@@ -65,3 +65,8 @@ pub(crate) fn axes_in(axes: &[i64], rank: usize) -> Lowered<Vec<usize>> {
     require!(found.iter().collect::<BTreeSet<_>>().len() == found.len(), "the axes {axes:?} repeat");
     Ok(found)
 }
+
+/// The distinct axes among `axes`, which may repeat, in ascending order.
+pub(crate) fn axis_set(axes: &[i64], rank: usize) -> Lowered<Vec<usize>> {
+    Ok(Vec::from_iter(axes.iter().map(|&axis| axis_in(axis, rank)).collect::<Lowered<BTreeSet<_>>>()?))
+}

@@ -9,7 +9,7 @@ use crate::identity::graph_hash;
 use crate::ir::{Definition, Graph, Group, NodeId, Part, fuse};
 use crate::model::Model;
 use crate::ops::Context;
-use crate::{Call, Check, Guard, Network, Port, RoutineCall, TensorId, TensorInfo};
+use crate::{Call, Check, Guard, Network, Port, Repeat, RoutineCall, TensorId, TensorInfo, Window};
 
 /// The most terms that one run may add up. A core takes minutes over them, and tuning runs a network dozens of times.
 const MAX_TERMS: f64 = 1e13;
@@ -49,15 +49,31 @@ fn network(model: &Model, mut context: Context) -> Lowered<Network> {
     };
     let inputs = model.inputs.iter().map(|input| port(&input.name, values[input.name.as_str()].node)).collect();
     let outputs = model.outputs.iter().zip(outputs).map(|(name, node)| port(name, node)).collect();
+    let mut results = Vec::new();
     for part in fuse(&graph, &roots) {
         match part {
-            Part::Group(group) => wiring.add_call(&group, &exact_anchors)?,
+            Part::Group(group) => {
+                wiring.add_call(&group, &exact_anchors)?;
+                results.push(group.root());
+            }
             Part::Routine(id) => wiring.add_routine(id),
         }
     }
+    require!(!results.is_empty(), "every output is empty");
+    let repeats = repeats(&graph, &results);
     let checks = checks.into_iter().map(|(flag, message)| Check { flag: wiring.tensor(flag), message }).collect();
-    let network = Network { inputs, outputs, checks, ..wiring.network };
+    let network = Network { inputs, outputs, repeats, checks, ..wiring.network };
     check_work(&network).map(|()| network)
+}
+
+/// The graph's repeats as runs of calls. `results` has the node that each call writes, in order.
+fn repeats(graph: &Graph, results: &[NodeId]) -> Vec<Repeat> {
+    let calls_before = |node: NodeId| results.partition_point(|&result| result < node);
+    let repeats = graph
+        .repeats
+        .iter()
+        .map(|(nodes, times)| Repeat { calls: calls_before(nodes.start)..calls_before(nodes.end), times: *times });
+    repeats.filter(|repeat| !repeat.calls.is_empty()).collect()
 }
 
 /// For each output a node of its own, in ONNX's layout and rounded to its type.
@@ -67,7 +83,10 @@ fn output_nodes(model: &Model, context: &mut Context) -> Lowered<Vec<NodeId>> {
     let mut taken = HashSet::new();
     for name in &model.outputs {
         let mut value = values[name.as_str()].clone();
-        require!(value.elements() > 0, "the output {name:?} has the empty shape {:?}", value.shape);
+        if value.elements() == 0 {
+            nodes.push(graph.space(&value.shape, value.dtype)?.node);
+            continue;
+        }
         let producer = || model.nodes.iter().filter(|node| node.output.contains(name)).map(|it| it.label()).collect();
         if let Some(rounding) = formats[name.as_str()].rounding() {
             graph.begin_operator("Cast", producer());
@@ -90,19 +109,32 @@ fn check_work(network: &Network) -> Lowered<()> {
         stages.map(|stage| stage.elements() as f64 * stage.reduce_extents().iter().product::<i64>() as f64).sum()
     };
     let of_tasks: Vec<f64> = network.tasks.iter().map(of_task).collect();
-    let terms: f64 = network.calls.iter().map(|call| of_tasks[call.task]).sum();
+    let terms: f64 = network.total(|task| of_tasks[task]);
     require!(terms <= MAX_TERMS, "one run adds up {terms:.1e} terms, and the most is {MAX_TERMS:.0e}");
     Ok(())
 }
 
 impl Wiring<'_> {
     fn tensor(&mut self, id: NodeId) -> TensorId {
-        *self.tensors.entry(id).or_insert_with(|| {
-            let node = &self.graph[id];
-            let info = TensorInfo { dtype: node.dtype, elements: node.elements(), constant: node.constant().cloned() };
-            self.network.tensors.push(info);
-            TensorId(self.network.tensors.len() - 1)
-        })
+        if let Some(&tensor) = self.tensors.get(&id) {
+            return tensor;
+        }
+        let node = &self.graph[id];
+        let window = match &node.definition {
+            Definition::Window(window, _) => Some(window),
+            _ => self.graph.placed.get(&id),
+        };
+        let window = window.map(|&Window { whole, offset, stride }| {
+            // The whole may be a window itself.
+            let whole = self.tensor(whole);
+            let outer = self.network.place(whole);
+            Window { whole: outer.whole, offset: outer.offset + offset, stride: outer.stride + stride }
+        });
+        let constant = node.constant().cloned();
+        self.network.tensors.push(TensorInfo { dtype: node.dtype, elements: node.elements(), constant, window });
+        let tensor = TensorId(self.network.tensors.len() - 1);
+        self.tensors.insert(id, tensor);
+        tensor
     }
 
     fn all_tensors(&mut self, nodes: &[NodeId]) -> Vec<TensorId> {

@@ -34,10 +34,22 @@ fn what_is_not_a_model_is_named() {
 }
 
 #[test]
-fn all_unsupported_operators_are_listed_with_advice() {
-    let model = doubled().node("Loop", "", "a", &[]).node("QLinearConv", "", "b", &[]);
-    let model = model.node("NonZero", "x", "c", &[]).node("NonZero", "x", "d", &[]);
-    assert_mentions(model.refusal(), &["Loop, NonZero (2 nodes), QLinearConv", "quantized", "control flow"]);
+fn every_node_that_is_refused_is_named_in_one_message() {
+    let model =
+        doubled().node("NonZero", "y", "a", &[]).node("NonZero", "a", "b", &[]).node("QLinearConv", "b", "c", &[]);
+    let model =
+        model.node("Relu", "x", "d", &[int("slope", 1)]).node("Neg", "c", "e", &[]).node("Unique", "x", "unused", &[]);
+    let refusal = model.clone().output("d").output("e").refusal();
+    let parts = [
+        r#"NonZero: unsupported operator; at "a", "b""#,
+        "QLinearConv",
+        r#""slope" is not supported; at "d""#,
+        "quantized",
+    ];
+    assert_mentions(&refusal, &parts);
+    assert!(!refusal.contains("Neg") && !refusal.contains("Unique"), "{refusal}");
+    assert_eq!(model.open().outputs.len(), 1, "nodes that no output needs are dropped");
+    assert_mentions(model.input("later", "1 n").output("e").refusal(), &["NonZero", "QLinearConv"]);
 }
 
 #[test]
@@ -62,20 +74,6 @@ fn malformed_graphs_are_refused() {
     let short = header("w", FLOAT, &[3]).bytes(9, [0; 8]);
     assert_mentions(doubled().initializer(short).refusal(), &["\"w\"", "8 bytes", "needs 12"]);
     assert_mentions(doubled().input("huge", "4294967296 4294967296").refusal(), &["\"huge\"", "more than"]);
-}
-
-#[test]
-fn named_dimensions_are_bound_or_asked_for() {
-    let model = Model::new(13).input("x", "n 2*len+1").node("Relu", "x", "y", &[]).output("y");
-    assert_mentions(model.refusal(), &["--dim 2*len+1=SIZE"]);
-    let network = model.open_with(&[("2*len+1", 5)]).unwrap();
-    assert_eq!(network.outputs[0].shape, [1, 5]);
-    assert_mentions(network.notices.concat(), &["--dim n=SIZE"]);
-    assert!(!network.has_other_floats());
-    let network = model.open_with(&[("2*len+1", 5), ("n", 3)]).unwrap();
-    assert_eq!((network.outputs[0].shape.clone(), network.notices.len()), (vec![3, 5], 0));
-    assert_mentions(model.open_with(&[("m", 3)]).unwrap_err(), &["\"m\"", "2*len+1, n"]);
-    assert_mentions(model.open_with(&[("n", 0)]).unwrap_err(), &["positive"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The arguments of `train`, `adapt`, `eval`, `explain` and `study`.
 
 use super::tuning::duration;
-use super::{Dims, FamilySeerStudy, Machine, TuningStudy};
+use super::{Dims, FamilySeerStudy, Fixed, Machine, TuningStudy};
 use clap::{Args, Subcommand, ValueEnum};
 use foresee_dataset::Origin;
 use foresee_models::{Device, Loss, Model};
@@ -163,7 +163,7 @@ pub struct Adapt {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     #[command(flatten)]
-    pub dims: Dims,
+    pub fixed: Fixed,
     #[command(flatten)]
     pub machine: Machine,
 }

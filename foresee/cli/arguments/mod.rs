@@ -1,5 +1,6 @@
 //! The command line.
 
+mod bindings;
 mod collecting;
 mod fleet;
 mod importing;
@@ -7,6 +8,7 @@ mod learning;
 mod rewriting;
 mod tuning;
 
+pub use bindings::{Dims, Fixed};
 pub use collecting::{Build, Contribute, DatasetCommand, Repeat, Select};
 pub use fleet::{Server, Worker, Workers};
 pub use importing::{Import, ImportCommand, Retime};
@@ -15,9 +17,8 @@ pub use rewriting::{Prices, Rewrite, RulesCommand};
 pub use tuning::{FamilySeerStudy, Report, StrategyKind, Tune, TuningStudy, WarmStartKind};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use foresee_jobs::{Error, Target};
+use foresee_jobs::Target;
 use foresee_program::{Api, FamilyRule, Isa};
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 /// Tunes a neural network's kernels, starting from what was learnt on other networks.
@@ -38,7 +39,7 @@ pub enum Command {
         /// An ONNX file or a built-in name
         network: String,
         #[command(flatten)]
-        dims: Dims,
+        fixed: Fixed,
         /// core-op, op-sequence, op-count, single or per-task
         #[arg(long, value_name = "RULE", default_value_t)]
         families: FamilyRule,
@@ -93,28 +94,6 @@ pub enum Command {
         #[command(flatten)]
         server: Server,
     },
-}
-
-#[derive(Args)]
-pub struct Dims {
-    /// The size of a named dimension, such as batch=4; repeatable, and `dataset build` measures every size given
-    #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = dimension)]
-    pub sizes: Vec<(String, i64)>,
-}
-
-impl Dims {
-    /// The sizes, for a command that takes one for each dimension.
-    pub fn single(&self) -> Result<BTreeMap<String, i64>, Error> {
-        let mut dims = BTreeMap::new();
-        for (name, size) in &self.sizes {
-            if let Some(other) = dims.insert(name.clone(), *size).filter(|other| other != size) {
-                let cause =
-                    format!("--dim gives {name} both {other} and {size}; only `dataset build` takes several sizes");
-                return Err(Error::Request(cause));
-            }
-        }
-        Ok(dims)
-    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -181,7 +160,7 @@ pub struct Measuring {
     #[arg(short, long, value_name = "FOLDER")]
     pub output: PathBuf,
     #[command(flatten)]
-    pub dims: Dims,
+    pub fixed: Fixed,
     #[command(flatten)]
     pub machine: Machine,
     #[command(flatten)]
@@ -219,13 +198,6 @@ pub struct Run {
     /// Files for the outputs in the network's order, or NAME=FILE.npy
     #[arg(long, value_name = "FILE.npy", num_args = 1.., required = true)]
     pub output: Vec<String>,
-}
-
-/// A dimension's name is any text, so the size is what follows the last `=`.
-fn dimension(text: &str) -> Result<(String, i64), String> {
-    let (name, size) = text.rsplit_once('=').ok_or("expected NAME=SIZE")?;
-    let size = size.trim().parse().ok().filter(|&size| size > 0).ok_or("the size must be a positive whole number")?;
-    Ok((name.into(), size))
 }
 
 fn threads(text: &str) -> Result<usize, String> {

@@ -1,7 +1,7 @@
 //! The arguments of `rewrite`, `rules` and `study prices`.
 
 use super::tuning::duration;
-use super::{Dims, Machine};
+use super::{Fixed, Machine};
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -32,7 +32,7 @@ pub struct Rewrite {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     #[command(flatten)]
-    pub dims: Dims,
+    pub fixed: Fixed,
     #[command(flatten)]
     pub machine: Machine,
 }

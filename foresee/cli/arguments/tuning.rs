@@ -1,6 +1,6 @@
 //! The arguments of `tune`, `study tuning` and `report`.
 
-use super::{Dims, Machine, Measuring};
+use super::{Fixed, Machine, Measuring};
 use clap::{Args, ValueEnum};
 use foresee_models::Device;
 use foresee_program::FamilyRule;
@@ -95,7 +95,7 @@ pub struct TuningStudy {
     #[arg(long)]
     pub arm: Vec<Arm>,
     #[command(flatten)]
-    pub dims: Dims,
+    pub fixed: Fixed,
     #[command(flatten)]
     pub machine: Machine,
 }
@@ -117,7 +117,7 @@ pub struct FamilySeerStudy {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     #[command(flatten)]
-    pub dims: Dims,
+    pub fixed: Fixed,
     #[command(flatten)]
     pub machine: Machine,
 }

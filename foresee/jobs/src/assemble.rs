@@ -169,8 +169,8 @@ impl Assembly<'_> {
                 notices,
             } = timing;
             notices.into_iter().for_each(|notice| report(Event::Notice(notice)));
-            let estimate =
-                network.calls.iter().map(|call| kernels[call.task]).fold(Duration::ZERO, Duration::saturating_add);
+            let seconds = network.total(|task| kernels[task].as_secs_f64());
+            let estimate = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
             let first = self.first_guess(&function.machine).unwrap_or_default();
             let initial_cost_model = first.cost_model;
             let built =

@@ -2,7 +2,7 @@
 
 use crate::backend::MeasureBackend;
 use crate::{Error, race};
-use foresee_graph::Network;
+use foresee_graph::{Call, Network, Repeat};
 use foresee_program::Task;
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,11 @@ use std::time::{Duration, Instant};
 const SECONDS_PER_WEIGHT_BYTE: f64 = 7e-9;
 /// Making, copying and comparing one byte of a task's inputs and outputs, to check its kernel.
 const SECONDS_PER_CHECKED_BYTE: f64 = 2e-9;
+/// Packing one byte of weights that are in the cache.
+const SECONDS_PER_REPEATED_BYTE: f64 = 5e-10;
 const SECONDS_PER_TASK: f64 = 0.04;
+/// Sending one call to the process that runs kernels.
+const SECONDS_PER_CALL: f64 = 1e-4;
 /// What a network is taken to reach of the machine's peak rate, until its latency has been measured.
 const SHARE_OF_PEAK: f64 = 0.6;
 /// The final checks run every kernel about this often: the default and the best, alone and in the network.
@@ -44,11 +48,11 @@ impl Deadline {
         let rate = peak.map_or(backend.measurer().machine().modest_flop_rate(), |peak| peak * SHARE_OF_PEAK);
         let total =
             |each: &dyn Fn(&Network) -> f64| Duration::from_secs_f64(networks.iter().map(each).sum::<f64>().min(1e6));
-        let latency = total(&|network| network.calls.iter().map(|call| network.tasks[call.task].flops() / rate).sum());
+        let latency = total(&|network| network.total(|task| network.tasks[task].flops() / rate));
         let fixed = total(&|network| {
             let weights = network.weight_bytes() as f64 * SECONDS_PER_WEIGHT_BYTE;
             let of_task = |task: &Task| SECONDS_PER_TASK + argument_bytes(task) * SECONDS_PER_CHECKED_BYTE;
-            weights + network.tasks.iter().map(of_task).sum::<f64>()
+            weights + network.tasks.iter().map(of_task).sum::<f64>() + repeated_checks(network)
         });
         self.build = Some(Build { fixed: fixed * builds + compiling * 2, latency });
         Ok(())
@@ -69,4 +73,14 @@ impl Deadline {
 fn argument_bytes(task: &Task) -> f64 {
     let stages = task.inputs().chain(task.outputs());
     stages.filter(|stage| !stage.is_constant()).map(|stage| stage.bytes() as f64).sum()
+}
+
+/// The seconds for the reference to run the calls that repeat. It hands each step all its inputs anew.
+fn repeated_checks(network: &Network) -> f64 {
+    let of_call = |call: &Call| {
+        let bytes: f64 = network.tasks[call.task].inputs().map(|stage| stage.bytes() as f64).sum();
+        SECONDS_PER_CALL + bytes * SECONDS_PER_REPEATED_BYTE
+    };
+    let of_repeat = |it: &Repeat| network.calls[it.calls.clone()].iter().map(of_call).sum::<f64>() * it.times as f64;
+    network.repeats.iter().map(of_repeat).sum()
 }

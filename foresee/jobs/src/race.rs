@@ -58,9 +58,7 @@ pub(crate) fn medians(passes: &[Vec<Duration>]) -> Vec<Duration> {
 /// The latency of a library whose kernels take `ratios` times as long as the `kernels` of one that takes `latency`. What
 /// is no kernel, such as a GPU's copies, stays as it is.
 fn with_other_kernels(network: &Network, latency: Duration, kernels: &[Duration], ratios: &[f64]) -> Duration {
-    let sum = |ratio: &dyn Fn(usize) -> f64| -> f64 {
-        network.calls.iter().map(|call| kernels[call.task].as_secs_f64() * ratio(call.task)).sum()
-    };
+    let sum = |ratio: &dyn Fn(usize) -> f64| network.total(|task| kernels[task].as_secs_f64() * ratio(task));
     let own = sum(&|_| 1.0);
     // Kernels that are timed alone may add up to more than their library.
     let factor = 1.0 + (sum(&|task| ratios[task]) - own) / own.max(latency.as_secs_f64());

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._cost_model import Group, group_of
 from ._features import Features, concatenate
-from ._options import FamilyRule, StrPath, Target, each_size, encode, measuring, names
+from ._options import Constants, FamilyRule, StrPath, Target, each_size, encode, measuring, names
 from ._records import as_parquet
 
 Table = Literal["records", "tasks", "networks", "machines"]
@@ -143,6 +143,7 @@ def build_dataset(
     per_task: int = 100,
     generate: int = 0,
     dims: Mapping[str, int | Iterable[int]] | None = None,
+    constants: Constants | None = None,
     target: Target = "cpu",
     threads: int | None = None,
     queue: str | None = None,
@@ -161,6 +162,7 @@ def build_dataset(
         measuring(
             networks,
             each_size(dims or {}),
+            constants,
             target=target,
             threads=threads,
             queue=queue,

@@ -18,7 +18,7 @@ from . import _native
 from ._cost_model import Adapter, CostModel, Task
 from ._dataset import Dataset, opened
 from ._features import COLUMNS, Features
-from ._options import FamilyRule, StrPath, Target, each_size, encode, measuring, names
+from ._options import Constants, FamilyRule, StrPath, Target, each_size, encode, measuring, names
 
 
 class Bundle:
@@ -131,6 +131,7 @@ def adapt(
     init: Bundle | StrPath = "pretrained",
     records: StrPath | None = None,
     dims: Mapping[str, int | Iterable[int]] | None = None,
+    constants: Constants | None = None,
     target: Target = "cpu",
     threads: int | None = None,
     seed: int = 0,
@@ -144,7 +145,9 @@ def adapt(
         init_folder=None if isinstance(init, Bundle) or init == "pretrained" else os.fspath(init),
         records=None if records is None else os.fspath(records),
     )
-    where = measuring(networks, each_size(dims or {}), target=target, threads=threads, seed=seed, overwrite=False)
+    where = measuring(
+        networks, each_size(dims or {}), constants, target=target, threads=threads, seed=seed, overwrite=False
+    )
     return dict(json.loads(_native.adapt(path, loaded(init), options, where)))
 
 

@@ -7,14 +7,18 @@ from typing import Any
 
 from . import _native
 from ._learning import Bundle, loaded
-from ._options import FamilyRule, StrPath, encode, names
+from ._options import Constants, widened, FamilyRule, StrPath, encode, names
 
 
 def tasks(
-    network: StrPath, *, dims: Mapping[str, int] | None = None, families: FamilyRule = "core-op"
+    network: StrPath,
+    *,
+    dims: Mapping[str, int] | None = None,
+    constants: Constants | None = None,
+    families: FamilyRule = "core-op",
 ) -> list[dict[str, Any]]:
     """The `tasks` of `foresee tasks --json`: each with its `key`, `family`, `weight`, shapes and ONNX `nodes`."""
-    return list(json.loads(_native.tasks(os.fspath(network), dict(dims or {}), families)))
+    return list(json.loads(_native.tasks(os.fspath(network), dict(dims or {}), widened(constants), families)))
 
 
 def report(

@@ -3,11 +3,13 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 StrPath = str | os.PathLike[str]
+Constants = Mapping[str, ArrayLike]
 Target = Literal["cpu", "cuda", "opencl"]
 FamilyRule = Literal["core-op", "op-sequence", "op-count", "single", "per-task"]
 
@@ -26,8 +28,24 @@ def encode(**options: object) -> str:
     return json.dumps(options, default=plain, allow_nan=False)
 
 
-def measuring(networks: StrPath | Iterable[StrPath], sizes: Iterable[tuple[str, int]], **options: object) -> str:
-    return encode(networks=names(networks), dims=list(sizes), **options)
+def widened(constants: Constants | None) -> dict[str, NDArray[Any]]:
+    """The values of inputs, each in the widest type of its kind."""
+    arrays = {}
+    for name, value in (constants or {}).items():
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"the constant {name!r} must hold numbers or booleans, not {array.dtype}")
+        arrays[name] = array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
+    return arrays
+
+
+def measuring(
+    networks: StrPath | Iterable[StrPath],
+    sizes: Iterable[tuple[str, int]],
+    constants: Constants | None,
+    **options: object,
+) -> tuple[str, dict[str, NDArray[Any]]]:
+    return encode(networks=names(networks), dims=list(sizes), **options), widened(constants)
 
 
 def each_size(dims: Mapping[str, int | Iterable[int]]) -> Iterator[tuple[str, int]]:

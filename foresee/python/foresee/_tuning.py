@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _forking, _native
 from ._cost_model import CostModel
 from ._learning import Bundle, native_model
-from ._options import FamilyRule, StrPath, Target, encode, measuring, names
+from ._options import Constants, FamilyRule, StrPath, Target, encode, measuring, names
 
 DTYPES = {"F32": np.float32, "F64": np.float64, "I64": np.int64, "Bool": np.bool_}
 
@@ -30,6 +30,7 @@ def tune(
     families: FamilyRule | None = None,
     name: str | None = None,
     dims: Mapping[str, int] | None = None,
+    constants: Constants | None = None,
     target: Target = "cpu",
     threads: int | None = None,
     queue: str | None = None,
@@ -65,6 +66,7 @@ def tune(
     where = measuring(
         networks,
         (dims or {}).items(),
+        constants,
         target=target,
         threads=threads,
         queue=queue,

@@ -2,7 +2,7 @@
 
 use crate::caller::supervise;
 use crate::learning::Bundle;
-use crate::options::{Measuring, from_json};
+use crate::options::{GivenMeasuring, Measuring, from_json};
 use crate::to_json;
 use crate::tuning::duration;
 use foresee_jobs::{AdaptOptions, Start};
@@ -18,9 +18,15 @@ struct Adapting {
 }
 
 #[pyfunction]
-pub fn adapt(py: Python<'_>, out: PathBuf, init: &Bundle, options: &str, measuring: &str) -> PyResult<String> {
+pub fn adapt(
+    py: Python<'_>,
+    out: PathBuf,
+    init: &Bundle,
+    options: &str,
+    measuring: GivenMeasuring<'_>,
+) -> PyResult<String> {
     let given = from_json::<Adapting>(options)?;
-    let measuring = from_json::<Measuring>(measuring)?;
+    let measuring = Measuring::of(measuring)?;
     let mut options = AdaptOptions::default();
     options.time = duration("time", Some(given.time))?.unwrap_or(options.time);
     options.records = given.records;

@@ -2,7 +2,7 @@
 
 use crate::arrays::Rows;
 use crate::caller::supervise;
-use crate::options::{Measuring, from_json, parsed};
+use crate::options::{GivenMeasuring, Measuring, from_json, parsed};
 use crate::programs::{Grouping, groups};
 use crate::{raised, to_json};
 use foresee_dataset::{DatasetReader, Info, Origin, RecordSource, export_features, featurize_records, labels};
@@ -117,8 +117,14 @@ pub fn table_files(py: Python<'_>, path: PathBuf, table: &str) -> PyResult<Vec<P
 }
 
 #[pyfunction]
-pub fn build_dataset(py: Python<'_>, path: PathBuf, per_task: usize, generate: u64, measuring: &str) -> PyResult<()> {
-    let measuring = from_json::<Measuring>(measuring)?;
+pub fn build_dataset(
+    py: Python<'_>,
+    path: PathBuf,
+    per_task: usize,
+    generate: u64,
+    measuring: GivenMeasuring<'_>,
+) -> PyResult<()> {
+    let measuring = Measuring::of(measuring)?;
     let mut options = DatasetOptions::default();
     options.per_task = per_task;
     options.target = measuring.target();

@@ -2,9 +2,9 @@
 
 use crate::caller::supervise;
 use crate::learning::Bundle;
-use crate::options::{from_json, parsed};
+use crate::options::{Constants, from_json, parsed, tensors};
 use crate::{raised, to_json};
-use foresee_graph::Network;
+use foresee_graph::{Bindings, Network};
 use foresee_jobs::{ReportOptions, list_tasks, save_report};
 use pyo3::prelude::*;
 use serde::Deserialize;
@@ -12,10 +12,18 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 #[pyfunction]
-pub fn tasks(py: Python<'_>, network: &str, dims: BTreeMap<String, i64>, families: &str) -> PyResult<String> {
+pub fn tasks(
+    py: Python<'_>,
+    network: &str,
+    dims: BTreeMap<String, i64>,
+    constants: Constants<'_>,
+    families: &str,
+) -> PyResult<String> {
     let rule = parsed(Some(families))?.unwrap_or_default();
+    let mut bindings = Bindings::from(dims);
+    bindings.constants = tensors(constants);
     to_json(&supervise(py, |caller| {
-        let network = Network::open(network, &dims)?;
+        let network = Network::open_with(network, &bindings)?;
         network.notices.iter().for_each(|notice| caller.warn(format!("{}: {notice}", network.name)));
         Ok(list_tasks(&network, rule))
     })?)

@@ -1,12 +1,14 @@
 //! Options that several functions share.
 
+use crate::arrays::Array;
 use crate::raised;
 use foresee_graph::Network;
 use foresee_jobs::{Error, Queue, Target};
-use foresee_program::Api;
+use foresee_program::{Api, Tensor};
 use pyo3::prelude::*;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 pub fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {
@@ -27,11 +29,23 @@ enum TargetKind {
     Opencl,
 }
 
+/// Inputs that become constants.
+pub type Constants<'py> = BTreeMap<String, Array<'py>>;
+
+pub fn tensors(constants: Constants<'_>) -> BTreeMap<String, Tensor> {
+    constants.into_iter().map(|(name, array)| (name, array.to_tensor())).collect()
+}
+
+/// The JSON of a [`Measuring`], and its constants, which JSON would not hold exactly.
+pub type GivenMeasuring<'py> = (String, Constants<'py>);
+
 /// What is measured, and where.
 #[derive(Deserialize)]
 pub struct Measuring {
     networks: Vec<String>,
     dims: Vec<(String, i64)>,
+    #[serde(skip)]
+    constants: BTreeMap<String, Tensor>,
     target: TargetKind,
     threads: Option<usize>,
     queue: Option<String>,
@@ -41,6 +55,10 @@ pub struct Measuring {
 }
 
 impl Measuring {
+    pub fn of((json, constants): GivenMeasuring<'_>) -> PyResult<Self> {
+        Ok(Self { constants: tensors(constants), ..from_json(&json)? })
+    }
+
     pub fn target(&self) -> Target {
         let mut target = Target::default();
         target.threads = self.threads;
@@ -62,7 +80,7 @@ impl Measuring {
     }
 
     pub fn networks(&self, caller: &crate::caller::Caller) -> Result<Vec<Network>, Error> {
-        let networks = Network::open_at_sizes(&self.networks, &self.dims)?;
+        let networks = Network::open_at_sizes(&self.networks, &self.dims, &self.constants)?;
         for network in &networks {
             network.notices.iter().for_each(|notice| caller.warn(format!("{}: {notice}", network.name)));
         }

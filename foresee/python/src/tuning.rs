@@ -3,7 +3,7 @@
 use crate::arrays::{Array, to_array};
 use crate::caller::supervise;
 use crate::learning::AnyModel;
-use crate::options::{Measuring, from_json, parsed};
+use crate::options::{GivenMeasuring, Measuring, from_json, parsed};
 use crate::plugin::Plugin;
 use crate::{raised, to_json};
 use foresee_jobs::{Event, Start, TuneOptions};
@@ -42,9 +42,15 @@ pub fn duration(name: &str, seconds: Option<f64>) -> PyResult<Option<Duration>> 
 }
 
 #[pyfunction]
-pub fn tune(py: Python<'_>, out: PathBuf, model: Option<AnyModel>, options: &str, measuring: &str) -> PyResult<String> {
+pub fn tune(
+    py: Python<'_>,
+    out: PathBuf,
+    model: Option<AnyModel>,
+    options: &str,
+    measuring: GivenMeasuring<'_>,
+) -> PyResult<String> {
     let given = from_json::<Tuning>(options)?;
-    let measuring = from_json::<Measuring>(measuring)?;
+    let measuring = Measuring::of(measuring)?;
     let mut options = TuneOptions::default();
     options.time = duration("time", given.time)?;
     options.latency = duration("latency", given.latency)?;

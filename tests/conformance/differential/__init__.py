@@ -3,6 +3,7 @@
 | module | its job |
 |---|---|
 | `graph` | a graph as plain data, as text and as an ONNX model |
+| `schemas` | each operator's inputs, outputs and attributes |
 | `numbers` | arrays of ordinary and awkward values |
 | `builder` | grows a graph by one valid node at a time |
 | `draws` | a seed's graph; each operator's inputs and attributes |
@@ -13,6 +14,8 @@
 | `batch` | builds many graphs as one model |
 | `shrink` | makes a failing graph small |
 | `journal` | the record of a run, and its summary |
+
+`structures` stands apart: it draws the models of `random_structures.py`.
 
 To add an operator, give it a function in `draws`, and name it in `conditioning` if it does not round.
 """

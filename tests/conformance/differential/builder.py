@@ -12,7 +12,8 @@ from runners import Array
 from differential import numbers
 from differential.exclusions import Excluded, check_graph
 from differential.graph import DType, Graph, Node, Sample, Value, is_float
-from differential.oracle import allows, evaluate_node, schema_of, source
+from differential.oracle import allows, evaluate_node, source
+from differential.schemas import schema_of
 
 MAX_SOURCE_ELEMENTS = 400
 MAX_RESULT_ELEMENTS = 4000

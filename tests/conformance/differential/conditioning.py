@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from runners import Array
 
-from differential.exclusions import BLENDS, SUMS, Excluded
+from differential.exclusions import BLENDS, FUSED_ACTIVATIONS, RECURRENT, SUMS, Excluded
 from differential.graph import Node, Sample, Value
 from differential.oracle import arguments_of, by_reference, by_runtime
 
@@ -26,11 +26,17 @@ EXACT = {
 }
 """The operators that do not round, or round in only one way."""
 
-CANCELLING = {*BLENDS, *"GeGLU Gelu HardSigmoid HardSwish LogSoftmax Range ReduceLogSum ReduceLogSumExp".split()}
+CANCELLING = {
+    *BLENDS,
+    *FUSED_ACTIVATIONS,
+    *RECURRENT,
+    *"GeGLU Gelu HardSigmoid HardSwish LogSoftmax Range ReduceLogSum ReduceLogSumExp".split(),
+}
 """The operators whose formulas cancel, so that their error does not shrink with their result."""
 
 FLOAT32_INSIDE = {
     *BLENDS,
+    *FUSED_ACTIVATIONS,
     *"Attention GeGLU Gelu GroupNormalization HardSwish LRN LayerNormalization MeanVarianceNormalization".split(),
     "RMSNormalization",
 }

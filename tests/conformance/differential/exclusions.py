@@ -10,12 +10,24 @@ from runners import Array
 
 from differential.graph import Node, Sample
 
-PRODUCTS = {"Attention", "Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"}
+RECURRENT = {"GRU", "LSTM", "RNN"}
+FUSED_PRODUCTS = {
+    f"com.microsoft.{name}"
+    for name in "Attention FusedConv FusedGemm FusedMatMul GroupQueryAttention MultiHeadAttention TransposeMatMul".split()
+}
+FUSED_NORMS = {
+    "SimplifiedLayerNormalization",
+    *(f"com.microsoft.{kind}LayerNormalization" for kind in ("Embed", "Skip", "SkipSimplified")),
+}
+FUSED_ACTIVATIONS = {f"com.microsoft.{kind}Gelu" for kind in ("", "Bias", "Fast", "Quick")}
+PRODUCTS = {"Attention", "Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", *RECURRENT, *FUSED_PRODUCTS}
 BLENDS = {"GridSample", "Resize", "Upsample"}
 SCATTERS = {"Scatter", "ScatterElements", "ScatterND"}
 SUMS = {
     *PRODUCTS,
     *BLENDS,
+    *FUSED_NORMS,
+    "com.microsoft.RotaryEmbedding",
     *"AveragePool GlobalAveragePool GlobalLpPool LpPool CumSum Mean Sum RotaryEmbedding ScatterElements".split(),
     *"ScatterND ReduceL1 ReduceL2 ReduceLogSum ReduceMean ReduceSum ReduceSumSquare LRN LpNormalization".split(),
     *(f"{kind}Normalization" for kind in ("Batch", "Group", "Instance", "Layer", "MeanVariance", "RMS")),
@@ -232,6 +244,11 @@ EXCLUSIONS = [
         {"Attention", "Einsum"},
         lambda arrays, attributes: has_non_finite([*arrays[:3], *arrays[4:6]], attributes),
         "ONNX does not say how sums, products and masks are grouped, which decides between infinity and NaN",
+    ),
+    Exclusion(
+        RECURRENT | FUSED_PRODUCTS | FUSED_NORMS | FUSED_ACTIVATIONS,
+        lambda arrays, attributes: not all((np.abs(array) <= 50).all() for array in floats(arrays)),
+        "ONNX Runtime is the only witness, and its kernel clamps or cancels on large values",
     ),
 ]
 

@@ -24,6 +24,7 @@ def is_float(dtype: DType) -> bool:
 @dataclass(frozen=True)
 class Node:
     op: str
+    """One of another domain than ONNX's stands after that domain and a dot."""
     inputs: tuple[str, ...]
     """An optional input that is left out has the empty name."""
     outputs: tuple[str, ...]
@@ -34,7 +35,8 @@ class Node:
             name: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
             for name, value in self.attributes.items()
         }
-        return helper.make_node(self.op, self.inputs, self.outputs, **attributes)
+        domain, _, name = self.op.rpartition(".")
+        return helper.make_node(name, self.inputs, self.outputs, domain=domain, **attributes)
 
     def renamed(self, prefix: str) -> "Node":
         inputs = tuple(name and prefix + name for name in self.inputs)
@@ -111,7 +113,8 @@ def port(name: str, dtype: DType, shape: Sequence[int]) -> onnx.ValueInfoProto:
 
 
 def model_of(graph: onnx.GraphProto, opset: int) -> onnx.ModelProto:
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    others = [helper.make_opsetid(domain, 1) for domain in sorted({node.domain for node in graph.node} - {""})]
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset), *others], ir_version=10)
 
 
 def side_by_side(samples: Sequence[Sample]) -> tuple[onnx.ModelProto, dict[str, Array]]:

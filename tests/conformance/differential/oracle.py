@@ -21,6 +21,7 @@ from runners import Array
 
 from differential.exclusions import Excluded, blends, check_graph, check_node
 from differential.graph import BFLOAT16, HALVES, DType, Graph, Node, Sample, Value, is_float, model_of, port
+from differential.schemas import is_runtimes_own, schema_of
 
 RUNTIME_OPSET = 28
 """The last opset that ONNX Runtime reads."""
@@ -28,6 +29,8 @@ RUNTIME_OPSET = 28
 RUNTIME_DECIDES = {
     # Foresee promises ONNX Runtime's sizes and coordinates, from which the reference departs.
     *"AveragePool ConvTranspose LpPool MaxPool Range Resize Upsample".split(),
+    # The reference lacks most of their attributes.
+    *"GRU LSTM RNN".split(),
 }
 ROWS_BEFORE_OPSET_13 = {"Hardmax", "LogSoftmax", "Softmax"}
 """The reference knows only the later meaning of their axis."""
@@ -42,11 +45,6 @@ RUNTIME_ERRORS = (
 onnxruntime.set_default_logger_severity(4)
 
 Arguments = Sequence[Array | None]
-
-
-@lru_cache
-def schema_of(op: str, opset: int) -> OpSchema:
-    return onnx.defs.get_schema(op, opset)
 
 
 def formal(parameters: Sequence[OpSchema.FormalParameter], position: int) -> OpSchema.FormalParameter:
@@ -147,6 +145,8 @@ class LRN(OpRun):
 
 def by_reference(node: Node, opset: int, arguments: Arguments) -> list[Array] | None:
     """The results of ONNX's reference in float64, or None if it cannot run the node."""
+    if is_runtimes_own(node.op):
+        return None
     parameters = schema_of(node.op, opset).inputs
     widened = [
         in_float64(array) if array is not None and is_data(node, parameters, k) else array
@@ -263,7 +263,7 @@ def evaluate_node(node: Node, opset: int, inputs: Sequence[Value | None]) -> lis
             raise Excluded("ONNX Runtime and the reference disagree")
         precise = plain
     if any(result.size == 0 for result in plain):
-        raise Excluded("Foresee refuses outputs with no elements")
+        raise Excluded("a result with no elements leaves the next draws nothing to work on")
     return list(map(typed, dtypes, plain, precise))
 
 

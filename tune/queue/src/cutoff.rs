@@ -36,7 +36,7 @@ pub(crate) struct BuildWait<'a> {
 
 impl<'a> BuildWait<'a> {
     pub fn new(cutoff: Cutoff<'a>, network: &Network) -> Self {
-        let flops: f64 = network.calls.iter().map(|call| network.tasks[call.task].flops()).sum();
+        let flops = network.total(|task| network.tasks[task].flops());
         let seconds = network.tasks.len() as f64 * SECONDS_PER_TASK
             + flops * SECONDS_PER_FLOP
             + network.weight_bytes() as f64 * SECONDS_PER_WEIGHT_BYTE;

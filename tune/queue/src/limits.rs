@@ -66,7 +66,7 @@ pub(crate) fn check_network(network: &Network, schedules: &[Schedule]) -> Result
     }
     let terms = network.tasks.iter().zip(schedules).map(|(task, it)| check_task(task, std::iter::once(it)));
     let terms = terms.collect::<Result<Vec<f64>, _>>()?;
-    check_terms(network.calls.iter().map(|call| terms[call.task]).sum())?;
+    check_terms(network.total(|task| terms[task]))?;
     let ports = network.inputs.iter().chain(&network.outputs).map(|port| &network.tensors[port.tensor.0]);
     let held = network.tensors.iter().filter(|tensor| tensor.constant.is_some()).chain(ports);
     check_bytes(held.map(|tensor| tensor.elements as u64 * tensor.dtype.bytes() as u64))

@@ -42,19 +42,18 @@ static void fs_choose(fs_device *device, int gpu) {
 
 /* Queues the calls that have no condition or this one. */
 static void fs_run_calls(@p@_context *context, int condition) {
-  const fs_slot *slot = fs_slots;
   const fs_port *output_ports = fs_ports + @P@_INPUT_COUNT;
-  void *const *functions = context->functions;
-  for (const fs_call *call = fs_calls; call->kernel; functions += call->kernel->count, call++) {
+  int step = 0;
+  for (const fs_call *call = fs_calls; call->kernel; call = fs_next_call(call, &step)) {
     fs_pointer args[FS_MAX_ARGUMENTS];
-    for (int n = 0; n < call->arguments; n++, slot++) {
-      size_t at = slot->space == FS_INPUT    ? fs_ports[slot->at].at
-                  : slot->space == FS_OUTPUT ? output_ports[slot->at].at
-                                             : slot->at;
+    for (int n = 0; n < call->arguments; n++) {
+      const fs_slot *slot = &fs_slots[call->first_slot + n];
+      size_t start = slot->space == FS_INPUT ? fs_ports[slot->port].at : slot->space == FS_OUTPUT ? output_ports[slot->port].at : 0;
+      size_t at = start + (size_t)(slot->at + slot->stride * step);
       args[n] = fs_after(slot->space == FS_WEIGHTS ? context->weights : context->arena, at);
     }
     if (call->condition != FS_ALWAYS && call->condition != condition) continue;
-    fs_run_kernel(&context->device, call->kernel, functions, args, fs_after(context->arena, call->shared));
+    fs_run_kernel(&context->device, call->kernel, context->functions + call->first_phase, args, fs_after(context->arena, call->shared));
   }
 }
 

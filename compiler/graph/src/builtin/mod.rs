@@ -18,7 +18,7 @@ use self::convolutional::{
 use self::searched::{nasnet_a, nasrnn};
 use self::transformer::{BASE, HUGE, LARGE, MINI, bert, erf_gelu, gpt2, vit};
 use crate::GraphError;
-use crate::dims::check_dims;
+use crate::bindings::check_dims;
 use crate::error::{Fault, Lowered, require};
 use crate::model::Model;
 use crate::shapes::volume;
@@ -73,7 +73,8 @@ pub(crate) fn find(name: &str) -> Option<&'static Builtin> {
 
 impl Builtin {
     pub fn model(&self, dims: &BTreeMap<String, i64>) -> Result<Model, GraphError> {
-        check_dims(self.name, dims, &["batch", self.length.0])?;
+        let names = ["batch", self.length.0];
+        check_dims(self.name, dims, |name| names.contains(&name), &names, 1)?;
         self.define(dims).map_err(|Fault(cause)| GraphError::Dimension { network: self.name.to_owned(), cause })
     }
 

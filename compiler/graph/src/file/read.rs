@@ -1,78 +1,92 @@
-//! From an ONNX file to a [`Model`]: decoding, initializers and the binding of named dimensions.
+//! From an ONNX file to a [`Model`]: decoding, inputs and initializers.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use prost::Message;
 
+use super::sizes::{self, Declared};
+use crate::bindings::Bindings;
 use crate::constant::Constant;
-use crate::dims::check_dims;
 use crate::error::{Fault, GraphError, Lowered, refuse, require};
 use crate::model::{Envelope, Input, Model};
-use crate::onnx::proto::{GraphProto, ModelProto, TensorProto, ValueInfo};
-use crate::onnx::{Folder, Format};
-use crate::ops::{self, OPSETS};
+use crate::onnx::Folder;
+use crate::onnx::nodes::{Undefined, needed};
+use crate::onnx::proto::{GraphProto, ModelProto, ValueInfo, is_standard};
+use crate::ops::OPSETS;
 use crate::shapes::volume;
+use crate::{refusal, structure};
 
 /// Protobuf's own limit.
 const MAX_FILE_BYTES: u64 = 2 << 30;
 
-pub(crate) fn read(path: &Path, dims: &BTreeMap<String, i64>) -> Result<Model, GraphError> {
-    let source = path.display().to_string();
-    let unreadable = |cause| GraphError::Read { path: path.to_owned(), cause };
-    let invalid = |Fault(cause)| GraphError::Invalid { network: source.clone(), cause };
-    let (header, graph, opset) = load(path)?;
-    ops::check_support(&source, &graph.node)?;
+/// The model as its file has it, with any branches, loops and functions.
+pub(crate) fn read(path: &Path, bindings: &Bindings) -> Result<Model, GraphError> {
+    let (mut header, mut graph, opset) = load(path)?;
     let format = |port: &ValueInfo| Some((port.name.clone(), port.r#type.as_ref()?.tensor_type.as_ref()?.elem_type));
     // An element type of 0 is undefined.
     let formats = graph.input.iter().chain(&graph.output).filter_map(format).filter(|it| it.1 != 0).collect();
     let mut model = Model {
+        functions: std::mem::take(&mut header.functions),
         envelope: Arc::new(Envelope { header, formats }),
         name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-        source: source.clone(),
+        source: path.display().to_string(),
         opset,
-        folder: Arc::new(Folder::of(path).map_err(unreadable)?),
-        outputs: graph.output.into_iter().map(|output| output.name).collect(),
-        nodes: graph.node,
+        folder: Arc::new(Folder::of(path).map_err(|cause| GraphError::Read { path: path.to_owned(), cause })?),
+        outputs: graph.output.iter().map(|output| output.name.clone()).collect(),
+        nodes: std::mem::take(&mut graph.node),
         ..Model::default()
     };
-    let inputs = supplied(&graph.input, &graph.initializer);
-    let declared = inputs.iter().map(|input| declaration(input)).collect::<Lowered<Vec<_>>>().map_err(invalid)?;
-    let sizes = bind(&source, &declared, dims, &mut model.notices)?;
-    for (input, (format, extents)) in inputs.iter().zip(declared) {
-        let size = |extent| match extent {
-            Extent::Fixed(size) => size,
-            Extent::Named(name) => sizes[&name],
-        };
-        let shape: Vec<i64> = extents.into_iter().map(size).collect();
-        volume(&shape).map_err(|Fault(cause)| invalid(Fault(format!("input {:?}: {cause}", input.name))))?;
-        model.notices.extend(format.notice());
-        model.inputs.push(Input { name: input.name.clone(), dtype: format.dtype, shape });
-    }
-    for tensor in &graph.initializer {
-        let constant = Constant::stored(tensor, &model.folder)
-            .map_err(|Fault(cause)| invalid(Fault(format!("initializer {:?}: {cause}", tensor.name))))?;
-        model.notices.extend(constant.format().notice());
-        model.constants.push((tensor.name.clone(), constant));
+    if let Err(error) = add_sources(&mut model, &graph, bindings) {
+        // Nobody should have to find the right sizes for a file that is refused at any size.
+        let needed = needed(&model.nodes, graph.given(), &model.outputs, Undefined::Captured).unwrap_or_default();
+        refusal::check(&model.source, &structure::unsupported(needed, &model.functions))?;
+        return Err(error);
     }
     Ok(model)
 }
 
-/// The named dimensions of a file's inputs, each with whether it only ever leads.
-pub(crate) fn dimensions(path: &Path) -> Result<BTreeMap<String, bool>, GraphError> {
+/// Gives `model` the inputs and the initializers of `graph`.
+fn add_sources(model: &mut Model, graph: &GraphProto, bindings: &Bindings) -> Result<(), GraphError> {
+    let declared = declared(graph, bindings).map_err(|fault| model.invalid(fault))?;
+    let shapes = sizes::bind(&model.source, &declared, bindings, &mut model.notices)?;
+    for (Declared { name, format, .. }, shape) in declared.into_iter().zip(shapes) {
+        volume(&shape).map_err(|Fault(cause)| model.invalid(Fault(format!("input {name:?}: {cause}"))))?;
+        model.notices.extend(format.notice());
+        model.inputs.push(Input { name, dtype: format.dtype, shape });
+    }
+    // Of two initializers of one name, ONNX Runtime takes the later.
+    let last: HashMap<&String, usize> = graph.initializer.iter().enumerate().map(|(k, it)| (&it.name, k)).collect();
+    for (_, tensor) in graph.initializer.iter().enumerate().filter(|(k, tensor)| last[&tensor.name] == *k) {
+        let constant = Constant::stored(tensor, &model.folder)
+            .map_err(|Fault(cause)| model.invalid(Fault(format!("initializer {:?}: {cause}", tensor.name))))?;
+        model.notices.extend(constant.format().notice());
+        model.constants.push((tensor.name.clone(), constant));
+    }
+    Ok(())
+}
+
+/// Sizes with which the file opens: those of `dims` that it has, and `other` of each remaining name. That is told
+/// whether the name only ever leads an input.
+pub(crate) fn completed_dims(
+    path: &Path,
+    dims: &BTreeMap<String, i64>,
+    other: impl Fn(bool) -> i64,
+) -> Result<BTreeMap<String, i64>, GraphError> {
     let invalid = |Fault(cause)| GraphError::Invalid { network: path.display().to_string(), cause };
     let (_, graph, _) = load(path)?;
-    let declared = supplied(&graph.input, &graph.initializer).into_iter().map(declaration);
-    let declared = declared.collect::<Lowered<Vec<_>>>().map_err(invalid)?;
-    Ok(leads(&declared).into_iter().map(|(name, only_leads)| (name.into(), only_leads)).collect())
+    let declared = declared(&graph, &dims.clone().into()).map_err(invalid)?;
+    let free = sizes::free_names(&declared).into_iter().map(|(name, only_leads)| (name, other(only_leads)));
+    Ok(free.chain(dims.clone().into_iter().filter(|(name, _)| sizes::has_dimension(&declared, name))).collect())
 }
 
 /// The inputs that a caller supplies. Before IR version 4 every initializer was listed as an input too.
-fn supplied<'a>(inputs: &'a [ValueInfo], initializers: &[TensorProto]) -> Vec<&'a ValueInfo> {
-    let initialized: HashSet<&str> = initializers.iter().map(|tensor| tensor.name.as_str()).collect();
-    inputs.iter().filter(|input| !initialized.contains(input.name.as_str())).collect()
+fn declared(graph: &GraphProto, bindings: &Bindings) -> Lowered<Vec<Declared>> {
+    let initialized: HashSet<&str> = graph.initializer.iter().map(|tensor| tensor.name.as_str()).collect();
+    let supplied = graph.input.iter().filter(|input| !initialized.contains(input.name.as_str()));
+    supplied.map(|input| Declared::of(input, bindings)).collect()
 }
 
 /// Reads and [`decode`]s a file.
@@ -97,71 +111,13 @@ fn decode(bytes: Bytes) -> Lowered<(ModelProto, GraphProto, i64)> {
     let Some(graph) = model.graph.take() else { refuse!("the file is truncated, or is not ONNX (it holds no graph)") };
     require!(!model.opset_import.is_empty(), "the file is truncated, or is not ONNX (it names no opset)");
     require!(graph.sparse_initializer.is_empty(), "sparse initializers are not supported");
-    // A graph of nothing but foreign operators names no standard opset, and is refused for its operators.
-    let standard = model.opset_import.iter().find(|set| ops::is_standard(&set.domain));
+    // A graph of nothing but foreign operators names no standard opset, and one of nothing but calls may not.
+    let of_functions = model.functions.iter().flat_map(|function| &function.opset_import);
+    let standard = model.opset_import.iter().chain(of_functions).find(|set| is_standard(&set.domain));
     let opset = standard.map_or(*OPSETS.end(), |set| set.version);
     let first = OPSETS.start();
     let last = OPSETS.end();
     require!(opset <= *last, "its opset {opset} is newer than this version of Foresee, which reads {first} to {last}");
     require!(opset >= *first, "its opset {opset} is older than {first}; upgrade it with onnx.version_converter");
     Ok((model, graph, opset))
-}
-
-enum Extent {
-    Fixed(i64),
-    Named(String),
-}
-
-fn declaration(input: &ValueInfo) -> Lowered<(Format, Vec<Extent>)> {
-    let name = &input.name;
-    let Some(tensor) = input.r#type.as_ref().and_then(|kind| kind.tensor_type.as_ref()) else {
-        refuse!("input {name:?} is not a tensor; sequences, maps and optionals are not supported");
-    };
-    let Some(shape) = &tensor.shape else { refuse!("input {name:?} has no declared shape") };
-    let format =
-        Format::of(tensor.elem_type.into()).map_err(|Fault(cause)| Fault(format!("input {name:?}: {cause}")))?;
-    let extents = shape.dim.iter().enumerate().map(|(axis, dim)| match (dim.dim_value, &dim.dim_param) {
-        (Some(size @ 0..), _) => Extent::Fixed(size),
-        (_, Some(label)) if !label.is_empty() => Extent::Named(label.clone()),
-        // A dimension without a name needs one, or nobody could bind it.
-        _ => Extent::Named(format!("{name}:{axis}")),
-    });
-    Ok((format, extents.collect()))
-}
-
-/// For each named dimension, whether it is only ever an input's first.
-fn leads(inputs: &[(Format, Vec<Extent>)]) -> BTreeMap<&str, bool> {
-    let mut leads = BTreeMap::new();
-    for (axis, extent) in inputs.iter().flat_map(|(_, extents)| extents.iter().enumerate()) {
-        if let Extent::Named(name) = extent {
-            *leads.entry(name.as_str()).or_insert(true) &= axis == 0;
-        }
-    }
-    leads
-}
-
-/// A size for every named dimension.
-fn bind(
-    network: &str,
-    inputs: &[(Format, Vec<Extent>)],
-    dims: &BTreeMap<String, i64>,
-    notices: &mut BTreeSet<String>,
-) -> Result<BTreeMap<String, i64>, GraphError> {
-    let leads = leads(inputs);
-    check_dims(network, dims, &leads.keys().copied().collect::<Vec<_>>())?;
-    let mut sizes = dims.clone();
-    let mut unbound = Vec::new();
-    for (name, only_leads) in leads.into_iter().filter(|(name, _)| !dims.contains_key(*name)) {
-        if only_leads {
-            notices.insert(format!("the dimension {name:?} is taken as 1; set it with --dim {name}=SIZE"));
-            sizes.insert(name.to_owned(), 1);
-        } else {
-            unbound.push(format!("--dim {name}=SIZE"));
-        }
-    }
-    if !unbound.is_empty() {
-        let cause = format!("an input has a dimension without a size; bind it with {}", unbound.join(" "));
-        return Err(GraphError::Dimension { network: network.to_owned(), cause });
-    }
-    Ok(sizes)
 }

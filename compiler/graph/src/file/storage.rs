@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use prost::Message;
 
-use crate::GraphError;
+use crate::error::{Fault, GraphError, Lowered};
 use crate::model::Model;
-use crate::onnx::proto::{ModelProto, TensorProto};
+use crate::onnx::proto::{GraphProto, ModelProto, NodeProto, TensorProto};
 
 /// What an ONNX file says of where it came from and where its weights lie.
 pub(super) struct Storage {
@@ -22,8 +22,14 @@ impl Storage {
         let content = bytes::Bytes::from(std::fs::read(path).map_err(unreadable)?);
         let model = ModelProto::decode(content).map_err(|error| unreadable(error.into()))?;
         let graph = model.graph.unwrap_or_default();
-        let attributes = graph.node.iter().flat_map(|node| &node.attribute);
-        let tensors = graph.initializer.iter().chain(attributes.filter_map(|attribute| attribute.t.as_ref()));
+        let mut graphs = vec![graph];
+        graphs.extend(model.functions.into_iter().map(|it| GraphProto { node: it.node, ..GraphProto::default() }));
+        let nested = graphs.iter().flat_map(|graph| &graph.node).map(NodeProto::subgraphs).collect::<Lowered<Vec<_>>>();
+        let nested = nested.map_err(|Fault(cause)| unreadable(std::io::Error::other(cause)))?;
+        graphs.extend(nested.into_iter().flatten());
+        let attributes = graphs.iter().flat_map(|graph| &graph.node).flat_map(|node| &node.attribute);
+        let initializers = graphs.iter().flat_map(|graph| &graph.initializer);
+        let tensors = initializers.chain(attributes.filter_map(|attribute| attribute.t.as_ref()));
         let data_file = |tensor: &TensorProto| {
             let location = tensor.external_data.iter().find(|entry| entry.key == "location")?;
             Some(path.with_file_name(&location.value))

@@ -18,7 +18,7 @@ use crate::onnx::Format;
 use crate::onnx::proto::{
     Attribute, Dimension, EXTERNAL, Entry, ModelProto, NodeProto, OperatorSetId, ShapeProto, TensorProto,
 };
-use crate::onnx::proto::{TensorType, TypeProto, ValueInfo, attribute_kind as kind};
+use crate::onnx::proto::{TensorType, TypeProto, ValueInfo, attribute_kind as kind, is_standard};
 
 /// A model with more bytes of weights keeps all but its small ones in a file beside it.
 const MAX_INLINE: u64 = 1 << 30;
@@ -169,7 +169,7 @@ impl Model {
         let mut header = ModelProto { producer_name: PRODUCER.into(), ..self.envelope.header.clone() };
         // Before version 4 an initializer had to be an input too.
         header.ir_version = if header.opset_import.is_empty() { IR_VERSION } else { header.ir_version.max(4) };
-        if header.opset_import.is_empty() {
+        if !header.opset_import.iter().any(|set| is_standard(&set.domain)) {
             header.opset_import.push(OperatorSetId { domain: String::new(), version: self.opset });
         }
         let mut start = header.encode_to_vec();
@@ -185,11 +185,14 @@ mod tests {
     use super::*;
     use crate::Network;
 
+    fn small_model() -> Model {
+        Model::open("squeezenet", &std::collections::BTreeMap::from([("size".to_owned(), 32)]).into()).unwrap()
+    }
+
     #[test]
     fn a_saved_model_opens_with_the_same_tasks_and_weights_wherever_those_lie() {
         let folder = tempfile::tempdir().unwrap();
-        let dims = [("size".to_owned(), 32)].into();
-        let model = Model::open("squeezenet", &dims).unwrap();
+        let model = small_model();
         let weights = |network: &Network| {
             network.tensors.iter().filter_map(|it| Some(it.constant.as_ref()?.load().unwrap().data)).collect::<Vec<_>>()
         };
@@ -208,7 +211,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = |name: &str| folder.path().join(name);
         let open = |name: &str| Model::open(path(name).to_str().unwrap(), &Default::default()).unwrap();
-        let model = Model::open("squeezenet", &[("size".to_owned(), 32)].into()).unwrap();
+        let model = small_model();
         for _ in 0..2 {
             model.save_with_limit(&path("model.onnx"), 0).unwrap();
             assert_eq!(open("model.onnx").files().unwrap(), [path("model.onnx"), path("model.onnx.data")]);

@@ -60,6 +60,6 @@ pub(super) fn pad_weights(network: &mut Network, bytes: i64) {
     let elements = (bytes - network.weight_bytes() as i64) / DType::F32.bytes() as i64;
     if elements > 0 {
         let constant = Some(Constant::seeded(&[elements]));
-        network.tensors.push(TensorInfo { dtype: DType::F32, elements, constant });
+        network.tensors.push(TensorInfo { dtype: DType::F32, elements, constant, window: None });
     }
 }

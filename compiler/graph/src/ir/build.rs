@@ -36,7 +36,7 @@ impl Graph {
         }
         let whole = self.whole(value)?;
         let Some(constant) = self[whole.node].constant() else {
-            refuse!("it depends on the network's inputs, but must be known when the network is compiled");
+            refuse!("it depends on the network's inputs, but must be known when the network is compiled (see --const)");
         };
         require!(constant.cost().work <= fold::MAX_READ_WORK, "it is too large to be a shape or a parameter");
         Ok(Tensor { shape: value.shape.clone(), ..constant.load()? })

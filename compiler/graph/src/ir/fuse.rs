@@ -48,7 +48,7 @@ struct Fuser<'a> {
     graph: &'a Graph,
     /// For each node, the live nodes that read it.
     readers: Vec<BTreeSet<NodeId>>,
-    /// The nodes that must have buffers of their own: what the caller or a routine reads.
+    /// The nodes that must have buffers of their own: what the caller, a routine or a window reads.
     outputs: BTreeSet<NodeId>,
     /// For each member of a group without an anchor, how deeply divisions nest on the way to it.
     divisions: Vec<usize>,
@@ -82,6 +82,7 @@ pub(crate) fn fuse(graph: &Graph, outputs: &[NodeId]) -> Vec<Part> {
                 fuser.outputs.extend(inputs);
                 parts.push(Part::Routine(id));
             }
+            Definition::Window(_, sources) => fuser.outputs.extend(sources),
             _ => {}
         }
     }

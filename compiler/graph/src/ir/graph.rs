@@ -1,12 +1,14 @@
 //! The nodes of the unfused graph, and their roles in fusion.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use foresee_program::{DType, Reduction};
 
 use super::formula::{Formula, Index, NodeId};
 use super::value::Value;
 use crate::constant::Constant;
+use crate::network::Window;
 use crate::routine::Routine;
 
 /// A row-major buffer and where its elements come from.
@@ -27,6 +29,10 @@ pub(crate) enum Definition {
     Compute(Compute),
     /// A routine, and the nodes that it reads whole.
     Routine(Routine, Vec<NodeId>),
+    /// Memory that other nodes are [placed](Graph::placed) in.
+    Space,
+    /// A part of another node, and the nodes that must have been computed before it is read.
+    Window(Window<NodeId>, Vec<NodeId>),
 }
 
 #[derive(Clone)]
@@ -113,6 +119,10 @@ pub(crate) struct Graph {
     pub alternatives: Vec<Alternative>,
     /// Each operator so far; new nodes belong to the last.
     pub operators: Vec<Operator>,
+    /// The nodes that are written into a part of another.
+    pub placed: HashMap<NodeId, Window<NodeId>>,
+    /// Runs of nodes that are computed several times, and how often.
+    pub repeats: Vec<(Range<NodeId>, i64)>,
     /// Nodes whose comparisons and roundings make no step that a user could notice.
     pub(super) seamless: HashSet<NodeId>,
 }

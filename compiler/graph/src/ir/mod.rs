@@ -12,6 +12,7 @@
 //! | `fold` | the recipe for a node that reads only constants |
 //! | `blocks` | cuts long sums, so that they keep their digits |
 //! | `build` | adds nodes: what the lowering of an operator calls |
+//! | `recurrence` | windows on a buffer, and steps that are repeated over them |
 //! | `sums` | reductions and means over a value's axes |
 //! | `rounding` | which nodes may be rounded loosely |
 
@@ -22,6 +23,7 @@ mod fold;
 mod formula;
 mod fuse;
 mod graph;
+mod recurrence;
 mod rounding;
 mod sums;
 mod value;

@@ -66,6 +66,7 @@ impl Needs<'_> {
                 let need = if matches!(routine, Routine::TopK { .. }) { Need::Exact } else { need };
                 inputs.iter().for_each(|&input| self.raise(input, need));
             }
+            Definition::Window(_, sources) => sources.iter().for_each(|&source| self.raise(source, need)),
             _ => {}
         }
     }

@@ -78,9 +78,18 @@ impl Format {
         Self::of(data_type as i64).expect("each data type has a format")
     }
 
+    pub fn int32() -> Format {
+        Self::of(DataType::Int32 as i64).expect("each data type has a format")
+    }
+
+    /// Its `TensorProto.DataType`.
+    pub fn code(self) -> i32 {
+        self.data_type as i32
+    }
+
     /// The `TensorProto.DataType` that holds `dtype` as it is.
     pub fn code_of(dtype: DType) -> i32 {
-        Self::plain(dtype).data_type as i32
+        Self::plain(dtype).code()
     }
 
     /// The values of an integer type of fewer than 64 bits.

@@ -1,7 +1,8 @@
-//! The pieces of ONNX's format: its messages, its element types, and its ways to store a tensor.
+//! The pieces of ONNX's format: its messages, its element types, its ways to store a tensor, and the order of nodes.
 
 mod external;
 mod format;
+pub(crate) mod nodes;
 pub(crate) mod proto;
 mod tensor;
 

@@ -1,7 +1,7 @@
 //! The part of ONNX's protobuf schema that is read and written.
 //!
-//! Subgraphs, functions and sparse tensors stay undecoded bytes: only their presence matters, and a file cannot
-//! then nest messages to exhaust the stack. `Bytes` fields share the file's buffer instead of copying it.
+//! A subgraph stays undecoded bytes until it is wanted, so that a file cannot nest messages to exhaust the stack.
+//! `Bytes` fields share the file's buffer instead of copying it.
 #![allow(missing_docs, reason = "these are ONNX's own messages and fields")]
 
 use bytes::Bytes;
@@ -21,10 +21,33 @@ pub(crate) struct ModelProto {
     pub graph: Option<GraphProto>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<OperatorSetId>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<FunctionProto>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct OperatorSetId {
+pub struct FunctionProto {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<NodeProto>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<OperatorSetId>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    /// The attributes that have defaults.
+    #[prost(message, repeated, tag = "11")]
+    pub attribute_proto: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct OperatorSetId {
     #[prost(string, tag = "1")]
     pub domain: String,
     #[prost(int64, tag = "2")]
@@ -59,6 +82,8 @@ pub struct NodeProto {
     pub attribute: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -73,13 +98,20 @@ pub struct Attribute {
     pub s: Bytes,
     #[prost(message, optional, tag = "5")]
     pub t: Option<TensorProto>,
+    #[prost(bytes = "bytes", optional, tag = "6")]
+    pub g: Option<Bytes>,
     #[prost(float, repeated, tag = "7")]
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "bytes", repeated, tag = "9")]
+    pub strings: Vec<Bytes>,
     /// One of the constants of [`attribute_kind`].
     #[prost(int32, tag = "20")]
     pub kind: i32,
+    /// Inside a function, the attribute of the call that gives this one's value.
+    #[prost(string, tag = "21")]
+    pub ref_attr_name: String,
 }
 
 /// An attribute that is one integer.
@@ -100,6 +132,7 @@ pub(crate) mod attribute_kind {
     pub const TENSOR: i32 = 4;
     pub const FLOATS: i32 = 6;
     pub const INTS: i32 = 7;
+    pub const STRINGS: i32 = 8;
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -182,4 +215,17 @@ impl NodeProto {
     pub(crate) fn label(&self) -> String {
         if self.name.is_empty() { self.output.join(", ") } else { self.name.clone() }
     }
+
+    /// Its operator's name, after the domain unless that is ONNX's own.
+    pub(crate) fn operator(&self) -> String {
+        if is_standard(&self.domain) { self.op_type.clone() } else { format!("{}.{}", self.domain, self.op_type) }
+    }
+
+    pub(crate) fn find(&self, attribute: &str) -> Option<&Attribute> {
+        self.attribute.iter().find(|it| it.name == attribute)
+    }
+}
+
+pub(crate) fn is_standard(domain: &str) -> bool {
+    domain.is_empty() || domain == "ai.onnx"
 }

@@ -9,11 +9,11 @@ use super::matmul::{order_wanted, product, scaled};
 use super::movement::{at_or, join};
 use super::norm::exponentials;
 use crate::error::{Lowered, refuse, require};
-use crate::ir::{Formula, Index, Value};
+use crate::ir::{Formula, Graph, Index, Value};
 use crate::shapes::replaced;
 
 /// Swaps heads and sequence, in either direction.
-const SWAP: [usize; 4] = [0, 2, 1, 3];
+pub(super) const SWAP: [usize; 4] = [0, 2, 1, 3];
 
 /// An input as `[batch, heads, sequence, size]`. With three axes, the attribute `heads` parts its last.
 fn in_heads(op: &Op, position: usize, heads: &str) -> Lowered<Value> {
@@ -28,7 +28,7 @@ fn in_heads(op: &Op, position: usize, heads: &str) -> Lowered<Value> {
 }
 
 /// The inverse of [`in_heads`], if the first input has three axes.
-fn as_given(op: &Op, y: Value) -> Lowered<Value> {
+pub(super) fn as_given(op: &Op, y: Value) -> Lowered<Value> {
     if op.input(0)?.rank() == 4 {
         return Ok(y);
     }
@@ -46,7 +46,7 @@ fn after_past(op: &mut Op, position: usize, past: usize) -> Lowered<Value> {
 }
 
 /// Keys or values with each head repeated for the query heads that share it.
-fn shared(x: &Value, heads: i64) -> Lowered<Value> {
+pub(super) fn shared(x: &Value, heads: i64) -> Lowered<Value> {
     require!(heads % x.shape[1] == 0, "{heads} query heads cannot share {} heads of keys or values", x.shape[1]);
     x.view(&replaced(&x.shape, 1, heads), |axes| replaced(axes, 1, axes[1].div_mod(heads / x.shape[1]).0))
 }
@@ -124,43 +124,67 @@ pub(super) fn attention(op: &mut Op) -> Lowered<Value> {
     as_given(op, y)
 }
 
+/// How the elements of each head are turned in pairs.
+pub(super) struct Rotation {
+    pub cos: Value,
+    pub sin: Value,
+    /// The row of the tables for each token. Without them, the tables have a row for each token.
+    pub positions: Option<Value>,
+    /// How many of a head's elements are turned.
+    pub rotated: i64,
+    pub interleaved: bool,
+}
+
+impl Rotation {
+    /// Checks that the positions are rows of the tables.
+    pub fn check(&self, op: &mut Op) -> Lowered<()> {
+        let Some(ids) = &self.positions else { return Ok(()) };
+        require!(ids.dtype == DType::I64, "the positions are {}, but must be integers", ids.dtype);
+        check_ranges(op, ids, vec![(0, self.cos.shape[0].min(self.sin.shape[0]) - 1)])
+    }
+
+    /// Turns `[batch, heads, sequence, size]`.
+    pub fn apply(&self, graph: &mut Graph, x: &Value) -> Lowered<Value> {
+        let Self { rotated, interleaved, .. } = *self;
+        let size = x.shape[3];
+        require!((2..=size).contains(&rotated) && rotated % 2 == 0, "cannot rotate {rotated} of {size} elements");
+        let half = rotated / 2;
+        let tokens = [x.shape[0], x.shape[2]];
+        let positions = self.positions.as_ref().map(|ids| ids.broadcast(&tokens)).transpose()?;
+        let table = |table: &Value| {
+            require!(table.elements() > 0, "a table of angles is empty");
+            let rows = if positions.is_some() { &table.shape[..1] } else { &tokens[..] };
+            table.broadcast(&[rows, &[half]].concat())
+        };
+        let cos = table(&self.cos)?;
+        let sin = table(&self.sin)?;
+        graph.compute("rotate", &x.shape, &x.order(), |axes| {
+            let within = axes[3].guarded(rotated);
+            // Which pair an element is in, and whether it is the pair's second.
+            let (high, low) = within.div_mod(if interleaved { 2 } else { half });
+            let (pair, second, step) = if interleaved { (high, low, 1) } else { (low, high, half) };
+            let token = [axes[0].clone(), axes[2].clone()];
+            let angle = |table: &Value| match &positions {
+                Some(ids) => table.at(&[Index::within(ids.at(&token), table.shape[0]), pair.clone()]),
+                None => table.at(&[&token[..], std::slice::from_ref(&pair)].concat()),
+            };
+            let partner = |distance: i64| x.at(&replaced(axes, 3, (axes[3].clone() + distance).guarded(size)));
+            let across = Formula::from(second).lt(1).select(partner(step).unary(UnaryOp::Neg), partner(-step));
+            Formula::inside(&axes[3], rotated).select(x.at(axes) * angle(&cos) + across * angle(&sin), x.at(axes))
+        })
+    }
+}
+
 pub(super) fn rotary_embedding(op: &mut Op) -> Lowered<Value> {
     let x = in_heads(op, 0, "num_heads")?;
-    let interleaved = op.flag("interleaved", false)?;
-    let rotated = Some(op.int("rotary_embedding_dim", 0)?).filter(|&size| size != 0).unwrap_or(x.shape[3]);
-    require!(
-        (2..=x.shape[3]).contains(&rotated) && rotated % 2 == 0,
-        "cannot rotate {rotated} of {} elements",
-        x.shape[3]
-    );
-    let half = rotated / 2;
-    let tokens = [x.shape[0], x.shape[2]];
-    let positions = op.optional(3).map(|ids| ids.broadcast(&tokens)).transpose()?;
-    let cache = |position: usize| {
-        let cache = op.ranked(position, 2)?;
-        let rows = if positions.is_some() { &cache.shape[..1] } else { &tokens[..] };
-        require!(cache.elements() > 0, "input {position} is empty");
-        cache.broadcast(&[rows, &[half]].concat())
+    let rotation = Rotation {
+        cos: op.ranked(1, 2)?,
+        sin: op.ranked(2, 2)?,
+        positions: op.optional(3),
+        rotated: Some(op.int("rotary_embedding_dim", 0)?).filter(|&size| size != 0).unwrap_or(x.shape[3]),
+        interleaved: op.flag("interleaved", false)?,
     };
-    let cos = cache(1)?;
-    let sin = cache(2)?;
-    if let Some(ids) = &positions {
-        require!(ids.dtype == DType::I64, "the positions are {}, but must be integers", ids.dtype);
-        check_ranges(op, ids, vec![(0, cos.shape[0].min(sin.shape[0]) - 1)])?;
-    }
-    let y = op.graph.compute("rotate", &x.shape, &x.order(), |axes| {
-        let within = axes[3].guarded(rotated);
-        // Which pair an element is in, and whether it is the pair's second.
-        let (high, low) = within.div_mod(if interleaved { 2 } else { half });
-        let (pair, second, step) = if interleaved { (high, low, 1) } else { (low, high, half) };
-        let token = [axes[0].clone(), axes[2].clone()];
-        let angle = |cache: &Value| match &positions {
-            Some(ids) => cache.at(&[Index::within(ids.at(&token), cache.shape[0]), pair.clone()]),
-            None => cache.at(&[&token[..], std::slice::from_ref(&pair)].concat()),
-        };
-        let partner = |distance: i64| x.at(&replaced(axes, 3, (axes[3].clone() + distance).guarded(x.shape[3])));
-        let across = Formula::from(second).lt(1).select(partner(step).unary(UnaryOp::Neg), partner(-step));
-        Formula::inside(&axes[3], rotated).select(x.at(axes) * angle(&cos) + across * angle(&sin), x.at(axes))
-    })?;
+    let y = rotation.apply(op.graph, &x)?;
+    rotation.check(op)?;
     as_given(op, y)
 }

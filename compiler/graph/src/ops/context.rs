@@ -19,6 +19,8 @@ use crate::shapes::axis_in;
 const MAX_NESTING: usize = 2;
 /// A view whose index is a deeper expression than this is copied too, which leaves its readers room in a task's depth.
 const MAX_INDEX_DEPTH: usize = 14;
+/// So many views of one value are taken for the steps of an unrolled loop. Each gets a window, so that they share tasks.
+const MANY_VIEWS: usize = 16;
 
 /// Makes a node's first output. Any others go to [`Op::extra_outputs`].
 pub(super) type Lowering = fn(&mut Op) -> Lowered<Value>;
@@ -26,9 +28,9 @@ pub(super) type Lowering = fn(&mut Op) -> Lowered<Value>;
 /// The state of a model's lowering between nodes.
 pub(crate) struct Context<'m> {
     pub graph: Graph,
-    pub values: HashMap<&'m str, Value>,
+    pub values: HashMap<String, Value>,
     /// ONNX's element type for each of `values`.
-    pub formats: HashMap<&'m str, Format>,
+    pub formats: HashMap<String, Format>,
     /// Booleans that say that an index is out of range, each with its message.
     pub checks: Vec<(NodeId, String)>,
     pub notices: BTreeSet<String>,
@@ -36,7 +38,7 @@ pub(crate) struct Context<'m> {
     folder: Arc<Folder>,
     /// Who uses each name; `None` stands for the network's outputs.
     users: HashMap<&'m str, Vec<Option<&'m NodeProto>>>,
-    convolutions: HashMap<&'m str, Convolution>,
+    convolutions: HashMap<String, Convolution>,
 }
 
 /// One node being lowered.
@@ -76,11 +78,21 @@ impl<'m> Context<'m> {
         Context { graph, values, formats, checks, notices, opset, folder, users, convolutions }
     }
 
-    pub(super) fn apply(&mut self, node: &'m NodeProto, lowering: Lowering) -> Lowered<()> {
+    pub fn add_constant(&mut self, name: &str, constant: &Constant) -> Lowered<()> {
+        self.values.insert(name.into(), self.graph.constant(constant.clone())?);
+        self.formats.insert(name.into(), constant.format());
+        Ok(())
+    }
+
+    pub(super) fn apply(&mut self, node: &NodeProto, lowering: Lowering) -> Lowered<()> {
         let inputs = node.input.iter().map(|name| self.input(name)).collect::<Lowered<Vec<_>>>()?;
         self.graph.begin_operator(&node.op_type, vec![node.label()]);
         let first = node.output.first().map_or("", String::as_str);
         let first_new_node = NodeId(self.graph.nodes.len());
+        let readers = node.input.first().and_then(|name| self.users.get(name.as_str())).map_or(0, Vec::len);
+        let is_one_of_many = readers.max(node.output.len()) >= MANY_VIEWS;
+        // ONNX leaves the attributes that start so to each tool's own use.
+        let attributes = node.attribute.iter().map(|it| it.name.as_str()).filter(|name| !name.starts_with("__"));
         let mut op = Op {
             graph: &mut self.graph,
             opset: self.opset,
@@ -95,7 +107,7 @@ impl<'m> Context<'m> {
             checks: &mut self.checks,
             folder: &self.folder,
             notices: &mut self.notices,
-            unread_attributes: RefCell::new(node.attribute.iter().map(|attribute| attribute.name.as_str()).collect()),
+            unread_attributes: RefCell::new(attributes.collect()),
             unread_inputs: RefCell::new((0..inputs.len()).filter(|&k| inputs[k].is_some()).collect()),
             inputs,
         };
@@ -107,7 +119,7 @@ impl<'m> Context<'m> {
             refuse!("input {position} is not supported");
         }
         if let (Some(convolution), Some(_)) = (op.convolution.take(), op.follower) {
-            self.convolutions.insert(first, convolution);
+            self.convolutions.insert(first.into(), convolution);
         }
         let mut results = [result].into_iter().chain(std::mem::take(&mut op.extra_outputs));
         for (position, name) in node.output.iter().enumerate() {
@@ -121,8 +133,11 @@ impl<'m> Context<'m> {
                     if value.node >= first_new_node && !node.input.is_empty() {
                         value = element::wrapped(op.graph, &value, format)?;
                     }
-                    self.values.insert(name, value);
-                    self.formats.insert(name, format);
+                    if value.node < first_new_node && is_one_of_many {
+                        value = op.graph.window_around(&value);
+                    }
+                    self.values.insert(name.clone(), value);
+                    self.formats.insert(name.clone(), format);
                 }
                 None if self.users.contains_key(name.as_str()) => refuse!("output {position} is not supported"),
                 _ => {}
@@ -131,7 +146,7 @@ impl<'m> Context<'m> {
         Ok(())
     }
 
-    fn input(&mut self, name: &'m str) -> Lowered<Option<Value>> {
+    fn input(&mut self, name: &str) -> Lowered<Option<Value>> {
         let Some(value) = self.values.get_mut(name) else { return Ok(None) };
         // Reshapes that cut across transposes nest their divisions, and each level multiplies the index's size.
         if value.index.nesting() > MAX_NESTING || value.index.depth() > MAX_INDEX_DEPTH {
@@ -156,6 +171,13 @@ impl<'a> Op<'a> {
         let value = self.input(position)?;
         require!(value.rank() >= rank, "input {position} is {:?}, but needs at least {rank} axes", value.shape);
         Ok(value)
+    }
+
+    /// An optional input, which must have this shape.
+    pub fn shaped(&self, position: usize, shape: &[i64]) -> Lowered<Option<Value>> {
+        let Some(value) = self.optional(position) else { return Ok(None) };
+        require!(value.shape == shape, "input {position} is {:?}, but must be {shape:?}", value.shape);
+        Ok(Some(value))
     }
 
     /// Every input, of which there is at least one.
@@ -294,9 +316,22 @@ impl<'a> Op<'a> {
         Ok(self.attribute(name, kind::STRING)?.map(|attribute| String::from_utf8_lossy(&attribute.s).into_owned()))
     }
 
+    pub fn texts(&self, name: &str) -> Lowered<Vec<String>> {
+        let texts = self.attribute(name, kind::STRINGS)?.into_iter().flat_map(|attribute| &attribute.strings);
+        Ok(texts.map(|text| String::from_utf8_lossy(text).into_owned()).collect())
+    }
+
+    /// Accepts an integer attribute only at its default, which ONNX Runtime writes into the files that it saves.
+    pub fn only_default(&self, name: &str, default: i64) -> Lowered<()> {
+        let value = self.int(name, default)?;
+        require!(value == default, "{name} = {value} is not supported");
+        Ok(())
+    }
+
     /// What a text attribute stands for. It must name one of `choices`, the first of which is the default.
+    /// Some exporters write an empty text for that.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Lowered<T> {
-        let Some(text) = self.text(name)? else { return Ok(choices[0].1) };
+        let Some(text) = self.text(name)?.filter(|text| !text.is_empty()) else { return Ok(choices[0].1) };
         let Some(&(_, choice)) = choices.iter().find(|(known, _)| *known == text) else {
             let known: Vec<&str> = choices.iter().map(|(known, _)| *known).collect();
             refuse!("{name} is {text:?}, but must be one of {}", known.join(", "));

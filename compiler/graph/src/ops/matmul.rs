@@ -81,6 +81,11 @@ pub(super) fn order_wanted(op: &Op, rank: usize) -> Option<Vec<usize>> {
 pub(super) fn matmul(op: &mut Op) -> Lowered<Value> {
     let a = op.ranked(0, 1)?;
     let b = op.ranked(1, 1)?;
+    multiply(op, &a, &b)
+}
+
+/// The product as NumPy has it, in which an operand may be a vector.
+pub(super) fn multiply(op: &mut Op, a: &Value, b: &Value) -> Lowered<Value> {
     let left = if a.rank() == 1 { a.along(1, 2)? } else { a.clone() };
     let right = if b.rank() == 1 { b.along(0, 2)? } else { b.clone() };
     let rank = left.rank().max(right.rank());

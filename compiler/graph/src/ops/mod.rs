@@ -9,6 +9,7 @@ mod conv;
 mod conv_transpose;
 mod einsum;
 mod element;
+mod fused;
 mod generate;
 mod indexing;
 mod matmul;
@@ -16,6 +17,7 @@ mod movement;
 mod norm;
 mod overlap_add;
 mod pool;
+mod recurrent;
 mod reduce;
 mod resize;
 mod sample;
@@ -26,14 +28,13 @@ mod slide;
 mod window;
 mod winograd;
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use foresee_program::{BinaryOp, ReduceOp, UnaryOp};
 
+use self::activation::GeluForm;
 pub(crate) use self::context::Context;
 use self::context::{Lowering, Op};
-use crate::GraphError;
 use crate::error::{Lowered, refuse};
 use crate::ir::Formula;
 use crate::onnx::proto::NodeProto;
@@ -75,7 +76,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Div", arithmetic::divide),
     ("Dropout", shape::dropout),
     ("Einsum", einsum::einsum),
-    ("Elu", activation::elu),
+    ("Elu", activation::by_name),
     ("Equal", |op| arithmetic::binary(op, BinaryOp::Eq)),
     ("Erf", arithmetic::erf),
     ("Exp", |op| arithmetic::unary(op, UnaryOp::Exp)),
@@ -84,6 +85,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("EyeLike", generate::eye_like),
     ("Flatten", shape::flatten),
     ("Floor", |op| arithmetic::unary(op, UnaryOp::Floor)),
+    ("GRU", recurrent::gru),
     ("Gather", indexing::gather),
     ("GatherElements", indexing::gather_elements),
     ("GatherND", indexing::gather_nd),
@@ -97,16 +99,17 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("GreaterOrEqual", |op| arithmetic::compare(op, BinaryOp::Le, 1)),
     ("GridSample", sample::grid_sample),
     ("GroupNormalization", norm::group),
-    ("HardSigmoid", activation::hard_sigmoid),
-    ("HardSwish", |op| op.map(|[x]| &x * (&x * (1.0 / 6.0) + 0.5).max(0.0).min(1.0))),
+    ("HardSigmoid", activation::by_name),
+    ("HardSwish", activation::by_name),
     ("Hardmax", norm::hardmax),
     ("Identity", |op| op.input(0)),
     ("InstanceNormalization", norm::instance),
     ("IsInf", arithmetic::is_inf),
     ("IsNaN", |op| op.map(|[x]| x.clone().differs(x))),
     ("LRN", norm::local_response),
+    ("LSTM", recurrent::lstm),
     ("LayerNormalization", norm::layer),
-    ("LeakyRelu", activation::leaky_relu),
+    ("LeakyRelu", activation::by_name),
     ("Less", |op| arithmetic::compare(op, BinaryOp::Lt, 0)),
     ("LessOrEqual", |op| arithmetic::compare(op, BinaryOp::Le, 0)),
     ("Log", |op| arithmetic::unary(op, UnaryOp::Log)),
@@ -131,6 +134,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Pad", movement::pad),
     ("Pow", arithmetic::pow),
     ("RMSNormalization", norm::root_mean_square),
+    ("RNN", recurrent::rnn),
     ("Range", generate::range),
     ("Reciprocal", |op| op.map(|[x]| Formula::from(1.0) / x)),
     ("ReduceL1", reduce::l1),
@@ -152,18 +156,19 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Scatter", scatter::elements),
     ("ScatterElements", scatter::elements),
     ("ScatterND", scatter::nd),
-    ("Selu", activation::selu),
+    ("Selu", activation::by_name),
     ("Shape", generate::shape),
     ("Shrink", activation::shrink),
-    ("Sigmoid", |op| op.map(|[x]| activation::sigmoid(x))),
+    ("Sigmoid", activation::by_name),
     ("Sign", arithmetic::sign),
+    ("SimplifiedLayerNormalization", norm::root_mean_square),
     ("Sin", |op| arithmetic::unary(op, UnaryOp::Sin)),
     ("Sinh", |op| arithmetic::unary(op, UnaryOp::Sinh)),
     ("Size", generate::size),
     ("Slice", shape::slice),
     ("Softmax", norm::softmax),
-    ("Softplus", |op| op.map(|[x]| activation::softplus(&x))),
-    ("Softsign", |op| op.map(|[x]| &x / (x.clone().unary(UnaryOp::Abs) + 1.0))),
+    ("Softplus", activation::by_name),
+    ("Softsign", activation::by_name),
     ("SpaceToDepth", shape::space_to_depth),
     ("Split", shape::split),
     ("Sqrt", |op| arithmetic::unary(op, UnaryOp::Sqrt)),
@@ -174,7 +179,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Swish", activation::swish),
     ("Tan", |op| arithmetic::unary(op, UnaryOp::Tan)),
     ("Tanh", |op| arithmetic::unary(op, UnaryOp::Tanh)),
-    ("ThresholdedRelu", activation::thresholded_relu),
+    ("ThresholdedRelu", activation::by_name),
     ("Tile", shape::tile),
     ("TopK", scan::top_k),
     ("Transpose", shape::transpose),
@@ -183,46 +188,39 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Upsample", resize::upsample),
     ("Where", |op| op.map(|[condition, a, b]| condition.select(a, b))),
     ("Xor", |op| arithmetic::binary(op, BinaryOp::Ne)),
+    ("com.microsoft.Attention", fused::attention),
+    ("com.microsoft.BiasGelu", |op| fused::gelu(op, GeluForm::Exact)),
+    ("com.microsoft.EmbedLayerNormalization", fused::embed_layer_norm),
+    ("com.microsoft.FastGelu", |op| fused::gelu(op, GeluForm::Tanh)),
+    ("com.microsoft.FusedConv", fused::conv),
+    ("com.microsoft.FusedGemm", fused::gemm),
+    ("com.microsoft.FusedMatMul", fused::matmul),
+    ("com.microsoft.Gelu", |op| fused::gelu(op, GeluForm::Exact)),
+    ("com.microsoft.GroupQueryAttention", fused::group_query_attention),
+    ("com.microsoft.MultiHeadAttention", fused::multi_head_attention),
+    ("com.microsoft.QuickGelu", fused::quick_gelu),
+    ("com.microsoft.RotaryEmbedding", fused::rotary_embedding),
+    ("com.microsoft.SkipLayerNormalization", fused::skip_layer_norm),
+    ("com.microsoft.SkipSimplifiedLayerNormalization", fused::skip_root_mean_square),
+    ("com.microsoft.TransposeMatMul", fused::matmul),
 ];
 
-/// The ONNX operators that can be imported, in alphabetical order.
+/// The operators that have a lowering. One of another domain than ONNX's stands after that domain and a dot.
 pub fn operator_names() -> Vec<&'static str> {
     OPERATORS.iter().map(|(name, _)| *name).collect()
 }
 
-pub(crate) fn is_standard(domain: &str) -> bool {
-    domain.is_empty() || domain == "ai.onnx"
-}
-
 fn lowering(node: &NodeProto) -> Option<Lowering> {
-    let entry = OPERATORS.iter().find(|(name, _)| *name == node.op_type && is_standard(&node.domain));
-    entry.map(|(_, lowering)| *lowering)
+    let operator = node.operator();
+    OPERATORS.iter().find(|(name, _)| *name == operator).map(|(_, lowering)| *lowering)
 }
 
-/// Lists every operator without a lowering, so that a user learns of them all in one try.
-pub(crate) fn check_support(network: &str, nodes: &[NodeProto]) -> Result<(), GraphError> {
-    let mut counts = BTreeMap::new();
-    for node in nodes.iter().filter(|node| lowering(node).is_none()) {
-        let domain = if is_standard(&node.domain) { String::new() } else { format!("{}.", node.domain) };
-        *counts.entry(domain + &node.op_type).or_insert(0) += 1;
-    }
-    if counts.is_empty() {
-        return Ok(());
-    }
-    let mut advice = String::new();
-    let quantized = ["Quantize", "quantize", "QLinear", "Integer", "NBits", "QGemm"];
-    if counts.keys().any(|name| quantized.iter().any(|mark| name.contains(mark))) {
-        advice += "; this is a quantized model, so export the float32 one instead";
-    }
-    if ["If", "Loop", "Scan"].iter().any(|name| counts.contains_key(*name)) {
-        advice += "; control flow cannot be compiled, so export a trace with fixed shapes instead";
-    }
-    let operators = counts.into_iter().map(|(name, n)| if n == 1 { name } else { format!("{name} ({n} nodes)") });
-    Err(GraphError::Unsupported { network: network.to_owned(), operators: operators.collect(), advice })
+pub(crate) fn supports(node: &NodeProto) -> bool {
+    lowering(node).is_some()
 }
 
 /// Adds a node whose inputs are all in `context`.
-pub(crate) fn lower<'m>(context: &mut Context<'m>, node: &'m NodeProto) -> Lowered<()> {
+pub(crate) fn lower(context: &mut Context, node: &NodeProto) -> Lowered<()> {
     let Some(lowering) = lowering(node) else { refuse!("the operator is not supported") };
     context.apply(node, lowering)
 }

@@ -15,7 +15,12 @@ const RUN_PARTS: usize = 16;
 pub(super) fn concat(op: &mut Op) -> Lowered<Value> {
     let parts = op.all_inputs()?;
     let axis = axis_in(op.required_int("axis")?, parts[0].rank())?;
-    join(op.graph, &parts, axis)
+    // ONNX Runtime looks at no extent of an empty part, and a cache that starts empty may have any.
+    let filled: Vec<Value> = parts.iter().filter(|part| part.elements() > 0).cloned().collect();
+    let is_empty_along = |part: &Value| part.elements() > 0 || part.shape.get(axis) == Some(&0);
+    let can_drop =
+        filled.first().is_some_and(|part| part.rank() == parts[0].rank()) && parts.iter().all(is_empty_along);
+    join(op.graph, if can_drop { &filled } else { &parts }, axis)
 }
 
 /// One or more parts, end to end along `axis`.

@@ -16,7 +16,7 @@ use crate::onnx::Format;
 use crate::shapes::{axes_in, replaced};
 
 /// `x * scale + bias`, where both broadcast to `x`.
-fn affine(graph: &mut Graph, x: &Value, scale: &Value, bias: Option<&Value>) -> Lowered<Value> {
+pub(super) fn affine(graph: &mut Graph, x: &Value, scale: &Value, bias: Option<&Value>) -> Lowered<Value> {
     let scaled = combine(graph, BinaryOp::Mul, x, scale)?;
     let y = bias.map_or(Ok(scaled.clone()), |bias| combine(graph, BinaryOp::Add, &scaled, bias))?;
     require!(y.shape == x.shape, "the scale or the bias is larger than the input, {:?}", x.shape);
@@ -32,15 +32,22 @@ fn per_channel(op: &Op, position: usize, channels: i64, rank: usize) -> Lowered<
 
 pub(super) fn batch(op: &mut Op) -> Lowered<Value> {
     require!(!op.flag("training_mode", false)?, "training mode is not supported");
-    require!(op.flag("spatial", true)?, "statistics for each position (spatial = 0) are not supported");
     // Only training updates the running statistics.
     op.irrelevant("momentum");
-    let x = op.ranked(0, 2)?;
+    let x = op.ranked(0, 1)?;
     let epsilon = op.float("epsilon", 1e-5)?;
-    let [gamma, beta, mean, variance] = [1, 2, 3, 4].map(|position| per_channel(op, position, x.shape[1], x.rank()));
+    let is_spatial = op.flag("spatial", true)?;
+    let statistic = |position: usize| match x.shape[..] {
+        // A single axis is a batch of one channel.
+        [_] => op.input(position)?.reshape(&[1]),
+        _ if is_spatial => per_channel(op, position, x.shape[1], x.rank()),
+        _ => op.input(position)?.reshape(&x.shape[1..]),
+    };
+    let [gamma, beta, mean, variance] = [1, 2, 3, 4].map(statistic);
     let scale = op.graph.map("scale", [&gamma?, &variance?], |[g, v]| g / (v + epsilon).unary(UnaryOp::Sqrt))?;
     let shift = op.graph.map("shift", [&beta?, &mean?, &scale], |[beta, mean, scale]| beta - mean * scale)?;
-    match op.producer.take().filter(|conv| op.graph.is_constant(&conv.weight) && op.graph.is_constant(&shift)) {
+    let producer = op.producer.take().filter(|_| is_spatial);
+    match producer.filter(|conv| op.graph.is_constant(&conv.weight) && op.graph.is_constant(&shift)) {
         Some(conv) => {
             let mut names = op.graph.operators[op.graph[x.node].origin].names.clone();
             names.push(op.node.label());
@@ -63,7 +70,7 @@ fn absorbed(graph: &mut Graph, mut conv: Convolution, scale: &Value, shift: &Val
 }
 
 /// The root of the mean square over `axes`, plus `epsilon` under the root.
-fn spread(graph: &mut Graph, x: &Value, axes: &[usize], epsilon: f32) -> Lowered<Value> {
+pub(super) fn spread(graph: &mut Graph, x: &Value, axes: &[usize], epsilon: f32) -> Lowered<Value> {
     let squares = graph.map("square", [x], |[x]| &x * &x)?;
     let mean = graph.mean(Core::Norm, &squares, axes)?;
     graph.map("deviation", [&mean], |[mean]| (mean + epsilon).unary(UnaryOp::Sqrt))
@@ -71,7 +78,7 @@ fn spread(graph: &mut Graph, x: &Value, axes: &[usize], epsilon: f32) -> Lowered
 
 /// The standardized values, the mean and the deviation. The variance is taken about the mean, in a second pass,
 /// because the one-pass form cancels badly on the large activations of transformers.
-fn standardize(graph: &mut Graph, x: &Value, axes: &[usize], epsilon: f32) -> Lowered<[Value; 3]> {
+pub(super) fn standardize(graph: &mut Graph, x: &Value, axes: &[usize], epsilon: f32) -> Lowered<[Value; 3]> {
     let mean = graph.mean(Core::Norm, x, axes)?;
     let centred = combine(graph, BinaryOp::Sub, x, &mean)?;
     let deviation = spread(graph, &centred, axes, epsilon)?;
@@ -87,15 +94,26 @@ fn trailing(op: &Op) -> Lowered<(Value, Vec<usize>, f32)> {
     Ok((x, axes, op.float("epsilon", 1e-5)?))
 }
 
+pub(super) fn inverse(graph: &mut Graph, deviation: &Value) -> Lowered<Value> {
+    graph.map("inverse", [deviation], |[deviation]| Formula::from(1.0) / deviation)
+}
+
+/// Makes these the outputs after the first. They are float32, whatever the input is.
+pub(super) fn give_statistics(op: &mut Op, statistics: &[Value]) -> Lowered<()> {
+    for statistic in statistics {
+        op.extra_outputs.push(convert(op.graph, statistic, DType::F32)?);
+        op.output_formats.insert(op.extra_outputs.len(), Format::plain(DType::F32));
+    }
+    Ok(())
+}
+
 pub(super) fn layer(op: &mut Op) -> Lowered<Value> {
     let (x, axes, epsilon) = trailing(op)?;
     let scale = op.input(1)?;
     let bias = op.optional(2);
     let [standard, mean, deviation] = standardize(op.graph, &x, &axes, epsilon)?;
-    let inverse = op.graph.map("inverse", [&deviation], |[d]| Formula::from(1.0) / d)?;
-    // The statistics are given as float32, whatever the input is.
-    op.extra_outputs = vec![convert(op.graph, &mean, DType::F32)?, convert(op.graph, &inverse, DType::F32)?];
-    op.output_formats.extend([1, 2].map(|output| (output, Format::plain(DType::F32))));
+    let inverse = inverse(op.graph, &deviation)?;
+    give_statistics(op, &[mean, inverse])?;
     affine(op.graph, &standard, &scale, bias.as_ref())
 }
 
@@ -104,6 +122,8 @@ pub(super) fn root_mean_square(op: &mut Op) -> Lowered<Value> {
     let scale = op.input(1)?;
     let spread = spread(op.graph, &x, &axes, epsilon)?;
     let standard = combine(op.graph, BinaryOp::Div, &x, &spread)?;
+    let inverse = inverse(op.graph, &spread)?;
+    give_statistics(op, &[inverse])?;
     affine(op.graph, &standard, &scale, None)
 }
 
@@ -191,10 +211,13 @@ pub(super) fn exponentials(graph: &mut Graph, x: &Value, axis: usize) -> Lowered
 }
 
 pub(super) fn softmax(op: &mut Op) -> Lowered<Value> {
-    along_rows(op, |graph, x, axis| {
-        let [_, terms, sum] = exponentials(graph, x, axis)?;
-        combine(graph, BinaryOp::Div, &terms, &sum)
-    })
+    along_rows(op, shares)
+}
+
+/// The softmax along `axis`.
+pub(super) fn shares(graph: &mut Graph, x: &Value, axis: usize) -> Lowered<Value> {
+    let [_, terms, sum] = exponentials(graph, x, axis)?;
+    combine(graph, BinaryOp::Div, &terms, &sum)
 }
 
 pub(super) fn log_softmax(op: &mut Op) -> Lowered<Value> {

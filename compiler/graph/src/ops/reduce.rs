@@ -8,7 +8,7 @@ use super::pool::{lp_norm, lp_term};
 use super::shape::without_axes;
 use crate::error::{Lowered, require};
 use crate::ir::{Core, Formula, Graph, Value};
-use crate::shapes::axes_in;
+use crate::shapes::axis_set;
 
 /// Reads the axes, applies `reduce`, which keeps them, and drops them unless asked not to.
 fn over_axes(op: &mut Op, reduce: impl FnOnce(&mut Graph, &Value, &[usize]) -> Lowered<Value>) -> Lowered<Value> {
@@ -17,7 +17,7 @@ fn over_axes(op: &mut Op, reduce: impl FnOnce(&mut Graph, &Value, &[usize]) -> L
     // The axes became an input at opset 13 for ReduceSum, and at 18 for the others.
     let axes = op.ints("axes")?.map_or_else(|| op.known_ints(1), |axes| Ok(Some(axes)))?.unwrap_or_default();
     let all = !op.flag("noop_with_empty_axes", false)? && axes.is_empty();
-    let axes = if all { (0..x.rank()).collect() } else { axes_in(&axes, x.rank())? };
+    let axes = if all { (0..x.rank()).collect() } else { axis_set(&axes, x.rank())? };
     let y = reduce(op.graph, &x, &axes)?;
     if keep { Ok(y) } else { without_axes(&y, &axes) }
 }

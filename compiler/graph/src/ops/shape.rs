@@ -5,7 +5,7 @@ use foresee_program::{MAX_ELEMENTS, Tensor};
 use super::Op;
 use crate::error::{Lowered, refuse, require};
 use crate::ir::Value;
-use crate::shapes::{axes_in, axis_in, broadcast_shape, volume};
+use crate::shapes::{axes_in, axis_in, axis_set, broadcast_shape, volume};
 
 pub(super) fn reshape(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
@@ -43,8 +43,8 @@ pub(super) fn without_axes(x: &Value, axes: &[usize]) -> Lowered<Value> {
 
 pub(super) fn squeeze(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
-    let axes = match op.moved_ints("axes", 1, 13)? {
-        Some(axes) => axes_in(&axes, x.rank())?,
+    let axes = match op.moved_ints("axes", 1, 13)?.filter(|axes| !axes.is_empty()) {
+        Some(axes) => axis_set(&axes, x.rank())?,
         None => (0..x.rank()).filter(|&axis| x.shape[axis] == 1).collect(),
     };
     require!(axes.iter().all(|&axis| x.shape[axis] == 1), "cannot squeeze axes {axes:?} of {:?}", x.shape);
@@ -102,6 +102,8 @@ pub(super) fn slice(op: &mut Op) -> Lowered<Value> {
             (start.clamp(0, extent), end.clamp(0, extent) - start.clamp(0, extent))
         } else {
             let start = start.max(0).min(extent - 1);
+            // Exporters write the largest integer for "to the end", and ONNX Runtime takes it so in either direction.
+            let end = if [i64::MAX, i32::MAX.into()].contains(&end) { -1 } else { end };
             (start, start - end.clamp(-1, extent))
         };
         x = x.slice(axis, start, (distance.max(0) + step.abs() - 1) / step.abs(), step)?;

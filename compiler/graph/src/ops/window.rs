@@ -59,9 +59,10 @@ pub(super) fn declared(op: &Op, x: &Value, kernel: &[i64]) -> Lowered<(Vec<Slide
     );
     let strides = setting(op, "strides", rank, 1)?;
     let dilations = setting(op, "dilations", rank, 1)?;
-    let pads = setting(op, "pads", 2 * rank, 0)?;
+    let stated_pads = setting(op, "pads", 2 * rank, 0)?;
     let mode = op.choice("auto_pad", AUTO_PADS)?;
-    require!(mode == AutoPad::NotSet || pads.iter().all(|&pad| pad == 0), "both auto_pad and pads are given");
+    // Where a node has both, ONNX Runtime follows the mode.
+    let pads = if mode == AutoPad::NotSet { stated_pads } else { vec![0; 2 * rank] };
     let slide = |k: usize| {
         let input = x.shape[k + 2];
         let kernel = kernel[k];

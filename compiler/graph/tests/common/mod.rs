@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use foresee_graph::{GraphError, Network};
+use foresee_graph::{Bindings, GraphError, Network};
 use foresee_program::Tensor;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
@@ -12,6 +12,7 @@ use rand_pcg::Pcg64;
 pub const FLOAT: i64 = 1;
 pub const INT32: i64 = 6;
 pub const INT64: i64 = 7;
+pub const BOOL: i64 = 9;
 pub const FLOAT16: i64 = 10;
 
 /// A protobuf message.
@@ -75,6 +76,19 @@ pub fn tensor_attribute(name: &str, tensor: Message) -> Message {
     attribute(name, 4).bytes(5, tensor)
 }
 
+pub fn subgraph(name: &str, graph: Model) -> Message {
+    attribute(name, 5).bytes(6, graph.graph)
+}
+
+/// `inputs` and `outputs` hold names parted by commas. An operator may stand after its domain and a dot.
+pub fn node(op: &str, inputs: &str, outputs: &str, attributes: &[Message]) -> Message {
+    let (domain, op) = op.rsplit_once('.').unwrap_or(("", op));
+    let names =
+        |node: Message, field, names: &str| names.split_terminator(',').fold(node, |n, name| n.bytes(field, name));
+    let node = names(names(Message::default().bytes(4, op).bytes(7, domain), 1, inputs), 2, outputs);
+    attributes.iter().fold(node, |node, attribute| node.bytes(5, attribute))
+}
+
 /// A tensor without its values.
 pub fn header(name: &str, format: i64, shape: &[i64]) -> Message {
     Message::default().ints(1, shape).int(2, format).bytes(8, name)
@@ -96,12 +110,13 @@ pub fn relative_error(actual: &Tensor, expected: &[f32]) -> f32 {
 #[derive(Clone)]
 pub struct Model {
     graph: Message,
+    functions: Message,
     opset: i64,
 }
 
 impl Model {
     pub fn new(opset: i64) -> Self {
-        Model { graph: Message::default(), opset }
+        Model { graph: Message::default(), functions: Message::default(), opset }
     }
 
     fn with(self, field: u64, part: Message) -> Self {
@@ -142,16 +157,27 @@ impl Model {
         self.initializer(tensor.bytes(13, entry("offset", &offset.to_string())).int(14, 1))
     }
 
-    /// `inputs` and `outputs` hold names parted by commas.
     pub fn node(self, op: &str, inputs: &str, outputs: &str, attributes: &[Message]) -> Self {
-        let names =
-            |node: Message, field, names: &str| names.split_terminator(',').fold(node, |n, name| n.bytes(field, name));
-        let node = names(names(Message::default().bytes(4, op), 1, inputs), 2, outputs);
-        self.with(1, attributes.iter().fold(node, |node, attribute| node.bytes(5, attribute)))
+        self.with(1, node(op, inputs, outputs, attributes))
+    }
+
+    /// Adds the function `local.NAME`, from `a` to `b`.
+    pub fn function(self, name: &str, nodes: &[Message]) -> Self {
+        let function = Message::default().bytes(1, name).bytes(10, "local").bytes(4, "a").bytes(5, "b");
+        Model {
+            functions: self.functions.bytes(25, nodes.iter().fold(function, |all, node| all.bytes(7, node))),
+            ..self
+        }
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        Message::default().int(1, 8).bytes(7, &self.graph).bytes(8, Message::default().int(2, self.opset)).0
+        self.functions.clone().int(1, 8).bytes(7, &self.graph).bytes(8, Message::default().int(2, self.opset)).0
+    }
+
+    pub fn open_with_constants(&self, constants: &[(&str, Tensor)]) -> Result<Network, GraphError> {
+        let mut bindings = Bindings::default();
+        bindings.constants = constants.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
+        Network::open_with(self.write(tempfile::tempdir().unwrap().path()).to_str().unwrap(), &bindings)
     }
 
     pub fn write(&self, folder: &Path) -> PathBuf {

@@ -12,6 +12,7 @@ pub enum Attribute {
     Float(&'static str, f32),
     Floats(&'static str, &'static [f32]),
     Text(&'static str, &'static str),
+    Texts(&'static str, &'static [&'static str]),
     /// The value is a [`Literal`].
     Tensor(&'static str, &'static str),
 }
@@ -25,6 +26,7 @@ impl Attribute {
             Self::Float(name, value) => named(name, 1).float(2, value),
             Self::Floats(name, values) => values.iter().fold(named(name, 6), |list, &value| list.float(7, value)),
             Self::Text(name, value) => common::text(name, value),
+            Self::Texts(name, values) => values.iter().fold(named(name, 8), |list, value| list.bytes(9, value)),
             Self::Tensor(name, value) => common::tensor_attribute(name, Literal::parse(value).encode("")),
         }
     }

@@ -13,8 +13,10 @@ use self::confirm::{Judge, Race};
 use self::prices::TaskPrices;
 use crate::locate::open_dataset;
 use crate::{CommandFiles, Error, Event, Target};
+use foresee_graph::Bindings;
 use foresee_graph::operators::Model;
 use foresee_measure::{Measurer, Scratch};
+use foresee_program::Tensor;
 use foresee_rewrite::rules::{Rule, SHIPPED};
 use foresee_rewrite::{Applied, Prices, SearchOptions, search};
 use serde::{Deserialize, Serialize};
@@ -42,6 +44,8 @@ pub struct RewriteOptions {
     pub confirm_time: Duration,
     /// Earlier output folders or datasets, whose records on this machine replace predictions.
     pub experience: Vec<PathBuf>,
+    /// Inputs that become constants, as in [`Bindings`].
+    pub constants: BTreeMap<String, Tensor>,
     /// Keeps the first search's winner even if it measures no faster.
     pub force: bool,
     /// Which CPU threads and vectors to measure with.
@@ -55,7 +59,7 @@ impl Default for RewriteOptions {
         let search = SearchOptions::default();
         let confirm_time = Duration::from_secs(40);
         let target = Target::default();
-        Self { search, confirm_time, experience: Vec::new(), force: false, target, seed: 0 }
+        Self { search, confirm_time, experience: Vec::new(), constants: BTreeMap::new(), force: false, target, seed: 0 }
     }
 }
 
@@ -94,7 +98,9 @@ pub fn rewrite(
     report: &mut dyn FnMut(Event),
 ) -> Result<RewriteReport, Error> {
     let started = Instant::now();
-    let model = Model::open(network, dims)?;
+    let mut bindings = Bindings::from(dims.clone());
+    bindings.constants = options.constants.clone();
+    let model = Model::open(network, &bindings)?;
     CommandFiles::default().reads_all(model.files()?).reads_all(&options.experience).writes_file(output).check()?;
     let records = Scratch::new()?;
     let (model, outcome) = choose(model, options, records.path(), true, stop, report)?;

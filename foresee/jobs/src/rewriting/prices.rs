@@ -80,6 +80,6 @@ impl<'a> TaskPrices<'a> {
 impl Prices for TaskPrices<'_> {
     fn of_network(&self, network: &Network) -> f64 {
         let tasks: Vec<f64> = network.tasks.par_iter().map(|task| self.of(task)).collect();
-        network.calls.iter().map(|call| tasks[call.task]).sum()
+        network.total(|task| tasks[task])
     }
 }

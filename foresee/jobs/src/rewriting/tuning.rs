@@ -9,8 +9,8 @@ use crate::ownership::{check_json, foreign};
 use crate::search::check_files;
 use crate::{CommandFiles, Error, Event, TuneOptions, TuneReport, manifest, tune};
 use foresee_dataset::is_taken;
-use foresee_graph::Network;
 use foresee_graph::operators::Model;
+use foresee_graph::{Bindings, Network};
 use foresee_measure::Scratch;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -95,7 +95,7 @@ fn check_choice_files(model: &Model, out: &Path) -> Result<(), Error> {
 /// it. Searching and confirming get a sixth of `options.time` each, if that is less than their usual time.
 pub fn tune_rewritten(
     network: &str,
-    dims: &BTreeMap<String, i64>,
+    bindings: &Bindings,
     out: &Path,
     options: &TuneOptions,
     stop: &AtomicBool,
@@ -105,7 +105,7 @@ pub fn tune_rewritten(
         return Err(Error::Request("rewriting measures on this machine, so it cannot be used with a queue".into()));
     }
     let started = Instant::now();
-    let model = Model::open(network, dims)?;
+    let model = Model::open(network, bindings)?;
     let records = Scratch::new()?;
     let mut options = options.clone();
     let original = model.clone().into_network()?;

@@ -5,17 +5,28 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-import onnx
 
 from differential.builder import Builder, Operand
-from differential.draws import elementwise, indexing, movement, products, reductions, windows
+from differential.draws import elementwise, fused, indexing, movement, products, recurrent, reductions, windows
 from differential.draws.registry import DRAWS
 from differential.exclusions import Excluded
 from differential.graph import Sample
-from differential.oracle import allows, schema_of
+from differential.oracle import allows
+from differential.schemas import exists, schema_of
 
 # Importing a module registers its operators.
-__all__ = ["OPERATORS", "draw", "elementwise", "indexing", "movement", "products", "reductions", "windows"]
+__all__ = [
+    "OPERATORS",
+    "draw",
+    "elementwise",
+    "fused",
+    "indexing",
+    "movement",
+    "products",
+    "recurrent",
+    "reductions",
+    "windows",
+]
 
 OPERATORS = sorted(DRAWS)
 
@@ -30,10 +41,6 @@ INDEXED = {"Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements",
 ATTEMPTS = 200
 
 
-def exists(op: str, opset: int) -> bool:
-    return onnx.defs.has(op, opset) and not schema_of(op, opset).deprecated
-
-
 def takes(g: Builder, op: str, x: Operand) -> bool:
     inputs = schema_of(op, g.opset).inputs
     return x.rank in DRAWS[op].ranks and (not inputs or allows(inputs[data_position(op)], x.dtype))
@@ -41,7 +48,7 @@ def takes(g: Builder, op: str, x: Operand) -> bool:
 
 def data_position(op: str) -> int:
     """The input that the operand of a draw becomes, or lends its type to."""
-    return {"Where": 1, "OneHot": 2}.get(op, 0)
+    return {"Where": 1, "OneHot": 2, "com.microsoft.EmbedLayerNormalization": 2}.get(op, 0)
 
 
 def try_node(g: Builder, op: str, exclusions: Counter[str]) -> bool:

@@ -5,9 +5,8 @@ use crate::MeasureError;
 use crate::turns::Turns;
 use crate::worker::Job;
 use foresee_dataset::median;
-use foresee_graph::{Constant, Network, Step, TensorId};
+use foresee_graph::Network;
 use foresee_program::{Schedule, Task, Tensor};
-use std::collections::HashMap;
 use std::time::Duration;
 
 impl LocalMeasurer {
@@ -63,24 +62,7 @@ impl LocalMeasurer {
         inputs: &[Tensor],
     ) -> Result<Vec<Tensor>, MeasureError> {
         self.prepare(&network.tasks)?;
-        let mut alive: HashMap<_, _> =
-            network.inputs.iter().map(|port| port.tensor).zip(inputs.iter().cloned()).collect();
-        let steps = network.steps();
-        let reads = steps.iter().enumerate().flat_map(|(n, step)| step.inputs().iter().map(move |&tensor| (tensor, n)));
-        let last_use: HashMap<_, _> =
-            reads.chain(network.outputs.iter().map(|port| (port.tensor, usize::MAX))).collect();
-        for (n, &step) in steps.iter().enumerate() {
-            let load = |tensor: &TensorId| network.tensors[tensor.0].constant.as_ref().map(Constant::load).transpose();
-            let constants = step.inputs().iter().map(load).collect::<Result<Vec<_>, _>>()?;
-            let arguments: Vec<&Tensor> =
-                step.inputs().iter().zip(&constants).map(|(id, c)| c.as_ref().unwrap_or_else(|| &alive[id])).collect();
-            let outputs = match step {
-                Step::Task(_, call) => self.run_kept(&network.tasks[call.task], choice, &arguments)?.0,
-                Step::Routine(call) => vec![call.routine.run(&arguments)],
-            };
-            alive.extend(step.outputs().iter().copied().zip(outputs));
-            alive.retain(|tensor, _| last_use.get(tensor).is_some_and(|&last| last > n));
-        }
-        Ok(network.outputs.iter().filter_map(|port| alive.remove(&port.tensor)).collect())
+        let run = |task: &Task, arguments: &[&Tensor]| self.run_kept(task, choice, arguments).map(|ran| ran.0);
+        Ok(network.evaluate(inputs, run)?.outputs)
     }
 }

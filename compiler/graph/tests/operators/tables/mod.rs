@@ -11,12 +11,14 @@ mod convolutions;
 mod doubles;
 mod flat_rows;
 mod functions;
+mod fused;
 mod indexing;
 mod integers;
 mod movement;
 mod normalizations;
 mod pools;
 mod products;
+mod recurrent;
 mod reductions;
 mod resampling;
 mod shapes;
@@ -45,12 +47,14 @@ tables!(
     doubles,
     flat_rows,
     functions,
+    fused,
     indexing,
     integers,
     movement,
     normalizations,
     pools,
     products,
+    recurrent,
     reductions,
     resampling,
     shapes,

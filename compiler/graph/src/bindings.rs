@@ -1,0 +1,111 @@
+//! What a user fixes in a network: the sizes of dimensions, and the values of inputs.
+
+use std::collections::BTreeMap;
+
+use foresee_program::{DType, Scalar, Tensor};
+
+use crate::constant::{Constant, Recipe};
+use crate::error::{Fault, GraphError, Lowered, require};
+use crate::model::{Input, Model};
+use crate::onnx::Format;
+use crate::onnx::proto::{NodeProto, int};
+
+/// What `--dim` and `--const` say.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Bindings {
+    /// Sizes, by a dimension's name or as `INPUT:AXIS`.
+    pub dims: BTreeMap<String, i64>,
+    /// Inputs that become constants, by name. A tensor without axes fills the whole input.
+    pub constants: BTreeMap<String, Tensor>,
+}
+
+impl From<BTreeMap<String, i64>> for Bindings {
+    fn from(dims: BTreeMap<String, i64>) -> Self {
+        Self { dims, constants: BTreeMap::new() }
+    }
+}
+
+/// Refuses sizes below `least`, and names that are not among `known`. `listed` are the names that a message offers.
+pub(crate) fn check_dims(
+    network: &str,
+    dims: &BTreeMap<String, i64>,
+    is_known: impl Fn(&str) -> bool,
+    listed: &[&str],
+    least: i64,
+) -> Result<(), GraphError> {
+    for (name, size) in dims {
+        let network = network.to_owned();
+        if !is_known(name) {
+            let cause = format!("it has no dimension {name:?}; --dim takes {}", listed.join(", "));
+            return Err(GraphError::UnknownDimension { network, name: name.clone(), cause });
+        }
+        if *size < least {
+            let cause = format!("--dim {name}={size}: the size must be at least {least}");
+            return Err(GraphError::Dimension { network, cause });
+        }
+    }
+    Ok(())
+}
+
+/// `value` in the type and the shape of `input`, which has this `format` in its file.
+fn fitted(value: &Tensor, input: &Input, format: Format) -> Lowered<Constant> {
+    let Input { shape, dtype, .. } = input;
+    require!(
+        value.shape.is_empty() || value.shape == *shape,
+        "the input is {shape:?}, and the value {:?}",
+        value.shape
+    );
+    let is_exact = |given: Scalar| given.cast(*dtype).to_f64() == given.to_f64();
+    let is_in_range = |given: Scalar| format.narrow_range().is_none_or(|range| range.contains(&given.to_i64()));
+    let misfit = value.scalars().find(|&given| !dtype.is_float() && !(is_exact(given) && is_in_range(given)));
+    require!(misfit.is_none(), "{} is no {}", misfit.map_or(0.0, Scalar::to_f64), format.name);
+    Ok(match value.shape[..] {
+        [] => Constant::new(shape, Recipe::Fill(value.at(0).cast(*dtype))),
+        _ => Constant::known(Tensor::collect(shape, *dtype, value.scalars())),
+    })
+}
+
+impl Model {
+    /// The model with these inputs as constants.
+    pub(crate) fn with_constants(mut self, constants: &BTreeMap<String, Tensor>) -> Result<Self, GraphError> {
+        for (name, value) in constants {
+            let Some(input) = self.take_input(name) else {
+                let inputs: Vec<&str> = self.inputs.iter().map(|input| input.name.as_str()).collect();
+                let cause = format!("it has no input {name:?}; --const takes {}", inputs.join(", "));
+                return Err(GraphError::UnknownInput { network: self.source, name: name.clone(), cause });
+            };
+            let format = self.envelope.format(name).unwrap_or(Format::plain(input.dtype));
+            let constant = fitted(value, &input, format);
+            let constant = constant.map_err(|Fault(cause)| self.invalid(Fault(format!("--const {name}: {cause}"))))?;
+            self.add_constant(name, constant, format, input.dtype);
+        }
+        Ok(self)
+    }
+
+    /// Removes an input. An initializer that the file lists as an input too is only that input's default.
+    fn take_input(&mut self, name: &str) -> Option<Input> {
+        if let Some(position) = self.inputs.iter().position(|input| input.name == name) {
+            return Some(self.inputs.remove(position));
+        }
+        self.envelope.format(name)?;
+        let (name, default) = self.constants.remove(self.constants.iter().position(|(known, _)| known == name)?);
+        Some(Input { name, dtype: default.dtype(), shape: default.shape().to_vec() })
+    }
+
+    fn add_constant(&mut self, name: &str, constant: Constant, format: Format, held_as: DType) {
+        if format.code() == Format::code_of(held_as) {
+            return self.constants.push((name.into(), constant));
+        }
+        // A cast gives the value its narrow type back.
+        let wide = format!("--const {name}");
+        self.constants.push((wide.clone(), constant));
+        self.nodes.push(NodeProto {
+            op_type: "Cast".into(),
+            input: vec![wide],
+            output: vec![name.into()],
+            attribute: vec![int("to", format.code().into())],
+            ..NodeProto::default()
+        });
+    }
+}
