@@ -15,12 +15,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 from cli import PROGRAM, remembered
 from numpy.typing import NDArray
 from tuned import Tuned
 from versus_onnxruntime import TURNS, compare
 
 MAX_ERROR = 1e-4
+PAST = "past_key_values"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Case:
     dims: dict[str, int]
     truths: dict[str, bool] = field(default_factory=dict)
     """The inputs that become constants."""
+    past: int = 0
+    """The tokens in a decoder's cache."""
 
     def flags(self) -> list[str]:
         dims = [word for name, size in self.dims.items() for word in ("--dim", f"{name}={size}")]
@@ -40,12 +44,12 @@ def image(height: int, width: int) -> dict[str, int]:
 
 
 def decoder(file: str, past: int, new: int) -> Case:
-    return Case(file, {"past_sequence_length": past, "sequence_length": new})
+    return Case(file, {"past_sequence_length": past, "sequence_length": new}, past=past)
 
 
 def merged_decoder(file: str, encoded: int, past: int, new: int) -> Case:
-    dims = {"encoder_hidden_states:1": encoded, "past_decoder_sequence_length": past, "decoder_sequence_length": new}
-    return Case(file, dims | {"encoder_sequence_length_out": encoded if past else 0}, {"use_cache_branch": past > 0})
+    dims = {"encoder_sequence_length": encoded, "past_decoder_sequence_length": past, "decoder_sequence_length": new}
+    return Case(file, dims, {"use_cache_branch": past > 0}, past)
 
 
 TEXT = {"sequence_length": 128}
@@ -70,14 +74,32 @@ CASES = {
     "distilgpt2, 1 after 63": decoder("distilgpt2/model.onnx", past=63, new=1),
     "SmolLM2-135M, first 64 tokens": decoder("smollm2/model.onnx", past=0, new=64),
     "SmolLM2-135M, 1 after 63": decoder("smollm2/model.onnx", past=63, new=1),
-    "LSTM, 2 layers of 256, 100 steps": Case("lstm/model.onnx", {"steps": 100}),
+    "LSTM, 2 layers of 256, 100 steps": Case("lstm/model.onnx", {"steps": 100, "batch": 1}),
     "MiniLM, int8": Case("minilm/quantized.onnx", TEXT),
     "piper": Case("piper/model.onnx", {"phonemes": 64}),
 }
 
 
-def feeds(case: Case, folder: Path) -> dict[str, NDArray[Any]]:
-    """Inputs as a caller has them: varied tokens, masks of ones, and positions that follow the cache."""
+def filled_cache(model: Path, given: dict[str, NDArray[Any]], past: int) -> dict[str, NDArray[Any]]:
+    """The cache that ONNX Runtime's first step leaves after so many tokens."""
+    first = {
+        name: array[:, :, :0] if name.startswith(PAST) and ".encoder." not in name else array
+        for name, array in given.items()
+    }
+    first["input_ids"] = np.random.default_rng(1).integers(5, 1000, (1, past))
+    others = {
+        "attention_mask": np.ones((1, past), np.int64),
+        "position_ids": np.arange(past)[None],
+        "use_cache_branch": np.array([False]),
+    }
+    first |= {name: array for name, array in others.items() if name in given}
+    names = [name for name in given if name.startswith(PAST)]
+    cache = onnxruntime.InferenceSession(model).run([name.replace(PAST, "present") for name in names], first)
+    return dict(zip(names, cache, strict=True))
+
+
+def feeds(case: Case, model: Path, folder: Path) -> dict[str, NDArray[Any]]:
+    """Inputs as a caller has them: varied tokens, masks of ones, and a cache of earlier tokens."""
     tuned = Tuned(folder, 1)
     tuned.close()
     given = dict(tuned.inputs)
@@ -85,10 +107,11 @@ def feeds(case: Case, folder: Path) -> dict[str, NDArray[Any]]:
         if name == "input_ids":
             array[...] = np.random.default_rng(0).integers(5, 1000, array.shape)
         elif name == "position_ids":
-            array[...] = case.dims["past_sequence_length"] + np.arange(array.shape[-1])
+            array[...] = case.past + np.arange(array.shape[-1])
         elif name.endswith("mask"):
             array[...] = 1
-    return given | {name: np.array([truth]) for name, truth in case.truths.items()}
+    given |= {name: np.array([truth]) for name, truth in case.truths.items()}
+    return given | (filled_cache(model, given, case.past) if case.past else {})
 
 
 def measure(case: Case, model: Path, folder: Path, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -99,7 +122,7 @@ def measure(case: Case, model: Path, folder: Path, arguments: argparse.Namespace
     budget = ("--time", arguments.time) if arguments.time != "0" else ("--trials", 0)
     command = ("tune", model, *case.flags(), *budget, "--threads", arguments.threads, "-o", folder)
     report = remembered(folder.with_suffix(".tuned.json"), *command)
-    compared = compare(model, folder, arguments.threads, arguments.turns, feeds(case, folder))
+    compared = compare(model, folder, arguments.threads, arguments.turns, feeds(case, model, folder))
     result = "right" if compared["error"] <= MAX_ERROR else "wrong"
     return {"result": result, **compared, "trials": report["trials"], "seconds": report["wall"]}
 
