@@ -2,8 +2,9 @@
 """Tunes published models as their exporters write them, and prints a table: right or refused, and the ratio of each
 latency to ONNX Runtime's on the same file.
 
-Files that are missing are downloaded and exported by `real_exports.py`, which says what it needs. Finished rows are kept
-in the work folder, so the same command resumes. A wrong answer makes the exit status 1.
+Files that are missing are downloaded and exported by `real_exports.py`, which says what it needs. Finished rows are
+kept in the work folder, so the same command resumes. A wrong answer, or the refusal of a float file whose shapes do not
+depend on data, makes the exit status 1.
 """
 
 import argparse
@@ -33,6 +34,7 @@ class Case:
     """The inputs that become constants."""
     past: int = 0
     """The tokens in a decoder's cache."""
+    may_be_refused: bool = False
 
     def flags(self) -> list[str]:
         dims = [word for name, size in self.dims.items() for word in ("--dim", f"{name}={size}")]
@@ -75,8 +77,8 @@ CASES = {
     "SmolLM2-135M, first 64 tokens": decoder("smollm2/model.onnx", past=0, new=64),
     "SmolLM2-135M, 1 after 63": decoder("smollm2/model.onnx", past=63, new=1),
     "LSTM, 2 layers of 256, 100 steps": Case("lstm/model.onnx", {"steps": 100, "batch": 1}),
-    "MiniLM, int8": Case("minilm/quantized.onnx", TEXT),
-    "piper": Case("piper/model.onnx", {"phonemes": 64}),
+    "MiniLM, int8": Case("minilm/quantized.onnx", TEXT, may_be_refused=True),
+    "piper": Case("piper/model.onnx", {"phonemes": 64}, may_be_refused=True),
 }
 
 
@@ -119,7 +121,7 @@ def measure(case: Case, model: Path, folder: Path, arguments: argparse.Namespace
     if listed.returncode == 1:
         print(listed.stderr[:500], file=sys.stderr)
         return {"result": "refused"}
-    budget = ("--time", arguments.time) if arguments.time != "0" else ("--trials", 0)
+    budget = ("--time", arguments.time) if arguments.time != "0" else ("--trials", "0")
     command = ("tune", model, *case.flags(), *budget, "--threads", arguments.threads, "-o", folder)
     report = remembered(folder.with_suffix(".tuned.json"), *command)
     compared = compare(model, folder, arguments.threads, arguments.turns, feeds(case, model, folder))
@@ -144,12 +146,12 @@ def main() -> int:
     arguments = parser.parse_args()
     cases = {name: case for name, case in CASES.items() if arguments.only in name}
     if not all((arguments.models / case.file).exists() for case in cases.values()):
-        exporting = [sys.executable, Path(__file__).with_name("real_exports.py"), arguments.models]
+        exporting: list[str | Path] = [sys.executable, Path(__file__).with_name("real_exports.py"), arguments.models]
         subprocess.run(exporting, check=True, stdout=sys.stderr)
     arguments.work.mkdir(parents=True, exist_ok=True)
 
     print("| file | result | error | Foresee, ms | ONNX Runtime, ms | ratio |\n|---|---|--:|--:|--:|--:|", flush=True)
-    results = []
+    failures = 0
     for name, case in cases.items():
         folder = arguments.work / "".join(letter if letter.isalnum() else "_" for letter in name)
         stored = folder.with_suffix(".row.json")
@@ -157,9 +159,9 @@ def main() -> int:
             row = {"file": name, **measure(case, arguments.models / case.file, folder, arguments)}
             stored.write_text(json.dumps(row) + "\n")
         row = json.loads(stored.read_text())
-        results.append(row["result"])
+        failures += row["result"] == "wrong" or (row["result"] == "refused" and not case.may_be_refused)
         print(line(row), flush=True)
-    return int("wrong" in results)
+    return int(failures > 0)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ timed again in turns, and the curves are drawn from those timings. Finished runs
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import time
@@ -141,6 +142,8 @@ def main() -> None:
     arguments = parser.parse_args()
     work: Path = arguments.work
     cpu, cores = tvm.target.codegen.llvm_get_system_cpu(), ms.utils.cpu_count(logical=False)
+    # TVM would take every second core for a hyperthread, and time programs for two cores on one.
+    os.environ["TVM_NUM_THREADS"] = str(cores)
     target = tvm.target.Target({"kind": "llvm", "mcpu": cpu, "num-cores": cores})
     known = heaviest(arguments.source, target, arguments.source_tasks, [])
     tasks = heaviest(arguments.network, target, arguments.tasks, known)
@@ -155,7 +158,12 @@ def main() -> None:
         seconds = {name: tune(tasks, folders[name], arguments.trials, model, seed) for name, model in models.items()}
         result = curves(tasks, folders, arguments.trials, target)
         reached = [ROUND * (n + 1) for n, own in enumerate(result["foresee"]) if own <= result["xgboost"][-1]]
-        summary = {"cpu": cpu, "cores": cores, "pretrained_on": records, "tasks": [core(task) for task in tasks]}
+        summary = {
+            "cpu": cpu,
+            "threads": tvm.runtime.num_threads(),
+            "pretrained_on": records,
+            "tasks": [core(task) for task in tasks],
+        }
         summary |= {"milliseconds": result, "trials_to_match": min(reached, default=None), "seconds": seconds}
         (work / f"seed-{seed}.json").write_text(json.dumps(summary) + "\n")
         print(json.dumps(summary), flush=True)

@@ -7,6 +7,7 @@ mod collecting;
 mod cuda_on_cpu;
 mod embedding;
 mod experience;
+mod exported;
 mod faults;
 mod fleet;
 mod gpus;

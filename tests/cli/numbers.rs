@@ -7,7 +7,7 @@ use foresee::{DType, Data, Tensor, TunedNetwork};
 
 const DOUBLE: i64 = 11;
 
-fn build(place: &Place, model: &Model, options: &str) {
+pub fn build(place: &Place, model: &Model, options: &str) {
     place.write("model.onnx", model.encode());
     place.json(&format!("tune model.onnx --overwrite {options} -o out"));
 }
@@ -32,7 +32,7 @@ fn run(place: &Place, inputs: &[Tensor]) -> Vec<Tensor> {
 
 /// Each element must be the interpreter's, to `tolerance` of itself plus 1.
 #[track_caller]
-fn assert_as_interpreted(place: &Place, inputs: &[Tensor], tolerance: f64) {
+pub fn assert_as_interpreted(place: &Place, inputs: &[Tensor], tolerance: f64) {
     let expected = open(place.path("model.onnx"), &[]).unwrap().interpret(inputs).unwrap();
     for (output, (expected, actual)) in expected.iter().zip(run(place, inputs)).enumerate() {
         assert_eq!((expected.dtype(), &expected.shape), (actual.dtype(), &actual.shape), "output {output}");

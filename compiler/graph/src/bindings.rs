@@ -58,7 +58,8 @@ fn fitted(value: &Tensor, input: &Input, format: Format) -> Lowered<Constant> {
     );
     let is_exact = |given: Scalar| given.cast(*dtype).to_f64() == given.to_f64();
     let is_in_range = |given: Scalar| format.narrow_range().is_none_or(|range| range.contains(&given.to_i64()));
-    let misfit = value.scalars().find(|&given| !dtype.is_float() && !(is_exact(given) && is_in_range(given)));
+    let fits = |given: Scalar| dtype.is_float() || (is_exact(given) && is_in_range(given));
+    let misfit = value.scalars().find(|&given| !fits(given));
     require!(misfit.is_none(), "{} is no {}", misfit.map_or(0.0, Scalar::to_f64), format.name);
     Ok(match value.shape[..] {
         [] => Constant::new(shape, Recipe::Fill(value.at(0).cast(*dtype))),

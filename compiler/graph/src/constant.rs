@@ -28,6 +28,8 @@ struct Inner {
 pub(crate) struct Cost {
     /// Elements visited.
     pub work: i64,
+    /// The most that any one recipe visits.
+    pub largest: i64,
     /// The longest chain of recipes.
     pub depth: usize,
     pub reads_files: bool,
@@ -91,13 +93,16 @@ impl Constant {
             Recipe::Products(.., terms) => *terms,
             _ => 1,
         };
+        let work = shape.iter().product::<i64>().saturating_mul(terms);
         let own = Cost {
-            work: shape.iter().product::<i64>().saturating_mul(terms),
+            work,
+            largest: work,
             depth: 0,
             reads_files: matches!(&recipe, Recipe::Stored(stored) if stored.is_external()),
         };
         let cost = recipe.ingredients().iter().map(|part| part.cost()).fold(own, |sum, part| Cost {
             work: sum.work.saturating_add(part.work),
+            largest: sum.largest.max(part.largest),
             depth: sum.depth.max(part.depth + 1),
             reads_files: sum.reads_files || part.reads_files,
         });

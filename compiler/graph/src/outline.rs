@@ -81,11 +81,19 @@ impl StandIn {
     }
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct OutlinedTensor {
+    dtype: DType,
+    elements: i64,
+    stand_in: Option<StandIn>,
+    window: Option<Window>,
+}
+
 /// A network's tasks and their wiring, with two numbers in place of each weight.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outline {
     tasks: Vec<Task>,
-    tensors: Vec<(DType, i64, Option<StandIn>, Option<Window>)>,
+    tensors: Vec<OutlinedTensor>,
     inputs: Vec<(usize, Vec<i64>)>,
     outputs: Vec<(usize, Vec<i64>)>,
     /// A task, its inputs and its outputs.
@@ -100,7 +108,7 @@ impl Outline {
     pub fn of(network: &Network) -> Result<Self, GraphError> {
         let tensor = |TensorInfo { dtype, elements, constant, window }: &TensorInfo| {
             let stand_in = constant.as_ref().map(Constant::load).transpose()?.as_ref().map(StandIn::of);
-            Ok((*dtype, *elements, stand_in, *window))
+            Ok(OutlinedTensor { dtype: *dtype, elements: *elements, stand_in, window: *window })
         };
         let ports = |ports: &[Port]| ports.iter().map(|port| (port.tensor.0, port.shape.clone())).collect();
         let numbers = |tensors: &[TensorId]| tensors.iter().map(|tensor| tensor.0).collect();
@@ -123,7 +131,7 @@ impl Outline {
 
     fn checked_network(self) -> Result<Network, OutlineError> {
         let mut tensors = Vec::new();
-        for (n, (dtype, elements, stand_in, window)) in self.tensors.into_iter().enumerate() {
+        for (n, OutlinedTensor { dtype, elements, stand_in, window }) in self.tensors.into_iter().enumerate() {
             checked_elements(&[elements]).ok_or(OutlineError::Size { tensor: n, elements })?;
             let constant = stand_in.map(|stand_in| stand_in.constant(elements, n as u64));
             if constant.as_ref().is_some_and(|constant| constant.dtype() != dtype) {
@@ -273,17 +281,17 @@ mod tests {
             (|it| it.repeats.push(Repeat { calls: 1..1000, times: 2 }), "repeat 0"),
             (|it| it.repeats = vec![Repeat { calls: 1..3, times: 2 }; 2], "repeat 1"),
             (
-                |it| it.tensors[it.calls[1].2[0]].3 = Some(Window { whole: TensorId(0), offset: -4, stride: 0 }),
+                |it| it.tensors[it.calls[1].2[0]].window = Some(Window { whole: TensorId(0), offset: -4, stride: 0 }),
                 "window",
             ),
             (
-                |it| it.tensors[it.calls[1].2[0]].3 = Some(Window { whole: TensorId(9999), offset: 0, stride: 0 }),
+                |it| it.tensors[it.calls[1].2[0]].window = Some(Window { whole: TensorId(9999), offset: 0, stride: 0 }),
                 "window",
             ),
             (|it| it.calls[0].0 = 1000, "has no task"),
             (|it| it.calls[1].1[0] = 100_000, "do not fit"),
-            (|it| it.tensors[it.calls[1].2[0]].1 -= 1, "do not fit"),
-            (|it| it.tensors[0].1 = -4, "-4 elements"),
+            (|it| it.tensors[it.calls[1].2[0]].elements -= 1, "do not fit"),
+            (|it| it.tensors[0].elements = -4, "-4 elements"),
             (|it| it.calls.reverse(), "before it is written"),
             (|it| drop(it.calls.pop()), "no call writes"),
             (|it| it.inputs[0].1.push(2), "is not"),

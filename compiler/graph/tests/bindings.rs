@@ -45,10 +45,11 @@ fn any_axis_is_bound_by_its_position() {
 
 #[test]
 fn a_sum_of_names_follows_its_terms_unless_it_is_given() {
-    let model = taking(&["1 past", "1 new", "1 past+new+1"]);
+    let model = taking(&["1 past", "1 new", "1 past+new"]);
     assert!(model.refusal().ends_with("--dim new=SIZE --dim past=SIZE"));
-    assert_eq!(shapes(model.open_with(&[("past", 0), ("new", 3)]).unwrap())[2], [1, 4]);
-    assert_eq!(shapes(model.open_with(&[("past", 2), ("new", 3), ("past+new+1", 9)]).unwrap())[2], [1, 9]);
+    assert_eq!(shapes(model.open_with(&[("past", 0), ("new", 3)]).unwrap())[2], [1, 3]);
+    assert_mentions(taking(&["1 past", "1 past+1"]).open_with(&[("past", 2)]).unwrap_err(), &["'past+1=SIZE'"]);
+    assert_eq!(shapes(model.open_with(&[("past", 2), ("new", 3), ("past+new", 9)]).unwrap())[2], [1, 9]);
 }
 
 #[test]

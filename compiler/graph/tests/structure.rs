@@ -54,6 +54,8 @@ fn a_branch_on_an_input_asks_for_a_constant() {
 
     let worse = branching(graph().input("x", "2").typed_input("condition", BOOL, "1"), "Unique", "NonZero");
     assert_mentions(worse.refusal(), &["If: its condition", "Unique", "NonZero"]);
+    let captured = graph().input("w", "2").node("Unique", "w", "x", &[]).typed_input("condition", BOOL, "1");
+    assert_mentions(branching(captured, "Neg", "Relu").refusal(), &["If: its condition", "Unique"]);
 }
 
 #[test]
@@ -67,6 +69,22 @@ fn a_loop_ends_by_its_count_or_by_its_condition() {
         |body: Model| body.list("two", &[2]).node("Less", "i,two", "again", &[]).node("Neg", "state", "next", &[]);
     let results = looping(graph().input("x", "2"), ",", below_two).open().interpret(&x).unwrap();
     assert_eq!((results[0].clone(), results[1].shape.clone()), (floats(&[-1.0, -3.0]), vec![3, 2]));
+}
+
+#[test]
+fn a_counter_has_the_rank_that_its_body_declares() {
+    let body = graph().typed_input("i", INT64, "1").typed_input("go", BOOL, "").node("Gather", "x,i", "picked", &[]);
+    let body = subgraph("body", body.output("go").output("picked"));
+    let network = graph().input("x", "2").list("count", &[2]).node("Loop", "count", "y", &[body]).output("y").open();
+    assert_eq!(network.interpret(&[floats(&[5.0, 7.0])]).unwrap(), [Tensor::f32(&[2, 1], vec![5.0, 7.0])]);
+}
+
+#[test]
+fn a_large_constant_state_is_folded_only_while_that_is_quick() {
+    let averaging = |body: Model| body.node("Mean", "state,state", "next", &[]).node("Identity", "go", "again", &[]);
+    let x = random(&[1024], 1);
+    let network = looping(graph().floats("x", &x).list("count", &[150]), "count,", averaging).open();
+    assert_eq!(network.interpret(&[]).unwrap()[0], x);
 }
 
 #[test]

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _native
 from ._learning import Bundle, loaded
-from ._options import Constants, widened, FamilyRule, StrPath, encode, names
+from ._options import Constants, FamilyRule, StrPath, encode, names, widened
 
 
 def tasks(

@@ -193,3 +193,15 @@ def test_bad_arguments_name_their_cause(network, dataset, tmp_path):
     for cause, call in calls.items():
         with pytest.raises(foresee.Error, match=cause):
             call()
+
+
+def test_an_input_may_be_made_a_constant(network, tmp_path):
+    x = np.random.default_rng(1).normal(size=(3, 48))
+    foresee.tune(network, tmp_path / "out", trials=0, constants={"x": x})
+    tuned = foresee.TunedNetwork(tmp_path / "out")
+    assert tuned.inputs == []
+    np.testing.assert_allclose(tuned.run()[0], np.maximum(x @ WEIGHTS, 0), atol=1e-4)
+    with pytest.raises(foresee.Error, match="no input"):
+        foresee.tasks(network, constants={"absent": True})
+    with pytest.raises(foresee.Error, match="need a network"):
+        foresee.adapt(tmp_path / "bundle", dims={"batch": 2})

@@ -12,8 +12,8 @@ from differential.graph import Node, Sample
 
 RECURRENT = {"GRU", "LSTM", "RNN"}
 FUSED_PRODUCTS = {
-    f"com.microsoft.{name}"
-    for name in "Attention FusedConv FusedGemm FusedMatMul GroupQueryAttention MultiHeadAttention TransposeMatMul".split()
+    *(f"com.microsoft.{kind}Attention" for kind in ("", "GroupQuery", "MultiHead")),
+    *(f"com.microsoft.{name}" for name in ("FusedConv", "FusedGemm", "FusedMatMul", "TransposeMatMul")),
 }
 FUSED_NORMS = {
     "SimplifiedLayerNormalization",

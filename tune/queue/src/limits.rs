@@ -3,6 +3,7 @@
 use foresee_graph::Network;
 use foresee_measure::usable_memory;
 use foresee_program::{Schedule, Task};
+use std::collections::HashSet;
 
 const MAX_CANDIDATES: usize = 256;
 const MAX_STEPS: usize = 4096;
@@ -69,5 +70,8 @@ pub(crate) fn check_network(network: &Network, schedules: &[Schedule]) -> Result
     check_terms(network.total(|task| terms[task]))?;
     let ports = network.inputs.iter().chain(&network.outputs).map(|port| &network.tensors[port.tensor.0]);
     let held = network.tensors.iter().filter(|tensor| tensor.constant.is_some()).chain(ports);
+    // No task takes the whole of a history.
+    let histories: HashSet<_> = network.tensors.iter().filter_map(|tensor| Some(tensor.window?.whole)).collect();
+    let held = held.chain(histories.iter().filter_map(|whole| network.tensors.get(whole.0)));
     check_bytes(held.map(|tensor| tensor.elements as u64 * tensor.dtype.bytes() as u64))
 }

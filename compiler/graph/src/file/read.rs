@@ -111,9 +111,14 @@ fn decode(bytes: Bytes) -> Lowered<(ModelProto, GraphProto, i64)> {
     let Some(graph) = model.graph.take() else { refuse!("the file is truncated, or is not ONNX (it holds no graph)") };
     require!(!model.opset_import.is_empty(), "the file is truncated, or is not ONNX (it names no opset)");
     require!(graph.sparse_initializer.is_empty(), "sparse initializers are not supported");
-    // A graph of nothing but foreign operators names no standard opset, and one of nothing but calls may not.
-    let of_functions = model.functions.iter().flat_map(|function| &function.opset_import);
-    let standard = model.opset_import.iter().chain(of_functions).find(|set| is_standard(&set.domain));
+    // The nodes of functions will be the graph's own.
+    for set in model.functions.iter().flat_map(|function| &function.opset_import) {
+        if model.opset_import.iter().all(|known| known.domain != set.domain) {
+            model.opset_import.push(set.clone());
+        }
+    }
+    // A graph of nothing but foreign operators names no standard opset.
+    let standard = model.opset_import.iter().find(|set| is_standard(&set.domain));
     let opset = standard.map_or(*OPSETS.end(), |set| set.version);
     let first = OPSETS.start();
     let last = OPSETS.end();

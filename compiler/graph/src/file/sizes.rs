@@ -80,11 +80,12 @@ fn is_repeated(inputs: &[Declared], name: &str) -> bool {
     inputs.iter().any(|input| input.named_axes().filter(|(_, own)| *own == name).count() > 1)
 }
 
-/// The terms of a name such as `past + new`, if each is a number or another of the file's names.
+/// The terms of a name such as `past + new`, if each is another of the file's names. A number is no term: Optimum has
+/// written `past_sequence_length + 1` for a mask that covers any number of new tokens.
 fn terms<'a>(inputs: &[Declared], name: &'a str) -> Option<Vec<&'a str>> {
     let terms: Vec<&str> = name.split('+').map(str::trim).collect();
-    let is_name = |term: &str| inputs.iter().flat_map(Declared::named_axes).any(|(_, own)| own == term);
-    (terms.len() > 1 && terms.iter().all(|term| term.parse::<u32>().is_ok() || is_name(term))).then_some(terms)
+    let is_name = |term: &&str| inputs.iter().flat_map(Declared::named_axes).any(|(_, own)| own == *term);
+    (terms.len() > 1 && terms.iter().all(is_name)).then_some(terms)
 }
 
 /// The names that `bindings` leave some axis to, each with whether all those axes are an input's first.
@@ -141,9 +142,8 @@ pub(super) fn bind(
         }
     }
     for (name, _) in sums {
-        let size = |term: &str| term.parse().ok().or_else(|| sizes.get(term).copied());
         let terms = terms(inputs, name).unwrap_or_default();
-        match terms.iter().try_fold(0i64, |sum, term| Some(sum.saturating_add(size(term)?))) {
+        match terms.iter().try_fold(0i64, |sum, term| Some(sum.saturating_add(*sizes.get(term)?))) {
             Some(sum) => drop(sizes.insert(name, sum)),
             // It will follow once its terms are bound.
             None if terms.iter().any(|term| unbound.contains(term)) => {}

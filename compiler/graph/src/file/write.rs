@@ -18,7 +18,7 @@ use crate::onnx::Format;
 use crate::onnx::proto::{
     Attribute, Dimension, EXTERNAL, Entry, ModelProto, NodeProto, OperatorSetId, ShapeProto, TensorProto,
 };
-use crate::onnx::proto::{TensorType, TypeProto, ValueInfo, attribute_kind as kind, is_standard};
+use crate::onnx::proto::{TensorType, TypeProto, ValueInfo, attribute_kind as kind};
 
 /// A model with more bytes of weights keeps all but its small ones in a file beside it.
 const MAX_INLINE: u64 = 1 << 30;
@@ -61,6 +61,19 @@ fn node(node: &NodeProto) -> Vec<u8> {
     let mut encoded = NodeProto { attribute: Vec::new(), ..node.clone() }.encode_to_vec();
     node.attribute.iter().for_each(|it| nest(field::NODE_ATTRIBUTE, attribute(it), &mut encoded));
     encoded
+}
+
+/// The passes of a loop share their nodes' names, which ONNX Runtime does not allow.
+fn with_distinct_names(nodes: &[&NodeProto]) -> Vec<NodeProto> {
+    let mut taken = HashSet::new();
+    let distinct = |(position, &node): (usize, &&NodeProto)| {
+        let mut name = node.name.clone();
+        while !name.is_empty() && !taken.insert(name.clone()) {
+            name = format!("{name}#{position}");
+        }
+        NodeProto { name, ..node.clone() }
+    };
+    nodes.iter().enumerate().map(distinct).collect()
 }
 
 /// A file that takes its name only when it is complete, and is removed if it never does.
@@ -139,7 +152,7 @@ impl Model {
         let mut file = Pending::create(path.into())?;
         let mut data = (size.sum::<u64>() > max_inline).then(|| Pending::create(self.data_file(path)?)).transpose()?;
 
-        nodes.iter().for_each(|it| nest(field::GRAPH_NODE, node(it), &mut graph));
+        with_distinct_names(&nodes).iter().for_each(|it| nest(field::GRAPH_NODE, node(it), &mut graph));
         nest(field::GRAPH_NAME, format!("{}.graph", self.name).into_bytes(), &mut graph);
         let mut offset = 0;
         for (name, constant) in constants {
@@ -169,7 +182,7 @@ impl Model {
         let mut header = ModelProto { producer_name: PRODUCER.into(), ..self.envelope.header.clone() };
         // Before version 4 an initializer had to be an input too.
         header.ir_version = if header.opset_import.is_empty() { IR_VERSION } else { header.ir_version.max(4) };
-        if !header.opset_import.iter().any(|set| is_standard(&set.domain)) {
+        if header.opset_import.is_empty() {
             header.opset_import.push(OperatorSetId { domain: String::new(), version: self.opset });
         }
         let mut start = header.encode_to_vec();

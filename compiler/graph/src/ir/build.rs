@@ -66,8 +66,9 @@ impl Graph {
         // Emitting the node alone checks its types while the operator at fault is still known.
         let (dag, inputs) = emit::alone(self, shape, &compute)?;
         let dtype = dag[dag.outputs()[0]].dtype;
-        match fold::recipe(self, shape, &compute, dag, &inputs) {
-            Some(recipe) => self.constant(Constant::new(shape, recipe)),
+        let folded = fold::recipe(self, shape, &compute, dag, &inputs).map(|recipe| Constant::new(shape, recipe));
+        match folded.filter(|constant| !fold::is_tangled(constant)) {
+            Some(constant) => self.constant(constant),
             None if blocks::is_long(&compute, dtype, shape) => self.sum_in_blocks(shape, &compute),
             None => Ok(self.push(shape, dtype, Definition::Compute(compute))),
         }

@@ -21,6 +21,13 @@ const MAX_INTERPRETED_TERMS: i64 = 1 << 26;
 /// A product of two walks is folded without the interpreter, so it may have more terms.
 const MAX_PRODUCT_TERMS: i64 = 1 << 32;
 
+/// Whether a constant is better left to a kernel. An unrolled loop over a constant state makes a long chain, and one that
+/// reads its state twice doubles the work at every pass.
+pub(super) fn is_tangled(constant: &Constant) -> bool {
+    let cost = constant.cost();
+    cost.depth > MAX_CHAIN / 2 || (cost.work > MAX_READ_WORK && cost.work / MAX_CHAIN as i64 > cost.largest)
+}
+
 /// Loads a constant that is quick to load, and refuses one that could never be.
 pub(super) fn settle(constant: Constant) -> Lowered<Constant> {
     let cost = constant.cost();

@@ -94,8 +94,9 @@ impl Graph {
         }
 
         let start = NodeId(self.nodes.len());
+        let first_element = if backwards { steps - 1 } else { 0 };
         let element = |(sequence, &whole): (&Value, &NodeId)| {
-            let window = moving_row(whole, sequence.elements() / steps, (first_read - 1).max(0), backwards);
+            let window = moving_row(whole, sequence.elements() / steps, first_element, backwards);
             self.push(&sequence.shape[1..], sequence.dtype, Definition::Window(window, vec![whole]))
         };
         let elements: Vec<Value> = sequences.iter().zip(&wholes).map(element).collect();

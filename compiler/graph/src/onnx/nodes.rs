@@ -37,7 +37,7 @@ impl NodeProto {
     }
 
     /// The names that its subgraphs take from the graphs around them.
-    fn captured(&self, depth: usize) -> Lowered<Vec<String>> {
+    pub(crate) fn captured(&self, depth: usize) -> Lowered<Vec<String>> {
         let mut captured = Vec::new();
         for attribute in graph_attributes(self) {
             check_depth(depth + 1)?;

@@ -69,7 +69,13 @@ fn no_passes(output: &ValueInfo, axis: i64) -> Lowered<Constant> {
     Ok(Constant::known(Tensor::from_bytes(&shape, Format::of(declared.elem_type.into())?.dtype, &[])))
 }
 
-pub(super) fn repeat(walker: &mut Walker, site: &Site) -> Lowered<Vec<Binding>> {
+/// The shape of the counter or the condition that a body takes at `position`. Each is a scalar, or a list of one.
+fn counter_shape(body: &Body, position: usize) -> &'static [i64] {
+    let rank = || Some(body.inputs.get(position)?.r#type.as_ref()?.tensor_type.as_ref()?.shape.as_ref()?.dim.len());
+    if rank().unwrap_or(0) == 0 { &[] } else { &[1] }
+}
+
+pub(super) fn unroll(walker: &mut Walker, site: &Site) -> Lowered<Vec<Binding>> {
     let limit = site.optional_tensor(0)?.map(|limit| walker.flat.scalar(&limit, "its trip count")).transpose()?;
     let mut condition = site.optional_tensor(1)?.unwrap_or_else(|| walker.flat.truth(true));
     let body = walker.body(site, "body")?;
@@ -79,7 +85,9 @@ pub(super) fn repeat(walker: &mut Walker, site: &Site) -> Lowered<Vec<Binding>> 
         if !walker.flat.scalar(&condition, "its condition")?.to_bool() {
             break;
         }
-        let counters = [walker.flat.integer(pass), condition].map(Binding::Tensor);
+        let counters =
+            [Tensor::i64(counter_shape(&body, 0), vec![pass]), Tensor::bool(counter_shape(&body, 1), vec![true])];
+        let counters = counters.map(|it| Binding::Tensor(walker.flat.constant("counter", Constant::known(it))));
         let mut outputs = walker.run(site, &body, [&counters[..], &passes.states].concat())?;
         condition = tensor(outputs.remove(0))?;
         passes.add(outputs)?;

@@ -83,7 +83,7 @@ impl Flat {
     /// out, so a loop's invariants are computed once.
     pub fn add(&mut self, mut node: NodeProto) -> Vec<String> {
         // An output's name only says whether it is wanted.
-        let wanted = node.output.iter().map(|name| name.is_empty().to_string()).collect();
+        let wanted = node.output.iter().map(|name| if name.is_empty() { "" } else { "wanted" }.to_owned()).collect();
         let meaning = NodeProto { name: String::new(), output: wanted, ..node.clone() }.encode_to_vec();
         if let Some(outputs) = self.computed.get(&meaning) {
             return outputs.clone();
@@ -141,7 +141,10 @@ impl Flat {
             }
         }
         for node in nodes {
-            let refusals = self.model.try_node(&mut self.lowered, &self.model.nodes[node]);
+            let node = &self.model.nodes[node];
+            let is_given = |name: &String| name.is_empty() || self.lowered.values.contains_key(name);
+            require!(node.input.iter().all(is_given), "it depends on an output that is not supported");
+            let refusals = self.model.try_node(&mut self.lowered, node);
             let is_refused = !refusals.is_empty();
             self.refusals.extend(refusals);
             require!(!is_refused, "it depends on a node that cannot be compiled");

@@ -17,7 +17,7 @@ mod scope;
 mod sequences;
 mod walk;
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use self::flat::Flat;
 use self::scope::{Binding, Scope};
@@ -34,7 +34,7 @@ type Expansion = fn(&mut Walker, &Site) -> Lowered<Vec<Binding>>;
 const STRUCTURES: &[(&str, Expansion)] = &[
     ("ConcatFromSequence", sequences::concat),
     ("If", control::branch),
-    ("Loop", control::repeat),
+    ("Loop", control::unroll),
     ("Optional", |_, site| Ok(vec![site.input(0)])),
     ("OptionalGetElement", sequences::element),
     ("OptionalHasElement", sequences::has_element),
@@ -64,20 +64,24 @@ fn callee(node: &NodeProto, functions: &[FunctionProto]) -> Option<usize> {
     functions.iter().position(|it| it.name == node.op_type && it.domain == node.domain && it.overload == node.overload)
 }
 
-/// Those of `nodes`, and of the functions that they call, whose operators nothing supports.
+/// Those of `nodes`, of their subgraphs and of the functions that they call, whose operators nothing supports.
 pub(crate) fn unsupported<'a>(
     nodes: impl IntoIterator<Item = &'a NodeProto>,
-    functions: &'a [FunctionProto],
+    functions: &[FunctionProto],
 ) -> Vec<Refusal> {
-    let mut pending: Vec<&NodeProto> = nodes.into_iter().collect();
+    let with_nested = |node: &NodeProto| {
+        let nested = node.subgraphs().unwrap_or_default().into_iter().flat_map(|graph| graph.node);
+        [node.clone()].into_iter().chain(nested)
+    };
+    let mut pending: VecDeque<NodeProto> = nodes.into_iter().flat_map(with_nested).collect();
     let mut called = HashSet::new();
     let mut refusals = Vec::new();
-    let mut next = 0;
-    while let Some(&node) = pending.get(next) {
-        next += 1;
-        match callee(node, functions) {
-            Some(function) if called.insert(function) => pending.extend(&functions[function].node),
-            None if !ops::supports(node) && expansion(node).is_none() => refusals.push(Refusal::of_operator(node)),
+    while let Some(node) = pending.pop_front() {
+        match callee(&node, functions) {
+            Some(function) if called.insert(function) => {
+                pending.extend(functions[function].node.iter().flat_map(with_nested))
+            }
+            None if !ops::supports(&node) && expansion(&node).is_none() => refusals.push(Refusal::of_operator(&node)),
             _ => {}
         }
     }

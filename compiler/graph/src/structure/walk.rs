@@ -30,7 +30,7 @@ pub(super) struct Site<'a> {
 
 /// A subgraph that is ready to run any number of times.
 pub(super) struct Body {
-    pub inputs: Vec<String>,
+    pub inputs: Vec<ValueInfo>,
     pub outputs: Vec<ValueInfo>,
     initializers: HashMap<String, Binding>,
     /// Those that the outputs need, producers first.
@@ -120,15 +120,19 @@ impl<'f> Walker<'f> {
     fn refuse(&mut self, site: &Site, fault: Fault) -> Vec<Binding> {
         let mut refusals = std::mem::take(&mut self.flat.refusals);
         refusals.push(Refusal::new(&site.node, fault));
-        let subgraphs = site.node.subgraphs().unwrap_or_default();
-        refusals.extend(unsupported(subgraphs.iter().flat_map(|graph| &graph.node), self.functions));
+        // What a function holds is named where it is written out, and under its call's label.
+        if callee(&site.node, self.functions).is_none() {
+            refusals.extend(unsupported([&site.node], self.functions));
+        }
 
         let tensors = |binding: &Binding| match binding {
             Binding::Tensor(name) => vec![name.clone()],
             Binding::Sequence(names) => names.clone(),
             Binding::Absent => Vec::new(),
         };
-        let input = site.inputs.iter().flat_map(tensors).collect();
+        let captured = site.node.captured(0).unwrap_or_default();
+        let captured: Vec<Binding> = captured.iter().filter_map(|name| site.scope.get(name).ok()).collect();
+        let input = site.inputs.iter().chain(&captured).flat_map(tensors).collect();
         let output: Vec<String> = site.node.output.iter().map(|_| self.flat.fresh_name("refused")).collect();
         self.flat.model.refusals.extend(output.first().map(|first| (first.clone(), refusals)));
         self.flat.push(NodeProto { input, output: output.clone(), attribute: Vec::new(), ..site.node.clone() });
@@ -166,7 +170,7 @@ impl<'f> Walker<'f> {
         }
         let outputs: Vec<String> = graph.output.iter().map(|output| output.name.clone()).collect();
         let nodes = needed(&graph.node, graph.given(), &outputs, Undefined::Captured)?.into_iter().cloned().collect();
-        let inputs = graph.input.into_iter().map(|input| input.name).filter(|name| !initializers.contains_key(name));
+        let inputs = graph.input.into_iter().filter(|input| !initializers.contains_key(&input.name));
         Ok(Body { inputs: inputs.collect(), outputs: graph.output, initializers, nodes })
     }
 
@@ -175,7 +179,8 @@ impl<'f> Walker<'f> {
         let taken = body.inputs.len();
         require!(inputs.len() == taken, "its subgraph takes {taken} inputs, but is given {}", inputs.len());
         self.spend(body.nodes.len() + 1)?;
-        let names = body.initializers.clone().into_iter().chain(body.inputs.iter().cloned().zip(inputs));
+        let names =
+            body.initializers.clone().into_iter().chain(body.inputs.iter().map(|input| input.name.clone()).zip(inputs));
         let mut scope = site.scope.subgraph(names.collect())?;
         self.walk(&body.nodes, &mut scope)?;
         body.outputs.iter().map(|output| scope.get(&output.name)).collect()
