@@ -141,7 +141,10 @@ impl DatasetWriter {
     pub fn add_machine(&mut self, machine: &Machine) -> Result<()> {
         let mut machines = self.dataset.machines().to_vec();
         match machines.iter_mut().find(|stored| *stored == machine) {
-            Some(stored) if stored.probes.is_none() && machine.probes.is_some() => stored.probes = machine.probes,
+            Some(stored) if stored.probes.is_none() && machine.probes.is_some() => *stored = machine.clone(),
+            Some(stored) if stored.extensions.len() < machine.extensions.len() => {
+                stored.extensions.clone_from(&machine.extensions);
+            }
             Some(_) => return Ok(()),
             None => machines.push(machine.clone()),
         }

@@ -211,14 +211,15 @@ impl AnsorBlock {
     }
 
     fn of(&mut self, dtype: DType) -> &mut Arithmetic {
-        if dtype == DType::F32 { &mut self.float } else { &mut self.int }
+        // Words and narrow types run on the same units as floats, so what a model learnt of those carries over.
+        if !matches!(dtype, DType::F64 | DType::I64 | DType::Bool) { &mut self.float } else { &mut self.int }
     }
 
     fn counter(&mut self, op: BinaryOp, operands: DType) -> &mut f32 {
         match op {
             BinaryOp::And | BinaryOp::Or => &mut self.bool_op,
             BinaryOp::Add | BinaryOp::Sub => &mut self.of(operands).addsub,
-            BinaryOp::Mul => &mut self.of(operands).mul,
+            BinaryOp::Mul | BinaryOp::ByteDot | BinaryOp::PairDot => &mut self.of(operands).mul,
             BinaryOp::Div | BinaryOp::Mod => &mut self.of(operands).divmod,
             BinaryOp::Pow => &mut self.of(operands).mathfunc,
             _ => &mut self.of(operands).cmp,

@@ -112,7 +112,7 @@ impl Estimate {
 /// The cycles that a task would take at the machine's peak rates. It is the same for every variant and schedule,
 /// so that a time over it compares both within a task and between tasks.
 pub(crate) fn ideal_cycles(task: &Task, machine: &Machine) -> f32 {
-    let computing = task.flops() as f32 / (2.0 * ARITHMETIC_PER_CYCLE * machine.isa.lanes() as f32);
+    let computing = task.dag().lane_flops() as f32 / (2.0 * ARITHMETIC_PER_CYCLE * machine.isa.lanes() as f32);
     let fetch = |stage: &Stage| {
         stage.bytes() as f32 / if stage.is_constant() { MEMORY_BYTES_PER_CYCLE } else { L3_BYTES_PER_CYCLE }
     };

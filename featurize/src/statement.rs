@@ -1,6 +1,6 @@
 //! What every block of columns needs to know about one statement.
 
-use foresee_program::{BinaryOp, Block, BlockId, DType, Loop, Nest, Op, Plan, ReduceOp, ValueId};
+use foresee_program::{Block, BlockId, Loop, Nest, Plan, ReduceOp, ValueId};
 use smallvec::SmallVec;
 
 use crate::footprint::Touch;
@@ -61,7 +61,7 @@ impl<'a> Statement<'a> {
 
     /// Whether the value is a float product, which an addition takes in as one multiply-add.
     pub fn is_product(&self, value: ValueId) -> bool {
-        matches!(self.nest[value].op, Op::Binary(BinaryOp::Mul, ..)) && self.nest[value].dtype == DType::F32
+        self.nest[value].is_product()
     }
 
     /// Whether the statement adds a product to its element.

@@ -20,7 +20,7 @@ fn open_all(names: &[String], fixed: &Fixed) -> Result<Vec<Network>, Error> {
 }
 
 pub fn open_at_sizes(names: &[String], fixed: &Fixed) -> Result<Vec<Network>, Error> {
-    let networks = Network::open_at_sizes(names, &fixed.dims.sizes, &fixed.constants()?)?;
+    let networks = Network::open_at_sizes(names, &fixed.dims.sizes, &fixed.without_sizes()?)?;
     let mut said = HashSet::new();
     for network in &networks {
         let notices = network.notices.iter().map(|notice| format!("note: {}: {notice}", network.name));
@@ -130,7 +130,7 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     let [network] = &arguments.networks[..] else {
         return Err(Error::Request("--rewrite takes one network; rewrite several first, and tune their files".into()));
     };
-    let bindings = measuring.fixed.single()?;
+    let bindings = measuring.fixed.for_rewriting()?;
     let (rewriting, report) =
         foresee_jobs::tune_rewritten(network, &bindings, &measuring.output, &options, stop, &mut show)?;
     let mut json = json!(report);

@@ -2,6 +2,7 @@
 
 use crate::arguments::{Prices, Rewrite, RulesCommand};
 use crate::output::{Outcome, Progress, say, table};
+use foresee_graph::Bindings;
 use foresee_jobs::{
     CommandFiles, Error, Event, PriceModel, RewriteOptions, RewriteReport, bundle_folder, open_bundle, open_dataset,
 };
@@ -23,8 +24,8 @@ pub fn describe(RewriteReport { applied, before_ms, after_ms, error, .. }: &Rewr
 
 pub fn rewrite(arguments: &Rewrite, stop: &AtomicBool) -> Result<Outcome, Error> {
     let mut options = RewriteOptions::default();
-    let dims = arguments.fixed.dims.single()?;
-    options.constants = arguments.fixed.constants()?;
+    let Bindings { dims, constants, .. } = arguments.fixed.for_rewriting()?;
+    options.constants = constants;
     options.search.alpha = arguments.alpha;
     options.search.time = arguments.time;
     options.confirm_time = arguments.confirm_time;

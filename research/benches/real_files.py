@@ -77,7 +77,6 @@ CASES = {
     "SmolLM2-135M, first 64 tokens": decoder("smollm2/model.onnx", past=0, new=64),
     "SmolLM2-135M, 1 after 63": decoder("smollm2/model.onnx", past=63, new=1),
     "LSTM, 2 layers of 256, 100 steps": Case("lstm/model.onnx", {"steps": 100, "batch": 1}),
-    "MiniLM, int8": Case("minilm/quantized.onnx", TEXT, may_be_refused=True),
     "piper": Case("piper/model.onnx", {"phonemes": 64}, may_be_refused=True),
 }
 
@@ -122,7 +121,16 @@ def measure(case: Case, model: Path, folder: Path, arguments: argparse.Namespace
         print(listed.stderr[:500], file=sys.stderr)
         return {"result": "refused"}
     budget = ("--time", arguments.time) if arguments.time != "0" else ("--trials", "0")
-    command = ("tune", model, *case.flags(), *budget, "--threads", arguments.threads, "-o", folder)
+    command: tuple[str | int | Path, ...] = (
+        "tune",
+        model,
+        *case.flags(),
+        *budget,
+        "--threads",
+        arguments.threads,
+        "-o",
+        folder,
+    )
     report = remembered(folder.with_suffix(".tuned.json"), *command)
     compared = compare(model, folder, arguments.threads, arguments.turns, feeds(case, model, folder))
     result = "right" if compared["error"] <= MAX_ERROR else "wrong"

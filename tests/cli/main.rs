@@ -15,6 +15,7 @@ mod holding_out;
 mod importing;
 mod learning;
 mod logins;
+mod low_precision;
 mod nats;
 mod numbers;
 #[path = "../../compiler/graph/tests/common/mod.rs"]

@@ -24,7 +24,7 @@ fn run_arguments(place: &Place, inputs: &[Tensor]) -> (String, usize) {
     (arguments, network.outputs.len())
 }
 
-fn run(place: &Place, inputs: &[Tensor]) -> Vec<Tensor> {
+pub fn run(place: &Place, inputs: &[Tensor]) -> Vec<Tensor> {
     let (arguments, outputs) = run_arguments(place, inputs);
     place.json(&arguments);
     (0..outputs).map(|n| foresee::read_npy(&place.path(&format!("result{n}.npy"))).unwrap()).collect()

@@ -6,8 +6,9 @@
     tests/conformance/random_graphs.py --cli foresee --count 5000 --work DIR --retry   # DIR's failures, after a fix
     tests/conformance/random_graphs.py --cli foresee --first SEED --count 1 --show     # one seed
 
-The graphs cover all operators, element types and attributes, with awkward values. `differential/exclusions.py`
-says what is left out, and why. Each failure is saved as DIR/seed_N, which `cases.py` can run.
+The graphs cover all element types and attributes with awkward values, and all operators but the quantized ones, which
+`quantized_graphs.py` has. `differential/exclusions.py` says what is left out, and why. Each failure is saved as
+DIR/seed_N, which `cases.py` can run.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from differential.graph import Sample
 from differential.journal import Entry, Journal, group_of
 from differential.judge import Failure
 from differential.shrink import fewer_nodes, less_data, shrink
+from quantized_draws import DRAWS as QUANTIZED
 from runners import CommandLine, Interpreter, Runner
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -36,7 +38,7 @@ def operators_without_draws() -> list[str]:
     supported = re.findall(r'^    \(\s*"([\w.]+)",', table, re.MULTILINE)
     if not supported:
         sys.exit("compiler/graph/src/ops/mod.rs has no table of operators")
-    return sorted(set(supported) - set(OPERATORS))
+    return sorted(set(supported) - set(OPERATORS) - set(QUANTIZED))
 
 
 def batches(seeds: Sequence[int], size: int, exclusions: Counter[str]) -> Iterator[dict[int, Sample]]:

@@ -21,6 +21,8 @@ typedef struct { const fs_phase *phases; fs_int count, shared_bytes, local_bytes
 #endif
 
 #define FS_INLINE static inline __attribute__((always_inline, unused)) FS_TARGET
+#define FS_BITS(x) ((union { float number; unsigned bits; }){.number = (x)}.bits)
+#define FS_FROM_BITS(x) ((union { float number; unsigned bits; }){.bits = (x)}.number)
 #define FS_INT_MAX __INT64_MAX__
 #define FS_INF __builtin_inff()
 #define FS_NAN __builtin_nanf("")

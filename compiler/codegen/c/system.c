@@ -102,3 +102,26 @@ static void fs_pause(void) {
   __asm__ volatile("isb");
 #endif
 }
+
+/* Whether the processor has each of the instructions for narrow products. */
+#if defined(__x86_64__)
+static __attribute__((unused)) unsigned fs_feature_bits(unsigned part, int in_ecx) {
+  unsigned a = 7, b, c = part, d;
+  __asm__("cpuid" : "+a"(a), "=b"(b), "+c"(c), "=d"(d));
+  return in_ecx ? c : a;
+}
+#define FS_HAS_AVXVNNI (fs_feature_bits(1, 0) >> 4 & 1)
+#define FS_HAS_AVX512BF16 (fs_feature_bits(1, 0) >> 5 & 1)
+#define FS_HAS_AVX512VNNI (fs_feature_bits(0, 1) >> 11 & 1)
+#else
+/* Kernels take their portable forms on another architecture. */
+#define FS_HAS_AVXVNNI 1
+#define FS_HAS_AVX512BF16 1
+#define FS_HAS_AVX512VNNI 1
+#endif
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#define FS_HAS_DOTPROD (getauxval(AT_HWCAP) >> 20 & 1)
+#else
+#define FS_HAS_DOTPROD 1
+#endif

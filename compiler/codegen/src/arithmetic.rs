@@ -3,7 +3,7 @@
 use crate::emitter::Emitter;
 use crate::phase::Helper;
 use crate::text::{Known, Operand};
-use foresee_program::{BinaryOp, DType, ReduceOp, UnaryOp};
+use foresee_program::{BinaryOp, DType, ReduceOp, Scalar, UnaryOp};
 
 /// Whether `c/vectors.h` defines it.
 fn is_own_function(op: UnaryOp) -> bool {
@@ -36,6 +36,10 @@ impl Emitter<'_> {
             // Clears the sign bit of each lane.
             (UnaryOp::Abs, _) if width > 1 => format!("(v{width})((m{width}){a} & 0x7fffffff)"),
             (UnaryOp::Abs, _) => self.math("fabs", a, dtype),
+            (UnaryOp::Round, _) if width > 1 => {
+                self.define_narrow(&name, width);
+                format!("fs_round{width}({a})")
+            }
             (UnaryOp::Round, _) => self.math("rint", a, dtype),
             (UnaryOp::ToHalf | UnaryOp::ToBfloat, _) if self.device.is_some() => format!("fs_{name}({a})"),
             (_, DType::F32) if self.device.is_none() && is_own_function(op) => {
@@ -71,6 +75,12 @@ impl Emitter<'_> {
                 } else {
                     format!("FS_BLEND({width}, {test}, {o}, {k})")
                 }
+            }
+            (BinaryOp::ByteDot, _) => self.dot(op, &Operand::literal(Scalar::I32(0)), [a, b]),
+            (BinaryOp::PairDot, _) => self.dot(op, &Operand::literal(Scalar::F32(-0.0)), [a, b]),
+            (BinaryOp::Pair | BinaryOp::Nibble, _) => {
+                self.define_narrow(symbol, width);
+                format!("fs_{symbol}{width}({}, {})", a.widened(width), b.widened(width))
             }
             (BinaryOp::And, _) => format!("{x} & {y}"),
             (BinaryOp::Or, _) => format!("{x} | {y}"),

@@ -3,7 +3,7 @@
 use crate::phase::{Helper, Phase};
 use crate::text::{Linear, Operand};
 use crate::writer::Writer;
-use foresee_program::{Affine, AtomId, AtomKind, InstructionId, Loop, Machine, Nest, VectorNest};
+use foresee_program::{Affine, AtomId, AtomKind, DType, InstructionId, Loop, Machine, Nest, VectorNest};
 use std::collections::{BTreeSet, HashMap};
 
 /// Consecutive iterations of one loop, done at once.
@@ -47,13 +47,14 @@ pub(crate) struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     pub fn new(code: &'a VectorNest<'a>, machine: &'a Machine) -> Self {
+        let has_words = code.instructions.iter().any(|instruction| instruction.ty.element == DType::I32);
         Self {
             code,
             nest: code.nest,
             machine,
             device: None,
             out: Writer::default(),
-            helpers: BTreeSet::new(),
+            helpers: BTreeSet::from_iter(has_words.then_some(Helper::Narrow)),
             counters: vec![Linear::default(); foresee_program::Depths::BITS as usize],
             computed: HashMap::new(),
         }

@@ -36,6 +36,7 @@ mod kernel;
 mod library;
 mod memory;
 mod names;
+mod narrow;
 mod phase;
 mod ports;
 mod routines;

@@ -1,8 +1,8 @@
 //! Loads and stores as C.
 
 use crate::emitter::{Emitter, Lanes};
-use crate::text::{Linear, Operand, c_type};
-use foresee_program::Access;
+use crate::text::{Linear, Operand, c_type, type_at};
+use foresee_program::{Access, DType};
 
 impl Emitter<'_> {
     /// An lvalue for the element of `access`, or for a vector of `width` elements from there on.
@@ -11,23 +11,48 @@ impl Emitter<'_> {
             return format!("b{}[{}]", access.buffer.0, self.position(access));
         }
         let (pointer, at) = self.address(access);
-        if width == 1 { format!("{pointer}[{at}]") } else { format!("*(v{width} *)({pointer} + {at})") }
+        let vector = type_at(self.nest[access.buffer].dtype, width);
+        if width == 1 { format!("{pointer}[{at}]") } else { format!("*({vector} *)({pointer} + {at})") }
+    }
+
+    /// An expression for the value of those elements.
+    pub fn read(&mut self, access: &Access, width: i64) -> String {
+        let dtype = self.nest[access.buffer].dtype;
+        if !dtype.is_narrow() {
+            return self.elements(access, width);
+        }
+        let first = self.elements(access, 1);
+        self.load_narrow(&first, dtype, width)
     }
 
     pub fn write(&mut self, access: &Access, width: i64, value: &Operand) {
-        let target = self.elements(access, width);
-        self.out.line(format!("{target} = {};", value.widened(width)));
+        let dtype = self.nest[access.buffer].dtype;
+        let target = self.elements(access, if dtype.is_narrow() { 1 } else { width });
+        self.assign(&target, dtype, width, &value.widened(width));
+    }
+
+    fn assign(&mut self, target: &str, dtype: DType, width: i64, value: &str) {
+        if dtype.is_narrow() {
+            self.store_narrow(target, dtype, width, value)
+        } else {
+            self.out.line(format!("{target} = {value};"))
+        }
     }
 
     /// An expression for a vector of elements that lie apart.
     pub fn gather(&mut self, access: &Access, lanes: Lanes) -> String {
-        format!("(v{}){{{}}}", lanes.width, self.each_element(access, lanes).join(", "))
+        let dtype = self.nest[access.buffer].dtype;
+        let mut elements = self.each_element(access, lanes);
+        if dtype.is_narrow() {
+            elements = elements.iter().map(|element| self.load_narrow(element, dtype, 1)).collect();
+        }
+        format!("({}){{{}}}", type_at(dtype, lanes.width), elements.join(", "))
     }
 
     pub fn scatter(&mut self, access: &Access, lanes: Lanes, value: &Operand) {
         for (lane, element) in self.each_element(access, lanes).into_iter().enumerate() {
             let pick = if value.width == 1 { String::new() } else { format!("[{lane}]") };
-            self.out.line(format!("{element} = {}{pick};", value.text));
+            self.assign(&element, self.nest[access.buffer].dtype, 1, &format!("{}{pick}", value.text));
         }
     }
 

@@ -1,6 +1,6 @@
 //! One top-level block as a C function, and the memory that it works on.
 
-use foresee_program::{BlockId, BufferId, Nest};
+use foresee_program::{BlockId, BufferId, Extension, Nest};
 use std::collections::BTreeSet;
 
 /// Buffers start on cache lines, and two threads' buffers on different pairs of them.
@@ -10,8 +10,18 @@ pub(crate) const ALIGNMENT: usize = 128;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Helper {
     Integers,
+    /// The narrow types and words, which some of the functions below build on.
+    Narrow,
     /// A vector function's macro, and the width.
     Function(String, i64),
+    /// No definition, but instructions that a library must check for.
+    Extension(Extension),
+}
+
+impl Helper {
+    pub fn extension(&self) -> Option<&Extension> {
+        if let Self::Extension(extension) = self { Some(extension) } else { None }
+    }
 }
 
 /// What a GPU's phase takes for one of its buffers.

@@ -22,7 +22,7 @@ impl<'a> Scheduled<'a> {
 
     /// Whether the kernel takes this input in another form than the task does.
     pub fn rearranges(&self, input: usize) -> bool {
-        self.variant.transforms.iter().any(|transform| transform.input == input)
+        self.variant.transforms.iter().any(|transform| transform.input() == input)
             || self.nest.argument(input).is_some_and(|buffer| buffer.packing.is_some())
     }
 

@@ -19,8 +19,10 @@ impl Emitter<'_> {
         let to_last = stride * (lanes.width - 1);
         let [least, most] =
             [to_last.min(0), to_last.max(0)].map(|moved| Linear { constant: first.constant + moved, ..first.clone() });
-        let whole =
-            |this: &mut Self, side| Operand::new(this.value(side, Some(lanes)).widened(lanes.width), lanes.width);
+        let dtype = self.code[across].ty.element;
+        let whole = |this: &mut Self, side| {
+            Operand::new(this.value(side, Some(lanes)).widened(lanes.width), dtype, lanes.width)
+        };
         match (least.as_constant(), most.as_constant()) {
             (Some(0..), _) => return whole(self, sides[0]),
             (_, Some(..0)) => return whole(self, sides[1]),
@@ -31,7 +33,7 @@ impl Emitter<'_> {
             _ => {}
         }
         let heads = [format!("if ({least} >= 0)"), format!("else if ({most} < 0)"), "else".into()];
-        self.cases(self.code[across].ty.element, lanes.width, heads, |this, n| match sides.get(n) {
+        self.cases(dtype, lanes.width, heads, |this, n| match sides.get(n) {
             Some(&side) => this.value(side, Some(lanes)),
             None => this.value(across, Some(lanes)),
         })
@@ -53,6 +55,6 @@ impl Emitter<'_> {
                 this.out.line(format!("{result} = {value};"));
             });
         }
-        Operand::new(result, width)
+        Operand::new(result, dtype, width)
     }
 }

@@ -5,7 +5,7 @@
 
 use crate::{CodegenError, Kernel, Scheduled, routines};
 use foresee_graph::{Call, Guard, Network, Routine, RoutineCall, Step, Stretch, TensorId};
-use foresee_program::{Machine, Schedule, Task, TaskKey};
+use foresee_program::{Machine, Schedule, Task, TaskKey, WeightTransform};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -98,7 +98,10 @@ impl<'a> Sequence<'a> {
                     Step::Routine(call) => builder.add_routine(call),
                     Step::Task(position, call) => {
                         let task = &network.tasks[call.task];
-                        let is_plain = schedules[call.task].variant == task.variants()[0].name;
+                        // A guard watches over Winograd's forms, which are those that multiply their weights.
+                        let transforms =
+                            task.variant(&schedules[call.task].variant).map_or(&[][..], |it| &it.transforms);
+                        let is_plain = !transforms.iter().any(|it| matches!(it, WeightTransform::Matrix { .. }));
                         match network.guards.get(&position).filter(|_| !is_plain) {
                             Some(guard) => builder.add_guarded(task, call, guard)?,
                             None => builder.invoke(call.task, operands(call), Condition::Always),

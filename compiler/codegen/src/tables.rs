@@ -3,12 +3,13 @@
 use crate::Kernel;
 use crate::arena::{self, Request};
 use crate::names::quoted;
-use crate::phase::ALIGNMENT;
+use crate::narrow::macro_name;
+use crate::phase::{ALIGNMENT, Helper};
 use crate::sequence::{Condition, Invocation, Operand, Sequence};
 use crate::weights::Weights;
 use foresee_graph::{Network, Port, TensorId, Window};
-use foresee_program::Machine;
-use std::collections::HashMap;
+use foresee_program::{Extension, Machine};
+use std::collections::{BTreeSet, HashMap};
 
 const TYPES: &str = include_str!("../c/tables.h");
 
@@ -147,10 +148,15 @@ pub(crate) fn tables(
 fn cpu_sizes(kernels: &[Kernel], Machine { isa, threads, .. }: &Machine, arena_bytes: usize) -> String {
     let supported: String = isa.x86_features().iter().map(|f| format!(" && __builtin_cpu_supports(\"{f}\")")).collect();
     let local_bytes = kernels.iter().map(|kernel| kernel.local_bytes).max().unwrap_or(0);
+    let helpers = kernels.iter().flat_map(|kernel| &kernel.phases).flat_map(|phase| &phase.helpers);
+    let used: BTreeSet<&Extension> = helpers.filter_map(Helper::extension).collect();
+    let extended: String = used.iter().map(|it| format!(" && FS_HAS_{}", macro_name(**it))).collect();
+    let names: String = used.iter().map(|extension| format!(", {extension}")).collect();
     format!(
         "#define FS_ARENA_BYTES ((size_t){arena_bytes})\n#define FS_LOCAL_BYTES ((size_t){local_bytes})\n\
-         #define FS_THREADS {threads}\n#define FS_ISA \"{isa}\"\n\
-         #ifdef __x86_64__\n#define FS_CPU_SUPPORTED 1{supported}\n#else\n#define FS_CPU_SUPPORTED 1\n#endif\n"
+         #define FS_THREADS {threads}\n#define FS_ISA \"{isa}{names}\"\n\
+         #ifdef __x86_64__\n#define FS_CPU_SUPPORTED 1{supported}{extended}\n\
+         #else\n#define FS_CPU_SUPPORTED 1{extended}\n#endif\n"
     )
 }
 

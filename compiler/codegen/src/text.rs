@@ -44,19 +44,26 @@ impl std::fmt::Display for Linear {
     }
 }
 
+/// The type of an element in memory. Words are unsigned, so that their sums wrap.
 pub(crate) fn c_type(dtype: DType) -> &'static str {
     match dtype {
         DType::F32 => "float",
         DType::F64 => "double",
         DType::I64 => "fs_int",
         DType::Bool => "fs_bool",
+        DType::U8 => "unsigned char",
+        DType::F16 | DType::BF16 => "unsigned short",
+        DType::I32 => "unsigned",
     }
 }
 
+/// The type of so many values in a register.
 pub(crate) fn type_at(dtype: DType, width: i64) -> String {
     match dtype {
+        _ if dtype.is_narrow() => type_at(DType::F32, width),
         _ if width == 1 => c_type(dtype).into(),
         DType::Bool => format!("m{width}"),
+        DType::I32 => format!("w{width}"),
         _ => format!("v{width}"),
     }
 }
@@ -77,16 +84,21 @@ pub(crate) struct Operand {
     pub text: String,
     pub width: i64,
     pub known: Known,
+    is_word: bool,
 }
 
 impl Operand {
-    pub fn new(text: String, width: i64) -> Self {
-        Self { text, width, known: Known::Nothing }
+    pub fn new(text: String, dtype: DType, width: i64) -> Self {
+        Self { text, width, known: Known::Nothing, is_word: dtype == DType::I32 }
+    }
+
+    pub fn known_as(self, known: Known) -> Self {
+        Self { known, ..self }
     }
 
     pub fn literal(value: Scalar) -> Self {
         let text = match value {
-            Scalar::F32(value) if value.is_nan() => return Self::new("FS_NAN".into(), 1),
+            Scalar::F32(value) if value.is_nan() => return Self::new("FS_NAN".into(), DType::F32, 1),
             Scalar::F32(value) if value.is_infinite() => if value > 0.0 { "FS_INF" } else { "(-FS_INF)" }.into(),
             Scalar::F32(value) if value.is_sign_negative() => format!("({value:?}f)"),
             Scalar::F32(value) => format!("{value:?}f"),
@@ -98,13 +110,16 @@ impl Operand {
             Scalar::I64(i64::MIN) => "(-FS_INT_MAX - 1)".into(),
             Scalar::I64(value) => format!("((fs_int){value})"),
             Scalar::Bool(value) => u8::from(value).to_string(),
+            Scalar::I32(word) => format!("{}u", word.cast_unsigned()),
+            Scalar::U8(_) | Scalar::F16(_) | Scalar::BF16(_) => return Self::literal(value.cast(DType::F32)),
         };
-        Self { text, width: 1, known: Known::Number }
+        Self::new(text, value.dtype(), 1).known_as(Known::Number)
     }
 
     /// The text at `width`, with a scalar repeated if need be.
     pub fn widened(&self, width: i64) -> String {
-        if self.width == width { self.text.clone() } else { format!("FS_SPLAT({width}, {})", self.text) }
+        let splat = if self.is_word { "FS_SPLAT_WORD" } else { "FS_SPLAT" };
+        if self.width == width { self.text.clone() } else { format!("{splat}({width}, {})", self.text) }
     }
 }
 

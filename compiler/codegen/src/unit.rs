@@ -7,6 +7,8 @@ use std::collections::BTreeSet;
 const PRELUDE: &str = include_str!("../c/prelude.h");
 pub(crate) const INTEGERS: &str = include_str!("../c/integers.h");
 const VECTORS: &str = include_str!("../c/vectors.h");
+pub(crate) const WORDS: &str = include_str!("../c/words.h");
+const NARROW: &str = include_str!("../c/narrow.h");
 const SYSTEM: &str = include_str!("../c/system.c");
 const POOL: &str = include_str!("../c/pool.c");
 
@@ -44,15 +46,29 @@ fn prelude(isa: Isa) -> String {
     )
 }
 
+fn widths(isa: Isa) -> impl Iterator<Item = i64> {
+    [4, 8, 16].into_iter().filter(move |&width| width <= isa.lanes())
+}
+
+fn narrow_definitions(isa: Isa) -> String {
+    let bits = if isa.x86_features().is_empty() { 0 } else { 32 * isa.lanes() };
+    let types: String = widths(isa).map(|width| format!("FS_WORDS({width})\n")).collect();
+    format!(
+        "#ifdef __x86_64__\n#define FS_X86_BITS {bits}\n#else\n#define FS_X86_BITS 0\n#endif\n{WORDS}\n{NARROW}\n{types}"
+    )
+}
+
 pub(crate) fn phases_text(phases: &[&Phase], isa: Isa, linkage: &str) -> String {
     let mut text = format!("{INTEGERS}\n{VECTORS}\n");
-    for width in [4, 8, 16].into_iter().filter(|&width| width <= isa.lanes()) {
+    for width in widths(isa) {
         text += &format!("FS_VECTOR({width})\n");
     }
     for helper in phases.iter().flat_map(|phase| &phase.helpers).collect::<BTreeSet<_>>() {
         text += &match helper {
             Helper::Integers => "FS_INTEGERS\n".into(),
+            Helper::Narrow => narrow_definitions(isa),
             Helper::Function(name, width) => format!("FS_{name}({width})\n"),
+            Helper::Extension(_) => continue,
         };
     }
     let mut written = BTreeSet::new();

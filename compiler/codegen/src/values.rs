@@ -4,7 +4,7 @@
 //! printer only folds what unrolling has made constant.
 
 use crate::emitter::{Emitter, Lanes};
-use crate::text::{Known, Linear, Operand, c_type, type_at};
+use crate::text::{Known, Linear, Operand, type_at};
 use foresee_program::{Access, BinaryOp, DType, Float, Instruction, InstructionId, Operation, Scalar, VectorStatement};
 
 impl Emitter<'_> {
@@ -35,7 +35,7 @@ impl Emitter<'_> {
             Operation::Literal(value) => return Operand::literal(value),
             Operation::Index(index) => format!("(fs_int){}", self.linear(index)),
             Operation::NonNegative(slack) => format!("{} >= 0", self.linear(slack)),
-            Operation::Load(access) => self.elements(access, width),
+            Operation::Load(access) => self.read(access, width),
             Operation::Lookup(access, table) => match self.fixed_entry(access, table) {
                 Some(literal) => return literal,
                 None => self.elements(access, 1),
@@ -68,7 +68,11 @@ impl Emitter<'_> {
                 // Adding zero uses up the compiler's fusion, and costs no instruction.
                 format!("{} + 0.0f", product.text)
             }
-            Operation::Convert(a) => convert(&self.value(a, None).text, self.code[a].ty.element, dtype),
+            Operation::Convert(a) => {
+                let value = self.value(a, lanes);
+                width = value.width;
+                self.convert(&value, self.code[a].ty.element, dtype)
+            }
             Operation::Branch(condition, sides) | Operation::Blend(condition, sides) => {
                 let condition = self.value(condition, lanes);
                 // Folding may have left a blend's mask the same in all lanes.
@@ -76,12 +80,13 @@ impl Emitter<'_> {
                     return self.branch(&condition.text, sides, lanes);
                 }
                 let [a, b] = sides.map(|side| self.value(side, lanes).widened(width));
-                format!("FS_BLEND({width}, {}, {a}, {b})", condition.text)
+                let as_words = if dtype == DType::I32 { format!("(w{width})") } else { String::new() };
+                format!("{as_words}FS_BLEND({width}, {}, {a}, {b})", condition.text)
             }
             Operation::Boundary(boundary) => return self.either_side(boundary, vector()),
             Operation::LaneLoop(scalar) => return self.lane_loop(scalar, vector()),
         };
-        Operand::new(self.out.temporary(&type_at(dtype, width), expression), width)
+        Operand::new(self.out.temporary(&type_at(dtype, width), expression), dtype, width)
     }
 
     /// A table's entry as a literal, if its position is known here.
@@ -89,7 +94,7 @@ impl Emitter<'_> {
         let position = self.linear(&access.offset).as_constant()?;
         let entry = table.get(position as usize)?.get();
         let literal = Operand::literal(Scalar::F32(entry));
-        Some(if entry == 0.0 { Operand { known: Known::Absent, ..literal } } else { literal })
+        Some(if entry == 0.0 { literal.known_as(Known::Absent) } else { literal })
     }
 
     fn lane_loop(&mut self, scalar: InstructionId, Lanes { counter, width }: Lanes) -> Operand {
@@ -97,7 +102,8 @@ impl Emitter<'_> {
         let lane = self.out.fresh('l');
         let computed = self.computed.clone();
         let first = self.linear(&counter.into());
-        self.out.line(format!("v{width} {vector} = {{0}};"));
+        let dtype = self.code[scalar].ty.element;
+        self.out.line(format!("{} {vector} = {{0}};", type_at(dtype, width)));
         self.scoped(format!("for (int {lane} = 0; {lane} < {width}; {lane}++)"), |this| {
             let at = this.out.temporary("fs_int", format!("{first} + {lane}"));
             let before = this.bind(counter, Linear::named(at));
@@ -106,14 +112,6 @@ impl Emitter<'_> {
             this.bind(counter, before);
         });
         self.computed = computed;
-        Operand::new(vector, width)
-    }
-}
-
-fn convert(value: &str, from: DType, to: DType) -> String {
-    match to {
-        DType::Bool => format!("{value} != 0"),
-        DType::I64 if from.is_float() => format!("FS_TO_INT({value})"),
-        _ => format!("({}){value}", c_type(to)),
+        Operand::new(vector, dtype, width)
     }
 }

@@ -1,4 +1,4 @@
-//! What a user fixes in a network: the sizes of dimensions, and the values of inputs.
+//! What a user fixes in a network: the sizes of dimensions, the values of inputs, and the precision.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,30 @@ use crate::model::{Input, Model};
 use crate::onnx::Format;
 use crate::onnx::proto::{NodeProto, int};
 
-/// What `--dim` and `--const` say.
+/// The least precision that products of float32 may take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// What the file states.
+    #[default]
+    Float32,
+    /// Data and weights may be rounded to bfloat16, where that measures faster. The sums stay float32.
+    Bfloat16,
+}
+
+impl std::str::FromStr for Precision {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "f32" => Ok(Self::Float32),
+            "bf16" => Ok(Self::Bfloat16),
+            _ => Err(format!("the precision is {name:?}, but must be f32 or bf16")),
+        }
+    }
+}
+
+/// What `--dim`, `--const` and `--precision` say.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Bindings {
@@ -18,11 +41,13 @@ pub struct Bindings {
     pub dims: BTreeMap<String, i64>,
     /// Inputs that become constants, by name. A tensor without axes fills the whole input.
     pub constants: BTreeMap<String, Tensor>,
+    /// How far products may round.
+    pub precision: Precision,
 }
 
 impl From<BTreeMap<String, i64>> for Bindings {
     fn from(dims: BTreeMap<String, i64>) -> Self {
-        Self { dims, constants: BTreeMap::new() }
+        Self { dims, ..Self::default() }
     }
 }
 

@@ -8,6 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use crate::error::{GraphError, Lowered};
+use crate::narrowing::{self, Narrowing};
 use crate::onnx::proto::TensorProto;
 use crate::onnx::{Folder, Format, Stored};
 use crate::routine::Routine;
@@ -45,7 +46,7 @@ pub(crate) enum Recipe {
         reach: f32,
     },
     Fill(Scalar),
-    /// A rearrangement of floats, optionally times a second: weights changing layout or absorbing a scale.
+    /// A rearrangement of floats, bytes or words, or the product of two of floats: weights changing layout or absorbing a scale.
     /// The interpreter would do the same some fifty times slower.
     Strided(Strided, Option<Strided>),
     /// The sum of this many products of two walks, whose last strides are those of the sum.
@@ -56,9 +57,10 @@ pub(crate) enum Recipe {
     Reshaped(Constant),
     /// Floats in so many rows, each of which is one row of every part in turn.
     Joined(Vec<Constant>, usize),
+    Narrowed(Narrowing, Constant),
 }
 
-/// An affine walk over a constant of floats.
+/// An affine walk over a constant.
 pub(crate) struct Strided {
     pub source: Constant,
     pub walk: Walk,
@@ -66,7 +68,7 @@ pub(crate) struct Strided {
 
 impl Strided {
     fn load_source(&self) -> Result<Vec<f32>, GraphError> {
-        let Data::F32(values) = self.source.load()?.data else { unreachable!("only floats take the strided path") };
+        let Data::F32(values) = self.source.load()?.data else { unreachable!("only floats are multiplied") };
         Ok(values)
     }
 }
@@ -79,7 +81,7 @@ impl Recipe {
             Recipe::Computed(_, inputs) | Recipe::Routine(_, inputs) | Recipe::Joined(inputs, _) => {
                 inputs.iter().collect()
             }
-            Recipe::Reshaped(source) => vec![source],
+            Recipe::Reshaped(source) | Recipe::Narrowed(_, source) => vec![source],
             _ => Vec::new(),
         }
     }
@@ -136,8 +138,9 @@ impl Constant {
         match &self.0.recipe {
             Recipe::Known(tensor) => tensor.dtype(),
             Recipe::Stored(stored) => stored.dtype(),
-            Recipe::Seeded { .. } | Recipe::Strided(..) | Recipe::Products(..) | Recipe::Joined(..) => DType::F32,
-            Recipe::Reshaped(source) => source.dtype(),
+            Recipe::Seeded { .. } | Recipe::Products(..) | Recipe::Joined(..) => DType::F32,
+            Recipe::Reshaped(source) | Recipe::Strided(Strided { source, .. }, _) => source.dtype(),
+            Recipe::Narrowed(narrowing, _) => narrowing.dtype(),
             Recipe::Fill(value) => value.dtype(),
             Recipe::Computed(dag, _) => dag[dag.outputs()[0]].dtype,
             Recipe::Routine(routine, _) => routine.output().0,
@@ -149,6 +152,18 @@ impl Constant {
         match &self.0.recipe {
             Recipe::Stored(stored) => stored.format,
             _ => Format::plain(self.dtype()),
+        }
+    }
+
+    /// The 16-bit type that holds its values exactly, if they are a file's and have only been moved.
+    pub(crate) fn half_type(&self) -> Option<DType> {
+        match &self.0.recipe {
+            Recipe::Stored(stored) => stored.format.half_type(),
+            Recipe::Reshaped(source) | Recipe::Strided(Strided { source, .. }, None) => source.half_type(),
+            Recipe::Joined(parts, _) => {
+                parts[0].half_type().filter(|&it| parts.iter().all(|part| part.half_type() == Some(it)))
+            }
+            _ => None,
         }
     }
 
@@ -181,6 +196,7 @@ impl Constant {
         // A few bytes of a file can describe a constant that no machine holds, and a failed allocation aborts.
         let bytes = count.saturating_mul(self.dtype().bytes());
         Vec::<u8>::new().try_reserve_exact(bytes).map_err(|_| GraphError::OutOfMemory { bytes })?;
+        let with_data = |data: Data| Tensor { shape: shape.to_vec(), data };
         Ok(match &self.0.recipe {
             Recipe::Known(tensor) => tensor.clone(),
             Recipe::Stored(stored) => stored.load(shape)?,
@@ -189,14 +205,24 @@ impl Constant {
                 Tensor::f32(shape, (0..count).map(|_| mean + reach * (2.0 * rng.random::<f32>() - 1.0)).collect())
             }
             Recipe::Fill(value) => Tensor::collect(shape, value.dtype(), std::iter::repeat_n(*value, count)),
-            Recipe::Strided(first, second) => {
-                let mut values = vec![0.0; count];
-                first.walk.merge_into(&first.load_source()?, shape, &mut values, |out, value| *out = value);
-                if let Some(second) = second {
-                    second.walk.merge_into(&second.load_source()?, shape, &mut values, |out, value| *out *= value);
-                }
+            Recipe::Strided(Strided { source, walk }, None) => with_data(match source.load()?.data {
+                Data::F32(values) => Data::F32(walk.gather(&values, shape)),
+                Data::U8(values) => Data::U8(walk.gather(&values, shape)),
+                Data::I32(values) => Data::I32(walk.gather(&values, shape)),
+                _ => unreachable!("no other type takes the strided path"),
+            }),
+            Recipe::Strided(first, Some(second)) => {
+                let mut values = first.walk.gather(&first.load_source()?, shape);
+                second.walk.merge_into(&second.load_source()?, shape, &mut values, |out, value| *out *= value);
                 Tensor::f32(shape, values)
             }
+            Recipe::Narrowed(narrowing, source) => with_data(match (narrowing, &source.0.recipe) {
+                // As int64s they would take eight times the room.
+                (&Narrowing::Bytes { is_signed }, Recipe::Stored(stored)) if stored.format.is_byte() => {
+                    narrowing::bytes(stored.encoded()?.1.iter().copied(), is_signed)
+                }
+                _ => narrowing.apply(&source.load()?),
+            }),
             Recipe::Products(first, second, terms) => {
                 let x = first.load_source()?;
                 let y = second.load_source()?;

@@ -26,6 +26,7 @@
 //! | `refusal` | the one message that names every node that cannot be compiled |
 //! | `routine` | the steps that are no tensor expressions: scans, sorts, scatters and checks of indices |
 //! | `strided` | quick loops for transposing, scaling and multiplying weights |
+//! | `narrowing` | quick loops for weights as bytes, halves and words |
 //! | `constant` | weights as recipes, followed only when a library is built |
 //! | `network` | the result: [`Network`], its tasks, tensors and calls |
 //! | `evaluation` | runs a network call by call, as a reference |
@@ -59,6 +60,7 @@ mod identity;
 mod ir;
 mod lowering;
 mod model;
+mod narrowing;
 mod network;
 mod onnx;
 mod opening;
@@ -72,7 +74,7 @@ mod strided;
 mod structure;
 mod wiring;
 
-pub use bindings::Bindings;
+pub use bindings::{Bindings, Precision};
 pub use builtin::builtin_names;
 pub use constant::Constant;
 pub use error::GraphError;

@@ -32,6 +32,7 @@ impl Model {
     pub(crate) fn lower(&self) -> Result<Context<'_>, GraphError> {
         let nodes = self.needed_nodes()?;
         let mut context = Context::new(self.opset, self.folder.clone(), &nodes, &self.outputs);
+        context.graph.allows_bfloat = self.allows_bfloat;
         self.add_inputs(&mut context);
         for (name, constant) in &self.constants {
             context.add_constant(name, constant).map_err(|fault| self.invalid(fault))?;

@@ -56,6 +56,8 @@ pub struct Model {
     pub refusals: HashMap<String, Vec<Refusal>>,
     /// The file's functions, until their calls have been written out.
     pub functions: Vec<FunctionProto>,
+    /// Whether products may round to bfloat16.
+    pub allows_bfloat: bool,
 }
 
 impl Model {

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
-use foresee_program::Tensor;
-
-use crate::bindings::Bindings;
+use crate::bindings::{Bindings, Precision};
 use crate::error::GraphError;
 use crate::identity::{id_of_model, id_of_name};
 use crate::model::Model;
@@ -86,7 +84,12 @@ fn combinations(sizes: &[(String, i64)]) -> Result<Vec<Dims>, GraphError> {
 impl Model {
     /// Opens what [`Network::open_with`] does. Its branches, loops, functions and sequences are written out.
     pub fn open(name_or_path: &str, bindings: &Bindings) -> Result<Self, GraphError> {
-        Self::as_written(name_or_path, bindings)?.with_constants(&bindings.constants)?.flattened()
+        Self::as_written(name_or_path, bindings)?.bound(bindings)
+    }
+
+    fn bound(self, bindings: &Bindings) -> Result<Self, GraphError> {
+        let flat = self.with_constants(&bindings.constants)?.flattened()?;
+        Ok(Self { allows_bfloat: bindings.precision == Precision::Bfloat16, ..flat })
     }
 
     fn as_written(name_or_path: &str, bindings: &Bindings) -> Result<Self, GraphError> {
@@ -117,7 +120,7 @@ impl Network {
         let model = Model::as_written(source.place, bindings)?;
         // Which branch is taken, and how often a loop runs, make no other graph.
         let graph_id = Some(source.id_of(&model)?);
-        let network = model.with_constants(&bindings.constants)?.flattened()?.into_network()?;
+        let network = model.bound(bindings)?.into_network()?;
         let name = source.name.map_or(network.name.clone(), String::from);
         Ok(Network { name, graph_id, dims: bindings.dims.clone(), ..network })
     }
@@ -150,19 +153,20 @@ impl Network {
     }
 
     /// Opens each network at every combination of the `sizes` of its own dimensions, which may be named several times.
+    /// They take the place of the sizes among the `others`.
     pub fn open_at_sizes(
         names: &[String],
         sizes: &[(String, i64)],
-        constants: &BTreeMap<String, Tensor>,
+        others: &Bindings,
     ) -> Result<Vec<Network>, GraphError> {
-        if names.is_empty() && !(sizes.is_empty() && constants.is_empty()) {
+        if names.is_empty() && !(sizes.is_empty() && others.constants.is_empty()) {
             return Err(GraphError::NoNetwork);
         }
         let mut networks = Vec::new();
         // A network that lacks a dimension is the same at each of its sizes.
         let mut opened = HashSet::new();
         for dims in combinations(sizes)? {
-            let bindings = Bindings { dims, constants: constants.clone() };
+            let bindings = Bindings { dims, ..others.clone() };
             for (position, network) in Self::open_all(names, &bindings)?.into_iter().enumerate() {
                 if opened.insert((position, network.dims.clone())) {
                     networks.push(network);

@@ -44,10 +44,15 @@ enum OutlineError {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum StandIn {
-    Floats { mean: f32, reach: f32 },
+    Floats {
+        mean: f32,
+        reach: f32,
+    },
     Doubles(f64),
     Integers(i64),
     Truths,
+    /// Bytes, words and halves, on whose values no kernel's time depends.
+    Zeros(DType),
 }
 
 impl StandIn {
@@ -57,6 +62,7 @@ impl StandIn {
             Data::F64(values) => return Self::Doubles(values.iter().copied().find(|it| it.is_finite()).unwrap_or(0.0)),
             Data::I64(values) => return Self::Integers(values.first().copied().unwrap_or(0)),
             Data::Bool(_) => return Self::Truths,
+            Data::U8(_) | Data::I32(_) | Data::F16(_) | Data::BF16(_) => return Self::Zeros(tensor.dtype()),
         };
         // An odd step meets every column of most matrices.
         let sample = values.iter().step_by((values.len() / SAMPLED_VALUES) | 1).filter(|value| value.abs() < MASK);
@@ -76,6 +82,7 @@ impl StandIn {
             Self::Doubles(value) => Recipe::Fill(Scalar::F64(value)),
             Self::Integers(value) => Recipe::Fill(Scalar::I64(value)),
             Self::Truths => Recipe::Fill(Scalar::Bool(true)),
+            Self::Zeros(dtype) => Recipe::Fill(Scalar::I64(0).cast(dtype)),
         };
         Constant::new(&[elements], recipe)
     }
@@ -182,13 +189,16 @@ fn check_repeats(network: &Network) -> Result<(), OutlineError> {
     Ok(())
 }
 
-/// Whether a tensor is no window, or stays inside its whole over so many steps.
+/// Whether a tensor is no window, or stays inside its whole over so many steps. Bytes may be read as words.
 fn stays_inside(network: &Network, id: TensorId, times: i64) -> bool {
     let tensor = &network.tensors[id.0];
     let Some(Window { whole, offset, stride }) = tensor.window else { return true };
-    let Some(whole) = network.tensors.get(whole.0).filter(|it| is_plain(it) && it.dtype == tensor.dtype) else {
-        return false;
-    };
+    let Some(whole) = network.tensors.get(whole.0).filter(|it| is_plain(it)) else { return false };
+    if whole.dtype != tensor.dtype {
+        return (whole.dtype, tensor.dtype, offset, stride) == (DType::U8, DType::I32, 0, 0)
+            && whole.elements == 4 * tensor.elements
+            && tensor.constant.is_none();
+    }
     let last = offset.saturating_add(stride.saturating_mul(times - 1));
     let is_aligned = offset % WINDOW_ALIGNMENT == 0 && stride % WINDOW_ALIGNMENT == 0;
     let fits = |start: i64| (0..=whole.elements - tensor.elements).contains(&start);

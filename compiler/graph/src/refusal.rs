@@ -10,8 +10,8 @@ const NO_SUCH_OPERATOR: &str = "unsupported operator";
 /// Parts of operators' names, and what to tell a user whose file has such an operator.
 const ADVICE: [(&[&str], &str); 2] = [
     (
-        &["Quantize", "quantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention", "QEmbed"],
-        "This is a quantized model, so export the float32 one instead",
+        &["Quantize", "quantize", "QLinear", "QOrdered", "Integer", "NBits", "Bnb4", "FpQ4", "QMoE"],
+        "Of quantized models, those run that are int8 (QDQ, QOperator or dynamic) or have 4-bit MatMulNBits",
     ),
     (
         &["com.microsoft.nchwc."],

@@ -1,4 +1,4 @@
-//! Affine walks over floats: the quick ways to fold layouts, scales and matrix products.
+//! Affine walks over weights: the quick ways to fold layouts, scales and matrix products.
 
 /// A transposition reads this many columns of all rows at a time, so that their cache lines are used whole.
 const COLUMNS: usize = 32;
@@ -17,8 +17,15 @@ impl Walk {
         })
     }
 
+    /// The elements of `values` for a result of this shape.
+    pub fn gather<T: Copy + Default>(&self, values: &[T], shape: &[i64]) -> Vec<T> {
+        let mut out = vec![T::default(); shape.iter().product::<i64>() as usize];
+        self.merge_into(values, shape, &mut out, |out, value| *out = value);
+        out
+    }
+
     /// Calls `combine` on each element of `out`, which has this shape, and the element of `values` for it.
-    pub fn merge_into(&self, values: &[f32], shape: &[i64], out: &mut [f32], combine: impl Fn(&mut f32, f32)) {
+    pub fn merge_into<T: Copy>(&self, values: &[T], shape: &[i64], out: &mut [T], combine: impl Fn(&mut T, T)) {
         let length = shape[shape.len() - 1] as usize;
         let stride = self.strides[shape.len() - 1];
         let starts = self.row_starts(shape);

@@ -36,20 +36,20 @@ fn what_is_not_a_model_is_named() {
 #[test]
 fn every_node_that_is_refused_is_named_in_one_message() {
     let model =
-        doubled().node("NonZero", "y", "a", &[]).node("NonZero", "a", "b", &[]).node("QLinearConv", "b", "c", &[]);
+        doubled().node("NonZero", "y", "a", &[]).node("NonZero", "a", "b", &[]).node("MatMulBnb4", "b", "c", &[]);
     let model =
         model.node("Relu", "x", "d", &[int("slope", 1)]).node("Neg", "c", "e", &[]).node("Unique", "x", "unused", &[]);
     let refusal = model.clone().output("d").output("e").refusal();
     let parts = [
         r#"NonZero: unsupported operator; at "a", "b""#,
-        "QLinearConv",
+        "MatMulBnb4",
         r#""slope" is not supported; at "d""#,
         "quantized",
     ];
     assert_mentions(&refusal, &parts);
     assert!(!refusal.contains("Neg") && !refusal.contains("Unique"), "{refusal}");
     assert_eq!(model.open().outputs.len(), 1, "nodes that no output needs are dropped");
-    assert_mentions(model.input("later", "1 n").output("e").refusal(), &["NonZero", "QLinearConv"]);
+    assert_mentions(model.input("later", "1 n").output("e").refusal(), &["NonZero", "MatMulBnb4"]);
 }
 
 #[test]

@@ -257,16 +257,27 @@ impl Dag {
         &self.outputs
     }
 
-    /// Float operations in one evaluation, with a multiply-add counted as two.
+    /// Operations on floats and words in one evaluation, with each product that is added up counted as two.
     pub fn flops(&self) -> f64 {
-        Self::flops_of(self.stages.iter())
+        Self::flops_of(self.stages.iter(), |dot| 2 * dot.products() - 1)
     }
 
-    /// The float operations without the stages that read a table, most of whose operations fold away. Any kernel does
-    /// this many.
+    /// Those operations with a dot product as one multiply-add, which takes as long. They compare with float32's peak.
+    pub fn lane_flops(&self) -> f64 {
+        Self::flops_of(self.stages.iter(), |_| 1)
+    }
+
+    /// Whether any stage applies `op`.
+    pub fn applies(&self, op: BinaryOp) -> bool {
+        let is_it = |part: &Expr| matches!(part, Expr::Binary(own, ..) if *own == op);
+        self.stages.iter().filter_map(Stage::body).any(|body| body.any(&is_it))
+    }
+
+    /// The [`lane_flops`](Self::lane_flops) without the stages that read a table, most of whose operations fold away.
+    /// Any kernel does this many.
     pub fn least_flops(&self) -> f64 {
         let tables = || self.ids().filter(|&id| matches!(self[id].source, Source::Table(_)));
-        Self::flops_of(self.stages.iter().filter(|stage| !tables().any(|table| stage.reads(table))))
+        Self::flops_of(self.stages.iter().filter(|stage| !tables().any(|table| stage.reads(table))), |_| 1)
     }
 
     /// Whether its kernels may take denormal floats for zero. Products such as convolutions do: trained weights hold
@@ -295,10 +306,13 @@ impl Dag {
             && !self.stages.iter().filter_map(Stage::body).any(|body| is_exp(body) || body.any(&needs_them))
     }
 
-    fn flops_of<'a>(stages: impl Iterator<Item = &'a Stage>) -> f64 {
+    /// `of_product` counts the operations of a product or a dot product.
+    fn flops_of<'a>(stages: impl Iterator<Item = &'a Stage>, of_product: fn(BinaryOp) -> usize) -> f64 {
         let of_stage = |stage: &Stage| {
-            let Some(body) = stage.body().filter(|_| stage.dtype.is_float()) else { return 0.0 };
-            let operations = value_operations(body) + usize::from(stage.reduction().is_some());
+            let Some(body) = stage.body().filter(|_| stage.dtype.is_float() || stage.dtype == DType::I32) else {
+                return 0.0;
+            };
+            let operations = value_operations(body, of_product) + usize::from(stage.reduction().is_some());
             stage.elements() as f64 * stage.reduce_extents().iter().product::<i64>() as f64 * operations as f64
         };
         stages.map(of_stage).sum()
@@ -306,11 +320,15 @@ impl Dag {
 }
 
 /// Operations that make the value, without those that choose indices or branches.
-fn value_operations(expr: &Expr) -> usize {
+fn value_operations(expr: &Expr, of_product: fn(BinaryOp) -> usize) -> usize {
+    let of = |operand: &Expr| value_operations(operand, of_product);
     match expr {
-        Expr::Unary(_, a) => 1 + value_operations(a),
-        Expr::Binary(_, a, b) => 1 + value_operations(a) + value_operations(b),
-        Expr::Select(_, a, b) => value_operations(a).max(value_operations(b)),
+        Expr::Unary(_, a) => 1 + of(a),
+        // Unpacking a weight is no part of the work that it stands for.
+        Expr::Binary(BinaryOp::Mul, a, _) if matches!(**a, Expr::Binary(BinaryOp::Nibble, ..)) => 0,
+        Expr::Binary(op, a, b) if op.products() > 0 => of_product(*op) + of(a) + of(b),
+        Expr::Binary(_, a, b) => 1 + of(a) + of(b),
+        Expr::Select(_, a, b) => of(a).max(of(b)),
         _ => 0,
     }
 }
@@ -340,7 +358,10 @@ fn check_stage(stage: &Stage, earlier: &[Stage]) -> Result<(), DagRule> {
             let dtype = type_of(body, earlier, stage.shape.len() + stage.reduce_extents().len(), 0)?;
             if dtype != stage.dtype {
                 Err(DagRule::WrongType { declared: stage.dtype, computed: dtype })
-            } else if reduction.as_ref().is_some_and(|r| dtype == DType::Bool || r.extents.is_empty()) {
+            } else if reduction
+                .as_ref()
+                .is_some_and(|it| it.op.combiner().result(dtype).is_none() || it.extents.is_empty())
+            {
                 Err(DagRule::BadReduction)
             } else {
                 Ok(())
@@ -387,16 +408,7 @@ fn type_of(expr: &Expr, stages: &[Stage], axes: usize, depth: usize) -> Result<D
         Expr::Binary(op, a, b) => {
             let left = of(a)?;
             let right = of(b)?;
-            let accepted = match op {
-                BinaryOp::And | BinaryOp::Or => left == DType::Bool,
-                BinaryOp::Eq | BinaryOp::Ne => true,
-                BinaryOp::UnsignedDiv => left == DType::I64,
-                _ => left != DType::Bool,
-            };
-            if !accepted || left != right {
-                return Err(DagRule::BinaryTypes(*op, left, right));
-            }
-            Ok(if op.is_comparison() { DType::Bool } else { left })
+            op.result(left).filter(|_| left == right).ok_or(DagRule::BinaryTypes(*op, left, right))
         }
         Expr::Select(c, a, b) => match (of(c)?, of(a)?, of(b)?) {
             (DType::Bool, then, otherwise) if then == otherwise => Ok(then),

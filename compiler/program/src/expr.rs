@@ -15,19 +15,33 @@ pub enum DType {
     I64,
     /// One byte, 0 or 1.
     Bool,
+    /// A byte from 0 to 255. Like the two halves below, it is only stored, chosen and cast. No port has it.
+    U8,
+    /// float16.
+    F16,
+    /// bfloat16.
+    BF16,
+    /// A 32-bit word: a signed sum that wraps, or a group of narrow numbers. No port has it.
+    I32,
 }
 
 impl DType {
     /// Bytes in one element.
     pub fn bytes(self) -> usize {
         match self {
-            Self::F32 => 4,
             Self::F64 | Self::I64 => 8,
-            Self::Bool => 1,
+            Self::F32 | Self::I32 => 4,
+            Self::F16 | Self::BF16 => 2,
+            Self::Bool | Self::U8 => 1,
         }
     }
 
-    /// Whether it is a float of either width.
+    /// Whether it only stores values. A float32 holds each of them exactly, and stands for it in a register.
+    pub fn is_narrow(self) -> bool {
+        matches!(self, Self::U8 | Self::F16 | Self::BF16)
+    }
+
+    /// Whether it is float32 or float64.
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
@@ -40,6 +54,10 @@ impl std::fmt::Display for DType {
             Self::F64 => "float64",
             Self::I64 => "int64",
             Self::Bool => "bool",
+            Self::U8 => "uint8",
+            Self::F16 => "float16",
+            Self::BF16 => "bfloat16",
+            Self::I32 => "int32",
         })
     }
 }
@@ -143,9 +161,44 @@ pub enum BinaryOp {
     Ne,
     And,
     Or,
+    /// The sum of the products of two words' bytes, which are unsigned in the first and signed in the second.
+    ByteDot,
+    /// Two float32s, rounded to bfloat16, as the low and the high half of a word.
+    Pair,
+    /// The float32 sum of the products of two such words' halves.
+    PairDot,
+    /// Four bits of a word, less 8, as a float32. The second word counts them from the low end, from 0 to 7.
+    Nibble,
 }
 
 impl BinaryOp {
+    /// The type of its result for two operands of `dtype`, if it takes those.
+    pub fn result(self, dtype: DType) -> Option<DType> {
+        match (self, dtype) {
+            (Self::Pair, DType::F32) | (Self::ByteDot | Self::Add | Self::Sub | Self::Mul, DType::I32) => {
+                Some(DType::I32)
+            }
+            (Self::PairDot | Self::Nibble, DType::I32) => Some(DType::F32),
+            (Self::Pair | Self::ByteDot | Self::PairDot | Self::Nibble, _) => None,
+            _ if dtype == DType::I32 || dtype.is_narrow() => None,
+            (Self::And | Self::Or, _) => Some(dtype).filter(|&it| it == DType::Bool),
+            (Self::Eq | Self::Ne, _) => Some(DType::Bool),
+            (Self::UnsignedDiv, _) => Some(dtype).filter(|&it| it == DType::I64),
+            (_, DType::Bool) => None,
+            _ => Some(if self.is_comparison() { DType::Bool } else { dtype }),
+        }
+    }
+
+    /// How many products it makes, which one instruction can add to a sum.
+    pub fn products(self) -> usize {
+        match self {
+            Self::Mul => 1,
+            Self::PairDot => 2,
+            Self::ByteDot => 4,
+            _ => 0,
+        }
+    }
+
     /// The operator as C writes it, or its name where C has none.
     pub fn symbol(self) -> &'static str {
         match self {
@@ -164,6 +217,10 @@ impl BinaryOp {
             Self::Ne => "!=",
             Self::And => "&&",
             Self::Or => "||",
+            Self::ByteDot => "byte_dot",
+            Self::Pair => "pair",
+            Self::PairDot => "pair_dot",
+            Self::Nibble => "nibble",
         }
     }
 
@@ -198,7 +255,8 @@ pub enum Expr {
     Binary(BinaryOp, Arc<Expr>, Arc<Expr>),
     /// Condition, then, else. Only a condition on floats may evaluate both sides.
     Select(Arc<Expr>, Arc<Expr>, Arc<Expr>),
-    /// A conversion. Floats go to integers towards zero, saturating, and NaN to 0.
+    /// A conversion. Floats go to int64 and uint8 towards zero, saturating, and NaN to 0. A word takes the low bits of
+    /// the int64.
     Cast(DType, Arc<Expr>),
 }
 
@@ -292,6 +350,8 @@ impl From<Scalar> for Expr {
             Scalar::F64(value) => Self::Double(Double(value.to_bits())),
             Scalar::I64(value) => Self::Int(value),
             Scalar::Bool(value) => Self::Bool(value),
+            Scalar::I32(word) => Self::Int(word.into()).cast(DType::I32),
+            Scalar::U8(_) | Scalar::F16(_) | Scalar::BF16(_) => Self::from(value.to_f32()).cast(value.dtype()),
         }
     }
 }

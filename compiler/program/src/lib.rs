@@ -44,6 +44,7 @@ mod statement;
 mod step;
 mod task;
 mod tensor;
+mod transform;
 mod vector;
 mod walk;
 
@@ -59,7 +60,7 @@ pub use gpu_plan::GpuPlan;
 pub use interpret::{InterpretError, Interpreter, interpret};
 pub use launch::{Launch, lower_for};
 pub use lower::lower;
-pub use machine::{Isa, Machine, MachineKey};
+pub use machine::{Extension, Isa, Machine, MachineKey};
 pub use nest::{
     Access, Binding, Block, BlockId, Buffer, BufferId, Guard, LoadId, Loop, Nest, Op, Place, Storage, Value, ValueId,
 };
@@ -69,6 +70,7 @@ pub use probes::Probes;
 pub use scalar::Scalar;
 pub use sizes::TaskSizes;
 pub use step::{Annotation, Schedule, Step};
-pub use task::{Task, TaskKey, Variant, WeightTransform};
+pub use task::{Task, TaskKey, Variant};
 pub use tensor::{Data, Tensor};
+pub use transform::WeightTransform;
 pub use vector::{Boundary, Effect, Instruction, InstructionId, Operation, Type, VectorNest, VectorStatement};

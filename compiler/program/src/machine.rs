@@ -57,6 +57,40 @@ impl std::fmt::Display for Isa {
     }
 }
 
+/// Instructions for narrow products, which a processor may have beside its [`Isa`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "they are the vendors' names")]
+pub enum Extension {
+    AvxVnni,
+    Avx512Vnni,
+    Avx512Bf16,
+    /// Arm's `sdot`.
+    DotProd,
+}
+
+impl Extension {
+    /// The instruction set whose kernels use it.
+    pub fn isa(self) -> Isa {
+        match self {
+            Self::AvxVnni => Isa::Avx2,
+            Self::Avx512Vnni | Self::Avx512Bf16 => Isa::Avx512,
+            Self::DotProd => Isa::Neon,
+        }
+    }
+}
+
+impl std::fmt::Display for Extension {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::AvxVnni => "AVX-VNNI",
+            Self::Avx512Vnni => "AVX-512 VNNI",
+            Self::Avx512Bf16 => "AVX-512 BF16",
+            Self::DotProd => "DotProd",
+        })
+    }
+}
+
 /// A hash of a machine's description, as hexadecimal digits.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MachineKey(pub String);
@@ -75,6 +109,9 @@ pub struct Machine {
     pub cpu: String,
     /// The vector instructions that kernels use.
     pub isa: Isa,
+    /// What else the processor has. They follow from the processor, and so are no part of the key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<Extension>,
     /// Level 1 data cache of one core.
     pub l1_bytes: u64,
     /// Level 2 cache of one core.
@@ -115,12 +152,27 @@ impl Machine {
         let l1_bytes = 32 << 10;
         let l2_bytes = 512 << 10;
         let l3_bytes = 16 << 20;
-        Self { cpu: "generic".into(), isa, l1_bytes, l2_bytes, l3_bytes, threads, gpu: None, probes: None }
+        Self {
+            cpu: "generic".into(),
+            isa,
+            extensions: Vec::new(),
+            l1_bytes,
+            l2_bytes,
+            l3_bytes,
+            threads,
+            gpu: None,
+            probes: None,
+        }
     }
 
     /// The GPU called `name`.
     pub fn of_gpu(name: &str, gpu: Gpu) -> Self {
         Self { cpu: name.into(), l3_bytes: 4 << 20, gpu: Some(gpu), ..Self::generic(Isa::Baseline, 1) }
+    }
+
+    /// Whether its kernels may use `extension`.
+    pub fn uses(&self, extension: Extension) -> bool {
+        self.isa == extension.isa() && self.extensions.contains(&extension)
     }
 
     /// Whether both are CPUs or both GPUs, so that one's schedules and models mean something on the other.
@@ -143,7 +195,7 @@ impl Machine {
 
     /// The key that records of this machine carry.
     pub fn key(&self) -> MachineKey {
-        let Self { cpu, isa, l1_bytes, l2_bytes, l3_bytes, threads, gpu, probes: _ } = self;
+        let Self { cpu, isa, l1_bytes, l2_bytes, l3_bytes, threads, gpu, extensions: _, probes: _ } = self;
         let gpu = gpu.as_ref().map(Gpu::fingerprint).unwrap_or_default();
         let text = format!("{cpu}|{isa}|{l1_bytes}|{l2_bytes}|{l3_bytes}|{threads}{gpu}");
         MachineKey(format!("{:012x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()) >> 16))

@@ -108,6 +108,17 @@ pub struct Value {
     pub depends: Depths,
 }
 
+impl Value {
+    /// Whether it is a float32 product or a dot product, which a sum takes in with one instruction.
+    pub fn is_product(&self) -> bool {
+        match self.op {
+            Op::Binary(BinaryOp::Mul, ..) => self.dtype == DType::F32,
+            Op::Binary(op, ..) => op.products() > 0,
+            _ => false,
+        }
+    }
+}
+
 /// A loop of two or more iterations; shorter ones are dropped.
 #[derive(Clone, Copy, Debug)]
 pub struct Loop {

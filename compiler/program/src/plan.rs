@@ -2,7 +2,7 @@
 
 use crate::affine::gcd;
 use crate::vector::VectorRules;
-use crate::{Annotation, Block, BlockId, Depths, Machine, Nest};
+use crate::{Annotation, BinaryOp, Block, BlockId, Depths, Machine, Nest, Op};
 use smallvec::SmallVec;
 
 /// The most copies of a statement that unrolling makes, whatever the schedule asks.
@@ -118,6 +118,8 @@ impl Plan {
             let wanted = match loops[n].annotation {
                 _ if n < last_place || (is_vector && guarded) => false,
                 Annotation::Unroll => true,
+                // The word and its scale are then loaded once, and each shift is by a constant.
+                _ if all_inside && !guarded && picks_nibbles(nest, block, depth) => true,
                 _ if block.loads.len() > MAX_UNROLLED_LOADS && copies(n) > 1 => false,
                 _ if is_vector && statements <= MAX_UNROLLED_VECTORS => true,
                 _ => all_inside && !guarded && statements <= block.unroll_limit,
@@ -137,6 +139,16 @@ impl Plan {
     pub fn is_unrolled(&self, n: usize) -> bool {
         self.unrolled >> n & 1 == 1
     }
+}
+
+/// Whether the loop at `depth` only goes through the nibbles of a word.
+fn picks_nibbles(nest: &Nest, block: &Block, depth: Depths) -> bool {
+    nest.values[block.values.clone()].iter().any(|value| match value.op {
+        Op::Binary(BinaryOp::Nibble, word, place) => {
+            nest[place].depends & depth != 0 && nest[word].depends & depth == 0
+        }
+        _ => false,
+    })
 }
 
 fn register_tile(

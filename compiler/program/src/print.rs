@@ -1,6 +1,6 @@
 //! A loop nest as readable text.
 
-use crate::{Access, Affine, Annotation, AtomKind, BinaryOp, BlockId, Nest, Op, Place, Scalar, Storage, ValueId};
+use crate::{Access, Affine, Annotation, AtomKind, BlockId, Nest, Op, Place, Scalar, Storage, ValueId};
 use std::fmt::{Display, Formatter, Result};
 
 /// Shared operands are written at each use, so a deep statement is cut off.
@@ -72,11 +72,12 @@ impl Nest {
             Op::Literal(Scalar::F64(value)) => format!("{value:?}"),
             Op::Literal(Scalar::I64(value)) => value.to_string(),
             Op::Literal(Scalar::Bool(value)) => value.to_string(),
+            Op::Literal(other) => other.to_f64().to_string(),
             Op::Index(index) => format!("({})", self.sum(index)),
             Op::NonNegative(slack) => format!("({} >= 0)", self.sum(slack)),
             Op::Load(load) => self.element(&self[*load]),
             Op::Unary(op, a) => format!("{}({})", format!("{op:?}").to_lowercase(), of(a)),
-            Op::Binary(op @ (BinaryOp::Min | BinaryOp::Max | BinaryOp::Pow | BinaryOp::UnsignedDiv), a, b) => {
+            Op::Binary(op, a, b) if op.symbol().starts_with(char::is_alphabetic) => {
                 format!("{}({}, {})", op.symbol(), of(a), of(b))
             }
             Op::Binary(op, a, b) => format!("({} {} {})", of(a), op.symbol(), of(b)),

@@ -1,6 +1,7 @@
 //! What each operation means on single values.
 
 use crate::{BinaryOp, DType, ReduceOp, UnaryOp};
+use half::{bf16, f16};
 
 /// One element of any type.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -10,6 +11,10 @@ pub enum Scalar {
     F64(f64),
     I64(i64),
     Bool(bool),
+    U8(u8),
+    F16(f16),
+    BF16(bf16),
+    I32(i32),
 }
 
 impl Scalar {
@@ -31,6 +36,10 @@ impl Scalar {
             Self::F64(_) => DType::F64,
             Self::I64(_) => DType::I64,
             Self::Bool(_) => DType::Bool,
+            Self::U8(_) => DType::U8,
+            Self::F16(_) => DType::F16,
+            Self::BF16(_) => DType::BF16,
+            Self::I32(_) => DType::I32,
         }
     }
 
@@ -38,9 +47,8 @@ impl Scalar {
     pub fn to_f32(self) -> f32 {
         match self {
             Self::F32(value) => value,
-            Self::F64(value) => value as f32,
             Self::I64(value) => value as f32,
-            Self::Bool(value) => f32::from(value),
+            _ => self.to_f64() as f32,
         }
     }
 
@@ -51,16 +59,18 @@ impl Scalar {
             Self::F64(value) => value,
             Self::I64(value) => value as f64,
             Self::Bool(value) => f64::from(value),
+            Self::U8(value) => value.into(),
+            Self::F16(value) => value.into(),
+            Self::BF16(value) => value.into(),
+            Self::I32(value) => value.into(),
         }
     }
 
     /// The value converted to an integer.
     pub fn to_i64(self) -> i64 {
         match self {
-            Self::F32(value) => value as i64,
-            Self::F64(value) => value as i64,
             Self::I64(value) => value,
-            Self::Bool(value) => i64::from(value),
+            _ => self.to_f64() as i64,
         }
     }
 
@@ -85,6 +95,10 @@ impl Scalar {
             DType::F64 => Self::F64(self.to_f64()),
             DType::I64 => Self::I64(self.to_i64()),
             DType::Bool => Self::Bool(self.to_bool()),
+            DType::U8 => Self::U8(self.to_f32() as u8),
+            DType::F16 => Self::F16(f16::from_f32(self.to_f32())),
+            DType::BF16 => Self::BF16(bf16::from_f32(self.to_f32())),
+            DType::I32 => Self::I32(self.to_i64() as i32),
         }
     }
 
@@ -118,8 +132,8 @@ impl Scalar {
             (UnaryOp::Atanh, _) => x.atanh(),
             (UnaryOp::Log1p, _) => x.ln_1p(),
             (UnaryOp::Expm1, _) => x.exp_m1(),
-            (UnaryOp::ToHalf, _) => half::f16::from_f32(self.to_f32()).to_f64(),
-            (UnaryOp::ToBfloat, _) => half::bf16::from_f32(self.to_f32()).to_f64(),
+            (UnaryOp::ToHalf, _) => f16::from_f32(self.to_f32()).to_f64(),
+            (UnaryOp::ToBfloat, _) => bf16::from_f32(self.to_f32()).to_f64(),
         };
         Self::F64(exact).cast(self.dtype())
     }
@@ -127,9 +141,30 @@ impl Scalar {
     /// Applies `op` to this value and `other`, which has the same type.
     pub fn binary(self, op: BinaryOp, other: Self) -> Self {
         match self {
+            Self::I32(word) => word_binary(op, word, other.to_i64() as i32),
+            Self::F32(low) if op == BinaryOp::Pair => Self::I32(pair(low, other.to_f32())),
             Self::F32(_) | Self::F64(_) => float_binary(op, self.to_f64(), other.to_f64(), self.dtype()),
             _ => integer_binary(op, self.to_i64(), other.to_i64()),
         }
+    }
+}
+
+/// The word of [`BinaryOp::Pair`].
+pub(crate) fn pair(low: f32, high: f32) -> i32 {
+    let [low, high] = [low, high].map(|value| u32::from(bf16::from_f32(value).to_bits()));
+    (low | high << 16).cast_signed()
+}
+
+fn word_binary(op: BinaryOp, a: i32, b: i32) -> Scalar {
+    let halves = |word: i32| [word as u16, (word >> 16) as u16].map(|bits| bf16::from_bits(bits).to_f64());
+    match op {
+        BinaryOp::ByteDot => {
+            let products = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
+            Scalar::I32(products.map(|(a, b)| i32::from(a) * i32::from(b.cast_signed())).sum())
+        }
+        BinaryOp::PairDot => Scalar::F32(halves(a).into_iter().zip(halves(b)).map(|(a, b)| a * b).sum::<f64>() as f32),
+        BinaryOp::Nibble => Scalar::F32(((a >> (4 * (b & 7)) & 15) - 8) as f32),
+        _ => integer_binary(op, a.into(), b.into()).cast(DType::I32),
     }
 }
 

@@ -124,7 +124,7 @@ impl<'a, 'n> Statement<'a, 'n> {
                 }
             }
         }
-        let dtype = if op.is_comparison() { DType::Bool } else { self.nest[a].dtype };
+        let dtype = op.result(self.nest[a].dtype).expect("the stages have been checked");
         if let (BinaryOp::Mul, &Op::Literal(a), &Op::Literal(b)) = (op, &self.nest[a].op, &self.nest[b].op) {
             return Term::Value(self.push(Op::Literal(a.binary(op, b)), dtype, 0));
         }

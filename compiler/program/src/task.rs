@@ -1,7 +1,7 @@
 //! A task: one fused subgraph, and the variants that compute it.
 
 use crate::error::DagRule;
-use crate::{DType, Dag, DagError, Float, Source, Stage, Tensor};
+use crate::{BinaryOp, Dag, DagError, Source, Stage, Tensor, WeightTransform};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -49,36 +49,6 @@ impl TryFrom<String> for TaskKey {
     }
 }
 
-/// Multiplies one axis of a constant input by a matrix when the library is built.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WeightTransform {
-    /// The input's position among the task's inputs.
-    pub input: usize,
-    /// The axis to transform.
-    pub axis: usize,
-    /// A row for each new index, a column for each old one.
-    pub matrix: Vec<Vec<Float>>,
-}
-
-impl WeightTransform {
-    fn apply(&self, values: &[f32], shape: &mut [i64]) -> Vec<f32> {
-        let inner = shape[self.axis + 1..].iter().product::<i64>() as usize;
-        let old = shape[self.axis] as usize;
-        let mut result = vec![0.0; values.len() / old * self.matrix.len()];
-        for (from, to) in values.chunks(old * inner).zip(result.chunks_mut(self.matrix.len() * inner)) {
-            for (row, to) in self.matrix.iter().zip(to.chunks_mut(inner)) {
-                for (factor, from) in row.iter().map(|factor| factor.get()).zip(from.chunks(inner)) {
-                    if factor != 0.0 {
-                        to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from);
-                    }
-                }
-            }
-        }
-        shape[self.axis] = self.matrix.len() as i64;
-        result
-    }
-}
-
 /// A named way to compute a task. It takes the task's inputs in the same order, after its transforms.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Variant {
@@ -93,6 +63,11 @@ pub struct Variant {
 impl Variant {
     /// The name of the plain form, which every task has.
     pub const DIRECT: &str = "direct";
+
+    /// Whether it rounds the factors of its products to bfloat16, and so keeps only two or three digits.
+    pub fn is_coarse(&self) -> bool {
+        self.dag.applies(BinaryOp::PairDot)
+    }
 }
 
 #[derive(Deserialize)]
@@ -144,21 +119,19 @@ impl Task {
     /// Marks a task that goes without its usual variants, because their rounding would show. It gets a key of its
     /// own, so that it inherits no schedule of theirs.
     pub fn exact(self) -> Self {
-        Self { key: TaskKey::of(&(self.key, "exact")), exact: true, ..self }
+        let mut variants = self.variants.into_iter();
+        let plain = Self::new(&self.core, self.ops, variants.next().expect("every task has its plain form").dag);
+        let marked = Self { key: TaskKey::of(&(plain.key, "exact")), exact: true, ..plain };
+        variants.try_fold(marked, Self::with_variant).expect("they were its variants before")
     }
 
-    /// Adds another way to compute the same outputs. The key does not change.
+    /// Adds another way to compute the same outputs. Only a [coarse](Variant::is_coarse) one changes the key.
     pub fn with_variant(mut self, variant: Variant) -> Result<Self, DagError> {
         let broken = |rule| DagError { place: format!("variant {:?}", variant.name), rule };
         let mut inputs: Vec<Stage> = self.inputs().cloned().collect();
-        for WeightTransform { input, axis, matrix } in &variant.transforms {
-            let stage = inputs.get_mut(*input).filter(|stage| stage.is_constant() && stage.dtype == DType::F32);
-            match stage.and_then(|stage| stage.shape.get_mut(*axis)) {
-                Some(extent) if !matrix.is_empty() && matrix.iter().all(|row| row.len() as i64 == *extent) => {
-                    *extent = matrix.len() as i64;
-                }
-                _ => return Err(broken(DagRule::BadTransform)),
-            }
+        for transform in &variant.transforms {
+            let stage = inputs.get_mut(transform.input());
+            stage.and_then(|stage| transform.describe(stage)).ok_or_else(|| broken(DagRule::BadTransform))?;
         }
         let form = |stage: &Stage| (crate::dag::checked_volume(&stage.shape), stage.dtype, stage.is_constant());
         let dag = &variant.dag;
@@ -170,6 +143,10 @@ impl Task {
         }
         if self.variant(&variant.name).is_some() {
             return Err(broken(DagRule::NameTaken));
+        }
+        if variant.is_coarse() && !self.variants.iter().any(Variant::is_coarse) {
+            // Whoever has not allowed such rounding must never meet its schedules.
+            self.key = TaskKey::of(&(self.key, "coarse"));
         }
         self.variants.push(variant);
         Ok(self)
@@ -236,10 +213,9 @@ impl Task {
 
     /// Input number `input` as `variant` takes it, or `None` if the variant takes it as it is.
     pub fn transform_input(&self, variant: &Variant, input: usize, tensor: &Tensor) -> Option<Tensor> {
-        let mut shape = self.inputs().nth(input)?.shape.clone();
-        let mut transforms = variant.transforms.iter().filter(|transform| transform.input == input);
-        let first = transforms.next()?.apply(tensor.as_f32()?, &mut shape);
-        let values = transforms.fold(first, |values, transform| transform.apply(&values, &mut shape));
-        Some(Tensor::f32(&shape, values))
+        let shape = &self.inputs().nth(input)?.shape;
+        let mut transforms = variant.transforms.iter().filter(|transform| transform.input() == input);
+        let first = transforms.next()?.apply(tensor.as_f32()?, shape);
+        transforms.try_fold(first, |last, transform| Some(transform.apply(last.as_f32()?, &last.shape)))
     }
 }

@@ -1,6 +1,8 @@
 //! Tensors in memory.
 
 use crate::{DType, Scalar};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
 
 /// The elements of a tensor, in row-major order.
 #[derive(Clone, Debug, PartialEq)]
@@ -10,6 +12,10 @@ pub enum Data {
     F64(Vec<f64>),
     I64(Vec<i64>),
     Bool(Vec<bool>),
+    U8(Vec<u8>),
+    F16(Vec<f16>),
+    BF16(Vec<bf16>),
+    I32(Vec<i32>),
 }
 
 /// A shape and its elements.
@@ -34,12 +40,17 @@ impl Tensor {
 
     /// A tensor of these values, each converted to `dtype`.
     pub fn collect(shape: &[i64], dtype: DType, values: impl Iterator<Item = Scalar>) -> Self {
-        match dtype {
-            DType::F32 => Self::f32(shape, values.map(Scalar::to_f32).collect()),
-            DType::F64 => Self::f64(shape, values.map(Scalar::to_f64).collect()),
-            DType::I64 => Self::i64(shape, values.map(Scalar::to_i64).collect()),
-            DType::Bool => Self::bool(shape, values.map(Scalar::to_bool).collect()),
-        }
+        let data = match dtype {
+            DType::F32 => Data::F32(values.map(Scalar::to_f32).collect()),
+            DType::F64 => Data::F64(values.map(Scalar::to_f64).collect()),
+            DType::I64 => Data::I64(values.map(Scalar::to_i64).collect()),
+            DType::Bool => Data::Bool(values.map(Scalar::to_bool).collect()),
+            DType::U8 => Data::U8(values.map(|value| value.to_f32() as u8).collect()),
+            DType::F16 => Data::F16(values.map(|value| f16::from_f32(value.to_f32())).collect()),
+            DType::BF16 => Data::BF16(values.map(|value| bf16::from_f32(value.to_f32())).collect()),
+            DType::I32 => Data::I32(values.map(|value| value.to_i64() as i32).collect()),
+        };
+        Self { shape: shape.to_vec(), data }
     }
 
     /// A tensor of integers.
@@ -54,12 +65,20 @@ impl Tensor {
 
     /// Copies elements from native-endian bytes.
     pub fn from_bytes(shape: &[i64], dtype: DType, bytes: &[u8]) -> Self {
-        match dtype {
-            DType::F32 => Self::f32(shape, bytes.as_chunks().0.iter().map(|&b| f32::from_ne_bytes(b)).collect()),
-            DType::F64 => Self::f64(shape, bytes.as_chunks().0.iter().map(|&b| f64::from_ne_bytes(b)).collect()),
-            DType::I64 => Self::i64(shape, bytes.as_chunks().0.iter().map(|&b| i64::from_ne_bytes(b)).collect()),
-            DType::Bool => Self::bool(shape, bytes.iter().map(|&byte| byte != 0).collect()),
+        fn each<T, const N: usize>(bytes: &[u8], decode: impl Fn([u8; N]) -> T) -> Vec<T> {
+            bytes.as_chunks().0.iter().map(|&chunk| decode(chunk)).collect()
         }
+        let data = match dtype {
+            DType::F32 => Data::F32(each(bytes, f32::from_ne_bytes)),
+            DType::F64 => Data::F64(each(bytes, f64::from_ne_bytes)),
+            DType::I64 => Data::I64(each(bytes, i64::from_ne_bytes)),
+            DType::Bool => Data::Bool(each(bytes, |[byte]| byte != 0)),
+            DType::U8 => Data::U8(bytes.to_vec()),
+            DType::F16 => Data::F16(each(bytes, f16::from_ne_bytes)),
+            DType::BF16 => Data::BF16(each(bytes, bf16::from_ne_bytes)),
+            DType::I32 => Data::I32(each(bytes, i32::from_ne_bytes)),
+        };
+        Self { shape: shape.to_vec(), data }
     }
 
     /// The element type.
@@ -69,6 +88,10 @@ impl Tensor {
             Data::F64(_) => DType::F64,
             Data::I64(_) => DType::I64,
             Data::Bool(_) => DType::Bool,
+            Data::U8(_) => DType::U8,
+            Data::F16(_) => DType::F16,
+            Data::BF16(_) => DType::BF16,
+            Data::I32(_) => DType::I32,
         }
     }
 
@@ -84,6 +107,10 @@ impl Tensor {
             Data::F64(values) => Scalar::F64(values[position]),
             Data::I64(values) => Scalar::I64(values[position]),
             Data::Bool(values) => Scalar::Bool(values[position]),
+            Data::U8(values) => Scalar::U8(values[position]),
+            Data::F16(values) => Scalar::F16(values[position]),
+            Data::BF16(values) => Scalar::BF16(values[position]),
+            Data::I32(values) => Scalar::I32(values[position]),
         }
     }
 
@@ -99,6 +126,10 @@ impl Tensor {
             Data::F64(values) => bytemuck::cast_slice(values),
             Data::I64(values) => bytemuck::cast_slice(values),
             Data::Bool(values) => bytemuck::cast_slice(values),
+            Data::U8(values) => values,
+            Data::F16(values) => bytemuck::cast_slice(values.reinterpret_cast()),
+            Data::BF16(values) => bytemuck::cast_slice(values.reinterpret_cast()),
+            Data::I32(values) => bytemuck::cast_slice(values),
         }
     }
 

@@ -11,7 +11,7 @@ const NARROWING_SLOTS: f32 = 8.0;
 
 fn unary_slots(op: UnaryOp, element: DType) -> f32 {
     match (op, element) {
-        (UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not, _) => 1.0,
+        (UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not, _) | (UnaryOp::Round, DType::F32) => 1.0,
         (UnaryOp::Sqrt, _) => DIVISION_SLOTS,
         (UnaryOp::ToHalf | UnaryOp::ToBfloat, _) => NARROWING_SLOTS,
         // A single float goes through the same polynomial as a vector.
@@ -27,6 +27,9 @@ fn binary_slots(op: BinaryOp, element: DType) -> f32 {
         BinaryOp::Div | BinaryOp::UnsignedDiv | BinaryOp::Mod => DIVISION_SLOTS,
         // A comparison and a blend, since NaN must get through.
         BinaryOp::Min | BinaryOp::Max => 2.0,
+        // A shift and a lookup.
+        BinaryOp::Nibble => 2.0,
+        BinaryOp::Pair => NARROWING_SLOTS,
         _ => 1.0,
     }
 }
@@ -66,6 +69,8 @@ impl Counter<'_> {
             }
             Operation::Unary(op, a) => self.compute(&code[a], times * unary_slots(op, code[a].ty.element)),
             Operation::Binary(op, a, _) => self.compute(&code[a], times * binary_slots(op, code[a].ty.element)),
+            // Two bounds, a rounding, and what packs the bytes for their store.
+            Operation::Convert(_) if ty.element == DType::U8 => self.counts.arithmetic += 5.0 * times,
             Operation::Convert(_) | Operation::Blend(..) => self.counts.arithmetic += times,
             Operation::Branch(..) => self.counts.selects += times,
             Operation::Boundary(boundary) => {

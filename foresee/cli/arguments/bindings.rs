@@ -1,7 +1,7 @@
-//! `--dim` and `--const`.
+//! `--dim`, `--const` and `--precision`.
 
 use clap::Args;
-use foresee_graph::Bindings;
+use foresee_graph::{Bindings, Precision};
 use foresee_jobs::{Error, read_npy};
 use foresee_program::{DType, Scalar, Tensor};
 use std::collections::BTreeMap;
@@ -46,10 +46,13 @@ pub struct Fixed {
     /// Make an input a constant: one value for all its elements, a list such as 1,3,224, or a .npy file; repeatable
     #[arg(long = "const", value_name = "INPUT=VALUE", value_parser = constant)]
     constants: Vec<(String, String)>,
+    /// With bf16, products with weights may round to bfloat16 where that is faster; their sums stay float32
+    #[arg(long, value_name = "f32|bf16", default_value = "f32")]
+    precision: Precision,
 }
 
 impl Fixed {
-    pub fn constants(&self) -> Result<BTreeMap<String, Tensor>, Error> {
+    fn constants(&self) -> Result<BTreeMap<String, Tensor>, Error> {
         let mut constants = BTreeMap::new();
         for (name, text) in &self.constants {
             let value = literal(text).map_or_else(|| read_npy(Path::new(text)), Ok)?;
@@ -60,10 +63,23 @@ impl Fixed {
         Ok(constants)
     }
 
-    /// The bindings, for a command that takes one size for each dimension.
-    pub fn single(&self) -> Result<Bindings, Error> {
-        let mut bindings = Bindings::from(self.dims.single()?);
+    /// The bindings without any sizes.
+    pub fn without_sizes(&self) -> Result<Bindings, Error> {
+        let mut bindings = Bindings::default();
         bindings.constants = self.constants()?;
+        bindings.precision = self.precision;
+        Ok(bindings)
+    }
+
+    /// The bindings for rewriting, which takes one size for each dimension.
+    pub fn for_rewriting(&self) -> Result<Bindings, Error> {
+        if self.precision != Precision::default() {
+            return Err(Error::Request(
+                "rewriting takes no --precision; rewrite first, and tune that file with it".into(),
+            ));
+        }
+        let mut bindings = self.without_sizes()?;
+        bindings.dims = self.dims.single()?;
         Ok(bindings)
     }
 }

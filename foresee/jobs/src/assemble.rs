@@ -138,6 +138,7 @@ impl Assembly<'_> {
             if machine.gpu.is_none()
                 && kind.architecture == std::env::consts::ARCH
                 && host_isas().contains(&machine.isa)
+                && machine.extensions.iter().all(|extension| host_machine(None).extensions.contains(extension))
             {
                 compile_checked(build, network, &function, &mut LocalMeasurer::new(host_machine(None), compiler, 0)?)?;
             } else {

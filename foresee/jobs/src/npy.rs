@@ -1,7 +1,7 @@
 //! Tensors in NumPy's `.npy` format.
 
 use crate::error::{At, Error};
-use foresee_program::{Data, Tensor, checked_elements};
+use foresee_program::{Data, Scalar, Tensor, checked_elements};
 use npyz::{AutoSerialize, DType, Deserialize, NpyFile, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -133,6 +133,9 @@ pub fn write_npy(path: &Path, tensor: &Tensor) -> Result<(), Error> {
         Data::F64(values) => write(path, &shape, values),
         Data::I64(values) => write(path, &shape, values),
         Data::Bool(values) => write(path, &shape, values),
+        Data::U8(values) => write(path, &shape, values),
+        Data::I32(values) => write(path, &shape, values),
+        Data::F16(_) | Data::BF16(_) => write(path, &shape, &Vec::from_iter(tensor.scalars().map(Scalar::to_f32))),
     }
     .at(path)
 }

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._cost_model import Group, group_of
 from ._features import Features, concatenate
-from ._options import Constants, FamilyRule, StrPath, Target, each_size, encode, measuring, names
+from ._options import Constants, FamilyRule, Precision, StrPath, Target, each_size, encode, measuring, names
 from ._records import as_parquet
 
 Table = Literal["records", "tasks", "networks", "machines"]
@@ -144,6 +144,7 @@ def build_dataset(
     generate: int = 0,
     dims: Mapping[str, int | Iterable[int]] | None = None,
     constants: Constants | None = None,
+    precision: Precision = "f32",
     target: Target = "cpu",
     threads: int | None = None,
     queue: str | None = None,
@@ -163,6 +164,7 @@ def build_dataset(
             networks,
             each_size(dims or {}),
             constants,
+            precision=precision,
             target=target,
             threads=threads,
             queue=queue,

@@ -18,7 +18,7 @@ from . import _native
 from ._cost_model import Adapter, CostModel, Task
 from ._dataset import Dataset, opened
 from ._features import COLUMNS, Features
-from ._options import Constants, FamilyRule, StrPath, Target, each_size, encode, measuring, names
+from ._options import Constants, FamilyRule, Precision, StrPath, Target, each_size, encode, measuring, names
 
 
 class Bundle:
@@ -132,6 +132,7 @@ def adapt(
     records: StrPath | None = None,
     dims: Mapping[str, int | Iterable[int]] | None = None,
     constants: Constants | None = None,
+    precision: Precision = "f32",
     target: Target = "cpu",
     threads: int | None = None,
     seed: int = 0,
@@ -146,7 +147,14 @@ def adapt(
         records=None if records is None else os.fspath(records),
     )
     where = measuring(
-        networks, each_size(dims or {}), constants, target=target, threads=threads, seed=seed, overwrite=False
+        networks,
+        each_size(dims or {}),
+        constants,
+        precision=precision,
+        target=target,
+        threads=threads,
+        seed=seed,
+        overwrite=False,
     )
     return dict(json.loads(_native.adapt(path, loaded(init), options, where)))
 

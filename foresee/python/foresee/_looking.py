@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _native
 from ._learning import Bundle, loaded
-from ._options import Constants, FamilyRule, StrPath, encode, names, widened
+from ._options import Constants, FamilyRule, Precision, StrPath, encode, names, widened
 
 
 def tasks(
@@ -15,10 +15,13 @@ def tasks(
     *,
     dims: Mapping[str, int] | None = None,
     constants: Constants | None = None,
+    precision: Precision = "f32",
     families: FamilyRule = "core-op",
 ) -> list[dict[str, Any]]:
     """The `tasks` of `foresee tasks --json`: each with its `key`, `family`, `weight`, shapes and ONNX `nodes`."""
-    return list(json.loads(_native.tasks(os.fspath(network), dict(dims or {}), widened(constants), families)))
+    return list(
+        json.loads(_native.tasks(os.fspath(network), dict(dims or {}), widened(constants), precision, families))
+    )
 
 
 def report(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 StrPath = str | os.PathLike[str]
 Constants = Mapping[str, ArrayLike]
+Precision = Literal["f32", "bf16"]
 Target = Literal["cpu", "cuda", "opencl"]
 FamilyRule = Literal["core-op", "op-sequence", "op-count", "single", "per-task"]
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _forking, _native
 from ._cost_model import CostModel
 from ._learning import Bundle, native_model
-from ._options import Constants, FamilyRule, StrPath, Target, encode, measuring, names
+from ._options import Constants, FamilyRule, Precision, StrPath, Target, encode, measuring, names
 
 DTYPES = {"F32": np.float32, "F64": np.float64, "I64": np.int64, "Bool": np.bool_}
 
@@ -31,6 +31,7 @@ def tune(
     name: str | None = None,
     dims: Mapping[str, int] | None = None,
     constants: Constants | None = None,
+    precision: Precision = "f32",
     target: Target = "cpu",
     threads: int | None = None,
     queue: str | None = None,
@@ -67,6 +68,7 @@ def tune(
         networks,
         (dims or {}).items(),
         constants,
+        precision=precision,
         target=target,
         threads=threads,
         queue=queue,

@@ -72,5 +72,6 @@ pub fn to_array(py: Python<'_>, Tensor { shape, data }: Tensor) -> PyResult<Boun
         Data::F64(values) => values.into_pyarray(py).reshape(shape)?.into_any(),
         Data::I64(values) => values.into_pyarray(py).reshape(shape)?.into_any(),
         Data::Bool(values) => values.into_pyarray(py).reshape(shape)?.into_any(),
+        _ => unreachable!("no port has a narrow type"),
     })
 }

@@ -2,9 +2,9 @@
 
 use crate::caller::supervise;
 use crate::learning::Bundle;
-use crate::options::{Constants, from_json, parsed, tensors};
+use crate::options::{Constants, bindings, from_json, parsed};
 use crate::{raised, to_json};
-use foresee_graph::{Bindings, Network};
+use foresee_graph::Network;
 use foresee_jobs::{ReportOptions, list_tasks, save_report};
 use pyo3::prelude::*;
 use serde::Deserialize;
@@ -17,11 +17,12 @@ pub fn tasks(
     network: &str,
     dims: BTreeMap<String, i64>,
     constants: Constants<'_>,
+    precision: &str,
     families: &str,
 ) -> PyResult<String> {
     let rule = parsed(Some(families))?.unwrap_or_default();
-    let mut bindings = Bindings::from(dims);
-    bindings.constants = tensors(constants);
+    let mut bindings = bindings(constants, precision)?;
+    bindings.dims = dims;
     to_json(&supervise(py, |caller| {
         let network = Network::open_with(network, &bindings)?;
         network.notices.iter().for_each(|notice| caller.warn(format!("{}: {notice}", network.name)));

@@ -2,9 +2,9 @@
 
 use crate::arrays::Array;
 use crate::raised;
-use foresee_graph::Network;
+use foresee_graph::{Bindings, Network};
 use foresee_jobs::{Error, Queue, Target};
-use foresee_program::{Api, Tensor};
+use foresee_program::Api;
 use pyo3::prelude::*;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -32,8 +32,12 @@ enum TargetKind {
 /// Inputs that become constants.
 pub type Constants<'py> = BTreeMap<String, Array<'py>>;
 
-pub fn tensors(constants: Constants<'_>) -> BTreeMap<String, Tensor> {
-    constants.into_iter().map(|(name, array)| (name, array.to_tensor())).collect()
+/// The bindings without any sizes.
+pub fn bindings(constants: Constants<'_>, precision: &str) -> PyResult<Bindings> {
+    let mut bindings = Bindings::default();
+    bindings.constants = constants.into_iter().map(|(name, array)| (name, array.to_tensor())).collect();
+    bindings.precision = precision.parse().map_err(raised)?;
+    Ok(bindings)
 }
 
 /// The JSON of a [`Measuring`], and its constants, which JSON would not hold exactly.
@@ -45,7 +49,8 @@ pub struct Measuring {
     networks: Vec<String>,
     dims: Vec<(String, i64)>,
     #[serde(skip)]
-    constants: BTreeMap<String, Tensor>,
+    bindings: Bindings,
+    precision: String,
     target: TargetKind,
     threads: Option<usize>,
     queue: Option<String>,
@@ -56,7 +61,8 @@ pub struct Measuring {
 
 impl Measuring {
     pub fn of((json, constants): GivenMeasuring<'_>) -> PyResult<Self> {
-        Ok(Self { constants: tensors(constants), ..from_json(&json)? })
+        let given: Self = from_json(&json)?;
+        Ok(Self { bindings: bindings(constants, &given.precision)?, ..given })
     }
 
     pub fn target(&self) -> Target {
@@ -80,7 +86,7 @@ impl Measuring {
     }
 
     pub fn networks(&self, caller: &crate::caller::Caller) -> Result<Vec<Network>, Error> {
-        let networks = Network::open_at_sizes(&self.networks, &self.dims, &self.constants)?;
+        let networks = Network::open_at_sizes(&self.networks, &self.dims, &self.bindings)?;
         for network in &networks {
             network.notices.iter().for_each(|notice| caller.warn(format!("{}: {notice}", network.name)));
         }

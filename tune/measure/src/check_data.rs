@@ -1,7 +1,8 @@
 //! The test that every kernel of a task must pass.
 
 use crate::MeasureError;
-use crate::compare::{Conditioning, Expected, made_positive, random_inputs, spot_check};
+use crate::compare::{Conditioning, Expected, spot_check};
+use crate::inputs::{made_positive, random_inputs};
 use crate::worker::{Attempt, Job, Worker};
 use foresee_codegen::Scheduled;
 use foresee_dataset::{Failure, FailureKind};
@@ -14,6 +15,9 @@ use std::time::Duration;
 
 /// Inputs and expected outputs are kept for the most recent tasks up to this size, and made again for others.
 const MAX_RECENT_BYTES: usize = 320 << 20;
+
+/// Products of bfloat16 are off by 0.3% of a typical sum, and the worst of millions by five times that.
+const COARSE_SLACK: f64 = 100.0;
 
 /// A task's seeded inputs, and what its default kernel makes of them.
 pub(crate) struct CheckData {
@@ -42,7 +46,7 @@ impl CheckData {
                 inputs = inputs.into_iter().map(made_positive).collect();
             }
             let (outputs, default_time) = run_default(&inputs.iter().collect::<Vec<_>>())?;
-            let expected: Vec<_> = outputs.into_iter().map(Expected::new).collect();
+            let expected: Vec<_> = outputs.into_iter().map(|output| Expected::of_task(task, output)).collect();
             match spot_check(task, &inputs, &expected, &mut rng) {
                 // Sound candidates would fail on these inputs. Sums of positive terms do not cancel.
                 Ok(Conditioning::Poor) if tries_left > 0 => is_positive = true,
@@ -80,8 +84,9 @@ impl CheckData {
             program.pack(input, transformed.as_ref().unwrap_or(&self.inputs[input]), argument);
         })?;
         Ok(ran.and_then(|time| {
+            let slack = if program.variant.is_coarse() { COARSE_SLACK } else { 1.0 };
             let mut outputs = self.expected.iter().zip(worker.output_bytes(job));
-            match outputs.find_map(|(expected, actual)| expected.mismatches(actual, 1.0)) {
+            match outputs.find_map(|(expected, actual)| expected.mismatches(actual, slack)) {
                 Some(mismatch) => Err(Failure { kind: FailureKind::Wrong, detail: mismatch.to_string() }),
                 None => Ok(time),
             }

@@ -1,7 +1,7 @@
-//! Seeded inputs, and what counts as the same output.
+//! What counts as the same output.
 
 use crate::worker::POISON;
-use foresee_program::{DType, Data, InterpretError, Interpreter, Scalar, Task, Tensor};
+use foresee_program::{DType, Data, Expr, InterpretError, Interpreter, ReduceOp, Scalar, Stage, Task, Tensor, UnaryOp};
 use rand::Rng;
 use std::fmt::Display;
 
@@ -10,6 +10,8 @@ use std::fmt::Display;
 const TOLERANCE: f64 = 3e-4;
 /// Elements of each output that the interpreter computes, beside the corners.
 const SAMPLES: usize = 24;
+/// A byte tips far less often than once in so many.
+const ELEMENTS_PER_STRAY: usize = 1000;
 /// How many ways of rounding are tried on an element before it counts as well-conditioned.
 const NOISY_RUNS: u64 = 6;
 
@@ -44,47 +46,12 @@ pub(crate) enum SpotCheckError {
     Differs { output: String, at: usize, actual: Scalar, exact: Scalar },
 }
 
-/// Floats between `-scale` and `scale`, small integers, or booleans.
-pub fn random_tensor(shape: &[i64], dtype: DType, scale: f32, rng: &mut impl Rng) -> Tensor {
-    let elements = 0..shape.iter().product::<i64>();
-    // Random bits, read as a signed integer, lie evenly within 2^31 of zero.
-    let mut float = || rng.next_u32() as i32 as f32 * (scale / 2f32.powi(31));
-    match dtype {
-        DType::F32 => Tensor::f32(shape, elements.map(|_| float()).collect()),
-        DType::F64 => Tensor::f64(shape, elements.map(|_| float().into()).collect()),
-        DType::I64 => Tensor::i64(shape, elements.map(|_| rng.random_range(0..6)).collect()),
-        // Mostly true, so that a mask leaves most of the work to be checked.
-        DType::Bool => Tensor::bool(shape, elements.map(|_| rng.random_bool(0.8)).collect()),
-    }
-}
-
-/// Weights shrink with the length of their sum, or activations such as ReLU6 would saturate and hide errors.
-pub(crate) fn random_inputs(task: &Task, rng: &mut impl Rng) -> Vec<Tensor> {
-    let dag = task.dag();
-    let input = |id| {
-        let readers = dag.stages().iter().filter(|reader| dag[id].is_constant() && reader.reads(id));
-        let terms = readers.map(|reader| reader.reduce_extents().iter().product::<i64>()).max().unwrap_or(1);
-        random_tensor(&dag[id].shape, dag[id].dtype, (3.0 / terms as f32).sqrt().min(1.0), rng)
-    };
-    dag.inputs().map(input).collect()
-}
-
-/// `tensor` without the signs of its floats.
-pub(crate) fn made_positive(mut tensor: Tensor) -> Tensor {
-    match &mut tensor.data {
-        Data::F32(values) => values.iter_mut().for_each(|value| *value = value.abs()),
-        Data::F64(values) => values.iter_mut().for_each(|value| *value = value.abs()),
-        Data::I64(_) | Data::Bool(_) => {}
-    }
-    tensor
-}
-
 /// Whether `value` is what the worker fills an output with before a kernel runs.
 fn is_poison(value: Scalar) -> bool {
     match value {
         Scalar::F32(value) => value.to_ne_bytes() == [POISON; 4],
         Scalar::F64(value) => value.to_ne_bytes() == [POISON; 8],
-        Scalar::I64(_) | Scalar::Bool(_) => false,
+        _ => false,
     }
 }
 
@@ -106,6 +73,10 @@ fn typical_size<T: Copy + Into<f64>>(values: &[T]) -> f64 {
 pub(crate) struct Expected {
     pub tensor: Tensor,
     typical: f64,
+    /// Whether a byte may be off by one, since the float that it is rounded from may be off by a little.
+    may_tip: bool,
+    /// How many elements may be further off, since a byte that tipped on the way to them moves them by a whole step.
+    strays: usize,
 }
 
 impl Expected {
@@ -113,9 +84,27 @@ impl Expected {
         let typical = match &tensor.data {
             Data::F32(values) => typical_size(values),
             Data::F64(values) => typical_size(values),
-            Data::I64(_) | Data::Bool(_) => 0.0,
+            _ => 0.0,
         };
-        Self { tensor, typical }
+        Self { tensor, typical, may_tip: false, strays: 0 }
+    }
+
+    /// An output of `task`. Bytes must be equal, unless a sum of floats or a function goes into them.
+    pub fn of_task(task: &Task, tensor: Tensor) -> Self {
+        let is_function = |part: &Expr| matches!(part, Expr::Unary(op, _) if *op != UnaryOp::Round);
+        let is_inexact = |stage: &Stage| {
+            let sums_floats = stage.dtype.is_float() && stage.reduction().is_some_and(|it| it.op == ReduceOp::Sum);
+            sums_floats || stage.body().is_some_and(|body| body.any(&is_function))
+        };
+        let stages = task.dag().stages();
+        let may_tip = stages.iter().any(is_inexact);
+        let mut narrowings = 0;
+        for body in stages.iter().filter_map(Stage::body) {
+            body.walk(&mut |part| narrowings += usize::from(matches!(part, Expr::Cast(DType::U8, _))));
+        }
+        let has_inner_bytes = narrowings > usize::from(tensor.dtype() == DType::U8);
+        let strays = if may_tip && has_inner_bytes { tensor.elements().div_ceil(ELEMENTS_PER_STRAY) } else { 0 };
+        Self { may_tip, strays, ..Self::new(tensor) }
     }
 
     #[inline]
@@ -123,6 +112,10 @@ impl Expected {
         let (wanted, got) = match (expected, actual) {
             (Scalar::F32(wanted), Scalar::F32(got)) => (f64::from(wanted), f64::from(got)),
             (Scalar::F64(wanted), Scalar::F64(got)) => (wanted, got),
+            (Scalar::U8(wanted), Scalar::U8(got)) => {
+                let steps = if self.may_tip { 1 + (tolerance * 255.0) as u8 } else { 0 };
+                return wanted.abs_diff(got) <= steps;
+            }
             _ => return expected == actual,
         };
         // A result that cancels to nearly nothing still carries the rounding of terms near 1.
@@ -136,8 +129,10 @@ impl Expected {
             Data::F32(values) => self.compare(values, actual, f32::from_ne_bytes, Scalar::F32, slack),
             Data::F64(values) => self.compare(values, actual, f64::from_ne_bytes, Scalar::F64, slack),
             Data::I64(values) => self.compare(values, actual, i64::from_ne_bytes, Scalar::I64, slack),
+            Data::I32(values) => self.compare(values, actual, i32::from_ne_bytes, Scalar::I32, slack),
+            Data::U8(values) => self.compare(values, actual, u8::from_ne_bytes, Scalar::U8, slack),
             // As bytes, so that poison is not taken for true.
-            Data::Bool(_) => {
+            Data::Bool(_) | Data::F16(_) | Data::BF16(_) => {
                 self.compare(self.tensor.bytes(), actual, u8::from_ne_bytes, |it| Scalar::I64(it.into()), slack)
             }
         }
@@ -155,7 +150,8 @@ impl Expected {
         let pairs = || expected.iter().zip(actual.as_chunks().0).map(|(&wanted, &got)| (wanted, decode(got)));
         let is_wrong = |&(wanted, got): &(T, T)| !self.close(scalar(wanted), scalar(got), TOLERANCE * slack);
         let count = pairs().filter(is_wrong).count();
-        let (first, (wanted, got)) = pairs().enumerate().take_while(|_| count > 0).find(|(_, pair)| is_wrong(pair))?;
+        let (first, (wanted, got)) =
+            pairs().enumerate().take_while(|_| count > self.strays).find(|(_, pair)| is_wrong(pair))?;
         Some(Mismatch { first, got: got.to_string(), wanted: wanted.to_string(), count, elements: expected.len() })
     }
 
@@ -163,7 +159,7 @@ impl Expected {
         match &self.tensor.data {
             Data::F32(values) => values.iter().position(|&value| is_poison(Scalar::F32(value))),
             Data::F64(values) => values.iter().position(|&value| is_poison(Scalar::F64(value))),
-            Data::I64(_) | Data::Bool(_) => None,
+            _ => None,
         }
     }
 }

@@ -50,8 +50,9 @@ impl Job {
     pub fn new(task: &Task, built: &Built) -> Self {
         let kind = |stage: &foresee_program::Stage| match (stage.is_constant(), stage.dtype) {
             (false, _) => ArgumentKind::Activation,
-            (true, DType::F32) => ArgumentKind::Weight,
-            (true, _) => ArgumentKind::Fixed,
+            // These may hold indices, so their values matter to a timing.
+            (true, DType::F64 | DType::I64 | DType::Bool) => ArgumentKind::Fixed,
+            (true, _) => ArgumentKind::Weight,
         };
         let kinds = task.inputs().map(kind).chain(task.outputs().map(|_| ArgumentKind::Output));
         let mut arguments: Vec<_> = kinds.zip(&built.argument_bytes).map(|(kind, &bytes)| (kind, 0, bytes)).collect();

@@ -4,7 +4,7 @@ use super::block::{Body, CpuBlock};
 use crate::emitter::{Emitter, Lanes};
 use crate::phase::Helper;
 use crate::text::{Linear, Operand, type_at};
-use foresee_program::{Affine, AtomId, Place, ReduceOp, vector_pieces};
+use foresee_program::{Affine, AtomId, BinaryOp, Effect, Operation, Place, ReduceOp, vector_pieces};
 
 impl<'a> Emitter<'a> {
     /// Emits a block whose parallel loops, if any, are already open.
@@ -138,7 +138,7 @@ impl<'a> Emitter<'a> {
             }
             Body::Clear => self.store(at, lanes, &at.identity()),
             Body::Update => {
-                let total = Operand::new(self.out.fresh('a'), width);
+                let total = Operand::new(self.out.fresh('a'), at.dtype, width);
                 let old = self.stored(at, lanes);
                 self.out.line(format!("{} {} = {old};", type_at(at.dtype, width), total.text));
                 self.add_term(at, &total, lanes);
@@ -166,7 +166,15 @@ impl<'a> Emitter<'a> {
 
     /// Combines the block's value with the variable `total`.
     pub(super) fn add_term(&mut self, at: &CpuBlock<'a>, total: &Operand, lanes: Option<Lanes>) {
-        let term = self.statement_value(&at.statement, lanes);
+        let value = if lanes.is_some() { at.statement.widest() } else { at.statement.scalar };
+        if at.statement.effect == Effect::MultiplyAdd
+            && let Operation::Binary(op @ (BinaryOp::ByteDot | BinaryOp::PairDot), a, b) = self.code[value].operation
+        {
+            let operands = [a, b].map(|operand| self.value(operand, lanes));
+            let sum = self.dot(op, total, operands.each_ref());
+            return self.out.line(format!("{} = {sum};", total.text));
+        }
+        let term = self.value(value, lanes);
         self.combine(at, total, &term);
     }
 

@@ -61,7 +61,7 @@ impl<'a> Emitter<'a> {
             shapes.extend((at.plan.lanes > 1).then_some((Vec::new(), at.plan.lanes)));
         }
         let mut declare = |(position, width)| {
-            let total = Operand::new(self.out.fresh('a'), width);
+            let total = Operand::new(self.out.fresh('a'), at.dtype, width);
             self.out.line(format!("{} {} = {};", type_at(at.dtype, width), total.text, at.identity().widened(width)));
             Accumulator { position, total }
         };
@@ -125,12 +125,17 @@ impl<'a> Emitter<'a> {
             while half > 0 {
                 let lanes: Vec<_> =
                     (0..partial.width).map(|lane| format!("{}[{}]", partial.text, lane ^ half)).collect();
-                let swapped = Operand::new(self.out.fresh('t'), partial.width);
-                self.out.line(format!("v{} {} = {{{}}};", partial.width, swapped.text, lanes.join(", ")));
+                let swapped = Operand::new(self.out.fresh('t'), at.dtype, partial.width);
+                self.out.line(format!(
+                    "{} {} = {{{}}};",
+                    type_at(at.dtype, partial.width),
+                    swapped.text,
+                    lanes.join(", ")
+                ));
                 self.combine(at, partial, &swapped);
                 half /= 2;
             }
-            self.combine(at, &stored[0].total, &Operand::new(format!("{}[0]", partial.text), 1));
+            self.combine(at, &stored[0].total, &Operand::new(format!("{}[0]", partial.text), at.dtype, 1));
         }
         for accumulator in stored {
             let lanes = self.select(at, accumulator);
@@ -158,6 +163,11 @@ impl<'a> Emitter<'a> {
             }
             _ => (tile_from, STREAM_AHEAD_BYTES, bytes_inside(tile_from)),
         };
+        // In a stream, the later copies of an unrolled step that stays in place would ask for the same lines again.
+        let mut steps_in_place = loops[accumulate_from..tile_from].iter().filter(|l| from == tile_from && !moves(l));
+        if steps_in_place.any(|l| self.linear(&l.counter.into()).as_constant().is_some_and(|step| step > 0)) {
+            return;
+        }
         let mut terms = Vec::new();
         let mut stride = step_bytes;
         for (depth, l) in loops[..tile_from].iter().enumerate().rev() {

@@ -25,7 +25,7 @@ impl<'a> Emitter<'a> {
         }
         for (lane, name) in (0..width).zip(['x', 'y', 'z', 'w']) {
             self.bind(last.counter, Linear::from(lane));
-            self.write(store, 1, &Operand::new(format!("{vector}.{name}"), 1));
+            self.write(store, 1, &Operand::new(format!("{vector}.{name}"), at.dtype, 1));
         }
     }
 

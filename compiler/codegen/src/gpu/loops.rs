@@ -143,7 +143,7 @@ impl<'a> Emitter<'a> {
                 match pass {
                     Pass::Whole | Pass::Clear => this.write(store, 1, &value),
                     Pass::Update => {
-                        let element = Operand::new(this.elements(store, 1), 1);
+                        let element = Operand::new(this.elements(store, 1), at.dtype, 1);
                         this.fold(at.operation(), at.dtype, &element, &value);
                     }
                     Pass::Accumulate(total) => this.fold(at.operation(), at.dtype, total, &value),
@@ -159,7 +159,7 @@ impl<'a> Emitter<'a> {
             self.scoped("", |this| this.bound_loop(at, n, Pass::Clear));
             return self.bound_loop(at, n, Pass::Update);
         }
-        let total = Operand::new(self.out.fresh('a'), 1);
+        let total = Operand::new(self.out.fresh('a'), at.dtype, 1);
         self.out.line(format!("{} {} = {};", c_type(at.dtype), total.text, at.identity().text));
         self.scoped("", |this| this.bound_loop(at, n, Pass::Accumulate(&total)));
         let across = at.plan.across_threads;
@@ -183,7 +183,7 @@ impl<'a> Emitter<'a> {
             let half = (live + 1) / 2;
             self.out.line("FS_BARRIER;");
             self.scoped(format!("if (thread < {})", live - half), |this| {
-                let [own, other] = [0, half].map(|by| Operand::new(format!("{parts}[thread + {by}]"), 1));
+                let [own, other] = [0, half].map(|by| Operand::new(format!("{parts}[thread + {by}]"), at.dtype, 1));
                 this.fold(at.operation(), at.dtype, &own, &other);
             });
             live = half;

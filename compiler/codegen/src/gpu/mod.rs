@@ -9,7 +9,7 @@ mod loops;
 use crate::emitter::{Emitter, GpuKernel};
 use crate::phase::{Argument, Phase, buffers_of};
 use crate::text::{c_type, table_entries};
-use crate::unit::INTEGERS;
+use crate::unit::{INTEGERS, WORDS};
 use block::GpuBlock;
 use foresee_program::{
     Affine, Api, AtomKind, BlockId, BufferId, GpuPlan, Launch, Machine, Nest, Op, Storage, VectorNest,
@@ -109,7 +109,7 @@ pub(crate) fn phase(
 pub fn gpu_prelude(api: Api) -> String {
     let dialect =
         if api == Api::Cuda { include_str!("../../c/gpu/cuda.h") } else { include_str!("../../c/gpu/opencl.h") };
-    format!("{dialect}\n{INTEGERS}FS_INTEGERS\n\n{HALVES}")
+    format!("{dialect}\n{INTEGERS}FS_INTEGERS\n\n{HALVES}\n{WORDS}")
 }
 
 /// A file of CUDA C or OpenCL C with the kernel of each phase.

@@ -2,12 +2,14 @@
 
 mod gpu;
 mod harness;
+mod narrow;
 mod schedules;
 mod tasks;
 
 use foresee_codegen::Scheduled;
 use foresee_program::{
-    Api, DType, DagBuilder, Isa, Machine, Schedule, Stage, Task, Tensor, UnaryOp, interpret, lower_for,
+    Api, DType, DagBuilder, Extension, Isa, Machine, Scalar, Schedule, Stage, Task, Tensor, UnaryOp, interpret,
+    lower_for,
 };
 use foresee_space::{Genome, Space};
 use gpu::OnGpu;
@@ -15,6 +17,8 @@ use harness::{Platform, Runner};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use std::ops::Range;
+
+type Draw = fn(u64, &mut Pcg64Mcg) -> Task;
 
 fn host(compiler: &'static [&'static str]) -> Platform {
     #[cfg(target_arch = "x86_64")]
@@ -28,6 +32,12 @@ fn host(compiler: &'static [&'static str]) -> Platform {
     Platform { machine: Machine::generic(isa, 2), compiler, emulator: None }
 }
 
+fn extended(isa: Isa, extensions: Vec<Extension>) -> Machine {
+    let mut machine = Machine::generic(isa, 2);
+    machine.extensions = extensions;
+    machine
+}
+
 fn random_input(stage: &Stage, rng: &mut impl Rng) -> Tensor {
     let elements = 0..stage.elements();
     match stage.dtype {
@@ -35,6 +45,13 @@ fn random_input(stage: &Stage, rng: &mut impl Rng) -> Tensor {
         DType::F64 => Tensor::f64(&stage.shape, elements.map(|_| f64::from(rng.random_range(-8..=8)) / 8.0).collect()),
         DType::I64 => Tensor::i64(&stage.shape, elements.map(|_| rng.random_range(0..6)).collect()),
         DType::Bool => Tensor::bool(&stage.shape, elements.map(|_| rng.random()).collect()),
+        DType::U8 | DType::I32 => {
+            let bytes: Vec<u8> = (0..stage.bytes()).map(|_| rng.random()).collect();
+            Tensor::from_bytes(&stage.shape, stage.dtype, &bytes)
+        }
+        half => {
+            Tensor::collect(&stage.shape, half, elements.map(|_| Scalar::F32(rng.random_range(-8..=8) as f32 / 8.0)))
+        }
     }
 }
 
@@ -46,14 +63,18 @@ fn same(expected: &Tensor, actual: &Tensor) -> bool {
 }
 
 /// A schedule of a task of the same kind with other sizes, on another machine, fitted to `space`.
-fn adapted(seed: u64, space: &Space, own: &Machine) -> Option<Genome> {
+fn adapted(draw: Draw, seed: u64, space: &Space, own: &Machine) -> Option<Genome> {
     let rng = &mut Pcg64Mcg::seed_from_u64(!seed);
     let machine = Machine::generic([Isa::Baseline, Isa::Avx2, Isa::Avx512][rng.random_range(0..3)], 3);
-    let from = Space::new(&tasks::random_task(seed, rng), if own.gpu.is_some() { own } else { &machine });
+    let from = Space::new(&draw(seed, rng), if own.gpu.is_some() { own } else { &machine });
     space.adapt(&from, &from.sample(rng))
 }
 
 fn check(platform: &impl Runner, seeds: Range<u64>) -> [usize; schedules::STEP_KINDS] {
+    check_drawn(tasks::random_task, platform, seeds)
+}
+
+fn check_drawn(draw: Draw, platform: &impl Runner, seeds: Range<u64>) -> [usize; schedules::STEP_KINDS] {
     let chosen = std::env::var("FORESEE_SEEDS").ok().map(|text| {
         let (first, end) = text.split_once("..").unwrap();
         first.parse().unwrap()..end.parse().unwrap()
@@ -62,7 +83,7 @@ fn check(platform: &impl Runner, seeds: Range<u64>) -> [usize; schedules::STEP_K
     let mut failures = Vec::new();
     for seed in chosen.unwrap_or(seeds) {
         let rng = &mut Pcg64Mcg::seed_from_u64(seed);
-        let task = tasks::random_task(seed, rng);
+        let task = draw(seed, rng);
         let machine = platform.machine();
         let space = Space::new(&task, platform.machine());
         let one = space.sample(rng);
@@ -70,7 +91,7 @@ fn check(platform: &impl Runner, seeds: Range<u64>) -> [usize; schedules::STEP_K
         let mixed = space.crossover(&one, &other, rng).unwrap_or(other);
         let mutant = (0..6).fold(mixed, |genome, _| space.mutate(&genome, rng));
         let mut schedules = vec![space.default_schedule().clone(), space.schedule(&one), space.schedule(&mutant)];
-        schedules.extend(adapted(seed, &space, machine).map(|genome| space.schedule(&genome)));
+        schedules.extend(adapted(draw, seed, &space, machine).map(|genome| space.schedule(&genome)));
         for schedule in &schedules {
             assert_eq!(
                 space.genome(schedule).map(|genome| space.schedule(&genome)).as_ref(),
@@ -118,10 +139,33 @@ fn narrow_vectors_keep_the_result() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn narrow_numbers_keep_the_result_with_and_without_extensions() {
+    use Extension::{Avx512Bf16, Avx512Vnni, AvxVnni};
+    let has_both = is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bf16");
+    let targets = [
+        (Isa::Baseline, vec![], true),
+        (Isa::Avx2, vec![], is_x86_feature_detected!("avx2")),
+        (Isa::Avx2, vec![AvxVnni], is_x86_feature_detected!("avxvnni")),
+        (Isa::Avx512, vec![], is_x86_feature_detected!("avx512bw")),
+        (Isa::Avx512, vec![Avx512Vnni, Avx512Bf16], has_both),
+    ];
+    for (first, (isa, extensions, is_here)) in (700..).step_by(5).zip(targets) {
+        if !is_here {
+            eprintln!("not run: this processor has no {isa} with {extensions:?}");
+            continue;
+        }
+        let machine = extended(isa, extensions);
+        check_drawn(narrow::random_task, &Platform { machine, compiler: &["gcc"], emulator: None }, first..first + 5);
+    }
+}
+
+#[test]
 #[ignore = "needs Clang"]
 fn clang_agrees_and_no_access_is_out_of_bounds() {
     check(&host(&["clang", "-O0", "-fsanitize=address"]), 200..216);
     check(&host(&["clang"]), 216..224);
+    check_drawn(narrow::random_task, &host(&["clang"]), 230..235);
 }
 
 #[test]
@@ -129,17 +173,23 @@ fn clang_agrees_and_no_access_is_out_of_bounds() {
 fn neon_agrees_under_emulation() {
     let compiler = &["aarch64-linux-gnu-gcc", "-static"];
     check(&Platform { machine: Machine::generic(Isa::Neon, 2), compiler, emulator: Some("qemu-aarch64") }, 300..316);
+    for extensions in [vec![], vec![Extension::DotProd]] {
+        let machine = extended(Isa::Neon, extensions);
+        check_drawn(narrow::random_task, &Platform { machine, compiler, emulator: Some("qemu-aarch64") }, 320..325);
+    }
 }
 
 #[test]
 fn cuda_text_keeps_the_result_on_the_cpu() {
     check(&OnGpu::new(Api::Cuda, &[]), 400..416);
+    check_drawn(narrow::random_task, &OnGpu::new(Api::Cuda, &[]), 420..425);
 }
 
 #[test]
 #[ignore = "needs PoCL"]
 fn opencl_keeps_the_result() {
     check(&OnGpu::new(Api::OpenCl, &[]), 500..508);
+    check_drawn(narrow::random_task, &OnGpu::new(Api::OpenCl, &[]), 510..515);
 }
 
 #[test]

@@ -4,13 +4,13 @@ use foresee_program::{BinaryOp, DType, DagBuilder, Expr, ReduceOp, StageId, Task
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-fn size(rng: &mut impl Rng, most: i64) -> i64 {
+pub fn size(rng: &mut impl Rng, most: i64) -> i64 {
     let sizes: Vec<i64> =
         [1, 2, 3, 4, 5, 7, 8, 11, 13, 16, 17, 23, 32, 37, 53].into_iter().filter(|&n| n <= most).collect();
     *sizes.choose(rng).unwrap()
 }
 
-fn at<const N: usize>(stage: StageId, indices: [&Expr; N]) -> Expr {
+pub fn at<const N: usize>(stage: StageId, indices: [&Expr; N]) -> Expr {
     stage.at(indices.map(Expr::clone))
 }
 

@@ -55,6 +55,7 @@ impl Graph {
         require!(volume(extents)? > 0, "cannot reduce over an empty axis");
         let is_empty = volume(shape)? == 0;
         let body = self.with_typed_numbers(&body(&Index::axes(0, shape), &Index::axes(shape.len(), extents)));
+        let body = self.expanded(&body);
         let reduction = reduction.filter(|_| !extents.is_empty());
         let role = if reduction.is_none() && matches!(role, Role::Sweep(_)) { Role::Light } else { role };
         let reduction = reduction.map(|(op, extents)| Reduction { op, extents: extents.to_vec() });
@@ -188,7 +189,7 @@ impl Graph {
     /// `value` in row-major order for an anchor to read, copied only if it is not so already.
     pub fn operand(&mut self, name: &'static str, value: &Value) -> Lowered<Value> {
         let ready = if self.is_constant(value) { self.is_whole(value) } else { value.is_contiguous() };
-        if ready { Ok(value.clone()) } else { self.copy(name, Role::Operand, value) }
+        if ready && !self.is_inlined(value) { Ok(value.clone()) } else { self.copy(name, Role::Operand, value) }
     }
 
     /// The layout for a result of this rank: that of the largest operand, and among equals the newest, whose

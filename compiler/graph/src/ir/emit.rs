@@ -8,7 +8,7 @@ use foresee_program::{
 
 use super::formula::{Atom, Formula, Index, NodeId};
 use super::fuse::{Feeder, Group, operands};
-use super::graph::{Alternative, Compute, Definition, Graph, Role};
+use super::graph::{Alternative, Compute, Definition, Graph, Rewrite, Role};
 use crate::error::{Lowered, refuse};
 
 /// Leaves room, within the depth that a task allows, for indices to grow as they are cut into axes.
@@ -68,18 +68,21 @@ impl Group {
         let op_types = self.operators(graph).map(|operator| operator.op_type.clone()).collect();
         let mut task = Task::new(self.core(graph).name(), op_types, dag);
         for alternative in graph.alternatives.iter().filter(|alternative| Some(alternative.anchor) == self.anchor) {
-            task = task.with_variant(variant(graph, alternative, &drafts, &inputs)?)?;
+            task = variant(graph, alternative, &drafts, &inputs)?.into_iter().try_fold(task, Task::with_variant)?;
         }
         Ok((task, inputs.into_iter().map(|input| input.node).collect()))
     }
 
     /// The task that says when the variants of this group's must not run, and the node for each of its inputs.
     pub fn guard(&self, graph: &Graph) -> Lowered<Option<(Task, Vec<NodeId>)>> {
-        let alternative = graph.alternatives.iter().find(|alternative| Some(alternative.anchor) == self.anchor);
-        let group = |&Alternative { guard, .. }: &Alternative| {
-            Group { members: [operands(graph, guard), vec![guard]].concat(), anchor: None, feeder: None }.task(graph)
-        };
-        alternative.map(group).transpose()
+        let mut alternatives = graph.alternatives.iter().filter(|alternative| Some(alternative.anchor) == self.anchor);
+        let guard = alternatives.find_map(|alternative| match alternative.rewrite {
+            Rewrite::Winograd { guard, .. } => Some(guard),
+            Rewrite::Pairs { .. } => None,
+        });
+        let group =
+            |guard| Group { members: [operands(graph, guard), vec![guard]].concat(), anchor: None, feeder: None };
+        guard.map(|guard| group(guard).task(graph)).transpose()
     }
 }
 
@@ -129,26 +132,43 @@ fn merge_single_uses(drafts: &mut Vec<Draft>) {
     }
 }
 
-fn variant(graph: &Graph, alternative: &Alternative, direct: &[Draft], inputs: &[Input]) -> Lowered<Variant> {
+fn variant(graph: &Graph, alternative: &Alternative, direct: &[Draft], inputs: &[Input]) -> Lowered<Option<Variant>> {
     let Some(weight) = inputs.iter().position(|input| input.node == alternative.weight) else {
         refuse!("the {} form transforms a constant that the task does not read", alternative.name);
     };
+    let mut node = alternative.weight;
+    let mut shape = inputs[weight].shape.clone();
+    let transforms = match &alternative.rewrite {
+        Rewrite::Winograd { matrix, .. } => {
+            shape.iter_mut().take(2).for_each(|extent| *extent = matrix.len() as i64);
+            let matrix: Vec<Vec<_>> = matrix.iter().map(|row| row.iter().map(|&x| x.into()).collect()).collect();
+            [0, 1].map(|axis| WeightTransform::Matrix { input: weight, axis, matrix: matrix.clone() }).to_vec()
+        }
+        Rewrite::Pairs { stand_in } => {
+            // A long sum reads its channels in blocks, under several axes.
+            let paired_axis = shape.len().saturating_sub(2);
+            let [.., pairs, outputs] = graph[*stand_in].shape[..] else { unreachable!("weights have two axes") };
+            if shape[paired_axis..] != [2 * pairs, outputs] {
+                return Ok(None);
+            }
+            node = *stand_in;
+            shape[paired_axis] = pairs;
+            vec![WeightTransform::Pairs { input: weight, paired_axis }]
+        }
+    };
     let mut emitter = Emitter::new(graph);
     for (position, input) in inputs.iter().enumerate() {
-        let mut shape = input.shape.clone();
-        if position == weight {
-            shape.iter_mut().take(2).for_each(|extent| *extent = alternative.matrix.len() as i64);
-        }
-        emitter.declare(input.node, shape);
+        match position == weight {
+            true => emitter.declare(node, shape.clone()),
+            false => emitter.declare(input.node, input.shape.clone()),
+        };
     }
     emitter.inputs_fixed = true;
     let mut drafts: Vec<Draft> =
         operands(graph, alternative.result).iter().filter_map(|&id| Draft::of(graph, id)).collect();
     drafts.extend(Draft::of(graph, alternative.result).map(|result| Draft { id: alternative.anchor, ..result }));
     drafts.extend(direct.iter().filter(|draft| draft.id > alternative.anchor).cloned());
-    let matrix: Vec<Vec<_>> = alternative.matrix.iter().map(|row| row.iter().map(|&x| x.into()).collect()).collect();
-    let transforms = [0, 1].map(|axis| WeightTransform { input: weight, axis, matrix: matrix.clone() }).to_vec();
-    Ok(Variant { name: alternative.name.to_owned(), dag: emitter.finish(&drafts)?.0, transforms })
+    Ok(Some(Variant { name: alternative.name.to_owned(), dag: emitter.finish(&drafts)?.0, transforms }))
 }
 
 /// A node outside the task, under one shape.

@@ -39,14 +39,17 @@ pub(super) fn settle(constant: Constant) -> Lowered<Constant> {
 pub(super) fn recipe(graph: &Graph, shape: &[i64], compute: &Compute, dag: Dag, inputs: &[NodeId]) -> Option<Recipe> {
     let constants: Vec<Constant> = inputs.iter().map(|&id| graph[id].constant().cloned()).collect::<Option<_>>()?;
     let summed = compute.reduction.as_ref().map_or(&[][..], |reduction| &reduction.extents);
-    let strided = |formula: &Formula| match formula {
-        Formula::Load(node, index) if graph[*node].dtype == DType::F32 && index.is_inside(graph[*node].elements()) => {
+    let walk = |formula: &Formula| match formula {
+        Formula::Load(node, index) if index.is_inside(graph[*node].elements()) => {
             let source = graph[*node].constant()?.clone();
             let walk = Walk { offset: index.offset, strides: index.strides(shape.len() + summed.len())? };
             Some(Strided { source, walk })
         }
         _ => None,
     };
+    let strided = |formula: &Formula| walk(formula).filter(|it| it.source.dtype() == DType::F32);
+    let moved =
+        |formula: &Formula| walk(formula).filter(|it| matches!(it.source.dtype(), DType::F32 | DType::U8 | DType::I32));
     let is_sum = compute.reduction.as_ref().is_some_and(|reduction| reduction.op == ReduceOp::Sum);
     let quick = match &compute.body {
         _ if shape.is_empty() => None,
@@ -56,7 +59,7 @@ pub(super) fn recipe(graph: &Graph, shape: &[i64], compute: &Compute, dag: Dag, 
         _ if compute.reduction.is_some() => None,
         Formula::Literal(value) => Some(Recipe::Fill(*value)),
         Formula::Binary(BinaryOp::Mul, a, b) => strided(a).zip(strided(b)).map(|(a, b)| Recipe::Strided(a, Some(b))),
-        body => strided(body).map(|walk| Recipe::Strided(walk, None)),
+        body => moved(body).map(|walk| Recipe::Strided(walk, None)),
     };
     let terms = shape.iter().chain(summed).fold(1i64, |terms, &extent| terms.saturating_mul(extent));
     let limit = if quick.is_some() { MAX_PRODUCT_TERMS } else { MAX_INTERPRETED_TERMS };

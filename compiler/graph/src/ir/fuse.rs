@@ -131,7 +131,9 @@ impl Fuser<'_> {
         let graph = self.graph;
         let home = self.groups.len() - 1;
         let padding = *self.groups[home].members.first().filter(|&&id| graph[id].role() == Some(Role::Operand))?;
-        let [(result, index)] = graph[padding].loads()[..] else { return None };
+        let mut data = graph[padding].loads();
+        data.retain(|(source, _)| graph[*source].constant().is_none());
+        let [(result, index)] = data[..] else { return None };
         let from = self.group_of[result.0]?;
         let anchor = self.groups[from].anchor?;
         let shape = index.natural_shape(graph[result].elements());

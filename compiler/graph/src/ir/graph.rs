@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use foresee_program::{DType, Reduction};
+use foresee_program::{BinaryOp, DType, Reduction};
 
+use super::encoding::Encoding;
 use super::formula::{Formula, Index, NodeId};
 use super::value::Value;
 use crate::constant::Constant;
@@ -97,13 +98,23 @@ pub(crate) struct Alternative {
     pub anchor: NodeId,
     /// Has the anchor's shape and values.
     pub result: NodeId,
-    /// The constant whose first two axes are multiplied by `matrix`.
+    /// The constant that it takes in another form.
     pub weight: NodeId,
-    pub matrix: Vec<Vec<f32>>,
-    /// One boolean: whether the data is such that the anchor must be computed plainly after all.
-    pub guard: NodeId,
-    /// What takes its place if noise in a quiet region would show.
-    pub strict_guard: NodeId,
+    pub rewrite: Rewrite,
+}
+
+/// What is particular to each kind of [`Alternative`].
+pub(crate) enum Rewrite {
+    Winograd {
+        /// It multiplies the first two axes of the weights.
+        matrix: Vec<Vec<f32>>,
+        /// One boolean: whether the data is such that the anchor must be computed plainly after all.
+        guard: NodeId,
+        /// What takes its place if noise in a quiet region would show.
+        strict_guard: NodeId,
+    },
+    /// The channels of the weights become pairs of bfloat16, for which a constant of words stands in.
+    Pairs { stand_in: NodeId },
 }
 
 /// An operator that has been lowered.
@@ -125,6 +136,11 @@ pub(crate) struct Graph {
     pub repeats: Vec<(Range<NodeId>, i64)>,
     /// Nodes whose comparisons and roundings make no step that a user could notice.
     pub(super) seamless: HashSet<NodeId>,
+    pub(super) inlined: HashSet<NodeId>,
+    /// The bytes behind each decoded node, by the axes that it is stored under.
+    pub(super) encodings: HashMap<NodeId, Encoding>,
+    /// Whether the user lets products round their operands to bfloat16.
+    pub allows_bfloat: bool,
 }
 
 impl std::ops::Index<NodeId> for Graph {
@@ -206,6 +222,8 @@ impl Graph {
             Formula::Number(_) => DType::F32,
             Formula::Index(_) => DType::I64,
             Formula::Binary(op, ..) if op.is_comparison() => DType::Bool,
+            Formula::Binary(BinaryOp::Pair, ..) => DType::I32,
+            Formula::Binary(BinaryOp::PairDot | BinaryOp::Nibble, ..) => DType::F32,
             Formula::Load(node, _) => self[*node].dtype,
             Formula::Unary(_, a) | Formula::Binary(_, a, _) | Formula::Select(_, a, _) => self.type_of(a),
             Formula::Cast(dtype, _) => *dtype,

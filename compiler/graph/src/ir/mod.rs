@@ -12,6 +12,8 @@
 //! | `fold` | the recipe for a node that reads only constants |
 //! | `blocks` | cuts long sums, so that they keep their digits |
 //! | `build` | adds nodes: what the lowering of an operator calls |
+//! | `inline` | nodes that are written into their readers |
+//! | `encoding` | values that come from bytes or halves |
 //! | `recurrence` | windows on a buffer, and steps that are repeated over them |
 //! | `sums` | reductions and means over a value's axes |
 //! | `rounding` | which nodes may be rounded loosely |
@@ -19,17 +21,20 @@
 mod blocks;
 mod build;
 mod emit;
+mod encoding;
 mod fold;
 mod formula;
 mod fuse;
 mod graph;
+mod inline;
 mod recurrence;
 mod rounding;
 mod sums;
 mod value;
 
+pub(crate) use self::encoding::Encoding;
 pub(crate) use self::formula::{Formula, Index, NodeId};
 pub(crate) use self::fuse::{Group, MAX_LOADS, Part, fuse};
-pub(crate) use self::graph::{Alternative, Core, Definition, Graph, Role};
+pub(crate) use self::graph::{Alternative, Core, Definition, Graph, Rewrite, Role};
 pub(crate) use self::sums::averages_exactly;
 pub(crate) use self::value::Value;

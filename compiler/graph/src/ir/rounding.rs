@@ -7,7 +7,7 @@
 use foresee_program::{BinaryOp, DType, UnaryOp};
 
 use super::formula::{Atom, Formula, Index, NodeId};
-use super::graph::{Definition, Graph};
+use super::graph::{Alternative, Definition, Graph, Rewrite};
 use crate::Routine;
 
 /// An offset this large hides the noise around a zero from a root, a logarithm or a quotient.
@@ -44,9 +44,13 @@ impl Graph {
         (0..self.nodes.len()).rev().for_each(|id| needs.pass_back(NodeId(id)));
         let of_nodes = needs.of_nodes;
         for alternative in self.alternatives.iter_mut().filter(|it| of_nodes[it.anchor.0] == Need::QuietRegions) {
-            alternative.guard = alternative.strict_guard;
+            if let Rewrite::Winograd { guard, strict_guard, .. } = &mut alternative.rewrite {
+                *guard = *strict_guard;
+            }
         }
-        let loose = self.alternatives.extract_if(.., |it| of_nodes[it.anchor.0] > Need::QuietRegions);
+        // Whoever allows bfloat16 has accepted its rounding.
+        let is_unasked = |it: &Alternative| matches!(it.rewrite, Rewrite::Winograd { .. });
+        let loose = self.alternatives.extract_if(.., |it| is_unasked(it) && of_nodes[it.anchor.0] > Need::QuietRegions);
         loose.map(|alternative| alternative.anchor).collect()
     }
 }
@@ -112,7 +116,7 @@ impl Needs<'_> {
         let is_infinite = |operand: &Formula| literal(operand).is_some_and(f64::is_infinite);
         let step = if self.is_seamless { need } else { Need::Exact };
         match formula {
-            Formula::Cast(DType::I64 | DType::Bool, a) if is_float(a) => step,
+            Formula::Cast(DType::I64 | DType::Bool | DType::U8, a) if is_float(a) => step,
             Formula::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round, _) => step,
             Formula::Unary(UnaryOp::ToHalf | UnaryOp::ToBfloat, _) => step,
             Formula::Binary(BinaryOp::Mod, a, _) if is_float(a) => step,

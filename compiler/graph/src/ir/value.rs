@@ -34,6 +34,11 @@ impl Value {
         self.literal.map_or_else(|| Formula::Load(self.node, self.index.substitute(indices)), Formula::Literal)
     }
 
+    /// This value, read from memory even if it is one known number. Tasks that differ only in it are then one task.
+    pub fn as_parameter(self) -> Value {
+        Value { literal: None, ..self }
+    }
+
     /// The element for these indices of a larger shape that this value broadcasts to.
     pub fn broadcast_at(&self, indices: &[Index]) -> Formula {
         // An axis of extent 1 appears in no index, so what is substituted for it does not matter.

@@ -62,7 +62,11 @@ impl Format {
             (Some(format), _) => Ok(*format),
             (None, 8) => refuse!("string tensors are not supported"),
             (None, 14 | 15) => refuse!("complex tensors are not supported"),
-            (None, 17..) => refuse!("element type {code} is not supported: quantized models cannot be compiled"),
+            (None, 17..=20 | 24) => refuse!("tensors of 8-bit floats are not supported"),
+            (None, 21 | 22) => refuse!("int4 and uint4 tensors are not supported; 4-bit weights run as MatMulNBits"),
+            (None, 23) => refuse!("tensors of 4-bit floats are not supported"),
+            (None, 25 | 26) => refuse!("int2 and uint2 tensors are not supported"),
+            (None, 27..) => refuse!("element type {code} is not supported"),
             (None, _) => refuse!("{code} is not an element type"),
         }
     }
@@ -74,12 +78,35 @@ impl Format {
             DType::F64 => DataType::Float64,
             DType::I64 => DataType::Int64,
             DType::Bool => DataType::Bool,
+            DType::U8 => DataType::Uint8,
+            DType::F16 => DataType::Float16,
+            DType::BF16 => DataType::Bfloat16,
+            DType::I32 => DataType::Int32,
         };
         Self::of(data_type as i64).expect("each data type has a format")
     }
 
     pub fn int32() -> Format {
-        Self::of(DataType::Int32 as i64).expect("each data type has a format")
+        Self::plain(DType::I32)
+    }
+
+    pub fn uint8() -> Format {
+        Self::plain(DType::U8)
+    }
+
+    /// Whether it is int8 or uint8.
+    pub fn is_byte(self) -> bool {
+        matches!(self.data_type, DataType::Int8 | DataType::Uint8)
+    }
+
+    /// Whether it is a narrow integer that may be negative.
+    pub fn is_signed(self) -> bool {
+        self.narrow_range().is_some_and(|range| *range.start() < 0)
+    }
+
+    /// The type that stores it, if it is a float of 16 bits.
+    pub fn half_type(self) -> Option<DType> {
+        [DType::F16, DType::BF16].into_iter().find(|&half| Self::plain(half).data_type == self.data_type)
     }
 
     /// Its `TensorProto.DataType`.
@@ -145,6 +172,7 @@ impl Format {
             (Data::I64(into), DataType::Int32) => each(bytes, into, |b| i32::from_le_bytes(b).into()),
             (Data::I64(into), _) => each(bytes, into, i64::from_le_bytes),
             (Data::Bool(into), _) => each(bytes, into, |[byte]| byte != 0),
+            _ => unreachable!("no format is computed in another type"),
         }
     }
 }

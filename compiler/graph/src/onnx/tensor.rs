@@ -73,8 +73,8 @@ impl Stored {
         let mut data = match self.format.dtype {
             DType::F32 => Data::F32(Vec::with_capacity(count)),
             DType::F64 => Data::F64(Vec::with_capacity(count)),
-            DType::I64 => Data::I64(Vec::with_capacity(count)),
             DType::Bool => Data::Bool(Vec::with_capacity(count)),
+            _ => Data::I64(Vec::with_capacity(count)),
         };
         match &self.place {
             Place::Inline(bytes) => self.format.decode(bytes, &mut data),

@@ -96,7 +96,10 @@ impl Activation {
 
 /// An operator that is the [`Activation`] of its name.
 pub(super) fn by_name(op: &mut Op) -> Lowered<Value> {
-    let name = &op.node.op_type;
+    named(op, &op.node.op_type)
+}
+
+pub(super) fn named(op: &mut Op, name: &str) -> Lowered<Value> {
     let second = if name == "Selu" { "gamma" } else { "beta" };
     let activation = Activation::named(name, &mut || op.optional_float("alpha"), &mut || op.optional_float(second))?;
     let x = op.input(0)?;

@@ -130,7 +130,9 @@ impl<'m> Context<'m> {
                         value = element::shifted(op.graph, &value)?;
                     }
                     // A view of an input is in range already, and so is what the file itself holds.
-                    if value.node >= first_new_node && !node.input.is_empty() {
+                    // So are bytes and words that were only widened.
+                    let is_widened = op.graph.is_inlined(&value) || op.graph.encoding(&value).is_some();
+                    if value.node >= first_new_node && !node.input.is_empty() && !is_widened {
                         value = element::wrapped(op.graph, &value, format)?;
                     }
                     if value.node < first_new_node && is_one_of_many {
@@ -183,6 +185,20 @@ impl<'a> Op<'a> {
     /// Every input, of which there is at least one.
     pub fn all_inputs(&self) -> Lowered<Vec<Value>> {
         (0..self.inputs.len().max(1)).map(|position| self.input(position)).collect()
+    }
+
+    /// Applies another operator's `lowering`, with this node's attributes, to these `inputs`.
+    pub fn with_inputs(&mut self, inputs: Vec<Option<Value>>, lowering: Lowering) -> Lowered<Value> {
+        let formats = std::mem::replace(&mut self.input_formats, vec![None; inputs.len()]);
+        let own = std::mem::replace(&mut self.inputs, inputs);
+        let unread = self.unread_inputs.take();
+        let result = lowering(self);
+        // The next node sees this one's result, and not that of a convolution within it.
+        self.convolution = None;
+        self.input_formats = formats;
+        self.inputs = own;
+        self.unread_inputs.replace(unread);
+        result
     }
 
     /// ONNX's element type of an input.

@@ -3,6 +3,7 @@
 use foresee_program::{BinaryOp, ReduceOp};
 
 use super::arithmetic::combine;
+use super::contraction::Contraction;
 use super::slide::{Convolution, Slide};
 use super::window::{self, channels_first, channels_last, output_shape, tap_indices};
 use super::{Op, conv_transpose, winograd};
@@ -69,7 +70,8 @@ impl Convolution {
         let needed = self.weight.shape[0] * self.weight.shape[2];
         require!(given == needed, "the input has {given} channels, but the weights take {needed}");
         let result = self.lower(op.graph)?;
-        op.convolution = Some(self);
+        // A scale in quantized weights would make floats of them.
+        op.convolution = op.graph.encoding(&self.weight).is_none().then_some(self);
         Ok(result)
     }
 
@@ -92,10 +94,14 @@ impl Convolution {
         combine(graph, BinaryOp::Add, &y, &bias.reshape(&[self.channels()])?.along(1, y.rank())?)
     }
 
-    /// The weights as `[kernel.., groups, inputs, outputs]`, under this shape.
+    /// The weights as `[kernel.., groups, inputs, outputs]`.
+    fn weights_last(&self) -> Lowered<Value> {
+        self.weight.permute(&(3..self.weight.rank()).chain([0, 2, 1]).collect::<Vec<_>>())
+    }
+
+    /// Those in row-major order, with these extents after the kernel's.
     fn weights(&self, graph: &mut Graph, channels: &[i64]) -> Lowered<Value> {
-        let order: Vec<usize> = (3..self.weight.rank()).chain([0, 2, 1]).collect();
-        graph.operand("weights", &self.weight.permute(&order)?)?.reshape(&[self.kernel(), channels].concat())
+        graph.operand("weights", &self.weights_last()?)?.reshape(&[self.kernel(), channels].concat())
     }
 
     fn kernel(&self) -> &[i64] {
@@ -111,26 +117,29 @@ impl Convolution {
         let outputs = self.weight.shape[1];
         let inputs = self.weight.shape[2];
         let rows = self.x.elements() / inputs;
-        let x = graph.operand("rows", &channels_last(&self.x)?)?.reshape(&[rows, inputs])?;
+        let x = channels_last(&self.x)?;
+        let as_rows = x.reshape(&[rows, inputs])?;
+        let matrix = self.weights_last()?.reshape(&[inputs, outputs])?;
+        let given = Contraction { name: "conv", core: Core::Conv, x: &as_rows, weight: &matrix, slides: &[] };
+        if let Some(encodings) = given.encodings(graph) {
+            return given.in_words(graph, &encodings);
+        }
+        let x = graph.operand("rows", &x)?.reshape(&[rows, inputs])?;
         let weight = self.weights(graph, &[inputs, outputs])?.reshape(&[inputs, outputs])?;
-        graph.stage("conv", Role::Anchor(Core::Conv), &[rows, outputs], Some((ReduceOp::Sum, &[inputs])), |axes, k| {
-            x.at(&[axes[0].clone(), k[0].clone()]) * weight.at(&[k[0].clone(), axes[1].clone()])
-        })
+        Contraction { weight: &weight, ..given }.in_floats(graph, &x, false)
     }
 
     fn dense(&self, graph: &mut Graph) -> Lowered<Value> {
-        let outputs = self.weight.shape[1];
-        let inputs = self.weight.shape[2];
-        let rank = self.slides.len();
+        let channels = [self.weight.shape[2], self.weight.shape[1]];
+        let weight = self.weights_last()?.reshape(&[self.kernel(), &channels].concat())?;
+        let given = Contraction { name: "conv", core: Core::Conv, x: &self.x, weight: &weight, slides: &self.slides };
+        if let Some(encodings) = given.encodings(graph) {
+            return given.in_words(graph, &encodings);
+        }
         let x = self.padded(graph)?;
-        let weight = self.weights(graph, &[inputs, outputs])?;
-        let shape = output_shape(x.shape[0], &self.slides, &[outputs]);
-        let extents = [self.kernel(), &[inputs]].concat();
-        let sums =
-            graph.stage("conv", Role::Anchor(Core::Conv), &shape, Some((ReduceOp::Sum, &extents)), |axes, taps| {
-                x.at(&tap_indices(&self.slides, axes, taps, taps[rank].clone()))
-                    * weight.at(&[taps, &axes[rank + 1..]].concat())
-            })?;
+        let weight = self.weights(graph, &channels)?;
+        let is_transformed = winograd::fits(graph, self, &weight);
+        let sums = Contraction { weight: &weight, ..given }.in_floats(graph, &x, is_transformed)?;
         winograd::offer(graph, self, &weight, &sums)?;
         Ok(sums)
     }

@@ -5,6 +5,7 @@ use foresee_program::{DType, Scalar};
 
 use super::Op;
 use super::element::convert;
+use super::quantized::through_bytes;
 use crate::error::{Lowered, refuse, require};
 use crate::ir::{Formula, Index, Value};
 use crate::routine::first_outside;
@@ -82,7 +83,14 @@ pub(super) fn gather(op: &mut Op) -> Lowered<Value> {
     if indices.literal.is_some() {
         return x.view(&shape, source);
     }
-    op.graph.generate("gather", &shape, |axes| x.at(&source(axes)))
+    if op.graph.is_constant(&indices) {
+        return op.graph.generate("gather", &shape, |axes| x.at(&source(axes)));
+    }
+    let format = op.format(0)?;
+    through_bytes(op.graph, (&x, format), |graph, x| {
+        let table = graph.kept_narrow(x)?;
+        graph.generate("gather", &shape, |axes| table.at(&source(axes)))
+    })
 }
 
 /// The axis along which `indices` point into `x`, whose other axes they do not exceed.

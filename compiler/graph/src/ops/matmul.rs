@@ -4,6 +4,7 @@ use foresee_program::{BinaryOp, ReduceOp, Scalar};
 
 use super::Op;
 use super::arithmetic::combine;
+use super::contraction::Contraction;
 use super::shape::{as_matrix, without_axes};
 use crate::error::{Lowered, require};
 use crate::ir::{Core, Formula, Graph, Role, Value};
@@ -46,19 +47,12 @@ pub(super) fn product(graph: &mut Graph, a: &Value, b: &Value, order: Option<Vec
     let split = |x: &Value| if graph.is_constant(b) { (x.clone(), 1.0) } else { unscaled(graph, x) };
     let (a, a_scale) = split(a);
     let (b, b_scale) = split(b);
-    let a = graph.operand("left", &a)?;
-    let b = graph.operand("right", &b)?;
-    let reduction = Some((ReduceOp::Sum, &[k][..]));
     let sums = if b.elements() == k * n {
-        let rows = a.elements() / k;
-        let role = Role::Anchor(if graph.is_constant(&b) { Core::Dense } else { Core::BatchMatmul });
-        let a = a.reshape(&[rows, k])?;
-        let b = b.reshape(&[k, n])?;
-        let sums = graph.stage("matmul", role, &[rows, n], reduction, |axes, k| {
-            a.at(&[axes[0].clone(), k[0].clone()]) * b.at(&[k[0].clone(), axes[1].clone()])
-        })?;
-        sums.reshape(&shape)?
+        with_one_matrix(graph, &a, &b)?.reshape(&shape)?
     } else {
+        let a = graph.operand("left", &a)?;
+        let b = graph.operand("right", &b)?;
+        let reduction = Some((ReduceOp::Sum, &[k][..]));
         let row = shape.len() - 2;
         let column = shape.len() - 1;
         let order = order.unwrap_or_else(|| (0..shape.len()).collect());
@@ -68,6 +62,21 @@ pub(super) fn product(graph: &mut Graph, a: &Value, b: &Value, order: Option<Vec
         })?
     };
     scaled(graph, &sums, (a_scale * b_scale).into())
+}
+
+/// The product of all the rows of `a` with the one matrix in `b`.
+fn with_one_matrix(graph: &mut Graph, a: &Value, b: &Value) -> Lowered<Value> {
+    let matrix = &b.shape[b.rank() - 2..];
+    let rows = [a.elements() / matrix[0], matrix[0]];
+    let core = if graph.is_constant(b) { Core::Dense } else { Core::BatchMatmul };
+    let (x, weight) = (a.reshape(&rows)?, b.reshape(matrix)?);
+    let given = Contraction { name: "matmul", core, x: &x, weight: &weight, slides: &[] };
+    if let Some(encodings) = given.encodings(graph) {
+        return given.in_words(graph, &encodings);
+    }
+    let left = graph.operand("left", a)?.reshape(&rows)?;
+    let right = graph.operand("right", b)?.reshape(matrix)?;
+    Contraction { weight: &right, ..given }.in_floats(graph, &left, false)
 }
 
 /// The order of a transpose that follows, if it keeps the last axis last. Writing the product in that order

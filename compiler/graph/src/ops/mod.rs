@@ -5,6 +5,7 @@ mod arithmetic;
 mod attention;
 mod cast;
 mod context;
+mod contraction;
 mod conv;
 mod conv_transpose;
 mod einsum;
@@ -16,7 +17,9 @@ mod matmul;
 mod movement;
 mod norm;
 mod overlap_add;
+mod pairs;
 mod pool;
+mod quantized;
 mod recurrent;
 mod reduce;
 mod resize;
@@ -27,6 +30,7 @@ mod shape;
 mod slide;
 mod window;
 mod winograd;
+mod words;
 
 use std::ops::RangeInclusive;
 
@@ -67,14 +71,17 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Constant", generate::constant),
     ("ConstantOfShape", generate::constant_of_shape),
     ("Conv", conv::conv),
+    ("ConvInteger", quantized::conv_integer),
     ("ConvTranspose", conv::conv_transpose),
     ("Cos", |op| arithmetic::unary(op, UnaryOp::Cos)),
     ("Cosh", |op| arithmetic::unary(op, UnaryOp::Cosh)),
     ("CumProd", |op| scan::cumulative(op, ReduceOp::Product)),
     ("CumSum", |op| scan::cumulative(op, ReduceOp::Sum)),
     ("DepthToSpace", shape::depth_to_space),
+    ("DequantizeLinear", quantized::dequantize_linear),
     ("Div", arithmetic::divide),
     ("Dropout", shape::dropout),
+    ("DynamicQuantizeLinear", quantized::dynamic_quantize_linear),
     ("Einsum", einsum::einsum),
     ("Elu", activation::by_name),
     ("Equal", |op| arithmetic::binary(op, BinaryOp::Eq)),
@@ -118,6 +125,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("LpNormalization", norm::lp),
     ("LpPool", pool::lp),
     ("MatMul", matmul::matmul),
+    ("MatMulInteger", quantized::matmul_integer),
     ("Max", |op| arithmetic::extreme(op, BinaryOp::Max)),
     ("MaxPool", pool::max),
     ("Mean", arithmetic::mean),
@@ -133,6 +141,9 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("PRelu", activation::prelu),
     ("Pad", movement::pad),
     ("Pow", arithmetic::pow),
+    ("QLinearConv", quantized::conv),
+    ("QLinearMatMul", quantized::matmul),
+    ("QuantizeLinear", quantized::quantize_linear),
     ("RMSNormalization", norm::root_mean_square),
     ("RNN", recurrent::rnn),
     ("Range", generate::range),
@@ -190,6 +201,8 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Xor", |op| arithmetic::binary(op, BinaryOp::Ne)),
     ("com.microsoft.Attention", fused::attention),
     ("com.microsoft.BiasGelu", |op| fused::gelu(op, GeluForm::Exact)),
+    ("com.microsoft.DequantizeLinear", quantized::dequantize_linear),
+    ("com.microsoft.DynamicQuantizeMatMul", quantized::dynamic_matmul),
     ("com.microsoft.EmbedLayerNormalization", fused::embed_layer_norm),
     ("com.microsoft.FastGelu", |op| fused::gelu(op, GeluForm::Tanh)),
     ("com.microsoft.FusedConv", fused::conv),
@@ -197,7 +210,22 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("com.microsoft.FusedMatMul", fused::matmul),
     ("com.microsoft.Gelu", |op| fused::gelu(op, GeluForm::Exact)),
     ("com.microsoft.GroupQueryAttention", fused::group_query_attention),
+    ("com.microsoft.MatMulIntegerToFloat", quantized::matmul_to_float),
+    ("com.microsoft.MatMulNBits", quantized::matmul_nbits),
     ("com.microsoft.MultiHeadAttention", fused::multi_head_attention),
+    ("com.microsoft.QAttention", quantized::attention),
+    ("com.microsoft.QEmbedLayerNormalization", quantized::embed_layer_norm),
+    ("com.microsoft.QGemm", quantized::gemm),
+    ("com.microsoft.QLinearAdd", |op| quantized::binary(op, BinaryOp::Add)),
+    ("com.microsoft.QLinearAveragePool", |op| quantized::pool(op, pool::average)),
+    ("com.microsoft.QLinearConcat", quantized::concat),
+    ("com.microsoft.QLinearGlobalAveragePool", |op| quantized::pool(op, pool::global_average)),
+    ("com.microsoft.QLinearLeakyRelu", |op| quantized::unary(op, |op| activation::named(op, "LeakyRelu"))),
+    ("com.microsoft.QLinearMul", |op| quantized::binary(op, BinaryOp::Mul)),
+    ("com.microsoft.QLinearSigmoid", |op| quantized::unary(op, |op| activation::named(op, "Sigmoid"))),
+    ("com.microsoft.QLinearSoftmax", quantized::softmax),
+    ("com.microsoft.QLinearWhere", quantized::choice),
+    ("com.microsoft.QuantizeLinear", quantized::quantize_linear),
     ("com.microsoft.QuickGelu", fused::quick_gelu),
     ("com.microsoft.RotaryEmbedding", fused::rotary_embedding),
     ("com.microsoft.SkipLayerNormalization", fused::skip_layer_norm),

@@ -6,6 +6,7 @@ use foresee_program::{DType, ReduceOp, Scalar, Tensor, UnaryOp};
 
 use super::Op;
 use super::movement::guard;
+use super::quantized::through_bytes;
 use super::slide::Slide;
 use super::window::{self, channels_first, output_shape};
 use crate::error::{Lowered, refuse, require};
@@ -102,7 +103,8 @@ fn pool(
 pub(super) fn max(op: &mut Op) -> Lowered<Value> {
     let (x, slides) = windows(op)?;
     let column_major = op.flag("storage_order", false)?;
-    let y = pool(op.graph, &x, &slides, ReduceOp::Max, |x| x)?;
+    let format = op.format(0)?;
+    let y = through_bytes(op.graph, (&x, format), |graph, x| pool(graph, x, &slides, ReduceOp::Max, |x| x))?;
     if op.output_count() > 1 {
         let positions = positions_of(op.graph, &y, &x, &slides, column_major)?;
         op.extra_outputs.push(positions);

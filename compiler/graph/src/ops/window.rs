@@ -111,7 +111,7 @@ pub(super) fn channels_first(x: &Value) -> Lowered<Value> {
 pub(super) fn padded(graph: &mut Graph, x: &Value, frame: &[(i64, i64)], fill: Formula) -> Lowered<Value> {
     let x = channels_last(x)?;
     let is_bare = frame.iter().zip(&x.shape[1..]).all(|(&(before, extent), &input)| before == 0 && extent <= input);
-    if is_bare && x.is_contiguous() {
+    if is_bare && x.is_contiguous() && !graph.is_inlined(&x) {
         return Ok(x);
     }
     let last = x.rank() - 1;

@@ -11,7 +11,7 @@ use foresee_program::{DType, ReduceOp, UnaryOp};
 use super::slide::{Convolution, Slide};
 use super::window::{self, channels_last};
 use crate::error::Lowered;
-use crate::ir::{Alternative, Formula, Graph, Index, Role, Value};
+use crate::ir::{Alternative, Formula, Graph, Index, Rewrite, Role, Value};
 
 /// With fewer channels the transforms cost more than the multiplications that they save.
 const MIN_CHANNELS: i64 = 16;
@@ -51,28 +51,27 @@ fn matrices(points: &[f64]) -> [Matrix; 3] {
     ]
 }
 
-/// Registers the Winograd forms of `sums`, if it has any. `weight` is `[3, 3, inputs, outputs]`.
-pub(super) fn offer(graph: &mut Graph, conv: &Convolution, weight: &Value, sums: &Value) -> Lowered<()> {
+/// Whether `conv` has these forms. `weight` is `[kernel.., inputs, outputs]`.
+pub(super) fn fits(graph: &Graph, conv: &Convolution, weight: &Value) -> bool {
     let is_plain = |slide: &Slide| (slide.kernel, slide.stride, slide.dilation) == (3, 1, 1);
-    let fits = conv.slides.len() == 2
+    conv.slides.len() == 2
         && conv.x.dtype == DType::F32
         && conv.slides.iter().all(is_plain)
-        && weight.shape[2].min(weight.shape[3]) >= MIN_CHANNELS;
-    if fits && graph.is_constant(weight) && !graph.is_constant(&conv.x) {
+        && weight.shape[2].min(weight.shape[3]) >= MIN_CHANNELS
+        && graph.is_constant(weight)
+        && !graph.is_constant(&conv.x)
+}
+
+/// Registers the Winograd forms of `sums`, if it has any.
+pub(super) fn offer(graph: &mut Graph, conv: &Convolution, weight: &Value, sums: &Value) -> Lowered<()> {
+    if fits(graph, conv, weight) {
         let strict_guard = guard(graph, &conv.x, true)?.node;
         let guard = guard(graph, &conv.x, false)?.node;
         for (name, points) in FORMS {
             let [output, matrix, input] = matrices(points);
             let result = stages(graph, conv, weight, &input, &output)?.node;
-            graph.alternatives.push(Alternative {
-                name,
-                anchor: sums.node,
-                result,
-                weight: weight.node,
-                matrix,
-                guard,
-                strict_guard,
-            });
+            let rewrite = Rewrite::Winograd { matrix, guard, strict_guard };
+            graph.alternatives.push(Alternative { name, anchor: sums.node, result, weight: weight.node, rewrite });
         }
     }
     Ok(())

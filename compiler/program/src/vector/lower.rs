@@ -2,9 +2,7 @@
 
 use super::{Boundary, Effect, Instruction, InstructionId, Operation, Type, VectorNest, VectorRules, VectorStatement};
 use crate::affine::gcd;
-use crate::{
-    Affine, AtomId, BinaryOp, Block, DType, GpuPlan, Isa, Nest, Op, Plan, ReduceOp, Storage, UnaryOp, ValueId,
-};
+use crate::{Affine, AtomId, BinaryOp, Block, GpuPlan, Isa, Nest, Op, Plan, ReduceOp, Storage, UnaryOp, ValueId};
 use smallvec::SmallVec;
 
 impl<'a> VectorNest<'a> {
@@ -86,10 +84,9 @@ impl<'a> VectorNest<'a> {
     fn lower_statement(&mut self, block: &'a Block, rules: &'static VectorRules, lanes: i64) -> VectorStatement {
         let nest = self.nest;
         let value = &nest[block.value];
-        let is_product = matches!(value.op, Op::Binary(BinaryOp::Mul, ..)) && value.dtype == DType::F32;
         let effect = match block.reduce {
             None => Effect::Store,
-            Some(ReduceOp::Sum) if is_product => Effect::MultiplyAdd,
+            Some(ReduceOp::Sum) if value.is_product() => Effect::MultiplyAdd,
             Some(op) => Effect::Reduce(op),
         };
         let mut statement = VectorStatement { scalar: self.scalar(block.value), vector: None, effect, scatters: false };
@@ -166,6 +163,9 @@ impl<'a> Vectorizer<'a, '_> {
             }
             Op::Binary(op, a, b) if self.rules.has_binary(op, nest[a].dtype) || self.is_mask(value) => {
                 Operation::Binary(op, self.vector(a), self.vector(b))
+            }
+            Op::Cast(a) if self.rules.has_conversion(nest[a].dtype, nest[value].dtype) => {
+                Operation::Convert(self.vector(a))
             }
             Op::Select(condition, a, b) if holds => self.select(value, condition, [a, b])?,
             _ => return None,

@@ -108,7 +108,7 @@ pub enum Effect {
     Store,
     /// Combines it with the element's partial result.
     Reduce(ReduceOp),
-    /// Adds it to that result. It is a float32 product, and the two are one instruction.
+    /// Adds it to that result. It is a float32 product or a dot product, and the two are one instruction.
     MultiplyAdd,
 }
 

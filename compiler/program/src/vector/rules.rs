@@ -12,14 +12,15 @@ pub(crate) struct VectorRules {
     binary: &'static [BinaryOp],
 }
 
-/// What the vector extensions of GCC and Clang give on every processor, with the functions of `vectors.h`.
+/// What the vector extensions of GCC and Clang give on every processor, with the functions of `vectors.h` and
+/// `narrow.h`. Every type rides in lanes of 32 bits.
 const PORTABLE: VectorRules = {
-    use BinaryOp::{Add, Div, Eq, Le, Lt, Max, Min, Mul, Ne, Sub};
-    use UnaryOp::{Abs, Erf, Exp, Neg, Tanh, ToBfloat, ToHalf};
+    use BinaryOp::{Add, ByteDot, Div, Eq, Le, Lt, Max, Min, Mul, Ne, Nibble, Pair, PairDot, Sub};
+    use UnaryOp::{Abs, Erf, Exp, Neg, Round, Tanh, ToBfloat, ToHalf};
     VectorRules {
-        elements: &[DType::F32],
-        unary: &[Neg, Abs, Exp, Erf, Tanh, ToHalf, ToBfloat],
-        binary: &[Add, Sub, Mul, Div, Min, Max, Lt, Le, Eq, Ne],
+        elements: &[DType::F32, DType::U8, DType::F16, DType::BF16, DType::I32],
+        unary: &[Neg, Abs, Exp, Erf, Tanh, Round, ToHalf, ToBfloat],
+        binary: &[Add, Sub, Mul, Div, Min, Max, Lt, Le, Eq, Ne, ByteDot, Pair, PairDot, Nibble],
     }
 };
 
@@ -35,6 +36,11 @@ impl VectorRules {
 
     pub fn holds(&self, element: DType) -> bool {
         self.elements.contains(&element)
+    }
+
+    /// A float may not fit a word, and a byte always does.
+    pub fn has_conversion(&self, from: DType, to: DType) -> bool {
+        self.holds(from) && self.holds(to) && (to != DType::I32 || from == DType::U8)
     }
 
     pub fn has_unary(&self, op: UnaryOp, operand: DType) -> bool {

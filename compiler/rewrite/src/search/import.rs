@@ -5,7 +5,7 @@ use super::node::{Geometry, Id, Layout, Node, Operator, Pool, volume};
 use foresee_graph::GraphError;
 use foresee_graph::operators::{Form, Model, NodeProto};
 use foresee_program::DType;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// A concatenation becomes a chain of pairs. One of more parts than this stays foreign, since no region would hold it.
 const MAX_PARTS: usize = 16;
@@ -24,11 +24,15 @@ pub(super) struct Origin<'a> {
     pub model: &'a Model,
     pub nodes: Vec<&'a NodeProto>,
     pub forms: HashMap<String, Form>,
+    /// The values that only look like floats: their readers take the integers behind them.
+    dequantized: HashSet<&'a String>,
 }
 
 impl<'a> Origin<'a> {
     pub fn of(model: &'a Model) -> Result<Self, GraphError> {
-        Ok(Self { model, nodes: model.needed_nodes()?, forms: model.forms()? })
+        let decoders = model.nodes.iter().filter(|node| node.op_type == "DequantizeLinear");
+        let dequantized = decoders.flat_map(|node| &node.output).collect();
+        Ok(Self { model, nodes: model.needed_nodes()?, forms: model.forms()?, dequantized })
     }
 
     pub fn is_constant(&self, node: &NodeProto) -> bool {
@@ -77,6 +81,7 @@ impl<'a> Origin<'a> {
     /// The node in the rules' operators, if they can say exactly what it does.
     fn known(&self, arena: &mut Arena, node: &NodeProto, inputs: &[Id]) -> Option<Id> {
         let [output] = &node.output[..] else { return None };
+        node.input.iter().all(|name| !self.dequantized.contains(name)).then_some(())?;
         let is_floats =
             |name: &String| self.forms.get(name).is_none_or(|it| it.dtype == DType::F32 && volume(&it.shape) > 0);
         let shape = &self.forms.get(output).filter(|_| node.input.iter().chain([output]).all(is_floats))?.shape;

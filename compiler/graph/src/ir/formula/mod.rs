@@ -65,6 +65,10 @@ impl Formula {
         Formula::Literal(Scalar::F32(value).cast(dtype))
     }
 
+    pub fn word(value: i32) -> Formula {
+        Formula::Literal(Scalar::I32(value))
+    }
+
     /// Whether `index` is in `0..extent`, testing only the ends that it can pass.
     pub fn inside(index: &Index, extent: i64) -> Formula {
         let (low, high) = index.range();

@@ -20,7 +20,7 @@ use crate::error::Lowered;
 use crate::ir::{Graph, Value};
 
 /// `x` plus an optional `addend`, which must broadcast to it.
-fn plus(graph: &mut Graph, x: &Value, addend: Option<Value>) -> Lowered<Value> {
+pub(super) fn plus(graph: &mut Graph, x: &Value, addend: Option<Value>) -> Lowered<Value> {
     let Some(addend) = addend else { return Ok(x.clone()) };
     addend.broadcast(&x.shape)?;
     combine(graph, BinaryOp::Add, x, &addend)

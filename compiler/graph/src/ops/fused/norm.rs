@@ -56,6 +56,7 @@ fn rows(op: &mut Op, position: usize, ids: &Value) -> Lowered<Value> {
     };
     require!(ids.dtype == DType::I64 && ids.rank() == 2, "ids must be integers of shape [batch, sequence]");
     check_ranges(op, ids, vec![(0, count - 1)])?;
+    let table = op.graph.kept_narrow(&table)?;
     op.graph.generate("gather", &[ids.shape[0], ids.shape[1], width], |axes| {
         table.at(&[Index::within(ids.at(&axes[..2]), count), axes[2].clone()])
     })

@@ -18,6 +18,7 @@ mod movement;
 mod normalizations;
 mod pools;
 mod products;
+mod quantized;
 mod recurrent;
 mod reductions;
 mod resampling;
@@ -54,6 +55,7 @@ tables!(
     normalizations,
     pools,
     products,
+    quantized,
     recurrent,
     reductions,
     resampling,
