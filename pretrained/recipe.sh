@@ -136,11 +136,27 @@ stage_minutes() {
   done
 }
 
+# Quantized files and bf16: a few programs of each task, and then the minute's tuning of the benchmark. They stay in a
+# dataset of their own too, for `number_types.py`.
+stage_low_precision() {
+  local at=$work/models own=$work/low_precision benches=$here/../research/benches tuned
+  local image=(--dim pixel_values:1=3 --dim pixel_values:2=224 --dim pixel_values:3=224) text=(--dim sequence_length=128)
+  [ -e "$at/smollm2/nibbles.onnx" ] || "$benches/quantized_exports.py" "$at"
+  few() { foresee dataset build -o "$own/data" --threads 2 --per-task 20 "$@"; }
+  few {resnet18_int8="$at"/timm_resnet18,resnet50_int8="$at"/timm_resnet50,mobilenet_v2_int8="$at"/mobilenet_v2}/qdq.onnx \
+    {minilm_int8="$at"/minilm,bert_base_int8="$at"/bert_base}/quantized.onnx "${image[@]}" "${text[@]}"
+  few {resnet50_bf16="$at"/timm_resnet50,minilm_bf16="$at"/minilm,bert_base_bf16="$at"/bert_base}/model.onnx \
+    "${image[@]}" "${text[@]}" --precision bf16
+  [ -e "$own/tuned/bert_base_bf16.row.json" ] || "$benches/low_precision.py" "$at" --work "$own/tuned"
+  for tuned in "$own"/tuned/*/; do foresee dataset merge "$tuned" -o "$own/data"; done
+  foresee dataset merge "$own/data" -o "$data"
+}
+
 # `cargo install --locked --path .` then embeds both.
 stage_bundle() {
   foresee train "$data" --machine all -o "$here/bundle"
   foresee study prices "$data" --bundle "$here/bundle" -o "$here/prices.json"
 }
 
-[ $# -gt 0 ] || set -- builtin guided tuned published generated processor minutes bundle
+[ $# -gt 0 ] || set -- builtin guided tuned published generated processor minutes low_precision bundle
 for stage in "$@"; do "stage_$stage"; done

@@ -118,8 +118,10 @@ pub fn doctor(machine: &Machine) -> Result<Outcome, Error> {
         )
     });
     let probes = found.machine.probes.map(describe_probes).unwrap_or_default();
+    let names: Vec<String> = found.machine.extensions.iter().map(ToString::to_string).collect();
+    let extensions = if names.is_empty() { String::new() } else { format!("extensions {}\n", names.join(", ")) };
     let text = format!(
-        "machine    {}\n{sizes}\n{probes}toolchain  {}\n\
+        "machine    {}\n{extensions}{sizes}\n{probes}toolchain  {}\n\
          test       an untuned matrix product compiled, matched the interpreter and ran at {:.0} GFLOP/s",
         found.machine, found.toolchain, found.matmul_gflops
     );

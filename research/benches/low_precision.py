@@ -22,17 +22,16 @@ from tuned import Tuned, turn
 from versus_onnxruntime import SETTLE_SECONDS, TURNS, distance
 
 Run = Callable[[], NDArray[Any]]
-BF16 = ", bf16"
 CASES = {
-    "resnet18, int8": Case("timm_resnet18/qdq.onnx", image(224, 224)),
-    "resnet50, int8": Case("timm_resnet50/qdq.onnx", image(224, 224)),
-    "mobilenet_v2, int8": Case("mobilenet_v2/qdq.onnx", {}),
-    "MiniLM, int8": Case("minilm/quantized.onnx", TEXT),
-    "bert_base, int8": Case("bert_base/quantized.onnx", TEXT),
-    "SmolLM2-135M, 4 bits": decoder("smollm2/nibbles.onnx", past=63, new=1),
-    "resnet50" + BF16: Case("timm_resnet50/model.onnx", image(224, 224)),
-    "MiniLM" + BF16: Case("minilm/model.onnx", TEXT),
-    "bert_base" + BF16: Case("bert_base/model.onnx", TEXT),
+    "resnet18_int8": Case("timm_resnet18/qdq.onnx", image(224, 224)),
+    "resnet50_int8": Case("timm_resnet50/qdq.onnx", image(224, 224)),
+    "mobilenet_v2_int8": Case("mobilenet_v2/qdq.onnx", {}),
+    "minilm_int8": Case("minilm/quantized.onnx", TEXT),
+    "bert_base_int8": Case("bert_base/quantized.onnx", TEXT),
+    "smollm2_4bit": decoder("smollm2/nibbles.onnx", past=63, new=1),
+    "resnet50_bf16": Case("timm_resnet50/model.onnx", image(224, 224)),
+    "minilm_bf16": Case("minilm/model.onnx", TEXT),
+    "bert_base_bf16": Case("bert_base/model.onnx", TEXT),
 }
 
 
@@ -76,9 +75,16 @@ def measure(name: str, folder: Path, arguments: argparse.Namespace) -> dict[str,
     case = CASES[name]
     model = arguments.models / case.file
     budget = ("--time", arguments.time) if arguments.time != "0" else ("--trials", "0")
-    flags = [*case.flags(), *budget, "--precision", "bf16" if name.endswith(BF16) else "f32"]
+    flags = [*case.flags(), *budget, "--precision", "bf16" if name.endswith("bf16") else "f32"]
     report = remembered(
-        folder.with_suffix(".tuned.json"), "tune", model, *flags, "--threads", arguments.threads, "-o", folder
+        folder.with_suffix(".tuned.json"),
+        "tune",
+        f"{name}={model}",
+        *flags,
+        "--threads",
+        arguments.threads,
+        "-o",
+        folder,
     )
     given = feeds(case, model, folder)
     tuned = Tuned(folder, arguments.threads)
@@ -119,7 +125,7 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="TEXT", help="only the rows whose names contain this")
     arguments = parser.parse_args()
     for name in filter(lambda name: arguments.only in name, CASES):
-        folder = arguments.work / "".join(letter if letter.isalnum() else "_" for letter in name)
+        folder = arguments.work / name
         stored = folder.with_suffix(".row.json")
         if not stored.exists():
             stored.write_text(json.dumps({"file": name, **measure(name, folder, arguments)}) + "\n")

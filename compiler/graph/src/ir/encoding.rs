@@ -68,7 +68,7 @@ impl Graph {
 
     /// The same view of a constant as `value`, with each element changed alone.
     pub fn each_narrowed(&mut self, value: &Value, source: Constant, narrowing: Narrowing) -> Lowered<Value> {
-        let narrow = self.constant(Constant::new(&source.shape().to_vec(), Recipe::Narrowed(narrowing, source)))?;
+        let narrow = self.constant(Constant::new(source.shape(), Recipe::Narrowed(narrowing, source.clone())))?;
         Ok(Value { shape: value.shape.clone(), index: value.index.clone(), ..narrow })
     }
 

@@ -35,7 +35,7 @@ impl Value {
     }
 
     /// This value, read from memory even if it is one known number. Tasks that differ only in it are then one task.
-    pub fn as_parameter(self) -> Value {
+    pub fn into_parameter(self) -> Value {
         Value { literal: None, ..self }
     }
 

@@ -100,7 +100,7 @@ impl Contraction<'_> {
         let layout = Narrowing::Words { rows: self.channels() as usize, columns: bytes.shape[depth + 1] as usize };
         let weight = graph.narrowed(bytes, layout, &replaced(&bytes.shape, depth, words.shape[1]))?;
         let fill = graph.generate("fill", &[], |_| only(zero).cast(DType::I32) * Formula::word(0x0101_0101))?;
-        let padded = window::padded_for(graph, words, self.slides, fill.as_parameter().at(&[]))?;
+        let padded = window::padded_for(graph, words, self.slides, fill.into_parameter().at(&[]))?;
         let dot = |x: Formula, weight| x.binary(BinaryOp::ByteDot, weight);
         self.sums(graph, Role::Anchor(self.core), [&padded, &weight], dot)
     }

@@ -125,7 +125,7 @@ impl Coding {
             }
             None => number(op.graph, gain(format))?,
         };
-        Ok(Coding { scale: scale.map(Value::as_parameter), zero: zero.as_parameter(), format, sharing })
+        Ok(Coding { scale: scale.map(Value::into_parameter), zero: zero.into_parameter(), format, sharing })
     }
 
     /// The coding of an output, whose type is that of its zero point, or else `default`.
@@ -163,7 +163,7 @@ impl Coding {
         }
         // A reciprocal is quicker, but may tip a tie. That matters only to values that nothing has rounded yet.
         let is_rounded = is_rounded(graph, x);
-        let inverse = graph.map("inverse", [scale], |[scale]| Formula::from(1.0) / scale)?.as_parameter();
+        let inverse = graph.map("inverse", [scale], |[scale]| Formula::from(1.0) / scale)?.into_parameter();
         let factor = self.sharing.spread(if is_rounded { &inverse } else { scale }, &x.shape)?;
         let zero = self.sharing.spread(&self.zero, &x.shape)?;
         let y = graph.compute("quantize", &x.shape, &x.order(), |axes| {
