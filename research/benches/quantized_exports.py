@@ -6,8 +6,6 @@ and for comparing two runtimes on one file. The MobileNet has seeded weights.
 """
 
 import argparse
-import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,6 +18,7 @@ from numpy.typing import NDArray
 from onnxruntime import quantization
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from optimum.exporters.onnx import main_export
+from real_exports import export_all, make_missing
 
 IMAGE = (1, 3, 224, 224)
 
@@ -78,14 +77,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    subprocess.run([sys.executable, Path(__file__).with_name("real_exports.py"), folder], check=True)
-    for name, make in FILES.items():
-        path = folder / name
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            unfinished = path.with_name("unfinished.onnx")
-            make(unfinished)
-            unfinished.rename(path)
+    export_all(folder)
+    make_missing(folder, FILES)
 
 
 if __name__ == "__main__":

@@ -74,18 +74,25 @@ DERIVED: dict[str, Callable[[Path], None]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
-    subprocess.run([sys.executable, PLAIN_EXPORTS, folder], check=True)
-    for name, make in DERIVED.items():
+def make_missing(folder: Path, files: dict[str, Callable[[Path], None]]) -> None:
+    for name, make in files.items():
         path = folder / name
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
             unfinished = path.with_name("unfinished.onnx")
             make(unfinished)
             unfinished.rename(path)
+
+
+def export_all(folder: Path) -> None:
+    subprocess.run([sys.executable, PLAIN_EXPORTS, folder], check=True)
+    make_missing(folder, DERIVED)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    export_all(parser.parse_args().folder)
 
 
 if __name__ == "__main__":

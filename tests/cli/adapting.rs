@@ -25,7 +25,7 @@ fn an_adapted_bundle_is_scored_on_programs_that_it_did_not_learn_from_and_tunes(
         ("--time 1ms -o none", "more --time"),
         ("wide.onnx --time 1ms --records data -o none", "0 records"),
         ("conv.onnx --time 1ms --records data --init mine -o none", "more --time"),
-        ("--dim n=3 -o none", "needs a network"),
+        ("--dim n=3 -o none", "need a network"),
         ("--init mine -o mine", "another place"),
         ("--records none/data -o none", "another place"),
         ("-o mlp.onnx/none", "mlp.onnx/none"),

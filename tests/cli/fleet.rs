@@ -18,7 +18,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 /// Before it compiles candidates it runs `$FIRST`.
-const COMPILER: &str = "#!/bin/sh\ncase \"$*\" in *candidates[0-9]*) eval \"$FIRST\";; esac\nexec cc \"$@\"\n";
+const COMPILER: &str = r#"#!/bin/sh
+case "$*" in
+  *candidates[0-9]*) eval "$FIRST";;
+  *probe[0-9]*) if [ -e "$HERE/probes-too" ]; then eval "$FIRST"; fi;;
+esac
+exec cc "$@"
+"#;
 
 /// A place with a server, and with `one.onnx` and `two.onnx`, whose tasks have programs enough for any test.
 pub fn with_server(settings: &str) -> (Place, Server) {
@@ -135,7 +141,8 @@ fn a_job_that_kills_its_workers_is_tried_three_times_and_recorded_as_failed() {
 #[ignore = "needs nats-server"]
 fn a_worker_whose_compiler_breaks_hands_its_job_on() {
     let (place, server) = with_server("");
-    place.write("compiler", COMPILER.replace("*candidates[0-9]*", "*candidates[0-9]*|*probe[0-9]*"));
+    // A script that was written just now may be too busy to run, since another test's child can hold it open.
+    place.write("probes-too", "");
     let mut workers = hire(&place, &server, &[("--threads 1", "exit 1"), ("--threads 1", "")]);
     place.json(&format!("dataset build two.onnx --per-task 5 --queue {} -o data", server.url()));
     assert_complete(&place, "data", 2, 5);

@@ -81,6 +81,7 @@ fn qdq_block() -> Model {
 #[test]
 fn a_qdq_block_keeps_its_activations_in_bytes() {
     let network = qdq_block().open();
+    assert!(network.notices.is_empty(), "no port is narrow: {:?}", network.notices);
     let (_, inner) = network.calls.split_last().unwrap();
     let written: Vec<DType> = inner.iter().map(|call| network.tensors[call.outputs[0].0].dtype).collect();
     assert!(written.len() <= 4 && written.iter().all(|&dtype| dtype == DType::U8), "{written:?}");

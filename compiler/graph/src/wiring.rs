@@ -35,7 +35,8 @@ fn network(model: &Model, mut context: Context) -> Lowered<Network> {
     let graph_hash = graph_hash(model, &context)?;
     let has_half_floats = context.formats.values().any(|format| format.rounding().is_some());
     let outputs = output_nodes(model, &mut context)?;
-    let Context { mut graph, values, checks, mut notices, .. } = context;
+    let Context { mut graph, values, formats, checks, mut notices, .. } = context;
+    notices.extend(model.outputs.iter().filter_map(|name| formats[name.as_str()].port_notice()));
     let roots: Vec<NodeId> = outputs.iter().copied().chain(checks.iter().map(|check| check.0)).collect();
     let exact_anchors = graph.withdraw_loose_alternatives(&roots);
     notices.extend(model.notices.iter().cloned());

@@ -54,7 +54,7 @@ fn add_sources(model: &mut Model, graph: &GraphProto, bindings: &Bindings) -> Re
     let shapes = sizes::bind(&model.source, &declared, bindings, &mut model.notices)?;
     for (Declared { name, format, .. }, shape) in declared.into_iter().zip(shapes) {
         volume(&shape).map_err(|Fault(cause)| model.invalid(Fault(format!("input {name:?}: {cause}"))))?;
-        model.notices.extend(format.notice());
+        model.notices.extend(format.port_notice());
         model.inputs.push(Input { name, dtype: format.dtype, shape });
     }
     // Of two initializers of one name, ONNX Runtime takes the later.

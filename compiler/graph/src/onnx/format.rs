@@ -147,8 +147,13 @@ impl Format {
         }
     }
 
-    /// What to tell the user, if values of this format are computed in another.
+    /// What to tell the user of values inside a network. Integers lose nothing there.
     pub fn notice(self) -> Option<String> {
+        self.port_notice().filter(|_| self.dtype.is_float())
+    }
+
+    /// What to tell the user, if an input or an output of this format has another.
+    pub fn port_notice(self) -> Option<String> {
         let Format { name, dtype, .. } = self;
         let uses = if dtype.is_float() { "computed, taken and returned" } else { "taken and returned" };
         (self.data_type != Self::plain(dtype).data_type).then(|| format!("{name} values are {uses} as {dtype}"))
