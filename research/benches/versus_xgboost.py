@@ -125,14 +125,16 @@ def race(training: Programs, test: Programs) -> dict[str, Any]:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--check-only", action="store_true", help="train a few trees, and time nothing")
+    options.add_argument("--machine", required=True, help="the machine whose records both train on")
     arguments = options.parse_args()
+    machine = ("--machine", arguments.machine)
     work, dataset = arguments.work, arguments.dataset
     bundle, features = work / "versus-xgboost", work / "features.parquet"
     flags = ["--rounds", "20", "--sample", "0.1"] if arguments.check_only else ["--families", "single"]
     flags += ("--model", "gbdt", "--loss", "regression", *each("--hold-out", arguments.hold_out))
-    ours = foresee("train", dataset, *flags, "-o", bundle)
+    ours = foresee("train", dataset, *machine, *flags, "-o", bundle)
     foresee("featurize", dataset, "-o", features)
-    foresee("eval", bundle, dataset, *each("--network", arguments.hold_out), "-o", work / "test.parquet")
+    foresee("eval", bundle, dataset, *machine, *each("--network", arguments.hold_out), "-o", work / "test.parquet")
     test = read(features, work / "test.parquet")
     result: dict[str, Any] = {
         "xgboost_version": xgboost.__version__,
@@ -141,7 +143,7 @@ def main() -> None:
     if not result["largest_difference"] < 1e-3:
         raise SystemExit(f"XGBoost predicts otherwise: {result}")
     if not arguments.check_only:
-        foresee("eval", bundle, dataset, "-o", work / "all.parquet")
+        foresee("eval", bundle, dataset, *machine, "-o", work / "all.parquet")
         keys = set(json.loads((bundle / "manifest.json").read_text())["training"]["tasks"])
         theirs = race(read(features, work / "all.parquet", keys), test)
         result["foresee"] = {"seconds": ours["seconds"], "pairwise": test.pairwise(test.score)}

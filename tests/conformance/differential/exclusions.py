@@ -207,6 +207,11 @@ EXCLUSIONS = [
         "ONNX gives NaN no place in an order, and ONNX Runtime's result depends on where it lies",
     ),
     Exclusion({"Clip"}, lambda arrays, attributes: has_nan(arrays[1:], attributes), "a bound of NaN is undefined"),
+    Exclusion(
+        {"Shrink"},
+        lambda arrays, attributes: arrays[0] is not None and arrays[0].dtype == np.float64,
+        "ONNX Runtime shrinks float64 in float32, which loses its last digits",
+    ),
     Exclusion({"Gemm"}, large_integers, "alpha and beta are floats, so the reference passes integers through float64"),
     Exclusion(
         {"Resize", "Upsample"},
