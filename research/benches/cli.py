@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,14 @@ def foresee(*arguments: str | int | Path) -> dict[str, Any]:
 
 
 def remembered(path: Path, *arguments: str | int | Path) -> dict[str, Any]:
-    """Runs the command unless `path` holds its result, so that an interrupted benchmark resumes."""
+    """The command's result, which is `kept` in `path`."""
+    return kept(path, lambda: foresee(*arguments))
+
+
+def kept(path: Path, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Calls `make` unless `path` holds its result, so that an interrupted benchmark resumes."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(foresee(*arguments)))
+        path.write_text(json.dumps(make()) + "\n")
     result: dict[str, Any] = json.loads(path.read_text())
     return result

@@ -10,12 +10,13 @@ import json
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 import openvino
-from cli import remembered
+from cli import kept, remembered
 from numpy.typing import NDArray
 from real_files import TEXT, Case, decoder, feeds, image
 from tuned import Tuned, turn
@@ -126,10 +127,8 @@ def main() -> None:
     arguments = parser.parse_args()
     for name in filter(lambda name: arguments.only in name, CASES):
         folder = arguments.work / name
-        stored = folder.with_suffix(".row.json")
-        if not stored.exists():
-            stored.write_text(json.dumps({"file": name, **measure(name, folder, arguments)}) + "\n")
-        print(stored.read_text(), end="", flush=True)
+        row = kept(folder.with_suffix(".row.json"), partial(measure, name, folder, arguments))
+        print(json.dumps({"file": name, **row}), flush=True)
 
 
 if __name__ == "__main__":

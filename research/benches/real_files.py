@@ -8,16 +8,16 @@ depend on data, makes the exit status 1.
 """
 
 import argparse
-import json
 import subprocess
 import sys
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
-from cli import PROGRAM, remembered
+from cli import PROGRAM, kept, remembered
 from numpy.typing import NDArray
 from tuned import Tuned
 from versus_onnxruntime import TURNS, compare
@@ -162,11 +162,8 @@ def main() -> int:
     failures = 0
     for name, case in cases.items():
         folder = arguments.work / "".join(letter if letter.isalnum() else "_" for letter in name)
-        stored = folder.with_suffix(".row.json")
-        if not stored.exists():
-            row = {"file": name, **measure(case, arguments.models / case.file, folder, arguments)}
-            stored.write_text(json.dumps(row) + "\n")
-        row = json.loads(stored.read_text())
+        measuring = partial(measure, case, arguments.models / case.file, folder, arguments)
+        row = {"file": name, **kept(folder.with_suffix(".row.json"), measuring)}
         failures += row["result"] == "wrong" or (row["result"] == "refused" and not case.may_be_refused)
         print(line(row), flush=True)
     return int(failures > 0)

@@ -44,7 +44,7 @@ impl Narrowing {
                 }
                 Data::I32(sums)
             }
-            Self::Joined => Data::I32(source.bytes().as_chunks().0.iter().map(|&it| i32::from_le_bytes(it)).collect()),
+            Self::Joined => Tensor::from_bytes(&[source.elements() as i64 / 4], DType::I32, source.bytes()).data,
         }
     }
 }

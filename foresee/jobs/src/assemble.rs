@@ -135,12 +135,13 @@ impl Assembly<'_> {
 
             let machine = &kind.machine;
             let compiler = compiler_for(&kind)?;
+            let host = host_machine(None);
             if machine.gpu.is_none()
                 && kind.architecture == std::env::consts::ARCH
                 && host_isas().contains(&machine.isa)
-                && machine.extensions.iter().all(|extension| host_machine(None).extensions.contains(extension))
+                && machine.extensions.iter().all(|extension| host.extensions.contains(extension))
             {
-                compile_checked(build, network, &function, &mut LocalMeasurer::new(host_machine(None), compiler, 0)?)?;
+                compile_checked(build, network, &function, &mut LocalMeasurer::new(host, compiler, 0)?)?;
             } else {
                 compile_library(&compiler, build, &function.prefix, machine)?;
                 timing.notices.push("the library was checked only on the worker, with stand-in weights".into());

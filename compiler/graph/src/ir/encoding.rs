@@ -79,13 +79,13 @@ impl Graph {
             return Ok(weights.clone());
         };
         let halves = self.each_narrowed(weights, constant, Narrowing::Halves(half))?;
-        Ok(self.unfolded(&weights.shape, DType::F32, |axes| halves.at(axes).cast(DType::F32)))
+        Ok(self.unfolded(&weights.shape, |axes| halves.at(axes).cast(DType::F32)))
     }
 
     /// A `table` of which few rows are read, kept in whatever narrow type it has.
     pub fn kept_narrow(&mut self, table: &Value) -> Lowered<Value> {
         match self.encoding(table).filter(|_| self.is_constant(table) && table.dtype == DType::F32) {
-            Some(encoding) => Ok(self.unfolded(&table.shape, DType::F32, |axes| encoding.at(axes))),
+            Some(encoding) => Ok(self.unfolded(&table.shape, |axes| encoding.at(axes))),
             None => self.kept_half(table),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use foresee_program::{BinaryOp, DType, Reduction};
+use foresee_program::{DType, Reduction};
 
 use super::encoding::Encoding;
 use super::formula::{Formula, Index, NodeId};
@@ -221,11 +221,12 @@ impl Graph {
             Formula::Literal(value) => value.dtype(),
             Formula::Number(_) => DType::F32,
             Formula::Index(_) => DType::I64,
-            Formula::Binary(op, ..) if op.is_comparison() => DType::Bool,
-            Formula::Binary(BinaryOp::Pair, ..) => DType::I32,
-            Formula::Binary(BinaryOp::PairDot | BinaryOp::Nibble, ..) => DType::F32,
+            Formula::Binary(op, a, _) => {
+                let operands = self.type_of(a);
+                op.result(operands).unwrap_or(operands)
+            }
             Formula::Load(node, _) => self[*node].dtype,
-            Formula::Unary(_, a) | Formula::Binary(_, a, _) | Formula::Select(_, a, _) => self.type_of(a),
+            Formula::Unary(_, a) | Formula::Select(_, a, _) => self.type_of(a),
             Formula::Cast(dtype, _) => *dtype,
         }
     }

@@ -29,10 +29,10 @@ impl Graph {
         Ok(self.inline(wide))
     }
 
-    /// An inlined node that is not folded, even though it reads only constants. So they stay narrow in memory.
-    pub(super) fn unfolded(&mut self, shape: &[i64], dtype: DType, body: impl FnOnce(&[Index]) -> Formula) -> Value {
+    /// An inlined float32 node that is not folded, even though it reads only constants. So they stay narrow in memory.
+    pub(super) fn unfolded(&mut self, shape: &[i64], body: impl FnOnce(&[Index]) -> Formula) -> Value {
         let compute = Compute { name: "widen", role: Role::Light, body: body(&Index::axes(0, shape)), reduction: None };
-        let value = self.push(shape, dtype, Definition::Compute(compute));
+        let value = self.push(shape, DType::F32, Definition::Compute(compute));
         self.inline(value)
     }
 

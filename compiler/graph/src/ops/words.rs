@@ -31,7 +31,7 @@ fn for_output(part: &Value, output: &Index) -> Formula {
 
 /// The one element of a uniform zero or scale.
 fn only(part: &Value) -> Formula {
-    part.at(&vec![Index::from(0); part.rank()])
+    for_output(part, &Index::from(0))
 }
 
 impl Contraction<'_> {
