@@ -6,10 +6,10 @@
 pub use foresee_codegen::PortInfo;
 pub use foresee_dataset::{Dataset, DatasetError, Measurement, Origin, Record, RecordSource, ScoreFile};
 pub use foresee_featurize::{Definition, Features, Schema, StatementEstimate, Term};
-pub use foresee_graph::{Bindings, GraphError, Network, Precision};
+pub use foresee_graph::{Bindings, Cache, GraphError, Network, Precision};
 pub use foresee_jobs::{
-    AdaptOptions, AdaptReport, DatasetOptions, Error, Event, ExplainedRecord, Explanation, NetworkReport, Queue,
-    ReportOptions, RewriteOptions, RewriteReport, Start, Target, TaskReport, TimeSplit, TuneOptions, TuneReport,
+    AdaptOptions, AdaptReport, Caches, DatasetOptions, Error, Event, ExplainedRecord, Explanation, NetworkReport,
+    Queue, ReportOptions, RewriteOptions, RewriteReport, Start, Target, TaskReport, TimeSplit, TuneOptions, TuneReport,
     TunedNetwork, WarmStart, adapt, build_dataset, compare, evaluate, explain, open_bundle, open_dataset, pretrained,
     read_npy, report, rewrite, serve, train, tune, write_npy,
 };
@@ -19,8 +19,8 @@ pub use foresee_models::{
     Suggestion, TrainOptions, TrainProgress, TrainingData, Validation,
 };
 pub use foresee_program::{
-    Annotation, Api, DType, Data, Extension, FamilyRule, Gpu, Isa, Machine, Probes, Schedule, Step, Task, TaskKey,
-    TaskSizes, Tensor,
+    Annotation, Api, DType, Data, Dimension, Extension, FamilyRule, Gpu, Isa, Machine, Probes, Schedule, Step, Task,
+    TaskKey, TaskSizes, Tensor,
 };
 pub use foresee_queue::{Endpoint, Served};
 pub use foresee_research::tuning_study;

@@ -152,11 +152,30 @@ stage_low_precision() {
   foresee dataset merge "$own/data" -o "$data"
 }
 
+# Attention as one task: a few fixed sizes, and short tunings for ranges, which also bring programs at small sizes.
+stage_attention() {
+  local at=$work/attention shape
+  mkdir -p "$at"
+  "$here/attention.py" "$at"
+  build --threads 2 --per-task 40 "$at/masked_attention.onnx" --dim batch=1 --dim heads=8 --dim keys=300 \
+    --dim queries=1 --dim queries=200 --dim width=32 --dim width=80
+  build --threads 2 --per-task 40 "$at/plain_attention.onnx" --dim batch=1 --dim heads=4 --dim keys=700 \
+    --dim queries=6 --dim queries=450 --dim width=64
+  for shape in "masked 16 32" "plain 10 64" "masked 5 128"; do
+    set -- $shape
+    [ -e "$at/$3.done" ] && continue
+    foresee tune "$at/$1_attention.onnx" --dim heads="$2" --dim width="$3" --dim batch=1..3 --dim queries=1..400 \
+      --dim keys=1..600 --trials 160 --threads 2 -o "$at/$3"
+    foresee dataset merge "$at/$3" -o "$data"
+    touch "$at/$3.done"
+  done
+}
+
 # `cargo install --locked --path .` then embeds both.
 stage_bundle() {
   foresee train "$data" --machine all -o "$here/bundle"
   foresee study prices "$data" --bundle "$here/bundle" -o "$here/prices.json"
 }
 
-[ $# -gt 0 ] || set -- builtin guided tuned published generated processor minutes low_precision bundle
+[ $# -gt 0 ] || set -- builtin guided tuned published generated processor minutes low_precision attention bundle
 for stage in "$@"; do "stage_$stage"; done

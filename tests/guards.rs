@@ -28,7 +28,8 @@ fn library(network: &Network, variant: &str, machine: &Machine) -> Library {
     let mut sampled = (0..2000).map(|_| space.schedule(&space.sample(&mut rng)));
     let schedule = sampled.find(|it| it.variant == variant && lower_for(task, it, machine).is_ok()).unwrap();
     let default = |task: &Task| -> Schedule { Space::new(task, machine).default_schedule().clone() };
-    let schedules: Vec<_> = [schedule].into_iter().chain(network.tasks[1..].iter().map(default)).collect();
+    let schedules: Vec<_> =
+        [schedule].into_iter().chain(network.tasks[1..].iter().map(default)).map(Into::into).collect();
     write_library(network, &schedules, &default, machine, "net", folder.path()).unwrap();
     compile_library(&Compiler::find().unwrap(), folder.path(), "net", machine).unwrap();
     Library::load(folder.path(), "net", &Ports::of(network), 0).unwrap()

@@ -28,7 +28,9 @@ impl Reach {
             }
             let range = atom.max - atom.min + 1;
             let Self { span, count } = match &atom.kind {
-                AtomKind::Loop | AtomKind::Data(_) => Self { span: range, count: range },
+                AtomKind::Loop | AtomKind::Data(_) | AtomKind::Size(_) | AtomKind::Sized(..) => {
+                    Self { span: range, count: range }
+                }
                 AtomKind::Mod(inner, _) => Self::of(atoms, inner, moving).within(range),
                 AtomKind::Div(inner, divisor) => {
                     let inner = Self::of(atoms, inner, moving);

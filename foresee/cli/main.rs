@@ -66,7 +66,7 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
         Command::Rules(command) => rewriting::rules(command),
         Command::Report(report) => reports::report(report),
         Command::Run(run) => running::run(run),
-        Command::Bench { tuned, runs } => running::bench(tuned, *runs),
+        Command::Bench { tuned, runs, dims } => running::bench(tuned, *runs, dims),
         Command::Worker(worker) => fleet::worker(worker, &stop_flag()),
         Command::Doctor { machine, server } => match server.queue()? {
             Some(queue) => fleet::doctor(&queue),

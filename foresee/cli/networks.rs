@@ -14,22 +14,27 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
+/// The networks, which may have ranges.
 fn open_all(names: &[String], fixed: &Fixed) -> Result<Vec<Network>, Error> {
-    fixed.dims.single()?;
-    open_at_sizes(names, fixed)
+    Ok(noted(Network::open_all(names, &fixed.with_ranges()?)?))
 }
 
 pub fn open_at_sizes(names: &[String], fixed: &Fixed) -> Result<Vec<Network>, Error> {
-    let networks = Network::open_at_sizes(names, &fixed.dims.sizes, &fixed.without_sizes()?)?;
+    Ok(noted(Network::open_at_sizes(names, &fixed.dims.sizes()?, &fixed.without_sizes()?)?))
+}
+
+/// Says the notices of `networks`.
+fn noted(networks: Vec<Network>) -> Vec<Network> {
     let mut said = HashSet::new();
     for network in &networks {
         let notices = network.notices.iter().map(|notice| format!("note: {}: {notice}", network.name));
         notices.filter(|line| said.insert(line.clone())).for_each(|line| say(&line));
     }
-    Ok(networks)
+    networks
 }
 
 pub fn open(name: &str, fixed: &Fixed) -> Result<Network, Error> {
+    fixed.dims.single()?;
     Ok(open_all(&[name.into()], fixed)?.swap_remove(0))
 }
 
@@ -42,7 +47,7 @@ pub fn some_nodes(nodes: &[String], count: usize) -> String {
 }
 
 pub fn tasks(name: &str, fixed: &Fixed, rule: FamilyRule) -> Result<Outcome, Error> {
-    let network = open(name, fixed)?;
+    let network = open_all(&[name.into()], fixed)?.swap_remove(0);
     let tasks = list_tasks(&network, rule);
     let row = |TaskListing { key, family, weight, flops, ops, sizes, nodes, .. }: &TaskListing| {
         let megaflops = format!("{:.2}", flops / 1e6);

@@ -1,6 +1,6 @@
 //! `run`, `bench` and `doctor`.
 
-use crate::arguments::{Machine, Run, Tuned};
+use crate::arguments::{Dims, Machine, Run, Tuned};
 use crate::output::Outcome;
 use foresee_codegen::PortInfo;
 use foresee_jobs::{CommandFiles, Error, Target, TunedNetwork, read_npy, write_npy};
@@ -36,7 +36,7 @@ fn open(Tuned { out, threads, target: kind, gpu }: &Tuned) -> Result<TunedNetwor
 pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
     let mut network = open(tuned)?;
     let inputs = network.inputs().to_vec();
-    let outputs = network.outputs().to_vec();
+    let mut outputs = network.outputs().to_vec();
     let wrong_inputs = |what: String| Error::Request(format!("{what}; the network takes {}", listed(&inputs)));
     let mut files = CommandFiles::default().reads(&tuned.out);
     let mut tensors = vec![None; inputs.len()];
@@ -48,15 +48,18 @@ pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
             .ok_or_else(|| wrong_inputs(format!("--input {argument} names no input")))?;
         files = files.reads(path);
         let tensor = read_npy(path)?;
-        inputs[n].accepts(&tensor).map_err(|cause| Error::file(path, cause))?;
-        if tensors[n].replace(tensor).is_some() {
+        if tensors[n].replace((tensor, path)).is_some() {
             return Err(wrong_inputs(format!("input {:?} is given twice", inputs[n].name)));
         }
     }
     let given = |(tensor, port): (Option<_>, &PortInfo)| {
         tensor.ok_or_else(|| wrong_inputs(format!("input {:?} is missing", port.name)))
     };
-    let tensors = tensors.into_iter().zip(&inputs).map(given).collect::<Result<Vec<_>, _>>()?;
+    let (tensors, paths): (Vec<_>, Vec<&Path>) =
+        tensors.into_iter().zip(&inputs).map(given).collect::<Result<_, _>>()?;
+    for ((port, tensor), path) in network.inputs_for(&tensors)?.iter().zip(&tensors).zip(paths) {
+        port.accepts(tensor).map_err(|cause| Error::file(path, cause))?;
+    }
     if output.len() > outputs.len() {
         return Err(Error::Request(format!(
             "{} output files, but the network gives only {}",
@@ -71,6 +74,7 @@ pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
     targets.iter().fold(files, |files, (_, path)| files.writes_file(path)).check()?;
 
     let results = network.run(&tensors)?;
+    outputs.iter_mut().zip(&results).for_each(|(port, result)| port.shape = result.shape.clone());
     let mut entries = Vec::new();
     let mut lines = Vec::new();
     for (n, path) in targets {
@@ -81,18 +85,26 @@ pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
     Ok(Outcome { json: json!({"outputs": entries}), text: lines.join("\n") })
 }
 
-pub fn bench(tuned: &Tuned, runs: Option<u32>) -> Result<Outcome, Error> {
+pub fn bench(tuned: &Tuned, runs: Option<u32>, dims: &Dims) -> Result<Outcome, Error> {
     let mut network = open(tuned)?;
+    let given = dims.single()?;
+    let sizes = network.completed(&given)?;
     let runs = match runs {
         Some(runs) => runs as usize,
-        None => (BENCH_TIME.div_duration_f64(network.bench(1)?[0]) as usize).clamp(5, 10_000),
+        None => (BENCH_TIME.div_duration_f64(network.bench_at(&given, 1)?[0]) as usize).clamp(5, 10_000),
     };
-    let mut timings = network.bench(runs)?;
+    let mut timings = network.bench_at(&given, runs)?;
     timings.sort_unstable();
     let [min, p10, median, p90] =
         [0, 10, 50, 90].map(|percent| timings[(runs - 1) * percent / 100].as_secs_f64() * 1e3);
-    let text = format!("median {median:.3} ms over {runs} runs (fastest {min:.3}; 10% to 90%: {p10:.3} to {p90:.3})");
-    Ok(Outcome { json: json!({"median_ms": median, "min_ms": min, "p10_ms": p10, "p90_ms": p90, "runs": runs}), text })
+    let at: String = sizes.iter().map(|(name, size)| format!("{name}={size}, ")).collect();
+    let text =
+        format!("{at}median {median:.3} ms over {runs} runs (fastest {min:.3}; 10% to 90%: {p10:.3} to {p90:.3})");
+    let mut json = json!({"median_ms": median, "min_ms": min, "p10_ms": p10, "p90_ms": p90, "runs": runs});
+    if !sizes.is_empty() {
+        json["dims"] = sizes.into_iter().collect();
+    }
+    Ok(Outcome { json, text })
 }
 
 fn describe_probes(probes: Probes) -> String {

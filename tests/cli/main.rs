@@ -26,6 +26,7 @@ mod own_model;
 mod ownership;
 mod pipeline;
 mod ports;
+mod ranges;
 mod reports;
 mod resuming;
 mod rewriting;

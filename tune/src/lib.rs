@@ -2,7 +2,8 @@
 //!
 //! A [`Tuner`] runs [`Round`]s until its [`Budget`] is spent, and says why it stopped. In each, `scheduler` chooses
 //! a task, `pace` sizes the round, `pick` fills it with stored schedules and with what `evolve` finds that the cost
-//! model likes, and `history` takes in what was measured.
+//! model likes, and `history` takes in what was measured. For a network with ranges, `regions` then chooses
+//! the schedules for other sizes than the typical one.
 //!
 //! `collect` has the loops that fill a dataset, where a [`DatasetProposer`] uses the same search. [`WithCompiler`]
 //! lends the compiler to datasets and models, which do not link it.
@@ -32,6 +33,7 @@ mod evolve;
 mod history;
 mod pace;
 mod pick;
+mod regions;
 mod samples;
 mod scheduler;
 mod services;
@@ -43,6 +45,7 @@ pub use collect::{
     BadShard, BuildProgress, BuildSummary, DatasetProposer, Proposer, Quota, Repeats, Retiming, Sampling, Shard, build,
     repeat, retime,
 };
+pub use regions::SizedResult;
 pub use scheduler::Objective;
 pub use services::{WithCompiler, stored_network};
 pub use settings::{Budget, Forecast, Overhead, Round, Source, StopReason, Strategy, TaskResult};

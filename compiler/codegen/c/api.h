@@ -9,6 +9,8 @@
 #ifndef @P@_H
 #define @P@_H
 
+@ranges@#include <stdint.h>
+@ranges@
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -25,6 +27,7 @@ enum {
 @cpu@  @P@_ERROR_RESOURCES = 5, /* out of memory or threads */
 @gpu@  @P@_ERROR_RESOURCES = 5, /* out of memory on the host */
 @gpu@  @P@_ERROR_GPU = 6,       /* the driver or the GPU is missing, or failed */
+@ranges@  @P@_ERROR_SIZE = 8,      /* a size is outside its range, or none has been set */
   @P@_ERROR_INDEX = 7      /* an index is out of range; the outputs are void, and the context is still good */
 };
 
@@ -42,6 +45,19 @@ void @p@_weights_free(@p@_weights *weights);
 @gpu@int @p@_context_create(const @p@_weights *weights, int gpu, @p@_context **context);
 void @p@_context_destroy(@p@_context *context);
 
+@ranges@/* Sets the sizes of the runs that follow, in the order above. It allocates nothing, so it may precede every run. After
+@ranges@   a failure the context has no sizes. */
+@ranges@int @p@_set_sizes(@p@_context *context, const int64_t *sizes);
+@ranges@
+@ranges@/* Writes the extents of an input or an output at those sizes, one for each of its RANK axes. */
+@ranges@int @p@_input_shape(const @p@_context *context, int input, int64_t *shape);
+@ranges@int @p@_output_shape(const @p@_context *context, int output, int64_t *shape);
+@ranges@
+@ranges@/* Gives every cache, coming in and going out, room for so many rows along its axis, of which the first are in use. One
+@ranges@   buffer may then be both, and a run writes only its new rows. With 0, the default, caches are dense and lie apart.
+@ranges@   Set the sizes again afterwards. */
+@ranges@int @p@_set_cache_room(@p@_context *context, int64_t rows);
+@ranges@
 @cpu@/* Takes one pointer for each input and each output, in the order above. No output may overlap another tensor. */
 @gpu@/* Takes one pointer to the host's memory for each input and each output, in the order above. Only these are copied, and
 @gpu@   all other tensors stay on the GPU. After @P@_ERROR_GPU the context can only be destroyed. */

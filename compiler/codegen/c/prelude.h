@@ -9,6 +9,13 @@ typedef void (*fs_phase_fn)(void *const *args, char *shared, char *local, fs_int
 typedef struct { fs_phase_fn run; fs_int chunks; } fs_phase;
 typedef struct { const fs_phase *phases; fs_int count, shared_bytes, local_bytes; } fs_kernel;
 
+/* The formulas of sizes that vary. A kernel that has any takes the values of the dimensions after its last argument. */
+static inline __attribute__((unused)) fs_int fs_least(fs_int a, fs_int b) { return a < b ? a : b; }
+static inline __attribute__((unused)) fs_int fs_most(fs_int a, fs_int b) { return a > b ? a : b; }
+static inline __attribute__((unused)) fs_int fs_quotient(fs_int a, fs_int b) {
+  return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0;
+}
+
 #if defined(__clang__)
 #pragma clang fp contract(fast)
 #elif defined(__STRICT_ANSI__)

@@ -37,12 +37,12 @@ void @p@_weights_free(@p@_weights *weights) {
   free(weights);
 }
 
-static int fs_all_given(const void *const *inputs, void *const *outputs) {
+static int fs_all_given(const void *const *inputs, void *const *outputs, const char *is_empty) {
   if (!outputs || (@P@_INPUT_COUNT > 0 && !inputs)) return 0;
   for (int n = 0; n < @P@_INPUT_COUNT; n++)
-    if (!inputs[n] && !fs_is_empty[n]) return 0;
+    if (!inputs[n] && !is_empty[n]) return 0;
   for (int n = 0; n < @P@_OUTPUT_COUNT; n++)
-    if (!outputs[n] && !fs_is_empty[@P@_INPUT_COUNT + n]) return 0;
+    if (!outputs[n] && !is_empty[@P@_INPUT_COUNT + n]) return 0;
   return 1;
 }
 

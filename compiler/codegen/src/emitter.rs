@@ -1,9 +1,11 @@
 //! The state of emitting one kernel, and its index arithmetic.
 
 use crate::phase::{Helper, Phase};
-use crate::text::{Linear, Operand};
+use crate::text::{Linear, Operand, size_text};
 use crate::writer::Writer;
-use foresee_program::{Affine, AtomId, AtomKind, DType, InstructionId, Loop, Machine, Nest, VectorNest};
+use foresee_program::{
+    Affine, AtomId, AtomKind, BinaryOp, DType, InstructionId, Loop, Machine, Nest, Size, VectorNest,
+};
 use std::collections::{BTreeSet, HashMap};
 
 /// Consecutive iterations of one loop, done at once.
@@ -60,7 +62,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    pub fn into_phase(self, chunks: i64) -> Phase {
+    pub fn into_phase(self, chunks: impl Into<Size>) -> Phase {
         Phase { helpers: self.helpers, ..Phase::of_body(self.out.finish(), chunks) }
     }
 
@@ -110,6 +112,14 @@ impl<'a> Emitter<'a> {
         result
     }
 
+    /// A number, or a variable that holds `size`.
+    pub fn size(&mut self, size: Size) -> Linear {
+        match size {
+            Size::Fixed(number) => number.into(),
+            _ => Linear::named(self.out.temporary("__attribute__((unused)) const fs_int", size_text(size))),
+        }
+    }
+
     fn atom(&mut self, id: AtomId) -> Linear {
         let nest = self.nest;
         let atom = &nest.atoms[id];
@@ -129,9 +139,34 @@ impl<'a> Emitter<'a> {
                     format!("{}({value}, {divisor})", if is_quotient { "fs_div" } else { "fs_mod" })
                 }
             }
+            AtomKind::Size(size) => return self.size(*size),
+            AtomKind::Sized(BinaryOp::Mul, inner, size) => {
+                // The rows of a tile then share all but a multiple of the size, which no loop changes.
+                let Linear { variable, constant } = self.linear(inner);
+                let size = self.size(*size);
+                let mut product = Linear::default();
+                if !variable.is_empty() {
+                    product = Linear::named(self.out.temporary("fs_int", format!("({variable}) * {size}")));
+                }
+                product.add_scaled(&size, constant);
+                let sum = product.to_string();
+                return if constant == 0 && variable.is_empty() { 0.into() } else { Linear::named(sum) };
+            }
+            AtomKind::Sized(op, inner, size) => {
+                let value = self.linear(inner);
+                let divisor = self.size(*size);
+                let (low, high) = nest.atoms.range(inner);
+                // Some processors divide 32 bits several times faster than 64.
+                if low >= 0 && high.max(size.most()) <= u32::MAX.into() {
+                    format!("(unsigned){value} {} (unsigned){divisor}", op.symbol())
+                } else {
+                    self.helpers.insert(Helper::Integers);
+                    format!("{}({value}, {divisor})", if *op == BinaryOp::Div { "fs_div" } else { "fs_mod" })
+                }
+            }
             AtomKind::Data(value) => {
                 let index = self.value(self.code.scalar(*value), None).text;
-                let last = atom.max;
+                let last = self.size(atom.last);
                 format!("{index} < 0 ? 0 : {index} > {last} ? {last} : {index}")
             }
         };

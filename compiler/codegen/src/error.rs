@@ -23,4 +23,13 @@ pub enum CodegenError {
         /// The system's answer.
         source: std::io::Error,
     },
+    /// The schedules of one task's regions would each need their own copy of its weights.
+    #[error("the schedules of task {task} lay its weights out in different ways")]
+    Layouts {
+        /// The task.
+        task: foresee_program::TaskKey,
+    },
+    /// A GPU's kernels have fixed sizes.
+    #[error("ranges of sizes are for a CPU; on a GPU, give each dimension one size")]
+    RangesOnGpu,
 }

@@ -1,8 +1,8 @@
 //! One loop nest as a C kernel: a function for each top-level block, which run one after another.
 
-use crate::phase::{Phase, reserve};
+use crate::phase::{ALIGNMENT, Phase};
 use crate::{cpu, gpu};
-use foresee_program::{GpuPlan, Machine, Nest, Plan, Storage, VectorNest};
+use foresee_program::{GpuPlan, Machine, Nest, Plan, Size, Storage, VectorNest};
 
 /// The C text of one kernel.
 #[derive(Clone, Debug)]
@@ -11,7 +11,7 @@ pub struct Kernel {
     /// In the order in which they run.
     pub phases: Vec<Phase>,
     /// Working memory that the threads share.
-    pub shared_bytes: usize,
+    pub shared_bytes: Size,
     /// Working memory of each thread.
     pub local_bytes: usize,
     on_gpu: bool,
@@ -20,16 +20,22 @@ pub struct Kernel {
 impl Kernel {
     /// A kernel that needs no working memory.
     pub(crate) fn of_phases(phases: Vec<Phase>, machine: &Machine) -> Self {
-        Self { phases, shared_bytes: 0, local_bytes: 0, on_gpu: machine.gpu.is_some() }
+        Self { phases, shared_bytes: 0.into(), local_bytes: 0, on_gpu: machine.gpu.is_some() }
     }
 
     /// Emits `nest` for `machine`, whose [check](Nest::check) it must have passed.
     pub fn emit(nest: &Nest, machine: &Machine) -> Self {
         let mut kernel = Self::of_phases(Vec::new(), machine);
-        let shared =
-            nest.buffers.iter().map(|buffer| if buffer.storage == Storage::Shared { buffer.bytes() } else { 0 });
-        let shared_offsets: Vec<usize> = shared.map(|bytes| reserve(&mut kernel.shared_bytes, bytes)).collect();
+        let mut shared_offsets = Vec::new();
+        for buffer in &nest.buffers {
+            shared_offsets.push(kernel.shared_bytes);
+            if buffer.storage == Storage::Shared {
+                let lines = (buffer.live_elements * buffer.dtype.bytes() as i64).div_ceil(ALIGNMENT as i64);
+                kernel.shared_bytes = kernel.shared_bytes + lines * ALIGNMENT as i64;
+            }
+        }
         if kernel.on_gpu {
+            let shared_offsets: Vec<usize> = shared_offsets.iter().map(|offset| offset.most() as usize).collect();
             let plans = GpuPlan::all(nest);
             let code = VectorNest::on_gpu(nest, &plans);
             kernel
@@ -47,7 +53,7 @@ impl Kernel {
         kernel
     }
 
-    /// Defines the `fs_kernel` called `name`. It goes after the functions of its phases.
+    /// Defines the `fs_kernel` called `name`, whose sizes must be fixed. It goes after the functions of its phases.
     pub fn definition(&self, name: &str) -> String {
         let Self { phases, shared_bytes, local_bytes, on_gpu } = self;
         let mut text = String::new();

@@ -10,7 +10,7 @@
 //! | `unit` | functions as a C file |
 //! | `cpu`, `gpu` | the loops around statements |
 //! | `kernel`, `routines` | whole kernels: of loop nests, and of scans, sorts and scatters |
-//! | `sequence`, `weights`, `arena`, `tables`, `ports`, `library` | a network's calls, weights, memory and interface |
+//! | `regions`, `sequence`, `weights`, `arena`, `sized`, `tables`, `ports`, `library` | a network's calls, weights, memory and interface |
 //!
 //! ```
 //! use foresee_codegen::Kernel;
@@ -39,10 +39,12 @@ mod names;
 mod narrow;
 mod phase;
 mod ports;
+mod regions;
 mod routines;
 mod scheduled;
 mod select;
 mod sequence;
+mod sized;
 mod tables;
 mod text;
 mod unit;
@@ -53,10 +55,11 @@ mod writer;
 pub use error::CodegenError;
 pub use gpu::{gpu_prelude, gpu_runtime_source, gpu_source};
 pub use kernel::Kernel;
-pub use library::{gpu_files, write_library};
+pub use library::{context_bytes, gpu_files, write_library};
 pub use names::{identifier, symbol_prefix};
 pub use phase::{Argument, Phase};
-pub use ports::{PortInfo, Ports, WrongInput};
+pub use ports::{PortInfo, Ports, WrongInput, WrongSize};
+pub use regions::Regions;
 pub use scheduled::Scheduled;
 pub use unit::{COMPILER_FLAGS, GCC_FLAGS, isa_flags, phases_source, runtime_source};
 

@@ -2,18 +2,19 @@
 
 use crate::names::quoted;
 use crate::sequence::Sequence;
-use crate::tables::tables;
+use crate::tables::{Memory, tables};
 use crate::unit::{phases_text, runtime_source};
-use crate::{CodegenError, Kernel, Ports, gpu_runtime_source, gpu_source, weights};
+use crate::{CodegenError, Kernel, Ports, Regions, gpu_runtime_source, gpu_source, weights};
 use foresee_graph::Network;
 use foresee_program::{Api, Machine, Schedule, Task};
 use std::path::Path;
 
-/// A line that starts with `@cpu@` or `@gpu@` is for that kind of machine alone.
+/// A line that starts with `@cpu@`, `@gpu@`, `@fixed@` or `@ranges@` is for that kind of library alone.
 const HEADER: &str = include_str!("../c/api.h");
 /// The functions of contexts.
 const CPU_FUNCTIONS: &str = include_str!("../c/api.c");
 const GPU_FUNCTIONS: &str = include_str!("../c/gpu/api.c");
+const SIZE_FUNCTIONS: &str = include_str!("../c/sizes.c");
 const WEIGHTS_SOURCE: &str = include_str!("../c/weights.c");
 
 /// The two further files of a GPU's library: its kernels, and the header that is to hold them as the array `fs_image`.
@@ -21,10 +22,26 @@ pub fn gpu_files(prefix: &str, api: Api) -> [String; 2] {
     [format!("{prefix}.{}", if api == Api::Cuda { "cu" } else { "cl" }), format!("{prefix}.image.h")]
 }
 
-fn header_for(machine: &Machine) -> String {
-    let [own, other] = if machine.gpu.is_some() { ["@gpu@", "@cpu@"] } else { ["@cpu@", "@gpu@"] };
-    let lines = HEADER.split_inclusive('\n').filter(|line| !line.starts_with(other));
-    lines.map(|line| line.trim_start_matches(own)).collect()
+/// `template` with only those marked lines that are for this kind of library.
+fn selected(template: &str, network: &Network, machine: &Machine) -> String {
+    let place = if machine.gpu.is_some() { "@gpu@" } else { "@cpu@" };
+    let sizes = if network.ranges.is_some() { "@ranges@" } else { "@fixed@" };
+    let is_marked = |line: &str| ["@cpu@", "@gpu@", "@fixed@", "@ranges@"].iter().any(|mark| line.starts_with(mark));
+    let own = |line| str::strip_prefix(line, place).or(line.strip_prefix(sizes)).or((!is_marked(line)).then_some(line));
+    template.split_inclusive('\n').filter_map(own).collect()
+}
+
+/// The memory that a context of the library needs beside the weights, with these schedules.
+pub fn context_bytes(
+    network: &Network,
+    schedules: &[Regions],
+    default_schedule: &dyn Fn(&Task) -> Schedule,
+    machine: &Machine,
+) -> Result<u64, CodegenError> {
+    let sequence = Sequence::new(network, schedules, default_schedule, machine)?;
+    let kernels: Vec<Vec<Kernel>> = sequence.sources.iter().map(|source| source.emit(machine)).collect();
+    let memory = Memory::plan(network, &sequence, &kernels);
+    Ok((memory.arena_bytes + memory.local_bytes * machine.threads) as u64)
 }
 
 /// Writes `PREFIX.c`, `PREFIX.h` and `PREFIX.weights` into `folder`, and for a GPU the first of its [`gpu_files`].
@@ -33,22 +50,27 @@ fn header_for(machine: &Machine) -> String {
 /// from [`symbol_prefix`](crate::symbol_prefix). Returns a hash of the network's weights that no schedule changes.
 pub fn write_library(
     network: &Network,
-    schedules: &[Schedule],
+    schedules: &[Regions],
     default_schedule: &dyn Fn(&Task) -> Schedule,
     machine: &Machine,
     prefix: &str,
     folder: &Path,
 ) -> Result<u64, CodegenError> {
+    if network.ranges.is_some() && machine.gpu.is_some() {
+        return Err(CodegenError::RangesOnGpu);
+    }
     let sequence = Sequence::new(network, schedules, default_schedule, machine)?;
     let weights = weights::write(network, &sequence, &folder.join(format!("{prefix}.weights")))?;
-    let kernels: Vec<Kernel> = sequence.sources.iter().map(|source| source.emit(machine)).collect();
+    let kernels: Vec<Vec<Kernel>> = sequence.sources.iter().map(|source| source.emit(machine)).collect();
 
-    let fill = |template: &str| template.replace("@p@", prefix).replace("@P@", &prefix.to_ascii_uppercase());
+    let fill = |template: &str| {
+        selected(template, network, machine).replace("@p@", prefix).replace("@P@", &prefix.to_ascii_uppercase())
+    };
     let ports = Ports::of(network);
     let functions = if machine.gpu.is_some() { GPU_FUNCTIONS } else { CPU_FUNCTIONS };
-    let header = fill(&header_for(machine)).replace("@ports@", &ports.macros(prefix));
+    let header = fill(HEADER).replace("@ports@", &ports.macros(prefix));
     let header = header.replace("@machine@", &quoted(&machine.to_string()));
-    let phases: Vec<_> = kernels.iter().flat_map(|kernel| &kernel.phases).collect();
+    let phases: Vec<_> = kernels.iter().flatten().flat_map(|kernel| &kernel.phases).collect();
     let mut files = vec![(format!("{prefix}.h"), header)];
     let (runtime, code) = match &machine.gpu {
         Some(gpu) => {
@@ -58,14 +80,17 @@ pub fn write_library(
         }
         None => (runtime_source(machine.isa), phases_text(&phases, machine.isa, "static ")),
     };
+    // With ranges, each context has definitions of its own.
+    let fixed = kernels.iter().enumerate().filter(|_| network.ranges.is_none());
+    let sizes = if network.ranges.is_some() { SIZE_FUNCTIONS } else { "" };
     let source = [
         format!("/* Generated by Foresee. See {prefix}.h. */\n"),
         runtime,
         format!("#include \"{prefix}.h\"\n\n"),
         code,
-        kernels.iter().enumerate().map(|(n, kernel)| kernel.definition(&format!("fs_task{n}"))).collect(),
+        fixed.map(|(n, kernels)| kernels[0].definition(&format!("fs_task{n}"))).collect(),
         tables(network, &sequence, &kernels, &weights, machine),
-        fill(&[WEIGHTS_SOURCE, functions].join("\n")).replace("@ports@", &ports.literal()),
+        fill(&[WEIGHTS_SOURCE, functions, sizes].join("\n")).replace("@ports@", &ports.literal()),
     ];
     files.push((format!("{prefix}.c"), source.concat()));
     for (name, text) in files {

@@ -1,6 +1,6 @@
 //! One top-level block as a C function, and the memory that it works on.
 
-use foresee_program::{BlockId, BufferId, Extension, Nest};
+use foresee_program::{BlockId, BufferId, Extension, Nest, Size};
 use std::collections::BTreeSet;
 
 /// Buffers start on cache lines, and two threads' buffers on different pairs of them.
@@ -52,7 +52,7 @@ pub struct Phase {
     /// The function's body; on a GPU with its parameters.
     pub body: String,
     /// The iterations that the thread pool shares out, or the blocks of a GPU.
-    pub chunks: i64,
+    pub chunks: Size,
     /// The threads of each such block.
     pub threads: i64,
     /// What it takes on a GPU.
@@ -61,7 +61,8 @@ pub struct Phase {
 }
 
 impl Phase {
-    pub(crate) fn of_body(body: String, chunks: i64) -> Self {
+    pub(crate) fn of_body(body: String, chunks: impl Into<Size>) -> Self {
+        let chunks = chunks.into();
         let name = format!("fs_phase_{:032x}", xxhash_rust::xxh3::xxh3_128(body.as_bytes()));
         Self { name, body, chunks, threads: 1, arguments: Vec::new(), helpers: BTreeSet::new() }
     }

@@ -1,8 +1,9 @@
 //! How a library states its inputs and outputs: as macros in its header, and as JSON from a function.
 
 use crate::names::quoted;
-use foresee_graph::{Network, Port};
-use foresee_program::{DType, Tensor};
+use crate::text::size_text;
+use foresee_graph::{Network, Port, Signature};
+use foresee_program::{DType, Dimension, Size, Tensor};
 use serde::{Deserialize, Serialize};
 
 /// An input or output of a tuned network.
@@ -13,7 +14,7 @@ pub struct PortInfo {
     pub name: String,
     /// The element type.
     pub dtype: DType,
-    /// The shape.
+    /// The shape. Where an extent varies, it is the most that that can be.
     pub shape: Vec<i64>,
 }
 
@@ -24,6 +25,19 @@ pub struct Ports {
     pub inputs: Vec<PortInfo>,
     /// In the order that the library gives them.
     pub outputs: Vec<PortInfo>,
+    /// How their shapes follow the dimensions, if any has a range.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranges: Option<Signature>,
+}
+
+/// Sizes that a library was not built for.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{name} is {value}, but the library was built for {min} to {max}")]
+pub struct WrongSize {
+    name: String,
+    value: i64,
+    min: i64,
+    max: i64,
 }
 
 /// A tensor that does not fit its input.
@@ -60,22 +74,101 @@ impl PortInfo {
 impl Ports {
     /// Those of `network`.
     pub fn of(network: &Network) -> Self {
+        let formulas = network.formulas().signature;
+        let info = |(port, shape): (&Port, &Vec<Size>)| PortInfo {
+            name: port.name.clone(),
+            dtype: port.dtype,
+            shape: shape.iter().map(|extent| extent.most()).collect(),
+        };
+        Self {
+            inputs: network.inputs.iter().zip(&formulas.inputs).map(info).collect(),
+            outputs: network.outputs.iter().zip(&formulas.outputs).map(info).collect(),
+            ranges: network.ranges.as_ref().map(|ranges| ranges.signature.clone()),
+        }
+    }
+
+    /// Those of `network` at the one size that it has just now.
+    pub fn as_it_stands(network: &Network) -> Self {
         let info = |port: &Port| PortInfo { name: port.name.clone(), dtype: port.dtype, shape: port.shape.clone() };
-        Self { inputs: network.inputs.iter().map(info).collect(), outputs: network.outputs.iter().map(info).collect() }
+        Self {
+            inputs: network.inputs.iter().map(info).collect(),
+            outputs: network.outputs.iter().map(info).collect(),
+            ranges: None,
+        }
+    }
+
+    /// The value of each dimension, from the first input that has it as an axis. An input whose shape is `None` is not
+    /// asked, and a dimension that no other has takes its least.
+    pub fn values_of(&self, shapes: &[Option<&[i64]>]) -> Vec<i64> {
+        let Some(signature) = &self.ranges else { return Vec::new() };
+        let known = signature.inputs.iter().zip(shapes).filter_map(|(sizes, shape)| Some((sizes, (*shape)?)));
+        let axes = known
+            .filter(|(sizes, shape)| sizes.len() == shape.len())
+            .flat_map(|(sizes, shape)| sizes.iter().zip(shape));
+        let axes: Vec<(&Size, &i64)> = axes.collect();
+        let value = |dimension: &Dimension| {
+            let size = Size::from(dimension.clone());
+            axes.iter().find(|axis| *axis.0 == size).map_or(dimension.min, |axis| *axis.1)
+        };
+        signature.dimensions.iter().map(value).collect()
+    }
+
+    /// The ports with their shapes when the dimensions have these `values`, of which there is one for each.
+    pub fn at(&self, values: &[i64]) -> Result<Self, WrongSize> {
+        let Some(signature) = &self.ranges else { return Ok(self.clone()) };
+        let of_dimensions = signature.dimensions.iter().map(|it| (Size::from(it.clone()), it.min, it.max));
+        for (size, min, max) in of_dimensions.chain(signature.limits.iter().map(|it| (it.size, it.min, it.max))) {
+            let value = size.at(values);
+            if !(min..=max).contains(&value) {
+                return Err(WrongSize { name: size.to_string(), value, min, max });
+            }
+        }
+        let at = |ports: &[PortInfo], shapes: &[Vec<Size>]| {
+            let shapes = shapes.iter().map(|shape| shape.iter().map(|extent| extent.at(values)).collect());
+            ports.iter().zip(shapes).map(|(port, shape)| PortInfo { shape, ..port.clone() }).collect()
+        };
+        Ok(Self {
+            inputs: at(&self.inputs, &signature.inputs),
+            outputs: at(&self.outputs, &signature.outputs),
+            ranges: None,
+        })
     }
 
     /// The macros that state them in the header of the library `prefix`.
     pub fn macros(&self, prefix: &str) -> String {
-        let prefix = prefix.to_ascii_uppercase();
-        let mut text = String::new();
+        let mut lines = Vec::new();
         for (kind, ports) in [("INPUT", &self.inputs), ("OUTPUT", &self.outputs)] {
-            text += &format!("#define {prefix}_{kind}_COUNT {}\n", ports.len());
+            lines.push(format!("{kind}_COUNT {}", ports.len()));
             for (n, port @ PortInfo { name, dtype, shape }) in ports.iter().enumerate() {
-                text += &format!("#define {prefix}_{kind}_{n}_NAME {}\n", quoted(name));
-                text += &format!("#define {prefix}_{kind}_{n}_ELEMENTS {} /* {dtype} {shape:?} */\n", port.elements());
+                lines.push(format!("{kind}_{n}_NAME {}", quoted(name)));
+                let Some(signature) = &self.ranges else {
+                    lines.push(format!("{kind}_{n}_ELEMENTS {} /* {dtype} {shape:?} */", port.elements()));
+                    continue;
+                };
+                let sizes = &if kind == "INPUT" { &signature.inputs } else { &signature.outputs }[n];
+                let sizes = Vec::from_iter(sizes.iter().map(|&size| size_text(size))).join(", ");
+                lines.push(format!("{kind}_{n}_RANK {} /* {dtype} [{sizes}] */", shape.len()));
+                lines.push(format!("{kind}_{n}_MAX_ELEMENTS {}", port.elements()));
             }
         }
-        text
+        if let Some(Signature { dimensions, caches, .. }) = &self.ranges {
+            lines.push(format!("SIZE_COUNT {}", dimensions.len()));
+            for (n, Dimension { name, min, max, .. }) in dimensions.iter().enumerate() {
+                lines.extend([
+                    format!("SIZE_{n}_NAME {}", quoted(name)),
+                    format!("SIZE_{n}_MIN {min}"),
+                    format!("SIZE_{n}_MAX {max}"),
+                ]);
+            }
+            lines.push(format!("CACHE_COUNT {}", caches.len()));
+            if !caches.is_empty() {
+                let listed =
+                    Vec::from_iter(caches.iter().map(|it| format!("{{{}, {}, {}}}", it.input, it.output, it.axis)));
+                lines
+                    .push(format!("CACHES /* each as its input, its output and its axis */ {{{}}}", listed.join(", ")));
+            }
+        }
+        lines.iter().map(|line| format!("#define {}_{line}\n", prefix.to_ascii_uppercase())).collect()
     }
 
     /// The string literal that the library's `ports` function returns.

@@ -3,12 +3,13 @@
 
 use crate::kernel::Kernel;
 use crate::phase::{Argument, Phase};
-use crate::text::{Operand, c_type};
+use crate::text::{Operand, c_type, size_text, sizes_declaration};
 use foresee_graph::Routine;
-use foresee_program::{DType, Machine, ReduceOp, Scalar};
+use foresee_program::{DType, Machine, ReduceOp, Scalar, Size};
 
 const SCAN: &str = include_str!("../c/routines/scan.c");
 const TOP_K: &str = include_str!("../c/routines/top_k.c");
+const APPEND: &str = include_str!("../c/routines/append.c");
 const SCATTER: &str = include_str!("../c/routines/scatter.c");
 
 /// A CPU's chunk touches about this many elements, since fewer are not worth sharing out.
@@ -20,37 +21,37 @@ const BLOCK_THREADS: i64 = 64;
 
 /// Work that falls into independent items.
 struct Pass {
-    items: i64,
+    items: Size,
     /// How many elements one item touches.
-    item_elements: i64,
+    item_elements: Size,
     code: String,
 }
 
 /// The kernel of `routine`, which takes the routine's inputs and then its output.
-pub(crate) fn kernel(routine: &Routine, machine: &Machine) -> Kernel {
+pub(crate) fn kernel(routine: &Routine<Size>, machine: &Machine) -> Kernel {
     let on_gpu = machine.gpu.is_some();
     let arguments = routine.inputs().into_iter().chain([routine.output()]);
     let types: Vec<&str> = arguments.map(|(dtype, _)| c_type(dtype)).collect();
-    let phase = |pass: &Pass| if on_gpu { gpu_phase(pass, &types) } else { cpu_phase(pass, &types) };
+    let phase = |pass: &Pass| if on_gpu { gpu_phase(pass, &types) } else { cpu_phase(pass, &types, routine.varies()) };
     Kernel::of_phases(passes(routine, on_gpu).iter().map(phase).collect(), machine)
 }
 
-fn passes(routine: &Routine, on_gpu: bool) -> Vec<Pass> {
+fn passes(routine: &Routine<Size>, on_gpu: bool) -> Vec<Pass> {
     match *routine {
         Routine::Scan { op, dtype, outer, length, inner, exclusive, reverse } => {
-            let lanes = if on_gpu { 1 } else { inner.min(SCAN_LANES) };
+            let lanes = if on_gpu { 1 } else { inner.most().min(SCAN_LANES) };
             let numbers = [
                 ("length", length),
                 ("inner", inner),
-                ("lanes", lanes),
-                ("exclusive", exclusive.into()),
-                ("reverse", reverse.into()),
+                ("lanes", lanes.into()),
+                ("exclusive", i64::from(exclusive).into()),
+                ("reverse", i64::from(reverse).into()),
             ];
             let code = with_numbers(SCAN, &numbers)
                 .replace("@total@", if dtype.is_float() { "fs_widest_float" } else { "fs_int" })
                 .replace("@identity@", &Operand::literal(Scalar::identity(op, dtype)).text)
                 .replace("@combined@", combined(op, dtype));
-            vec![Pass { items: outer * parts(inner, lanes), item_elements: length * lanes, code }]
+            vec![Pass { items: outer * inner.div_ceil(lanes), item_elements: length * lanes, code }]
         }
         Routine::TopK { dtype, rows, length, count, largest } => {
             let code = with_numbers(TOP_K, &[("length", length), ("count", count)])
@@ -64,19 +65,26 @@ fn passes(routine: &Routine, on_gpu: bool) -> Vec<Pass> {
             vec![copy_of_data(places * width, on_gpu), Pass { items: groups, item_elements: count * width, code }]
         }
         Routine::OutOfRange { count, ref ranges } => {
-            let clear = Pass { items: 1, item_elements: 1, code: "b1[0] = 0;\n".into() };
-            let test = |(part, (low, high)): (usize, &(i64, i64))| {
+            let clear = Pass { items: 1.into(), item_elements: 1.into(), code: "b1[0] = 0;\n".into() };
+            let test = |(part, &(low, high)): (usize, &(Size, Size))| {
+                let [low, high] = [low, high].map(size_text);
                 let index = format!("b0[item * {} + {part}]", ranges.len());
                 format!("if ({index} < {low} || {index} > {high}) b1[0] = 1;\n")
             };
             let code = ranges.iter().enumerate().map(test).collect();
-            vec![clear, Pass { items: count, item_elements: ranges.len() as i64, code }]
+            vec![clear, Pass { items: count, item_elements: (ranges.len() as i64).into(), code }]
+        }
+        Routine::Append { outer, past, new, inner, pitches: [from, to], .. } => {
+            let code =
+                with_numbers(APPEND, &[("past", past), ("new", new), ("inner", inner), ("from", from), ("to", to)]);
+            vec![Pass { items: outer, item_elements: new * inner, code }]
         }
     }
 }
 
 /// Puts one row of a scatter's updates, at `from`, into its output at `to`.
-fn row_update(op: Option<ReduceOp>, dtype: DType, width: i64, on_gpu: bool) -> String {
+fn row_update(op: Option<ReduceOp>, dtype: DType, width: Size, on_gpu: bool) -> String {
+    let width = size_text(width);
     let each_column = format!("for (fs_int n = 0; n < {width}; n++)");
     match op {
         Some(op) => {
@@ -89,15 +97,16 @@ fn row_update(op: Option<ReduceOp>, dtype: DType, width: i64, on_gpu: bool) -> S
 }
 
 /// Copies a scatter's data to its output.
-fn copy_of_data(elements: i64, on_gpu: bool) -> Pass {
+fn copy_of_data(elements: Size, on_gpu: bool) -> Pass {
     if on_gpu {
-        return Pass { items: elements, item_elements: 1, code: "b3[item] = b0[item];\n".into() };
+        return Pass { items: elements, item_elements: 1.into(), code: "b3[item] = b0[item];\n".into() };
     }
     let code = format!(
-        "const fs_int at = item * {CHUNK_ELEMENTS}, left = {elements} - at;\n\
-         __builtin_memcpy(b3 + at, b0 + at, (left < {CHUNK_ELEMENTS} ? left : {CHUNK_ELEMENTS}) * sizeof *b0);\n"
+        "const fs_int at = item * {CHUNK_ELEMENTS}, left = {} - at;\n\
+         __builtin_memcpy(b3 + at, b0 + at, (left < {CHUNK_ELEMENTS} ? left : {CHUNK_ELEMENTS}) * sizeof *b0);\n",
+        size_text(elements)
     );
-    Pass { items: parts(elements, CHUNK_ELEMENTS), item_elements: CHUNK_ELEMENTS, code }
+    Pass { items: elements.div_ceil(CHUNK_ELEMENTS), item_elements: CHUNK_ELEMENTS.into(), code }
 }
 
 /// `op` of the variables `a` and `b`.
@@ -113,32 +122,31 @@ fn combined(op: ReduceOp, dtype: DType) -> &'static str {
     }
 }
 
-fn with_numbers(template: &str, numbers: &[(&str, i64)]) -> String {
+fn with_numbers(template: &str, numbers: &[(&str, Size)]) -> String {
     numbers
         .iter()
-        .fold(template.into(), |text: String, (name, value)| text.replace(&format!("@{name}@"), &value.to_string()))
-}
-
-/// How many parts of `size` it takes to hold `whole`.
-fn parts(whole: i64, size: i64) -> i64 {
-    (whole + size - 1) / size
+        .fold(template.into(), |text: String, (name, value)| text.replace(&format!("@{name}@"), &size_text(*value)))
 }
 
 fn indented(code: &str) -> String {
     code.lines().map(|line| format!("  {line}\n")).collect()
 }
 
-fn cpu_phase(Pass { items, item_elements, code }: &Pass, types: &[&str]) -> Phase {
+fn cpu_phase(Pass { items, item_elements, code }: &Pass, types: &[&str], varies: bool) -> Phase {
     let declare = |(n, element)| format!(" {element} *b{n} __attribute__((unused)) = args[{n}];\n");
     let declarations: String = types.iter().enumerate().map(declare).collect();
-    let per_chunk = (CHUNK_ELEMENTS / item_elements).max(1);
+    let declarations =
+        if varies { format!("{declarations} {}\n", sizes_declaration(types.len())) } else { declarations };
+    let per_chunk = (Size::from(CHUNK_ELEMENTS) / *item_elements).max(1);
+    let chunks = (*items + per_chunk - 1) / per_chunk;
+    let [items, per_chunk] = [*items, per_chunk].map(size_text);
     let body = format!(
         "{{\n (void)shared, (void)local;\n{declarations} fs_unsigned mode = fs_keep_denormals();\n \
          for (fs_int item = begin * {per_chunk}; item < end * {per_chunk} && item < {items}; item++) {{\n{} }}\n \
          fs_set_float_mode(mode);\n}}\n",
         indented(code)
     );
-    Phase::of_body(body, parts(*items, per_chunk))
+    Phase::of_body(body, chunks)
 }
 
 fn gpu_phase(Pass { items, code, .. }: &Pass, types: &[&str]) -> Phase {
@@ -152,5 +160,5 @@ fn gpu_phase(Pass { items, code, .. }: &Pass, types: &[&str]) -> Phase {
         indented(code)
     );
     let arguments = (0..types.len()).map(Argument::Given).collect();
-    Phase { threads: BLOCK_THREADS, arguments, ..Phase::of_body(body, parts(*items, BLOCK_THREADS)) }
+    Phase { threads: BLOCK_THREADS, arguments, ..Phase::of_body(body, items.div_ceil(BLOCK_THREADS)) }
 }

@@ -3,23 +3,25 @@
 //! Some calls set a flag, which is one byte. That of an index check fails the run. That of a guard chooses between the
 //! next two calls: the tuned variant of a task, and its plain form.
 
-use crate::{CodegenError, Kernel, Scheduled, routines};
-use foresee_graph::{Call, Guard, Network, Routine, RoutineCall, Step, Stretch, TensorId};
-use foresee_program::{Machine, Schedule, Task, TaskKey, WeightTransform};
+use crate::{CodegenError, Kernel, Regions, Scheduled, routines};
+use foresee_graph::{Call, Guard, Network, Repeat, Routine, RoutineCall, Step, Stretch, TensorId};
+use foresee_program::{Machine, Schedule, Size, Task, TaskKey, WeightTransform};
 use std::collections::HashMap;
 use std::ops::Range;
 
 /// What a kernel is made from.
 pub(crate) enum Source<'a> {
-    Task(Box<Scheduled<'a>>),
-    Routine(&'a Routine),
+    /// A program for each of the regions, in their order.
+    Task(Regions, Vec<Scheduled<'a>>),
+    Routine(Routine<Size>),
 }
 
 impl Source<'_> {
-    pub fn emit(&self, machine: &Machine) -> Kernel {
+    /// One kernel for each region.
+    pub fn emit(&self, machine: &Machine) -> Vec<Kernel> {
         match self {
-            Self::Task(scheduled) => Kernel::emit(&scheduled.nest, machine),
-            Self::Routine(routine) => routines::kernel(routine, machine),
+            Self::Task(_, programs) => programs.iter().map(|program| Kernel::emit(&program.nest, machine)).collect(),
+            Self::Routine(routine) => vec![routines::kernel(routine, machine)],
         }
     }
 }
@@ -51,7 +53,7 @@ pub(crate) struct Sequence<'a> {
     pub sources: Vec<Source<'a>>,
     pub invocations: Vec<Invocation>,
     /// The runs of invocations that are repeated, and how often.
-    pub repeats: Vec<(Range<usize>, i64)>,
+    pub repeats: Vec<(Range<usize>, Size)>,
     /// The message of each index check. Their flags come first, and those of the guards after them.
     pub messages: Vec<&'a str>,
     pub flags: usize,
@@ -68,14 +70,14 @@ struct Builder<'a, 'b> {
 
 impl<'a> Sequence<'a> {
     /// The repeat that the invocation at `position` is a part of.
-    pub fn repeat_of(&self, position: usize) -> Option<&(Range<usize>, i64)> {
+    pub fn repeat_of(&self, position: usize) -> Option<&(Range<usize>, Size)> {
         self.repeats.iter().find(|(invocations, _)| invocations.contains(&position))
     }
 
     /// `schedules` has one for each task. Guards and the plain forms behind them get their `default_schedule`.
     pub fn new(
         network: &'a Network,
-        schedules: &[Schedule],
+        schedules: &[Regions],
         default_schedule: &dyn Fn(&Task) -> Schedule,
         machine: &Machine,
     ) -> Result<Self, CodegenError> {
@@ -91,16 +93,21 @@ impl<'a> Sequence<'a> {
         }
         let sequence = Self { sources, invocations: Vec::new(), repeats: Vec::new(), flags: messages.len(), messages };
         let mut builder = Builder { sequence, machine, default_schedule, check_flags, untuned: HashMap::new() };
-        for Stretch { steps, times } in network.stretches() {
+        let formulas = network.formulas();
+        let mut routines = formulas.routines.into_iter();
+        for Stretch { steps, .. } in network.stretches() {
             let first = builder.sequence.invocations.len();
+            let is_this =
+                |(repeat, _): &(&Repeat, &Size)| matches!(steps[0], Step::Task(n, _) if n == repeat.calls.start);
+            let times = network.repeats.iter().zip(&formulas.repeats).find(is_this).map_or(1.into(), |it| *it.1);
             for step in steps {
                 match step {
-                    Step::Routine(call) => builder.add_routine(call),
+                    Step::Routine(call) => builder.add_routine(call, routines.next().expect("each call has one")),
                     Step::Task(position, call) => {
                         let task = &network.tasks[call.task];
                         // A guard watches over Winograd's forms, which are those that multiply their weights.
                         let transforms =
-                            task.variant(&schedules[call.task].variant).map_or(&[][..], |it| &it.transforms);
+                            task.variant(&schedules[call.task].first.variant).map_or(&[][..], |it| &it.transforms);
                         let is_plain = !transforms.iter().any(|it| matches!(it, WeightTransform::Matrix { .. }));
                         match network.guards.get(&position).filter(|_| !is_plain) {
                             Some(guard) => builder.add_guarded(task, call, guard)?,
@@ -109,7 +116,7 @@ impl<'a> Sequence<'a> {
                     }
                 }
             }
-            if times > 1 {
+            if times != 1 {
                 builder.sequence.repeats.push((first..builder.sequence.invocations.len(), times));
             }
         }
@@ -117,11 +124,14 @@ impl<'a> Sequence<'a> {
     }
 }
 
-fn lowered<'a>(task: &'a Task, schedule: &Schedule, machine: &Machine) -> Result<Source<'a>, CodegenError> {
+fn lowered<'a>(task: &'a Task, regions: &Regions, machine: &Machine) -> Result<Source<'a>, CodegenError> {
     let invalid = |source| CodegenError::Lower { task: task.key(), source };
-    let scheduled = Scheduled::new(task, schedule).map_err(invalid)?;
-    scheduled.nest.check(machine).map_err(invalid)?;
-    Ok(Source::Task(Box::new(scheduled)))
+    let checked = |schedule| Scheduled::new(task, schedule).and_then(|it| it.nest.check(machine).map(|()| it));
+    let programs = regions.schedules().map(checked).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
+    if !programs.iter().all(|program| program.shares_weights_with(&programs[0])) {
+        return Err(CodegenError::Layouts { task: task.key() });
+    }
+    Ok(Source::Task(regions.clone(), programs))
 }
 
 fn operands(call: &Call) -> Vec<Operand> {
@@ -133,11 +143,11 @@ impl<'a> Builder<'a, '_> {
         self.sequence.invocations.push(Invocation { kernel, operands, condition });
     }
 
-    fn add_routine(&mut self, call: &'a RoutineCall) {
+    fn add_routine(&mut self, call: &RoutineCall, routine: Routine<Size>) {
         let output =
             self.check_flags.get(&call.output).map_or(Operand::Tensor(call.output), |&flag| Operand::Flag(flag));
         let operands = call.inputs.iter().copied().map(Operand::Tensor).chain([output]).collect();
-        self.sequence.sources.push(Source::Routine(&call.routine));
+        self.sequence.sources.push(Source::Routine(routine));
         self.invoke(self.sequence.sources.len() - 1, operands, Condition::Always);
     }
 
@@ -157,7 +167,7 @@ impl<'a> Builder<'a, '_> {
         let sources = &mut self.sequence.sources;
         let kernel = *self.untuned.entry(task.key()).or_insert(sources.len());
         if kernel == sources.len() {
-            sources.push(lowered(task, &(self.default_schedule)(task), self.machine)?);
+            sources.push(lowered(task, &(self.default_schedule)(task).into(), self.machine)?);
         }
         Ok(kernel)
     }

@@ -1,6 +1,6 @@
 //! Integers, operands and types as C text.
 
-use foresee_program::{DType, Float, Scalar};
+use foresee_program::{DType, Float, Scalar, Size};
 
 /// An integer as C text plus a constant. Keeping them apart lets the statements of a tile share one pointer.
 #[derive(Clone, Debug, Default)]
@@ -125,4 +125,15 @@ impl Operand {
 
 pub(crate) fn table_entries(values: &[Float]) -> String {
     values.iter().map(|value| Operand::literal(Scalar::F32(value.get())).text).collect::<Vec<_>>().join(", ")
+}
+
+/// `size` as an expression that needs no brackets. It reads the values of the dimensions from the array `sizes`.
+pub(crate) fn size_text(size: Size) -> String {
+    let text = size.text(&|it| format!("sizes[{}]", it.position), ["fs_least", "fs_most", "fs_quotient"]);
+    if size.varies() { format!("({text})") } else { text }
+}
+
+/// The declaration of that array in a kernel with so many other arguments.
+pub(crate) fn sizes_declaration(arguments: usize) -> String {
+    format!("const fs_int *sizes __attribute__((unused)) = args[{arguments}];")
 }

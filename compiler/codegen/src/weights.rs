@@ -40,7 +40,7 @@ pub(crate) fn write(network: &Network, sequence: &Sequence<'_>, path: &Path) -> 
             let Operand::Tensor(tensor) = operand else { continue };
             let Some(constant) = &network.tensors[tensor.0].constant else { continue };
             let rearranging = match &sequence.sources[call.kernel] {
-                Source::Task(kernel) if kernel.rearranges(input) => Some(kernel),
+                Source::Task(_, programs) if programs[0].rearranges(input) => Some(&programs[0]),
                 _ => None,
             };
             let form = rearranging.map(|_| (call.kernel, input));

@@ -1,14 +1,16 @@
 //! What a user fixes in a network: the sizes of dimensions, the values of inputs, and the precision.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use foresee_program::{DType, Scalar, Tensor};
+use foresee_program::{DType, MAX_ELEMENTS, Scalar, Tensor};
 
 use crate::constant::{Constant, Recipe};
 use crate::error::{Fault, GraphError, Lowered, require};
 use crate::model::{Input, Model};
 use crate::onnx::Format;
 use crate::onnx::proto::{NodeProto, int};
+use crate::ranges::MAX_RANGES;
 
 /// The least precision that products of float32 may take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,6 +41,8 @@ impl std::str::FromStr for Precision {
 pub struct Bindings {
     /// Sizes, by a dimension's name or as `INPUT:AXIS`.
     pub dims: BTreeMap<String, i64>,
+    /// The dimensions that each run chooses, with their least and greatest sizes.
+    pub ranges: BTreeMap<String, RangeInclusive<i64>>,
     /// Inputs that become constants, by name. A tensor without axes fills the whole input.
     pub constants: BTreeMap<String, Tensor>,
     /// How far products may round.
@@ -48,6 +52,50 @@ pub struct Bindings {
 impl From<BTreeMap<String, i64>> for Bindings {
     fn from(dims: BTreeMap<String, i64>) -> Self {
         Self { dims, ..Self::default() }
+    }
+}
+
+impl Bindings {
+    /// Gives a dimension a range, or a size if the range holds only one.
+    pub fn set_range(&mut self, name: String, range: RangeInclusive<i64>) {
+        if range.start() == range.end() {
+            self.dims.insert(name, *range.start());
+        } else {
+            self.ranges.insert(name, range);
+        }
+    }
+
+    /// The least size of each dimension that has a size or a range.
+    pub(crate) fn least_sizes(&self) -> BTreeMap<String, i64> {
+        self.dims.clone().into_iter().chain(self.ranges.iter().map(|(name, it)| (name.clone(), *it.start()))).collect()
+    }
+
+    /// The size that `name` was given, if it is a single one.
+    pub(crate) fn single(&self, name: &str) -> Option<i64> {
+        let of_range = || self.ranges.get(name).filter(|it| it.start() == it.end()).map(|it| *it.start());
+        self.dims.get(name).copied().or_else(of_range)
+    }
+
+    /// Refuses ranges that are empty, too long or too many, or that have a single size too.
+    pub(crate) fn check_ranges(&self, network: &str) -> Result<(), GraphError> {
+        let refused = |cause: String| Err(GraphError::Dimension { network: network.into(), cause });
+        for (name, range) in &self.ranges {
+            if range.is_empty() || *range.end() > MAX_ELEMENTS {
+                return refused(format!(
+                    "--dim {name}={}..{}: the range must rise, to at most {MAX_ELEMENTS}",
+                    range.start(),
+                    range.end()
+                ));
+            }
+            if self.dims.contains_key(name) {
+                return refused(format!("--dim gives {name} both a size and a range"));
+            }
+        }
+        if self.ranges.len() > MAX_RANGES {
+            refused(format!("at most {MAX_RANGES} dimensions may have ranges"))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -101,6 +149,9 @@ impl Model {
                 let cause = format!("it has no input {name:?}; --const takes {}", inputs.join(", "));
                 return Err(GraphError::UnknownInput { network: self.source, name: name.clone(), cause });
             };
+            if self.varying.contains_key(name) {
+                return Err(self.invalid(Fault(format!("--const {name}: the input has an axis with a range"))));
+            }
             let format = self.envelope.format(name).unwrap_or(Format::plain(input.dtype));
             let constant = fitted(value, &input, format);
             let constant = constant.map_err(|Fault(cause)| self.invalid(Fault(format!("--const {name}: {cause}"))))?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use foresee_program::{Task, Tensor, interpret};
+use foresee_program::{Stage, Task, Tensor, interpret};
 
 use crate::GraphError;
 use crate::network::{Check, Network, Port, Step, Stretch, TensorId, TensorInfo, Window};
@@ -52,6 +52,14 @@ impl Memory<'_> {
     }
 }
 
+/// An argument, or for an empty one the elements that its stage has though nothing reads them.
+fn or_unread<'a>((tensor, stage): (&&'a Tensor, &Stage)) -> Cow<'a, Tensor> {
+    match tensor.elements() {
+        0 => Cow::Owned(Tensor::from_bytes(&stage.shape, stage.dtype, &vec![0; stage.bytes()])),
+        _ => Cow::Borrowed(*tensor),
+    }
+}
+
 impl Network {
     /// Runs the network on `inputs`, which must fit its ports, with `run` for each call of a task.
     pub fn evaluate<E: From<GraphError>>(
@@ -80,7 +88,11 @@ impl Network {
                 let arguments: Vec<Cow<Tensor>> = step.inputs().iter().map(|&id| memory.read(id, time)).collect();
                 let arguments: Vec<&Tensor> = arguments.iter().map(Cow::as_ref).collect();
                 let results = match step {
-                    Step::Task(_, call) => run(&self.tasks[call.task], &arguments)?,
+                    Step::Task(_, call) => {
+                        let task = &self.tasks[call.task];
+                        let filled: Vec<_> = arguments.iter().zip(task.inputs()).map(or_unread).collect();
+                        run(task, &Vec::from_iter(filled.iter().map(Cow::as_ref)))?
+                    }
                     Step::Routine(call) => vec![call.routine.run(&arguments)],
                 };
                 step.outputs().iter().zip(results).for_each(|(&id, result)| memory.write(id, time, result));

@@ -78,6 +78,8 @@ pub(crate) fn graph_hash(model: &Model, context: &Context) -> Lowered<String> {
         hash.update(format!("{number} {} {:?};", context.formats[name].name, value.shape).as_bytes());
     };
     model.inputs.iter().for_each(|input| add_value(&mut hash, &input.name));
+    model.dimensions.iter().for_each(|it| hash.update(format!("{}..{};", it.min, it.max).as_bytes()));
+    model.limits.iter().for_each(|it| hash.update(format!("{it:?};").as_bytes()));
     let stored: HashMap<&str, &Constant> = model.constants.iter().map(|(name, it)| (name.as_str(), it)).collect();
     for node in model.sorted_nodes()? {
         add_operator(&mut hash, node);

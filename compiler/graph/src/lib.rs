@@ -29,6 +29,7 @@
 //! | `narrowing` | quick loops for weights as bytes, halves and words |
 //! | `constant` | weights as recipes, followed only when a library is built |
 //! | `network` | the result: [`Network`], its tasks, tensors and calls |
+//! | `ranges` | how a network changes with dimensions that have ranges |
 //! | `evaluation` | runs a network call by call, as a reference |
 //! | `outline` | a network without its weights, for timing on another machine |
 //! | `ir` | the unfused graph: index algebra, layout, constant folding, fusion, and emitting tasks |
@@ -67,8 +68,10 @@ mod opening;
 pub mod operators;
 mod ops;
 mod outline;
+mod ranges;
 mod refusal;
 mod routine;
+mod samples;
 mod shapes;
 mod strided;
 mod structure;
@@ -86,5 +89,6 @@ pub use network::{
 pub use opening::NetworkSource;
 pub use ops::operator_names;
 pub use outline::Outline;
+pub use ranges::{Cache, Limit, Ranges, Signature};
 pub use routine::Routine;
 pub use structure::structure_names;

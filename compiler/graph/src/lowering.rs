@@ -12,6 +12,7 @@ use crate::onnx::Format;
 use crate::onnx::proto::NodeProto;
 use crate::ops::{self, Context};
 use crate::refusal::{self, Refusal};
+use crate::shapes::{all_fixed, sized};
 
 /// What lowering finds out about one value.
 #[derive(Clone, Debug)]
@@ -32,6 +33,7 @@ impl Model {
     pub(crate) fn lower(&self) -> Result<Context<'_>, GraphError> {
         let nodes = self.needed_nodes()?;
         let mut context = Context::new(self.opset, self.folder.clone(), &nodes, &self.outputs);
+        context.dimensions = self.dimensions.len();
         context.graph.allows_bfloat = self.allows_bfloat;
         self.add_inputs(&mut context);
         for (name, constant) in &self.constants {
@@ -52,7 +54,9 @@ impl Model {
 
     pub(crate) fn add_inputs(&self, context: &mut Context) {
         for input in &self.inputs {
-            context.values.insert(input.name.clone(), context.graph.input(&input.shape, input.dtype));
+            let shape = self.varying.get(&input.name).cloned().unwrap_or_else(|| sized(&input.shape));
+            context.values.insert(input.name.clone(), context.graph.input(&shape, input.dtype));
+            context.inputs.insert(input.name.clone());
             let declared = self.envelope.format(&input.name).filter(|format| format.dtype == input.dtype);
             context.formats.insert(input.name.clone(), declared.unwrap_or(Format::plain(input.dtype)));
         }
@@ -86,8 +90,9 @@ impl Model {
                 true => graph.copy("copy", Role::Light, value).map_err(|fault| self.invalid(fault))?.node,
                 false => value.node,
             };
-            let constant = graph[whole].constant().map(|it| Constant::new(&value.shape, Recipe::Reshaped(it.clone())));
-            let form = Form { dtype: value.dtype, shape: value.shape.clone(), order: value.order(), constant };
+            let shape = all_fixed(&value.shape).map_err(|fault| self.invalid(fault))?;
+            let constant = graph[whole].constant().map(|it| Constant::new(&shape, Recipe::Reshaped(it.clone())));
+            let form = Form { dtype: value.dtype, shape, order: value.order(), constant };
             forms.insert(name.clone(), form);
         }
         Ok(forms)

@@ -1,15 +1,16 @@
-//! A graph of ONNX operators with fixed input shapes.
+//! A graph of ONNX operators, with the sizes of its inputs bound.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use foresee_program::DType;
+use foresee_program::{DType, Dimension, Size};
 
 use crate::constant::Constant;
 use crate::error::{Fault, GraphError, Lowered, require};
 use crate::onnx::nodes::{Undefined, needed};
 use crate::onnx::proto::{FunctionProto, ModelProto, NodeProto};
 use crate::onnx::{Folder, Format};
+use crate::ranges::Limit;
 use crate::refusal::Refusal;
 
 /// What a file says beside its graph, which a file written from it says again.
@@ -33,6 +34,7 @@ impl Envelope {
 pub struct Input {
     pub name: String,
     pub dtype: DType,
+    /// The most that each extent can be.
     pub shape: Vec<i64>,
 }
 
@@ -56,11 +58,23 @@ pub struct Model {
     pub refusals: HashMap<String, Vec<Refusal>>,
     /// The file's functions, until their calls have been written out.
     pub functions: Vec<FunctionProto>,
+    /// The dimensions that were given ranges, what they must meet together, and the shapes of the inputs that vary.
+    pub dimensions: Vec<Dimension>,
+    pub limits: Vec<Limit>,
+    pub varying: HashMap<String, Vec<Size>>,
     /// Whether products may round to bfloat16.
     pub allows_bfloat: bool,
 }
 
 impl Model {
+    pub(crate) fn add_input(&mut self, name: String, dtype: DType, sizes: Vec<Size>) {
+        let shape = sizes.iter().map(|extent| extent.most()).collect();
+        if sizes.iter().any(|extent| extent.varies()) {
+            self.varying.insert(name.clone(), sizes);
+        }
+        self.inputs.push(Input { name, dtype, shape });
+    }
+
     pub(crate) fn invalid(&self, Fault(cause): Fault) -> GraphError {
         GraphError::Invalid { network: self.source.clone(), cause }
     }

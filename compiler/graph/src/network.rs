@@ -7,7 +7,7 @@ use foresee_program::{DType, Task};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use crate::{Constant, GraphError, Routine};
+use crate::{Constant, GraphError, Ranges, Routine};
 
 /// The most times that calls are repeated. A library is checked step by step.
 pub(crate) const MAX_STEPS: i64 = 1 << 17;
@@ -46,13 +46,13 @@ pub struct TensorInfo {
 
 /// A part of a tensor, which may move on at each step of a [`Repeat`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Window<Id = TensorId> {
+pub struct Window<Id = TensorId, Number = i64> {
     /// The tensor, which is no weight and no window.
     pub whole: Id,
     /// The first element, at the first step.
-    pub offset: i64,
+    pub offset: Number,
     /// How many elements further it lies at each next step.
-    pub stride: i64,
+    pub stride: Number,
 }
 
 /// Calls that run several times in turn, as the steps of an LSTM do. No routine lies between them.
@@ -144,7 +144,7 @@ pub struct Guard {
     pub inputs: Vec<TensorId>,
 }
 
-/// A network with fixed shapes, fused into tasks.
+/// A network at one size, fused into tasks. If it has [`ranges`](Self::ranges), its library serves all of those.
 #[derive(Clone, Debug, Default)]
 pub struct Network {
     /// The name that it was given, or else the built-in name or the file's stem.
@@ -175,6 +175,8 @@ pub struct Network {
     pub graph_id: Option<String>,
     /// The sizes that its named dimensions were given.
     pub dims: BTreeMap<String, i64>,
+    /// How it changes with its dimensions, if any was given a range.
+    pub ranges: Option<Ranges>,
     /// Whether its file has floats of 16 bits, which are computed as float32.
     pub has_half_floats: bool,
     /// What was assumed or converted on the way in, for the user to see.
@@ -271,6 +273,10 @@ impl Network {
         for Window { whole, offset, stride } in self.tensors.iter().filter_map(|tensor| tensor.window) {
             add(vec![whole.0 as u64, offset as u64, stride as u64]);
         }
+        self.ranges
+            .iter()
+            .flat_map(|it| &it.signature.dimensions)
+            .for_each(|it| add(vec![it.min as u64, it.max as u64]));
         format!("{:016x}", hash.digest())
     }
 }

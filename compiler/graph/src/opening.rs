@@ -94,9 +94,10 @@ impl Model {
 
     fn as_written(name_or_path: &str, bindings: &Bindings) -> Result<Self, GraphError> {
         let path = Path::new(name_or_path);
+        bindings.check_ranges(name_or_path)?;
         match builtin::find(name_or_path) {
             // An output folder is often named after its network, and must not hide it.
-            Some(builtin) if !path.is_file() => builtin.model(&bindings.dims),
+            Some(builtin) if !path.is_file() => builtin.model(bindings),
             _ if path.extension().is_none() && matches!(path.try_exists(), Ok(false)) => {
                 Err(GraphError::NotFound { name: name_or_path.to_owned(), builtins: builtin::builtin_names() })
             }
@@ -122,7 +123,8 @@ impl Network {
         let graph_id = Some(source.id_of(&model)?);
         let network = model.bound(bindings)?.into_network()?;
         let name = source.name.map_or(network.name.clone(), String::from);
-        Ok(Network { name, graph_id, dims: bindings.dims.clone(), ..network })
+        let dims = bindings.least_sizes().into_iter().chain(network.dims).collect();
+        Ok(Network { name, graph_id, dims, ..network })
     }
 
     /// Opens several networks, each with those of `bindings` that it has. One that none of them has is an error.
@@ -137,7 +139,10 @@ impl Network {
                     Err(error) => error,
                 };
                 let dropped = match &error {
-                    GraphError::UnknownDimension { name, .. } => own.dims.remove(name).map(|_| format!("--dim {name}")),
+                    GraphError::UnknownDimension { name, .. } => {
+                        let was_given = own.dims.remove(name).is_some() || own.ranges.remove(name).is_some();
+                        was_given.then(|| format!("--dim {name}"))
+                    }
                     GraphError::UnknownInput { name, .. } => {
                         own.constants.remove(name).map(|_| format!("--const {name}"))
                     }
@@ -159,7 +164,7 @@ impl Network {
         sizes: &[(String, i64)],
         others: &Bindings,
     ) -> Result<Vec<Network>, GraphError> {
-        if names.is_empty() && !(sizes.is_empty() && others.constants.is_empty()) {
+        if names.is_empty() && !(sizes.is_empty() && others.ranges.is_empty() && others.constants.is_empty()) {
             return Err(GraphError::NoNetwork);
         }
         let mut networks = Vec::new();

@@ -2,25 +2,47 @@
 
 use std::collections::BTreeSet;
 
-use foresee_program::MAX_ELEMENTS;
+use foresee_program::{MAX_ELEMENTS, Size};
 
-use crate::error::{Lowered, refuse, require};
+use crate::error::{Fault, Lowered, refuse, require};
 
 /// The most axes in a value.
 pub(crate) const MAX_RANK: usize = 12;
 
+/// An array of sizes, from sizes and numbers.
+macro_rules! shape {
+    ($($extent:expr),*) => { [$(foresee_program::Size::from($extent)),*] };
+}
+pub(crate) use shape;
+
+/// Numbers as sizes.
+pub(crate) fn sized(numbers: &[i64]) -> Vec<Size> {
+    numbers.iter().copied().map(Size::from).collect()
+}
+
+/// `size` as a number, where a lowering needs one.
+pub(crate) fn fixed(size: Size) -> Lowered<i64> {
+    size.fixed().ok_or_else(|| Fault(format!("it needs a single size where {size} varies; give that with --dim")))
+}
+
+/// Each of `sizes`, [`fixed`].
+pub(crate) fn all_fixed(sizes: &[Size]) -> Lowered<Vec<i64>> {
+    sizes.iter().copied().map(fixed).collect()
+}
+
 /// The number of elements of a shape, if that is a shape that Foresee can hold.
-pub(crate) fn volume(shape: &[i64]) -> Lowered<i64> {
+pub(crate) fn volume(shape: &[impl Into<Size> + Copy]) -> Lowered<Size> {
+    let shape: Vec<Size> = shape.iter().copied().map(Into::into).collect();
     require!(shape.len() <= MAX_RANK, "a tensor has {} axes, and the most is {MAX_RANK}", shape.len());
     require!(shape.iter().all(|&extent| extent >= 0), "the shape {shape:?} has a negative extent");
-    let product = shape.iter().try_fold(1i64, |product, &extent| product.checked_mul(extent.max(1)));
+    let product = shape.iter().try_fold(1i64, |product, extent| product.checked_mul(extent.most().max(1)));
     require!(product.is_some_and(|n| n <= MAX_ELEMENTS), "the shape {shape:?} has more than {MAX_ELEMENTS} elements");
     Ok(shape.iter().product())
 }
 
 /// The shape that all of these broadcast to.
-pub(crate) fn broadcast_shape(shapes: &[&[i64]]) -> Lowered<Vec<i64>> {
-    let mut result = vec![1; shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
+pub(crate) fn broadcast_shape(shapes: &[&[Size]]) -> Lowered<Vec<Size>> {
+    let mut result = vec![Size::from(1); shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
     for shape in shapes {
         for (known, &extent) in result.iter_mut().rev().zip(shape.iter().rev()) {
             if *known == 1 {
@@ -46,9 +68,9 @@ pub(crate) fn inverse(order: &[usize]) -> Vec<usize> {
 }
 
 /// `items` with one of them replaced.
-pub(crate) fn replaced<T: Clone>(items: &[T], position: usize, item: T) -> Vec<T> {
+pub(crate) fn replaced<T: Clone>(items: &[T], position: usize, item: impl Into<T>) -> Vec<T> {
     let mut items = items.to_vec();
-    items[position] = item;
+    items[position] = item.into();
     items
 }
 

@@ -2,14 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use foresee_program::{Task, TaskKey};
+use foresee_program::{Size, Task, TaskKey};
 
 use crate::error::{GraphError, Lowered, require};
 use crate::identity::graph_hash;
 use crate::ir::{Definition, Graph, Group, NodeId, Part, fuse};
 use crate::model::Model;
-use crate::ops::Context;
-use crate::{Call, Check, Guard, Network, Port, Repeat, RoutineCall, TensorId, TensorInfo, Window};
+use crate::ops::{Context, Growing};
+use crate::{
+    Cache, Call, Check, Guard, Network, Port, Ranges, Repeat, RoutineCall, Signature, TensorId, TensorInfo, Window,
+};
 
 /// The most terms that one run may add up. A core takes minutes over them, and tuning runs a network dozens of times.
 const MAX_TERMS: f64 = 1e13;
@@ -21,6 +23,8 @@ struct Wiring<'a> {
     network: Network,
     tensors: HashMap<NodeId, TensorId>,
     tasks: HashMap<TaskKey, usize>,
+    /// The network gets its numbers from these at the end.
+    ranges: Ranges,
 }
 
 impl Model {
@@ -35,7 +39,7 @@ fn network(model: &Model, mut context: Context) -> Lowered<Network> {
     let graph_hash = graph_hash(model, &context)?;
     let has_half_floats = context.formats.values().any(|format| format.rounding().is_some());
     let outputs = output_nodes(model, &mut context)?;
-    let Context { mut graph, values, formats, checks, mut notices, .. } = context;
+    let Context { mut graph, values, formats, checks, mut notices, caches, .. } = context;
     notices.extend(model.outputs.iter().filter_map(|name| formats[name.as_str()].port_notice()));
     let roots: Vec<NodeId> = outputs.iter().copied().chain(checks.iter().map(|check| check.0)).collect();
     let exact_anchors = graph.withdraw_loose_alternatives(&roots);
@@ -43,10 +47,24 @@ fn network(model: &Model, mut context: Context) -> Lowered<Network> {
 
     let notices = notices.into_iter().collect();
     let network = Network { name: model.name.clone(), graph_hash, has_half_floats, notices, ..Network::default() };
-    let mut wiring = Wiring { graph: &graph, network, tensors: HashMap::new(), tasks: HashMap::new() };
+    let shapes = |names: Vec<&String>| names.into_iter().map(|name| values[name.as_str()].shape.clone()).collect();
+    let cache = |cache: &Growing| {
+        let input = model.inputs.iter().position(|input| input.name == cache.input)?;
+        Some(Cache { input, output: model.outputs.iter().position(|name| *name == cache.output)?, axis: cache.axis })
+    };
+    let signature = Signature {
+        dimensions: model.dimensions.clone(),
+        limits: model.limits.clone(),
+        inputs: shapes(model.inputs.iter().map(|input| &input.name).collect()),
+        outputs: shapes(model.outputs.iter().collect()),
+        caches: caches.iter().filter_map(cache).collect(),
+    };
+    let ranges = Ranges { values: signature.typical(), signature, ..Ranges::default() };
+    require!(ranges.signature.allows(&ranges.values), "hardly any sizes lie in all of its ranges at once");
+    let mut wiring = Wiring { graph: &graph, network, tensors: HashMap::new(), tasks: HashMap::new(), ranges };
     let mut port = |name: &String, node: NodeId| {
         let value = &values[name.as_str()];
-        Port { name: name.clone(), dtype: value.dtype, shape: value.shape.clone(), tensor: wiring.tensor(node) }
+        Port { name: name.clone(), dtype: value.dtype, shape: Vec::new(), tensor: wiring.tensor(node) }
     };
     let inputs = model.inputs.iter().map(|input| port(&input.name, values[input.name.as_str()].node)).collect();
     let outputs = model.outputs.iter().zip(outputs).map(|(name, node)| port(name, node)).collect();
@@ -61,29 +79,37 @@ fn network(model: &Model, mut context: Context) -> Lowered<Network> {
         }
     }
     require!(!results.is_empty(), "every output is empty");
-    let repeats = repeats(&graph, &results);
+    let repeats;
+    (repeats, wiring.ranges.repeats) = self::repeats(&graph, &results);
     let checks = checks.into_iter().map(|(flag, message)| Check { flag: wiring.tensor(flag), message }).collect();
-    let network = Network { inputs, outputs, repeats, checks, ..wiring.network };
+    let values = wiring.ranges.values.clone();
+    let mut network = Network { inputs, outputs, repeats, checks, ranges: Some(wiring.ranges), ..wiring.network };
+    network.resize(&values);
+    network.ranges.take_if(|_| values.is_empty());
     check_work(&network).map(|()| network)
 }
 
-/// The graph's repeats as runs of calls. `results` has the node that each call writes, in order.
-fn repeats(graph: &Graph, results: &[NodeId]) -> Vec<Repeat> {
+/// The graph's repeats as runs of calls, and how often each runs. `results` has the node that each call writes, in order.
+fn repeats(graph: &Graph, results: &[NodeId]) -> (Vec<Repeat>, Vec<Size>) {
     let calls_before = |node: NodeId| results.partition_point(|&result| result < node);
     let repeats = graph
         .repeats
         .iter()
-        .map(|(nodes, times)| Repeat { calls: calls_before(nodes.start)..calls_before(nodes.end), times: *times });
-    repeats.filter(|repeat| !repeat.calls.is_empty()).collect()
+        .map(|(nodes, times)| (Repeat { calls: calls_before(nodes.start)..calls_before(nodes.end), times: 0 }, *times));
+    repeats.filter(|(repeat, _)| !repeat.calls.is_empty()).unzip()
 }
 
 /// For each output a node of its own, in ONNX's layout and rounded to its type.
 fn output_nodes(model: &Model, context: &mut Context) -> Lowered<Vec<NodeId>> {
-    let Context { graph, values, formats, .. } = context;
+    let Context { graph, values, formats, caches, .. } = context;
     let mut nodes = Vec::new();
     let mut taken = HashSet::new();
     for name in &model.outputs {
         let mut value = values[name.as_str()].clone();
+        if caches.iter().any(|cache| cache.output == *name) && taken.insert(value.node) {
+            nodes.push(value.node);
+            continue;
+        }
         if value.elements() == 0 {
             nodes.push(graph.space(&value.shape, value.dtype)?.node);
             continue;
@@ -128,11 +154,13 @@ impl Wiring<'_> {
         let window = window.map(|&Window { whole, offset, stride }| {
             // The whole may be a window itself.
             let whole = self.tensor(whole);
-            let outer = self.network.place(whole);
+            let outer = self.ranges.windows[whole.0].unwrap_or(Window { whole, offset: 0.into(), stride: 0.into() });
             Window { whole: outer.whole, offset: outer.offset + offset, stride: outer.stride + stride }
         });
         let constant = node.constant().cloned();
-        self.network.tensors.push(TensorInfo { dtype: node.dtype, elements: node.elements(), constant, window });
+        self.network.tensors.push(TensorInfo { dtype: node.dtype, elements: 0, constant, window: None });
+        self.ranges.elements.push(node.elements());
+        self.ranges.windows.push(window);
         let tensor = TensorId(self.network.tensors.len() - 1);
         self.tensors.insert(id, tensor);
         tensor
@@ -146,7 +174,7 @@ impl Wiring<'_> {
     fn add_call(&mut self, group: &Group, exact_anchors: &[NodeId]) -> Lowered<()> {
         let (task, sources) = group.task(self.graph)?;
         let is_exact = group.anchor.is_some_and(|anchor| exact_anchors.contains(&anchor));
-        let task = if is_exact { task.exact() } else { task };
+        let task = if is_exact { task.exact() } else { task }.at(&self.ranges.values);
         let task = *self.tasks.entry(task.key()).or_insert_with(|| {
             self.network.tasks.push(task);
             self.network.tasks.len() - 1
@@ -156,7 +184,7 @@ impl Wiring<'_> {
         let outputs = vec![self.tensor(group.root())];
         let call = Call { task, inputs, outputs, nodes: group.node_names(self.graph) };
         if let Some((task, sources)) = group.guard(self.graph)? {
-            let guard = Guard { task, inputs: self.all_tensors(&sources) };
+            let guard = Guard { task: task.at(&self.ranges.values), inputs: self.all_tensors(&sources) };
             self.network.guards.insert(self.network.calls.len(), guard);
         }
         self.network.calls.push(call);
@@ -167,7 +195,8 @@ impl Wiring<'_> {
         let Definition::Routine(routine, sources) = &self.graph[id].definition else { return };
         let inputs = self.all_tensors(sources);
         let output = self.tensor(id);
-        let call = RoutineCall { after: self.network.calls.len(), routine: routine.clone(), inputs, output };
+        let call = RoutineCall { after: self.network.calls.len(), routine: routine.at(&[]), inputs, output };
+        self.ranges.routines.push(routine.clone());
         self.network.routines.push(call);
     }
 }

@@ -1,6 +1,6 @@
 //! Index arithmetic: sums of atoms with known ranges.
 
-use crate::ValueId;
+use crate::{BinaryOp, Size, ValueId};
 use smallvec::SmallVec;
 
 /// An atom's position in [`Atoms`].
@@ -105,6 +105,10 @@ pub enum AtomKind {
     Mod(Box<Affine>, i64),
     /// An integer computed from data, clamped to the atom's range.
     Data(ValueId),
+    /// A size that varies from run to run.
+    Size(Size),
+    /// The product, the quotient or the remainder of a sum and such a size. A divisor is positive.
+    Sized(BinaryOp, Box<Affine>, Size),
 }
 
 /// An integer that index arithmetic does not look into.
@@ -116,6 +120,8 @@ pub struct Atom {
     pub min: i64,
     /// Its greatest value.
     pub max: i64,
+    /// Its greatest value in one run, which is `max` unless sizes vary.
+    pub last: Size,
     /// The loops that it changes with.
     pub depends: Depths,
 }
@@ -137,8 +143,12 @@ impl Atoms {
         Self(Vec::with_capacity(capacity))
     }
 
-    pub(crate) fn new_loop(&mut self, depth: usize, extent: i64) -> AtomId {
-        self.0.push(Atom { kind: AtomKind::Loop, min: 0, max: extent - 1, depends: 1 << depth });
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Atom> {
+        self.0.iter()
+    }
+
+    pub(crate) fn new_loop(&mut self, depth: usize, extent: i64, live: Size) -> AtomId {
+        self.0.push(Atom { kind: AtomKind::Loop, min: 0, max: extent - 1, last: live - 1, depends: 1 << depth });
         AtomId(self.0.len() as u32 - 1)
     }
 
@@ -161,6 +171,75 @@ impl Atoms {
             let b = self[atom].max.saturating_mul(factor);
             (low.saturating_add(a.min(b)), high.saturating_add(a.max(b)))
         })
+    }
+
+    /// The greatest value of `sum` in one run.
+    fn last(&self, sum: &Affine) -> Size {
+        let term = |&(id, factor): &(AtomId, i64)| match self[id].kind {
+            AtomKind::Size(size) => size * factor,
+            _ if factor > 0 => self[id].last * factor,
+            _ => Size::from(self[id].min) * factor,
+        };
+        sum.terms.iter().map(term).sum::<Size>() + sum.constant
+    }
+
+    /// `size` as a sum.
+    pub(crate) fn size(&mut self, size: Size) -> Affine {
+        match size {
+            Size::Fixed(number) => number.into(),
+            _ => self.intern(Atom {
+                kind: AtomKind::Size(size),
+                min: size.least(),
+                max: size.most(),
+                last: size,
+                depends: 0,
+            }),
+        }
+    }
+
+    /// `sum` as a size, if it is the same throughout a run.
+    pub(crate) fn as_size(&self, sum: &Affine) -> Option<Size> {
+        sum.terms.iter().all(|&(id, _)| matches!(self[id].kind, AtomKind::Size(_))).then(|| self.last(sum))
+    }
+
+    /// Whether `sum` has a part that depends on the sizes of a run.
+    pub fn is_sized(&self, sum: &Affine) -> bool {
+        sum.terms.iter().any(|&(id, _)| match &self[id].kind {
+            AtomKind::Size(_) | AtomKind::Sized(..) => true,
+            AtomKind::Div(inner, _) | AtomKind::Mod(inner, _) => self.is_sized(inner),
+            AtomKind::Loop | AtomKind::Data(_) => false,
+        })
+    }
+
+    /// Adds `sum` times `size` to `total`.
+    pub(crate) fn add_product(&mut self, total: &mut Affine, sum: &Affine, size: Size) {
+        match size {
+            Size::Fixed(factor) => total.add_scaled(sum, factor),
+            _ => total.add_scaled(&self.sized(BinaryOp::Mul, sum, size), 1),
+        }
+    }
+
+    /// The product, the quotient or the remainder of `sum` and a `size` that varies. A divisor must be positive, and a
+    /// factor not negative.
+    pub(crate) fn sized(&mut self, op: BinaryOp, sum: &Affine, size: Size) -> Affine {
+        let apply = |number: Size| match op {
+            BinaryOp::Mul => number * size,
+            BinaryOp::Div => number / size,
+            _ => number % size,
+        };
+        if let Some(own) = self.as_size(sum) {
+            return self.size(apply(own));
+        }
+        let (low, high) = self.range(sum);
+        let (min, max, last) = match op {
+            BinaryOp::Mod => (0, size.most() - 1, size - 1),
+            _ => {
+                let last = apply(self.last(sum));
+                (apply(low.into()).least(), apply(high.into()).most().min(last.most()), last)
+            }
+        };
+        let depends = self.depends(sum);
+        self.intern(Atom { kind: AtomKind::Sized(op, Box::new(sum.clone()), size), min, max, last, depends })
     }
 
     /// The loops that `sum` changes with.
@@ -200,9 +279,13 @@ impl Atoms {
             }
         }
         let depends = self.depends(&rest);
+        let live = self.last(&rest) / divisor;
         let rest = Box::new(rest);
-        let quotient = self.intern(Atom { kind: AtomKind::Div(rest.clone(), divisor), min: first, max: last, depends });
-        let remainder = self.intern(Atom { kind: AtomKind::Mod(rest, divisor), min: 0, max: divisor - 1, depends });
+        let kind = AtomKind::Div(rest.clone(), divisor);
+        let quotient = self.intern(Atom { kind, min: first, max: last, last: live, depends });
+        let max = divisor - 1;
+        let remainder =
+            self.intern(Atom { kind: AtomKind::Mod(rest, divisor), min: 0, max, last: max.into(), depends });
         (whole.plus(&quotient, 1), remainder)
     }
 
@@ -227,33 +310,42 @@ impl Atoms {
     }
 
     /// While the `fixed` loops stand still, `sum` stays within `extent` values from the returned start.
-    pub(crate) fn window(&mut self, sum: &Affine, fixed: Depths) -> (Affine, i64) {
+    pub(crate) fn window(&mut self, sum: &Affine, fixed: Depths) -> (Affine, Size) {
         let mut start = Affine::from(sum.constant);
-        let mut extent = 1i64;
+        let mut extent = Size::from(1);
         for &(id, factor) in &sum.terms {
             let atom = &self[id];
             if atom.depends & !fixed == 0 && !matches!(atom.kind, AtomKind::Data(_)) {
                 start.add_term(id, factor);
                 continue;
             }
-            let mut part = (Affine::from(atom.min), atom.max - atom.min + 1);
-            if let AtomKind::Div(inner, divisor) = &atom.kind
-                && atom.depends & fixed != 0
-            {
-                let inner = inner.clone();
-                let divisor = *divisor;
-                let (inner_start, inner_extent) = self.window(&inner, fixed);
-                let (quotient, remainder) = self.divide(&inner_start, divisor);
-                let reach = (self.range(&remainder).1 + inner_extent - 1) / divisor + 1;
-                if reach < part.1 {
-                    part = (quotient, reach);
-                }
+            let whole = (Affine::from(atom.min), atom.last - atom.min + 1);
+            let part = if atom.depends & fixed != 0 { self.window_of_atom(id, fixed) } else { None };
+            let (first, count) = part.filter(|part| !part.1.ge(&whole.1)).unwrap_or(whole);
+            start.add_scaled(&first, factor);
+            if factor < 0 {
+                start.add_scaled(&self.size(count - 1), factor);
             }
-            start.add_scaled(&part.0, factor);
-            start.constant += (part.1 - 1) * factor.min(0);
-            extent = extent.saturating_add((part.1 - 1).saturating_mul(factor.abs()));
+            extent = extent + (count - 1) * factor.abs();
         }
         (start, extent)
+    }
+
+    /// The [`window`](Self::window) of a product or a quotient, from that of its operand.
+    fn window_of_atom(&mut self, id: AtomId, fixed: Depths) -> Option<(Affine, Size)> {
+        Some(match self[id].kind.clone() {
+            AtomKind::Div(inner, divisor) => {
+                let (start, extent) = self.window(&inner, fixed);
+                let (quotient, remainder) = self.divide(&start, divisor);
+                (quotient, (extent + self.range(&remainder).1 - 1) / divisor + 1)
+            }
+            AtomKind::Sized(op @ (BinaryOp::Mul | BinaryOp::Div), inner, size) => {
+                let (start, extent) = self.window(&inner, fixed);
+                let reach = if op == BinaryOp::Mul { (extent - 1) * size } else { (extent - 2) / size + 1 };
+                (self.sized(op, &start, size), reach + 1)
+            }
+            _ => return None,
+        })
     }
 }
 

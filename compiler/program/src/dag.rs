@@ -1,7 +1,7 @@
 //! Stages, and the checked graph of them that defines a computation.
 
 use crate::error::DagRule;
-use crate::{BinaryOp, DType, Expr, Float, Scalar, StageId, UnaryOp};
+use crate::{BinaryOp, DType, Expr, Float, Scalar, Size, StageId, UnaryOp};
 use serde::{Deserialize, Serialize};
 
 /// The most elements in a stage, and the most terms in one element's reduction.
@@ -70,9 +70,40 @@ pub struct Stage {
     pub dtype: DType,
     /// Where the elements come from.
     pub source: Source,
+    /// If any extent varies, each of them: spatial axes first, then reduction axes. The numbers are then their most.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub varying: Vec<Size>,
 }
 
 impl Stage {
+    /// A stage of this shape. A reduction in `source` gets the extents `reduced`.
+    pub fn new(name: &str, shape: &[Size], reduced: &[Size], dtype: DType, mut source: Source) -> Self {
+        let most = |sizes: &[Size]| sizes.iter().map(|size| size.most()).collect();
+        if let Source::Compute { reduction: Some(reduction), .. } = &mut source {
+            reduction.extents = most(reduced);
+        }
+        let varies = shape.iter().chain(reduced).any(|size| size.varies());
+        let varying = if varies { [shape, reduced].concat() } else { Vec::new() };
+        Self { name: name.to_owned(), shape: most(shape), dtype, source, varying }
+    }
+
+    /// The extent of a spatial or a reduction axis.
+    #[inline]
+    pub fn extent(&self, axis: usize) -> Size {
+        let number = || self.shape.get(axis).copied().unwrap_or_else(|| self.reduce_extents()[axis - self.shape.len()]);
+        self.varying.get(axis).copied().unwrap_or_else(|| number().into())
+    }
+
+    /// The extent of each spatial axis.
+    pub fn sizes(&self) -> Vec<Size> {
+        (0..self.shape.len()).map(|axis| self.extent(axis)).collect()
+    }
+
+    /// The extent of each reduction axis.
+    pub fn reduce_sizes(&self) -> Vec<Size> {
+        (0..self.reduce_extents().len()).map(|axis| self.extent(self.shape.len() + axis)).collect()
+    }
+
     /// The number of elements.
     pub fn elements(&self) -> i64 {
         self.shape.iter().product()
@@ -144,7 +175,7 @@ impl DagBuilder {
     }
 
     fn add(&mut self, name: &str, shape: &[i64], dtype: DType, source: Source) -> StageId {
-        self.push(Stage { name: name.to_owned(), shape: shape.to_vec(), dtype, source })
+        self.push(Stage { name: name.to_owned(), shape: shape.to_vec(), dtype, source, varying: Vec::new() })
     }
 
     /// Adds an input that changes from run to run.
@@ -164,8 +195,7 @@ impl DagBuilder {
 
     /// Adds a stage whose element is `body` of its axes.
     pub fn compute(&mut self, name: &str, shape: &[i64], body: impl FnOnce(&[Expr]) -> Expr) -> StageId {
-        let axes: Vec<Expr> = (0..shape.len()).map(Expr::Axis).collect();
-        self.add_computed(name, shape, body(&axes), None)
+        self.reduce(name, shape, ReduceOp::Sum, &[], |axes, _| body(axes))
     }
 
     /// Adds a stage that reduces `body` of its spatial and reduction axes.
@@ -179,14 +209,16 @@ impl DagBuilder {
     ) -> StageId {
         let axes: Vec<Expr> = (0..shape.len() + extents.len()).map(Expr::Axis).collect();
         let (spatial, reduced) = axes.split_at(shape.len());
-        let reduction = (!extents.is_empty()).then(|| Reduction { op, extents: extents.to_vec() });
-        self.add_computed(name, shape, body(spatial, reduced), reduction)
+        let sizes = |numbers: &[i64]| Vec::from_iter(numbers.iter().copied().map(Size::from));
+        self.sized(name, &sizes(shape), (op, &sizes(extents)), body(spatial, reduced))
     }
 
-    fn add_computed(&mut self, name: &str, shape: &[i64], body: Expr, reduction: Option<Reduction>) -> StageId {
+    /// Adds a stage whose extents may vary. It reduces `body` by `op` over any axes that are `reduced`.
+    pub fn sized(&mut self, name: &str, shape: &[Size], (op, reduced): (ReduceOp, &[Size]), body: Expr) -> StageId {
         // An ill-typed body gets any type here and is reported by `finish`.
         let dtype = type_of(&body, &self.stages, usize::MAX, 0).unwrap_or(DType::F32);
-        self.add(name, shape, dtype, Source::Compute { body, reduction })
+        let reduction = (!reduced.is_empty()).then(|| Reduction { op, extents: Vec::new() });
+        self.push(Stage::new(name, shape, reduced, dtype, Source::Compute { body, reduction }))
     }
 
     /// Checks the stages, of which `outputs` are the results.
@@ -350,6 +382,10 @@ fn check_stage(stage: &Stage, earlier: &[Stage]) -> Result<(), DagRule> {
     for extents in [&stage.shape[..], stage.reduce_extents()] {
         checked_volume(extents).ok_or_else(|| DagRule::BadExtents { extents: extents.into(), most: MAX_ELEMENTS })?;
     }
+    let numbers = stage.shape.iter().chain(stage.reduce_extents()).copied();
+    if !stage.varying.is_empty() && !stage.varying.iter().map(|size| size.most()).eq(numbers) {
+        return Err(DagRule::OtherExtents(stage.varying.clone()));
+    }
     match &stage.source {
         Source::Input { .. } => Ok(()),
         Source::Table(values) if values.len() as i64 == stage.elements() && stage.dtype == DType::F32 => Ok(()),
@@ -378,7 +414,7 @@ fn type_of(expr: &Expr, stages: &[Stage], axes: usize, depth: usize) -> Result<D
     match expr {
         Expr::Float(_) => Ok(DType::F32),
         Expr::Double(_) => Ok(DType::F64),
-        Expr::Int(_) => Ok(DType::I64),
+        Expr::Int(_) | Expr::Size(_) => Ok(DType::I64),
         Expr::Bool(_) => Ok(DType::Bool),
         Expr::Axis(axis) if *axis < axes => Ok(DType::I64),
         Expr::Axis(axis) => Err(DagRule::NoAxis { axis: *axis, axes }),

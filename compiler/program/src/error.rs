@@ -1,6 +1,6 @@
 //! The rules that a stage or a schedule can break.
 
-use crate::{BinaryOp, DType, StageId, UnaryOp};
+use crate::{BinaryOp, DType, Size, StageId, UnaryOp};
 
 /// Why a schedule does not fit a task.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -9,6 +9,14 @@ pub enum LowerError {
     /// The task has no such variant.
     #[error("the task has no variant {0:?}")]
     UnknownVariant(String),
+    /// An open task's kernel would hold too much at the largest sizes.
+    #[error("at its largest sizes it needs {bytes} bytes of working memory, and the most is {limit}")]
+    WorkingMemory {
+        /// What it needs.
+        bytes: usize,
+        /// What it may have.
+        limit: usize,
+    },
     /// A step cannot be applied.
     #[error("step {step}: {rule}")]
     Step {
@@ -86,6 +94,8 @@ pub enum ScheduleRule {
     NotAReader { reader: String, stage: usize },
     #[error("factoring {stage:?} needs a reduction loop and an axis up to {rank}")]
     BadFactoring { stage: String, rank: usize },
+    #[error("a reduction whose length varies cannot be factored")]
+    FactoredVarying,
     #[error("the factored stage has too many elements")]
     FactoredTooLarge,
     #[error("it lies inside more than {0} loops")]
@@ -111,6 +121,8 @@ pub enum ScheduleRule {
 pub enum DagRule {
     #[error("extents {extents:?} must be positive, with a product of at most {most}")]
     BadExtents { extents: Vec<i64>, most: i64 },
+    #[error("its extents are not the most that {0:?} can be")]
+    OtherExtents(Vec<Size>),
     #[error("a table of shape {shape:?} holds {floats} floats")]
     TableSize { shape: Vec<i64>, floats: usize },
     #[error("declared {declared} but computes {computed}")]

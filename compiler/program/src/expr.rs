@@ -1,6 +1,6 @@
 //! Tensor expressions: the value of one element of a stage.
 
-use crate::Scalar;
+use crate::{Scalar, Size};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -258,6 +258,8 @@ pub enum Expr {
     /// A conversion. Floats go to int64 and uint8 towards zero, saturating, and NaN to 0. A word takes the low bits of
     /// the int64.
     Cast(DType, Arc<Expr>),
+    /// An integer that is the same throughout a run. In an index it counts as a literal.
+    Size(Size),
 }
 
 impl Expr {
@@ -289,7 +291,9 @@ impl Expr {
     /// The direct operands, indices included.
     pub fn operands(&self) -> impl Iterator<Item = &Self> {
         let (indices, fixed): (&[Self], [Option<&Self>; 3]) = match self {
-            Self::Float(_) | Self::Double(_) | Self::Int(_) | Self::Bool(_) | Self::Axis(_) => (&[], [None; 3]),
+            Self::Float(_) | Self::Double(_) | Self::Int(_) | Self::Bool(_) | Self::Axis(_) | Self::Size(_) => {
+                (&[], [None; 3])
+            }
             Self::Load(_, indices) => (indices, [None; 3]),
             Self::Unary(_, a) | Self::Cast(_, a) => (&[], [Some(a), None, None]),
             Self::Binary(_, a, b) => (&[], [Some(a), Some(b), None]),
@@ -312,7 +316,9 @@ impl Expr {
     /// Rebuilds the expression from the leaves up, passing each rebuilt node through `change`.
     pub fn rewrite(&self, change: &mut impl FnMut(Self) -> Self) -> Self {
         let rebuilt = match self {
-            Self::Float(_) | Self::Double(_) | Self::Int(_) | Self::Bool(_) | Self::Axis(_) => self.clone(),
+            Self::Float(_) | Self::Double(_) | Self::Int(_) | Self::Bool(_) | Self::Axis(_) | Self::Size(_) => {
+                self.clone()
+            }
             Self::Load(stage, indices) => Self::Load(*stage, indices.iter().map(|i| i.rewrite(change)).collect()),
             Self::Unary(op, a) => a.rewrite(change).unary(*op),
             Self::Binary(op, a, b) => a.rewrite(change).binary(*op, b.rewrite(change)),
@@ -334,6 +340,12 @@ impl Expr {
 impl From<i64> for Expr {
     fn from(value: i64) -> Self {
         Self::Int(value)
+    }
+}
+
+impl From<Size> for Expr {
+    fn from(size: Size) -> Self {
+        size.fixed().map_or(Self::Size(size), Self::Int)
     }
 }
 

@@ -42,6 +42,9 @@ impl<'a> Interpreter<'a> {
         if dag.inputs().count() != inputs.len() {
             return Err(InterpretError(format!("{} inputs given, {} needed", inputs.len(), dag.inputs().count())));
         }
+        if dag.is_open() {
+            return Err(InterpretError("its sizes have no values yet".into()));
+        }
         let mut bound = vec![None; dag.stages().len()];
         for (id, &tensor) in dag.inputs().zip(inputs) {
             let stage = &dag[id];
@@ -136,6 +139,7 @@ impl<'a> Interpreter<'a> {
             Expr::Float(value) => Scalar::F32(value.get()),
             Expr::Double(value) => Scalar::F64(value.get()),
             Expr::Int(value) => Scalar::I64(*value),
+            Expr::Size(_) => unreachable!("an open computation has been refused"),
             Expr::Bool(value) => Scalar::Bool(*value),
             Expr::Axis(axis) => Scalar::I64(axes[*axis]),
             Expr::Load(stage, indices) => {

@@ -2,7 +2,9 @@
 
 use crate::error::ScheduleRule;
 use crate::gpu_plan::volume;
-use crate::{Annotation, BlockId, Gpu, GpuPlan, Loop, LowerError, Machine, Nest, Schedule, Storage, Task, lower};
+use crate::{
+    Annotation, BlockId, Buffer, Gpu, GpuPlan, Loop, LowerError, Machine, Nest, Schedule, Storage, Task, lower,
+};
 
 /// Twice the registers that a thread can have. More would only be spilled.
 const MAX_PRIVATE_BYTES: i64 = 2048;
@@ -106,7 +108,24 @@ impl Nest {
     }
 }
 
-/// As [`lower`], and fails too if `machine` cannot run the result.
+/// A kernel of an open task may always have this much working memory, and beyond it so many times that of its arguments.
+const FREE_WORKING_BYTES: usize = 256 << 20;
+const WORKING_PER_ARGUMENT: usize = 8;
+
+impl Nest {
+    /// A library holds memory for the largest sizes, so what is harmless where it was timed may be far too much.
+    pub fn check_memory(&self) -> Result<(), LowerError> {
+        let total = |is_counted: fn(&Storage) -> bool| {
+            self.buffers.iter().filter(|it| is_counted(&it.storage)).map(Buffer::bytes).sum::<usize>()
+        };
+        let bytes = total(|storage| matches!(storage, Storage::Shared | Storage::Local));
+        let limit = FREE_WORKING_BYTES.max(WORKING_PER_ARGUMENT * total(|it| matches!(it, Storage::Argument(_))));
+        if bytes > limit { Err(LowerError::WorkingMemory { bytes, limit }) } else { Ok(()) }
+    }
+}
+
+/// As [`lower`], and fails too if `machine` cannot run the result, or an instance's open task cannot take the schedule.
 pub fn lower_for(task: &Task, schedule: &Schedule, machine: &Machine) -> Result<Nest, LowerError> {
+    task.instance().map(|instance| lower(&instance.open, schedule)?.check_memory()).transpose()?;
     lower(task, schedule).and_then(|nest| nest.check(machine).map(|()| nest))
 }

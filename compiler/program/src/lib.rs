@@ -6,6 +6,8 @@
 //! [`GpuPlan`] does that, and each top-level block is one [`Launch`]. Last, a [`VectorNest`] spells each
 //! statement out as typed instructions, which the code generator prints and the featurizer counts.
 //!
+//! An extent may be a [`Size`] that each run chooses. Such a task is *open*, and is tuned as an [`Instance`] at one size.
+//!
 //! ```
 //! use foresee_program::{DType, DagBuilder, Schedule, Step, Task, lower};
 //!
@@ -27,6 +29,7 @@ mod expr;
 mod family;
 mod gpu;
 mod gpu_plan;
+mod instance;
 mod interpret;
 mod launch;
 mod lower;
@@ -38,6 +41,7 @@ mod plan;
 mod print;
 mod probes;
 mod scalar;
+mod size;
 mod sizes;
 mod state;
 mod statement;
@@ -57,6 +61,7 @@ pub use expr::{BinaryOp, DType, Double, Expr, Float, StageId, UnaryOp};
 pub use family::{FamilyRule, UnknownRule};
 pub use gpu::{Api, Gpu};
 pub use gpu_plan::GpuPlan;
+pub use instance::Instance;
 pub use interpret::{InterpretError, Interpreter, interpret};
 pub use launch::{Launch, lower_for};
 pub use lower::lower;
@@ -65,9 +70,10 @@ pub use nest::{
     Access, Binding, Block, BlockId, Buffer, BufferId, Guard, LoadId, Loop, Nest, Op, Place, Storage, Value, ValueId,
 };
 pub use packing::Packing;
-pub use plan::{Plan, RegisterTile, Tail, vector_pieces};
+pub use plan::{Ladder, Plan, RegisterTile, Tail, vector_pieces};
 pub use probes::Probes;
 pub use scalar::Scalar;
+pub use size::{Dimension, Size, Varying};
 pub use sizes::TaskSizes;
 pub use step::{Annotation, Schedule, Step};
 pub use task::{Task, TaskKey, Variant};

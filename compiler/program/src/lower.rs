@@ -6,7 +6,7 @@ use crate::state::{Location, StageState, State};
 use crate::statement::Statement;
 use crate::walk::Walk;
 use crate::{Access, Affine, AtomKind, Atoms, Binding, Block, BlockId, Buffer, BufferId, Depths, Loop, Nest, Packing};
-use crate::{Place, Schedule, Source, StageId, Storage, Task};
+use crate::{Place, Schedule, Size, Source, StageId, Storage, Task};
 use smallvec::SmallVec;
 
 /// Packing may pad a constant to this multiple of its size.
@@ -28,10 +28,17 @@ pub fn lower(task: &Task, schedule: &Schedule) -> Result<Nest, LowerError> {
     Ok(Nest { may_flush_denormals: task.may_flush_denormals, ..lowering.nest })
 }
 
+/// At least so many `elements`, and an odd number of cache lines if they are many. Upper bounds tend to be powers of two,
+/// and rows that far apart would all fall into the same few sets of the cache.
+fn unaliased(elements: i64) -> i64 {
+    const LINE: i64 = 16;
+    if elements < 16 * LINE { elements } else { (((elements + LINE - 1) / LINE) | 1) * LINE }
+}
+
 /// The part of a stage that is computed at one time.
 struct Region {
     origin: Vec<Affine>,
-    extents: SmallVec<[i64; 6]>,
+    extents: SmallVec<[Size; 6]>,
 }
 
 /// A lowered stage's block, and how many of its loops are open at each of the schedule's loops.
@@ -65,6 +72,7 @@ impl<'a> Lowering<'a> {
                 constant: stage.def.is_constant(),
                 shape: SmallVec::from_slice(&stage.def.shape),
                 elements: stage.def.elements(),
+                live_elements: stage.def.elements().into(),
                 packing: None,
                 prefetch: stage.prefetch,
             }
@@ -88,28 +96,33 @@ impl<'a> Lowering<'a> {
         if !is_output && !self.nest.loads.iter().any(|load| load.buffer == buffer) {
             return Ok(());
         }
+        let sizes: SmallVec<[Size; 6]> = (0..stage.def.shape.len()).map(|axis| stage.def.extent(axis)).collect();
         let Some(body) = stage.def.body() else {
             if stage.packed {
                 self.pack(buffer)?;
             }
-            self.address(buffer, &[], &[]);
+            let shape = match &self.nest[buffer] {
+                Buffer { packing: Some(_), shape, .. } => shape.iter().copied().map(Size::from).collect(),
+                _ => sizes,
+            };
+            self.address(buffer, &Region { origin: Vec::new(), extents: shape }, &[]);
             return Ok(());
         };
         let place = self.place(stage)?;
         let depth = place.map_or(0, |place| self.nest[place.block].depth + place.loops);
         self.check_readers(buffer, place)?;
         let region = if is_output {
-            Region { origin: vec![Affine::default(); stage.def.shape.len()], extents: stage.def.shape[..].into() }
+            Region { origin: vec![Affine::default(); stage.def.shape.len()], extents: sizes.clone() }
         } else {
             let (storage, fixed) = self.storage(stage, place, depth);
             self.nest.buffers[id.0].storage = storage;
-            self.region(buffer, &stage.def.shape, fixed)
+            self.region(buffer, &sizes, fixed)
         };
 
         let mut walk = Walk::new(stage, &region.extents, depth, &mut self.nest.atoms)?;
         for (axis, origin) in region.origin.iter().enumerate() {
             walk.values[axis].add_scaled(origin, 1);
-            walk.confine(axis, stage.def.shape[axis], true, &self.nest.atoms);
+            walk.confine(axis, sizes[axis], true, &mut self.nest.atoms);
         }
         let bindings = self.bindings_around(stage).iter().copied().chain(walk.bindings()).collect();
         let Walk { loops, guards, mut values, open_loops, .. } = walk;
@@ -141,8 +154,7 @@ impl<'a> Lowering<'a> {
             limit_is_on_binding,
             bindings,
         });
-        self.nest.buffers[id.0].shape = region.extents;
-        self.address(buffer, &region.origin, if is_output { &[] } else { &stage.alignments });
+        self.address(buffer, &region, if is_output { &[] } else { &stage.alignments });
         Ok(())
     }
 
@@ -202,7 +214,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The smallest box that holds every element read while the `fixed` loops stand still.
-    fn region(&mut self, buffer: BufferId, shape: &[i64], fixed: Depths) -> Region {
+    fn region(&mut self, buffer: BufferId, shape: &[Size], fixed: Depths) -> Region {
         let Nest { atoms, loads, .. } = &mut self.nest;
         let mut region = Region { origin: Vec::with_capacity(shape.len()), extents: SmallVec::new() };
         for (axis, &size) in shape.iter().enumerate() {
@@ -212,15 +224,15 @@ impl<'a> Lowering<'a> {
                 if a.terms() != b.terms() {
                     return whole();
                 }
-                let end = a.constant.saturating_add(m).max(b.constant.saturating_add(n));
+                let end = (m + a.constant).max(n + b.constant);
                 a.constant = a.constant.min(b.constant);
                 let extent = end - a.constant;
                 (a, extent)
             });
             let (origin, extent) = match union.unwrap_or_else(whole) {
                 (origin, extent) if origin.terms().is_empty() => {
-                    let start = origin.constant.clamp(0, size - 1);
-                    (start.into(), origin.constant.saturating_add(extent).clamp(start + 1, size) - start)
+                    let start = origin.constant.clamp(0, size.most() - 1);
+                    (start.into(), (extent + origin.constant).min(size).max(start + 1) - start)
                 }
                 (_, extent) if extent >= size => whole(),
                 part => part,
@@ -264,24 +276,36 @@ impl<'a> Lowering<'a> {
     }
 
     /// Lays the buffer out, and gives every access to it its offset.
-    fn address(&mut self, id: BufferId, origin: &[Affine], alignments: &[(usize, i64, i64)]) {
+    ///
+    /// What lies outside a thread is dense at the sizes of each run. A thread's own buffer has room for the largest, so
+    /// that the strides of the innermost code are numbers.
+    fn address(&mut self, id: BufferId, region: &Region, alignments: &[(usize, i64, i64)]) {
         let Nest { atoms, buffers, blocks, loads, .. } = &mut self.nest;
         let buffer = &mut buffers[id.0];
-        let mut strides = buffer.shape.clone();
-        buffer.elements = 1;
-        for axis in (0..strides.len()).rev() {
-            if let Some((_, factor, offset)) = alignments.iter().rfind(|alignment| alignment.0 == axis) {
-                buffer.elements += (offset - buffer.elements).rem_euclid(*factor);
+        buffer.shape = region.extents.iter().map(|extent| extent.most()).collect();
+        let mut strides = region.extents.clone();
+        let mut elements = Size::from(1);
+        for (axis, &extent) in region.extents.iter().enumerate().rev() {
+            if let Some(&(_, factor, offset)) = alignments.iter().rfind(|alignment| alignment.0 == axis) {
+                elements = elements + (-elements + offset) % factor;
             }
-            strides[axis] = buffer.elements;
-            buffer.elements = buffer.elements.saturating_mul(buffer.shape[axis]);
+            strides[axis] = elements;
+            elements = elements * extent;
+            if elements.varies() && buffer.storage == Storage::Local {
+                elements = unaliased(elements.most()).into();
+            }
         }
-        let base =
-            origin.iter().zip(&strides).fold(Affine::default(), |sum, (start, &stride)| sum.plus(start, -stride));
+        buffer.elements = elements.most();
+        buffer.live_elements = elements;
         let stores = blocks.last_mut().map(|block| &mut block.store);
         for access in loads.iter_mut().chain(stores).filter(|access| access.buffer == id) {
-            let mut offset = base.clone();
-            access.indices.iter().zip(&strides).for_each(|(index, &stride)| offset.add_scaled(index, stride));
+            let mut offset = Affine::default();
+            for (axis, (index, &stride)) in access.indices.iter().zip(&strides).enumerate() {
+                match region.origin.get(axis) {
+                    Some(start) => atoms.add_product(&mut offset, &index.clone().plus(start, -1), stride),
+                    None => atoms.add_product(&mut offset, index, stride),
+                }
+            }
             access.offset = atoms.recombine(offset);
         }
     }

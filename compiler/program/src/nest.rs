@@ -1,6 +1,9 @@
 //! The first level of lowering: loops as the schedule states them, with inferred bounds.
 
-use crate::{Affine, Annotation, AtomId, Atoms, BinaryOp, DType, Depths, Float, Packing, ReduceOp, Scalar, UnaryOp};
+use crate::{
+    Affine, Annotation, Atom, AtomId, AtomKind, Atoms, BinaryOp, DType, Depths, Float, Packing, ReduceOp, Scalar, Size,
+    UnaryOp,
+};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -52,6 +55,8 @@ pub struct Buffer {
     pub shape: SmallVec<[i64; 6]>,
     /// Elements held, alignment padding included.
     pub elements: i64,
+    /// Those of them that one run uses.
+    pub live_elements: Size,
     /// How a constant input is rearranged when the library is built.
     pub packing: Option<Packing>,
     /// Whether its reader fetches it ahead.
@@ -248,6 +253,27 @@ impl Nest {
         }
         loops.extend_from_slice(&self[block].loops);
         loops
+    }
+
+    /// The most iterations that loop `l` needs in one run.
+    pub fn trips(&self, l: &Loop) -> Size {
+        self.atoms[l.counter].last + 1
+    }
+
+    /// Each size that its indices, its loops or its buffers follow and that varies, with repeats.
+    pub fn varying_sizes(&self) -> Vec<Size> {
+        let of_atom = |atom: &Atom| if let AtomKind::Sized(.., size) = atom.kind { size } else { atom.last };
+        let of_atoms =
+            self.atoms.iter().filter(|it| !matches!(it.kind, AtomKind::Div(..) | AtomKind::Loop)).map(of_atom);
+        let of_loops = self.blocks.iter().flat_map(|block| &block.loops).map(|l| self.trips(l));
+        let of_buffers = self.buffers.iter().map(|buffer| buffer.live_elements);
+        of_atoms.chain(of_loops).chain(of_buffers).filter(|size| size.varies()).collect()
+    }
+
+    /// About how many statements run when the dimensions have these `values`.
+    pub fn statements_at(&self, values: &[i64]) -> f64 {
+        let of_block = |id| self.loops_around(id).iter().map(|l| self.trips(l).at(values) as f64).product::<f64>();
+        (0..self.blocks.len()).map(BlockId).map(of_block).sum()
     }
 
     /// The top-level block that holds `block`, or is it.

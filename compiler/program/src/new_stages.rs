@@ -3,7 +3,7 @@
 use crate::dag::checked_volume;
 use crate::error::ScheduleRule;
 use crate::state::{Location, Relation, StageState, State};
-use crate::{BinaryOp, Expr, Reduction, Scalar, Source, Stage, StageId};
+use crate::{BinaryOp, Expr, Reduction, Scalar, Size, Source, Stage, StageId};
 use std::borrow::Cow;
 
 fn copy_of(id: StageId, rank: usize) -> Source {
@@ -19,12 +19,12 @@ impl State<'_> {
     }
 
     /// Gives a stage a new definition, and so fresh loops.
-    fn redefine(&mut self, id: StageId, source: Source) -> Result<(), ScheduleRule> {
+    fn redefine(&mut self, id: StageId, reduced: &[Size], source: Source) -> Result<(), ScheduleRule> {
         let old = &self.stages[id.0];
         if self.stages.iter().any(|other| matches!(other.location, Location::At(target, _) if target == id)) {
             return Err(ScheduleRule::ReplacedWhileTarget(old.def.name.clone()));
         }
-        let def = Stage { name: old.def.name.clone(), shape: old.def.shape.clone(), dtype: old.def.dtype, source };
+        let def = Stage::new(&old.def.name, &old.def.sizes(), reduced, old.def.dtype, source);
         self.stages[id.0] = StageState { location: old.location, ..StageState::new(Cow::Owned(def)) };
         Ok(())
     }
@@ -44,9 +44,9 @@ impl State<'_> {
                 });
             }
         }
-        let Stage { name, shape, dtype, .. } = &*self.stages[source.0].def;
-        let source = copy_of(source, shape.len());
-        let def = Stage { name: format!("{name}.{scope}"), shape: shape.clone(), dtype: *dtype, source };
+        let plain = &*self.stages[source.0].def;
+        let name = format!("{}.{scope}", plain.name);
+        let def = Stage::new(&name, &plain.sizes(), &[], plain.dtype, copy_of(source, plain.shape.len()));
         self.insert(position + 1, def);
         Ok(())
     }
@@ -60,7 +60,7 @@ impl State<'_> {
         let id = self.order[position];
         let rank = def.shape.len();
         let cache = self.insert(position, def);
-        self.redefine(id, copy_of(cache, rank))
+        self.redefine(id, &[], copy_of(cache, rank))
     }
 
     pub(crate) fn rfactor(&mut self, position: usize, iter: usize, axis: usize) -> Result<(), ScheduleRule> {
@@ -72,6 +72,9 @@ impl State<'_> {
         else {
             return Err(ScheduleRule::BadFactoring { stage: stage.def.name.clone(), rank });
         };
+        if stage.def.reduce_sizes().iter().any(|size| size.varies()) {
+            return Err(ScheduleRule::FactoredVarying);
+        }
         let extents = stage.extents(&stage.def.shape)?;
         let kept: Vec<_> = stage.leaves.iter().filter(|&&leaf| stage.iters[leaf].reduce && leaf != factored).collect();
 
@@ -107,19 +110,19 @@ impl State<'_> {
         let body =
             in_range.into_iter().fold(body.substitute(&values), |body, test| test.select(body, identity.clone()));
 
-        let mut shape = stage.def.shape.clone();
-        shape.insert(axis, extents[factored]);
-        checked_volume(&shape).ok_or(ScheduleRule::FactoredTooLarge)?;
-        let reduction =
-            (!kept.is_empty()).then(|| Reduction { op, extents: kept.iter().map(|&&l| extents[l]).collect() });
-        let name = format!("{}.rf", stage.def.name);
-        let dtype = stage.def.dtype;
+        let parts = Size::from(extents[factored]);
+        let mut shape = stage.def.sizes();
+        shape.insert(axis, parts);
+        let reduced: Vec<Size> = kept.iter().map(|&&leaf| extents[leaf].into()).collect();
+        let reduction = Some(Reduction { op, extents: Vec::new() });
+        let source = Source::Compute { body, reduction: reduction.clone().filter(|_| !kept.is_empty()) };
+        let def = Stage::new(&format!("{}.rf", stage.def.name), &shape, &reduced, stage.def.dtype, source);
+        checked_volume(&def.shape).ok_or(ScheduleRule::FactoredTooLarge)?;
         let id = self.order[position];
-        let partial = self.insert(position, Stage { name, shape, dtype, source: Source::Compute { body, reduction } });
+        let partial = self.insert(position, def);
 
         let mut indices: Vec<Expr> = (0..rank).map(Expr::Axis).collect();
         indices.insert(axis, Expr::Axis(rank));
-        let reduction = Some(Reduction { op, extents: vec![extents[factored]] });
-        self.redefine(id, Source::Compute { body: partial.at(indices), reduction })
+        self.redefine(id, &[parts], Source::Compute { body: partial.at(indices), reduction })
     }
 }

@@ -25,6 +25,19 @@ const PARALLEL_BYTES: usize = 256 << 10;
 type Position = SmallVec<[i64; 6]>;
 
 impl Packing {
+    /// The same layout with the fewest loops, so that schedules which tile a constant in other ways can share it.
+    #[must_use]
+    pub fn merged(&self) -> Self {
+        let mut loops: Vec<PackedLoop> = Vec::new();
+        for inner in &self.loops {
+            let follows =
+                |outer: &PackedLoop| outer.steps.iter().copied().eq(inner.steps.iter().map(|it| it * inner.extent));
+            let outer = loops.pop_if(|outer| follows(outer)).map_or(1, |outer| outer.extent);
+            loops.push(PackedLoop { extent: outer * inner.extent, steps: inner.steps.clone() });
+        }
+        Self { loops, ..self.clone() }
+    }
+
     /// Writes `plain`, whose elements take `width` bytes each, into `packed`, which has the packed buffer's size.
     pub fn apply(&self, plain: &[u8], width: usize, packed: &mut [u8]) {
         let strides: Vec<isize> = self.loops.iter().map(|l| self.offset(&l.steps) as isize * width as isize).collect();

@@ -2,7 +2,7 @@
 
 use crate::affine::gcd;
 use crate::vector::VectorRules;
-use crate::{Annotation, BinaryOp, Block, BlockId, Depths, Machine, Nest, Op};
+use crate::{Annotation, BinaryOp, Block, BlockId, Depths, Guard, Loop, Machine, Nest, Op};
 use smallvec::SmallVec;
 
 /// The most copies of a statement that unrolling makes, whatever the schedule asks.
@@ -11,6 +11,8 @@ const MAX_STATEMENTS: i64 = 1024;
 const MAX_UNROLLED_LOADS: usize = 15;
 /// The most versions of a register tile, the full one included.
 const MAX_TILE_VERSIONS: usize = 8;
+/// A tile's only ladder has a rung for each length up to this, so that a few rows take one pass over the weights.
+const MAX_WHOLE_LADDER: i64 = 6;
 /// A vectorized loop of more vectors than this stays a loop.
 const MAX_UNROLLED_VECTORS: i64 = 8;
 
@@ -25,6 +27,18 @@ pub struct Tail {
     pub slacks: SmallVec<[i64; 2]>,
 }
 
+/// A loop of a register tile that the sizes of a run may cut to any length. Code for each length would be too much, so
+/// a short tile is put together from a few.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ladder {
+    /// The loop's position in its block.
+    pub position: usize,
+    /// The positions of the guards that end it. Each iteration takes 1 off their slacks.
+    pub guards: Vec<usize>,
+    /// The lengths that have code, from the loop's extent down to 1.
+    pub rungs: Vec<i64>,
+}
+
 /// A reduction whose partial results stay in registers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RegisterTile {
@@ -37,6 +51,8 @@ pub struct RegisterTile {
     pub accumulators: i64,
     /// The guards that cut the tile; each combination of their slacks gets code of its own.
     pub tails: SmallVec<[Tail; 2]>,
+    /// The loops that guards of the other kind cut.
+    pub ladders: Vec<Ladder>,
 }
 
 impl RegisterTile {
@@ -169,9 +185,10 @@ fn register_tile(
     }
     let tile = &loops[tile_from..];
     let in_tile: Depths = tile.iter().fold(0, |depths, l| depths | nest.atoms[l.counter].depends);
+    let ladders = ladders(nest, block, tile_from)?;
     let mut tails = SmallVec::new();
     for (position, guard) in block.guards.iter().enumerate() {
-        if nest.atoms.depends(&guard.slack) & in_tile == 0 {
+        if nest.atoms.depends(&guard.slack) & in_tile == 0 || ladders.iter().any(|it| it.guards.contains(&position)) {
             continue;
         }
         let mut outside = guard.slack.clone();
@@ -189,6 +206,36 @@ fn register_tile(
         let slacks = (high >= needed).then_some(needed).into_iter().chain(short).collect();
         tails.push(Tail { guard: position, needed, slacks });
     }
-    Some(RegisterTile { accumulate_from, tile_from, accumulators, tails })
+    Some(RegisterTile { accumulate_from, tile_from, accumulators, tails, ladders })
         .filter(|tile| tile.versions() <= MAX_TILE_VERSIONS)
+}
+
+/// The ladders of a tile that starts at loop `tile_from`, or `None` if some guard that needs one fits none.
+fn ladders(nest: &Nest, block: &Block, tile_from: usize) -> Option<Vec<Ladder>> {
+    let cuts = |guard: &Guard, l: &Loop| nest.atoms.depends(&guard.slack) & nest.atoms[l.counter].depends != 0;
+    let tile = &block.loops[tile_from..];
+    let mut ladders = Vec::new();
+    for (position, l) in (tile_from..).zip(tile) {
+        let guards = || block.guards.iter().enumerate().filter(|(_, guard)| cuts(guard, l));
+        if !guards().any(|(_, guard)| nest.atoms.is_sized(&guard.slack)) {
+            continue;
+        }
+        let is_plain = |guard: &Guard| {
+            nest.atoms.stride(&guard.slack, l.counter) == Some(-1)
+                && tile.iter().filter(|l| cuts(guard, l)).count() == 1
+        };
+        let guards = guards().map(|(n, guard)| is_plain(guard).then_some(n)).collect::<Option<_>>()?;
+        let halves = std::iter::successors(Some(1), |rung| Some(2 * rung)).take_while(|&rung| rung < l.extent);
+        // No vector has two lanes.
+        let is_vector = l.annotation == Annotation::Vectorize;
+        let mut rungs: Vec<i64> = halves.filter(|&rung| !(is_vector && rung == 2)).chain([l.extent]).collect();
+        rungs.reverse();
+        ladders.push(Ladder { position, guards, rungs });
+    }
+    if let [only] = &mut ladders[..]
+        && only.rungs[0] <= MAX_WHOLE_LADDER
+    {
+        only.rungs = (1..=only.rungs[0]).rev().collect();
+    }
+    Some(ladders)
 }

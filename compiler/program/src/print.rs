@@ -44,6 +44,8 @@ impl Nest {
                 AtomKind::Loop => format!("i{}", self.atoms[atom].depends.trailing_zeros()),
                 AtomKind::Div(inner, divisor) => format!("(({}) / {divisor})", self.sum(inner)),
                 AtomKind::Mod(inner, divisor) => format!("(({}) % {divisor})", self.sum(inner)),
+                AtomKind::Size(size) => format!("({size})"),
+                AtomKind::Sized(op, inner, size) => format!("(({}) {} ({size}))", self.sum(inner), op.symbol()),
                 AtomKind::Data(value) => format!("clamp({})", self.text(*value, 0)),
             };
             match factor {

@@ -2,7 +2,7 @@
 
 use crate::dag::checked_volume;
 use crate::error::ScheduleRule;
-use crate::{Annotation, Dag, Source, Stage, StageId, Step};
+use crate::{Annotation, Dag, Size, Source, Stage, StageId, Step};
 use smallvec::SmallVec;
 use std::borrow::Cow;
 
@@ -110,6 +110,21 @@ impl<'a> StageState<'a> {
             }
         }
         Ok(extents)
+    }
+
+    /// How many of its [`extents`](Self::extents) each iterator needs in a run, when the spatial axes need `region`.
+    pub fn live_extents(&self, region: &[Size], extents: &[i64]) -> Vec<Size> {
+        let mut live = [region, &self.def.reduce_sizes()].concat();
+        live.extend(extents[live.len()..].iter().copied().map(Size::from));
+        for relation in &self.relations {
+            let Relation::Split { parent, first, lengths, .. } = relation else { continue };
+            let mut rest = live[*parent];
+            for part in (*first..=first + lengths.len()).rev() {
+                live[part] = rest.min(extents[part]);
+                rest = rest.div_ceil(extents[part]);
+            }
+        }
+        live
     }
 }
 

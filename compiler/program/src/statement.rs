@@ -78,6 +78,7 @@ impl<'a, 'n> Statement<'a, 'n> {
             Expr::Double(value) => Term::Value(self.push(Op::Literal(Scalar::F64(value.get())), DType::F64, 0)),
             Expr::Bool(value) => self.truth(*value),
             Expr::Int(value) => Term::Index((*value).into()),
+            Expr::Size(size) => Term::Index(self.nest.atoms.size(*size)),
             Expr::Axis(axis) => Term::Index(axes[*axis].clone()),
             Expr::Load(stage, indices) => Term::Value(self.load(*stage, indices, axes)?),
             Expr::Unary(op, a) => {
@@ -148,6 +149,11 @@ impl<'a, 'n> Statement<'a, 'n> {
             (BinaryOp::Mul, _, Some(factor)) => Affine::default().plus(a, factor),
             (BinaryOp::Div, _, Some(divisor @ 1..)) => self.nest.atoms.divide(a, divisor).0,
             (BinaryOp::Mod, _, Some(divisor @ 1..)) => self.nest.atoms.divide(a, divisor).1,
+            (BinaryOp::Mul | BinaryOp::Div | BinaryOp::Mod, ..) => {
+                let least = i64::from(op != BinaryOp::Mul);
+                let size = self.nest.atoms.as_size(b).filter(|size| size.varies() && *size >= least)?;
+                self.nest.atoms.sized(op, a, size)
+            }
             (BinaryOp::Lt | BinaryOp::Le, ..) => {
                 let mut slack = b.clone().plus(a, -1);
                 slack.constant -= i64::from(op == BinaryOp::Lt);
@@ -169,14 +175,22 @@ impl<'a, 'n> Statement<'a, 'n> {
         }
         let stage = &self.state.stages[id.0];
         let mut indices = Vec::with_capacity(written.len());
-        for (index, &extent) in written.iter().zip(&stage.def.shape) {
+        for (axis, index) in written.iter().enumerate() {
+            let extent = stage.def.extent(axis);
             indices.push(match self.term(index, axes)? {
                 Term::Index(sum) if is_plain(index) => sum,
-                Term::Index(sum) if matches!(self.nest.atoms.range(&sum), (0.., high) if high < extent) => sum,
+                Term::Index(sum) if matches!(self.nest.atoms.range(&sum), (0.., high) if extent > high) => sum,
                 unbounded => {
                     let value = self.materialize(unbounded);
                     let depends = self.nest[value].depends;
-                    self.nest.atoms.intern(Atom { kind: AtomKind::Data(value), min: 0, max: extent - 1, depends })
+                    let last = extent - 1;
+                    self.nest.atoms.intern(Atom {
+                        kind: AtomKind::Data(value),
+                        min: 0,
+                        max: last.most(),
+                        last,
+                        depends,
+                    })
                 }
             });
         }

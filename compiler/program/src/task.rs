@@ -1,7 +1,7 @@
 //! A task: one fused subgraph, and the variants that compute it.
 
 use crate::error::DagRule;
-use crate::{BinaryOp, Dag, DagError, Source, Stage, Tensor, WeightTransform};
+use crate::{BinaryOp, Dag, DagError, Instance, Size, Source, Stage, Tensor, WeightTransform};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub struct TaskKey(u64);
 
 impl TaskKey {
-    fn of(value: &impl Serialize) -> Self {
+    pub(crate) fn of(value: &impl Serialize) -> Self {
         Self(xxh3_64(&serde_json::to_vec(value).expect("tasks hold only JSON-safe types")))
     }
 
@@ -63,6 +63,8 @@ pub struct Variant {
 impl Variant {
     /// The name of the plain form, which every task has.
     pub const DIRECT: &str = "direct";
+    /// The name of the form of attention that stores all its scores.
+    pub const UNFUSED: &str = "unfused";
 
     /// Whether it rounds the factors of its products to bfloat16, and so keeps only two or three digits.
     pub fn is_coarse(&self) -> bool {
@@ -77,9 +79,10 @@ struct Unchecked {
     variants: Vec<Variant>,
     #[serde(default)]
     exact: bool,
+    instance: Option<Instance>,
 }
 
-/// One fused subgraph with fixed shapes.
+/// One fused subgraph. Its shapes are fixed, unless it is [open](Dag::is_open).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]
 pub struct Task {
@@ -90,6 +93,8 @@ pub struct Task {
     variants: Vec<Variant>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     exact: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instance: Option<Instance>,
     /// Worked out once, since every lowering asks.
     #[serde(skip_serializing)]
     pub(crate) may_flush_denormals: bool,
@@ -98,7 +103,10 @@ pub struct Task {
 impl TryFrom<Unchecked> for Task {
     type Error = DagError;
 
-    fn try_from(Unchecked { core, ops, variants, exact }: Unchecked) -> Result<Self, DagError> {
+    fn try_from(Unchecked { core, ops, variants, exact, instance }: Unchecked) -> Result<Self, DagError> {
+        if let Some(Instance { open, values }) = instance {
+            return open.instantiated(&values);
+        }
         let mut variants = variants.into_iter();
         let missing = || DagError { place: "the task".into(), rule: DagRule::NoVariant };
         let task = Self::new(&core, ops, variants.next().ok_or_else(missing)?.dag);
@@ -110,10 +118,21 @@ impl Task {
     /// A task with core operator `core`, fused from `ops`, whose plain form is `dag`.
     pub fn new(core: &str, ops: Vec<String>, dag: Dag) -> Self {
         let nameless: Vec<_> = dag.stages().iter().map(|stage| (&stage.shape, stage.dtype, &stage.source)).collect();
-        let key = TaskKey::of(&(nameless, dag.outputs()));
+        let mut key = TaskKey::of(&(nameless, dag.outputs()));
+        if dag.is_open() {
+            key = TaskKey::of(&(key, Vec::from_iter(dag.stages().iter().map(|stage| &stage.varying))));
+        }
         let may_flush_denormals = dag.may_flush_denormals();
         let direct = Variant { name: Variant::DIRECT.into(), dag, transforms: Vec::new() };
-        Self { key, core: core.to_owned(), ops, variants: vec![direct], exact: false, may_flush_denormals }
+        Self {
+            key,
+            core: core.to_owned(),
+            ops,
+            variants: vec![direct],
+            exact: false,
+            instance: None,
+            may_flush_denormals,
+        }
     }
 
     /// Marks a task that goes without its usual variants, because their rounding would show. It gets a key of its
@@ -133,7 +152,7 @@ impl Task {
             let stage = inputs.get_mut(transform.input());
             stage.and_then(|stage| transform.describe(stage)).ok_or_else(|| broken(DagRule::BadTransform))?;
         }
-        let form = |stage: &Stage| (crate::dag::checked_volume(&stage.shape), stage.dtype, stage.is_constant());
+        let form = |stage: &Stage| (stage.sizes().iter().product::<Size>(), stage.dtype, stage.is_constant());
         let dag = &variant.dag;
         if !inputs.iter().map(form).eq(dag.inputs().map(|id| form(&dag[id]))) {
             return Err(broken(DagRule::OtherInputs));
@@ -150,6 +169,20 @@ impl Task {
         }
         self.variants.push(variant);
         Ok(self)
+    }
+
+    /// The task of `instance`, whose `variants` have been given their sizes.
+    pub(crate) fn of_instance(instance: Instance, variants: Vec<Variant>) -> Self {
+        let open = &instance.open;
+        let plain = Self::new(&open.core, open.ops.clone(), variants[0].dag.clone());
+        // Its kernels are not those of the fixed task of these shapes, so neither are its timings.
+        let key = TaskKey::of(&(plain.key, open.key));
+        Self { key, variants, exact: open.exact, instance: Some(instance), ..plain }
+    }
+
+    /// The open task that this one stands for, if any.
+    pub fn instance(&self) -> Option<&Instance> {
+        self.instance.as_ref()
     }
 
     /// A hash of the plain form: expressions, shapes, types and which inputs are constant, but no names.

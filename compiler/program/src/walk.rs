@@ -2,7 +2,7 @@
 
 use crate::error::ScheduleRule;
 use crate::state::{IterId, Relation, StageState};
-use crate::{Affine, Atoms, Binding, Guard, Loop};
+use crate::{Affine, Atoms, Binding, Guard, Loop, Size};
 use smallvec::SmallVec;
 
 /// The deepest nest, set by the width of [`Depths`](crate::Depths).
@@ -12,6 +12,8 @@ const MAX_DEPTH: usize = 63;
 pub(crate) struct Walk<'a> {
     stage: &'a StageState<'a>,
     extents: SmallVec<[i64; 48]>,
+    /// What a run needs of each extent. It is empty if none varies.
+    live: Vec<Size>,
     depth: usize,
     pub loops: Vec<Loop>,
     /// How many of the loops are open at each of the schedule's own.
@@ -24,13 +26,17 @@ pub(crate) struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub fn new(
         stage: &'a StageState<'a>,
-        region: &[i64],
+        region: &[Size],
         depth: usize,
         atoms: &mut Atoms,
     ) -> Result<Self, ScheduleRule> {
+        let most: SmallVec<[i64; 6]> = region.iter().map(|size| size.most()).collect();
+        let extents = stage.extents(&most)?;
+        let varies = !stage.def.varying.is_empty() || region.iter().any(|size| size.varies());
         let mut walk = Self {
             stage,
-            extents: stage.extents(region)?,
+            live: if varies { stage.live_extents(region, &extents) } else { Vec::new() },
+            extents,
             depth,
             loops: Vec::with_capacity(stage.leaves.len() + 4),
             open_loops: SmallVec::new(),
@@ -47,6 +53,7 @@ impl<'a> Walk<'a> {
             }
             walk.open_loops.push(walk.loops.len() as u8);
         }
+        let axes = region.len() + stage.def.reduce_extents().len();
         for relation in stage.relations.iter().rev() {
             match relation {
                 Relation::Split { parent, first, lengths, .. } => {
@@ -57,8 +64,9 @@ impl<'a> Walk<'a> {
                         stride *= walk.extents[part];
                     }
                     walk.values[*parent] = value;
-                    if stride > walk.extents[*parent] {
-                        walk.confine(*parent, walk.extents[*parent], false, atoms);
+                    // An axis that varies is confined below.
+                    if stride > walk.extents[*parent] && !(*parent < axes && walk.live(*parent).varies()) {
+                        walk.confine(*parent, walk.extents[*parent].into(), false, atoms);
                     }
                 }
                 Relation::Fuse { parts, fused } if !opened.contains(fused) => {
@@ -71,7 +79,16 @@ impl<'a> Walk<'a> {
                 Relation::Fuse { .. } => {}
             }
         }
+        for axis in 0..axes {
+            if walk.live(axis).varies() {
+                walk.confine(axis, walk.live(axis), false, atoms);
+            }
+        }
         Ok(walk)
+    }
+
+    fn live(&self, iter: IterId) -> Size {
+        self.live.get(iter).copied().unwrap_or(self.extents[iter].into())
     }
 
     /// Makes the loops for `iter`, which is `leaf` or was fused into it.
@@ -99,7 +116,7 @@ impl<'a> Walk<'a> {
         }
         let extent = self.extents[iter];
         let own = self.stage.iters[leaf];
-        let counter = atoms.new_loop(depth, extent);
+        let counter = atoms.new_loop(depth, extent, self.live(iter));
         self.loops.push(Loop {
             counter,
             extent,
@@ -128,12 +145,12 @@ impl<'a> Walk<'a> {
     }
 
     /// Adds the guards that keep `iter` from 0 up to `extent`, unless its range already does.
-    pub fn confine(&mut self, iter: IterId, extent: i64, edge: bool, atoms: &Atoms) {
+    pub fn confine(&mut self, iter: IterId, extent: Size, edge: bool, atoms: &mut Atoms) {
         let value = &self.values[iter];
         let reduce = self.stage.iters[iter].reduce;
         let (low, high) = atoms.range(value);
         let below = (low < 0).then(|| value.clone());
-        let above = (high >= extent).then(|| Affine::from(extent - 1).plus(value, -1));
+        let above = (high >= extent.least()).then(|| atoms.size(extent).plus(&1.into(), -1).plus(value, -1));
         for slack in below.into_iter().chain(above) {
             if !self.guards.iter().any(|guard| guard.slack == slack) {
                 self.guards.push(Guard { slack, reduce, edge });

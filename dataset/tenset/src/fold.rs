@@ -12,7 +12,7 @@ fn value(expr: &Expr, axes: &[i64]) -> Option<Scalar> {
         Expr::Int(value) => Scalar::I64(*value),
         Expr::Bool(value) => Scalar::Bool(*value),
         Expr::Axis(axis) => Scalar::I64(*axes.get(*axis)?),
-        Expr::Load(..) => return None,
+        Expr::Load(..) | Expr::Size(_) => return None,
         Expr::Unary(op, a) => value(a, axes)?.unary(*op),
         Expr::Binary(op, a, b) => value(a, axes)?.binary(*op, value(b, axes)?),
         Expr::Select(condition, a, b) => value(if value(condition, axes)?.to_bool() { a } else { b }, axes)?,

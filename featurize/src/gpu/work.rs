@@ -55,7 +55,7 @@ fn in_thread(nest: &Nest, sum: &Affine, thread_loops: &[Loop], thread: i64) -> i
         }),
         AtomKind::Div(inner, divisor) => in_thread(nest, inner, thread_loops, thread).div_euclid(*divisor),
         AtomKind::Mod(inner, divisor) => in_thread(nest, inner, thread_loops, thread).rem_euclid(*divisor),
-        AtomKind::Data(_) => 0,
+        AtomKind::Data(_) | AtomKind::Size(_) | AtomKind::Sized(..) => 0,
     };
     sum.terms().iter().fold(sum.constant, |total, &(id, factor)| total.wrapping_add(atom(id).wrapping_mul(factor)))
 }

@@ -5,37 +5,62 @@ use foresee_graph::{Bindings, Precision};
 use foresee_jobs::{Error, read_npy};
 use foresee_program::{DType, Scalar, Tensor};
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 #[derive(Args)]
 pub struct Dims {
-    /// The size of a named dimension or of INPUT:AXIS, such as batch=4; repeatable, and `dataset build` measures every
-    /// size given
+    /// The size of a named dimension or of INPUT:AXIS, such as batch=4; repeatable. `tune` also takes a range, such as
+    /// length=1..512, and `dataset build` measures every size given
     #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = dimension)]
-    pub sizes: Vec<(String, i64)>,
+    given: Vec<(String, RangeInclusive<i64>)>,
 }
 
 impl Dims {
-    /// The sizes, for a command that takes one for each dimension.
-    pub fn single(&self) -> Result<BTreeMap<String, i64>, Error> {
+    /// Every size, for a command that takes no range.
+    pub fn sizes(&self) -> Result<Vec<(String, i64)>, Error> {
+        let size = |(name, range): &(String, RangeInclusive<i64>)| match range.start() == range.end() {
+            true => Ok((name.clone(), *range.start())),
+            false => Err(Error::Request(format!(
+                "--dim gives {name} a range, which only `tasks` and `tune` without --rewrite take"
+            ))),
+        };
+        self.given.iter().map(size).collect()
+    }
+
+    /// The size or the range of each dimension, for a command that takes one.
+    fn once(&self) -> Result<BTreeMap<String, RangeInclusive<i64>>, Error> {
+        let text = |it: &RangeInclusive<i64>| {
+            if it.start() == it.end() { it.start().to_string() } else { format!("{}..{}", it.start(), it.end()) }
+        };
         let mut dims = BTreeMap::new();
-        for (name, size) in &self.sizes {
-            if let Some(other) = dims.insert(name.clone(), *size).filter(|other| other != size) {
-                let cause =
-                    format!("--dim gives {name} both {other} and {size}; only `dataset build` takes several sizes");
-                return Err(Error::Request(cause));
+        for (name, range) in &self.given {
+            if let Some(other) = dims.insert(name.clone(), range.clone()).filter(|other| other != range) {
+                let both = format!("both {} and {}", text(&other), text(range));
+                return Err(Error::Request(format!(
+                    "--dim gives {name} {both}; only `dataset build` takes several sizes"
+                )));
             }
         }
         Ok(dims)
     }
+
+    /// The sizes, for a command that takes one for each dimension.
+    pub fn single(&self) -> Result<BTreeMap<String, i64>, Error> {
+        self.once()?;
+        Ok(self.sizes()?.into_iter().collect())
+    }
 }
 
 /// A dimension's name is any text, so the size is what follows the last `=`.
-fn dimension(text: &str) -> Result<(String, i64), String> {
-    let (name, size) = text.rsplit_once('=').ok_or("expected NAME=SIZE")?;
-    let size =
-        size.trim().parse().ok().filter(|&size| size >= 0).ok_or("the size must be a whole number, 0 or more")?;
-    Ok((name.into(), size))
+fn dimension(text: &str) -> Result<(String, RangeInclusive<i64>), String> {
+    let (name, sizes) = text.rsplit_once('=').ok_or("expected NAME=SIZE or NAME=LEAST..MOST")?;
+    let size = |text: &str| {
+        text.trim().parse().ok().filter(|&size| size >= 0).ok_or("the size must be a whole number, 0 or more")
+    };
+    let (least, most) = sizes.split_once("..").unwrap_or((sizes, sizes));
+    let range = size(least)?..=size(most)?;
+    if range.is_empty() { Err("the least size comes first".into()) } else { Ok((name.into(), range)) }
 }
 
 /// What is fixed in a network.
@@ -68,6 +93,13 @@ impl Fixed {
         let mut bindings = Bindings::default();
         bindings.constants = self.constants()?;
         bindings.precision = self.precision;
+        Ok(bindings)
+    }
+
+    /// The bindings with one size or range for each dimension.
+    pub fn with_ranges(&self) -> Result<Bindings, Error> {
+        let mut bindings = self.without_sizes()?;
+        self.dims.once()?.into_iter().for_each(|(name, range)| bindings.set_range(name, range));
         Ok(bindings)
     }
 

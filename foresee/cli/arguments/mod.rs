@@ -84,6 +84,8 @@ pub enum Command {
         /// Timed runs [default: about two seconds' worth]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
         runs: Option<u32>,
+        #[command(flatten)]
+        dims: Dims,
     },
     /// Offer this machine's CPU, or each of its GPUs, to a queue until stopped
     Worker(Worker),

@@ -2,17 +2,19 @@
 
 use crate::backend::compiler_for;
 use crate::folder::{Folder, MANIFEST};
-use crate::library_check::{build_checked, compile_checked, verify, write};
-use crate::manifest::{self, Function, Manifest};
+use crate::library_check::{build_checked, compile_checked, everywhere, schedules_of, verify, write};
+use crate::manifest::{self, Function, Manifest, SizeTiming};
 use crate::race::race;
+use crate::ranges::curve;
 use crate::tuned::{api_of, intact_build};
 use crate::{Error, Event, Target, TunedNetwork};
+use foresee_codegen::Regions;
 use foresee_dataset::Toolchain;
 use foresee_graph::Network;
 use foresee_measure::{LocalMeasurer, Measurer, compile_library, host_isas, host_machine, library_file};
 use foresee_program::{Machine, Schedule, TaskKey};
 use foresee_queue::{Cutoff, Fleet, NetworkSchedules, NetworkTiming};
-use foresee_tune::TaskResult;
+use foresee_tune::{SizedResult, TaskResult};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
@@ -33,6 +35,14 @@ pub(crate) struct Built {
     pub with_initial: Option<Duration>,
     /// The cost model that chose the latter.
     pub initial_cost_model: Option<String>,
+}
+
+/// A new build, before it is known whether it is the faster.
+struct Made {
+    function: Function,
+    timing: NetworkTiming,
+    regions: Vec<Regions>,
+    sizes: Vec<SizeTiming>,
 }
 
 /// The schedules that were chosen with no trials, and the name of what chose them.
@@ -82,17 +92,17 @@ impl Assembly<'_> {
         Some(self.first_guess(machine)?.schedules)
     }
 
-    /// Builds the library from the `best` schedule of each task, and puts it in use unless the one in use is faster.
+    /// Builds the library from the `best` schedules of each task, and puts it in use unless the one in use is faster.
     pub fn here(
         self,
-        best: Vec<Schedule>,
+        best: &SizedResult,
         measurer: &mut LocalMeasurer,
         report: &mut dyn FnMut(Event),
     ) -> Result<Built, Error> {
         let Self { network, name, folder, .. } = self;
         self.conclude(measurer.toolchain().clone(), report, |build| {
-            let (schedules, mut notices) = verify(network, best, measurer)?;
-            let (function, new, inputs) = build_checked(build, network, name, &schedules, measurer)?;
+            let (regions, mut notices) = verify(network, best.regions.clone(), measurer)?;
+            let (function, mut new, inputs) = build_checked(build, network, name, &regions, measurer)?;
             let target = match (api_of(measurer.machine()), new.placement() as usize) {
                 (None, threads) => Target { threads: Some(threads), ..Target::default() },
                 // `gpus` has a bit for each of 64 devices.
@@ -101,10 +111,16 @@ impl Assembly<'_> {
             let is_rival = folder.keeps_faster_build()
                 && intact_build(folder.root()).is_ok_and(|(_, old)| old.function == function);
             let old = is_rival.then(|| TunedNetwork::open_on(folder.root(), target).ok()).flatten();
+            let mut old = old.map(|old| old.library);
+            let first_run = new.latest_time();
+            let (sizes, old_over_new) = curve(network, &best.samples, &mut new, old.as_mut())?;
             let initial = self.initial_schedules(measurer.machine());
-            let timing = race(network, measurer, new, old.map(|old| old.library), initial.as_deref(), &inputs)?;
+            let mut timing = race(network, measurer, (new, first_run), old, initial.as_deref(), &inputs)?;
+            // With ranges, the earlier library stays only if it is faster at the other sizes too.
+            timing.earlier = timing.earlier.filter(|_| old_over_new <= 1.0);
             notices.extend(measurer.take_losses());
-            Ok((function, NetworkTiming { schedules, notices, ..timing }))
+            let timing = NetworkTiming { schedules: schedules_of(network, &regions), notices, ..timing };
+            Ok(Made { function, timing, regions, sizes })
         })
     }
 
@@ -124,13 +140,14 @@ impl Assembly<'_> {
         self.conclude(kind.toolchain.clone(), &mut |event| report.borrow_mut()(event), |build| {
             let old = intact_build(folder.root()).ok().map(|(_, old)| old);
             let old = old.filter(|old| folder.keeps_faster_build() && old.function.machine == kind.machine);
-            let schedules_of = |old: &Manifest| {
+            let of_build = |old: &Manifest| {
                 network.tasks.iter().map(|task| old.schedules.get(&task.key()).cloned()).collect::<Option<Vec<_>>>()
             };
-            let earlier = old.as_ref().and_then(schedules_of);
+            let earlier = old.as_ref().and_then(of_build);
             let schedules = NetworkSchedules { best, earlier, initial: self.initial_schedules(&kind.machine) };
             let mut timing = fleet.time_network(network, schedules, cutoff, &notify)?;
-            let function = write(build, network, name, &timing.schedules, &kind.machine)?;
+            let regions = everywhere(timing.schedules.clone());
+            let function = write(build, network, name, &regions, &kind.machine)?;
             timing.earlier = timing.earlier.filter(|_| old.is_some_and(|old| old.function == function));
 
             let machine = &kind.machine;
@@ -146,7 +163,7 @@ impl Assembly<'_> {
                 compile_library(&compiler, build, &function.prefix, machine)?;
                 timing.notices.push("the library was checked only on the worker, with stand-in weights".into());
             }
-            Ok((function, timing))
+            Ok(Made { function, timing, regions, sizes: Vec::new() })
         })
     }
 
@@ -155,11 +172,11 @@ impl Assembly<'_> {
         self,
         toolchain: Toolchain,
         report: &mut dyn FnMut(Event),
-        make: impl FnOnce(&Path) -> Result<(Function, NetworkTiming), Error>,
+        make: impl FnOnce(&Path) -> Result<Made, Error>,
     ) -> Result<Built, Error> {
         let Self { network, folder, .. } = self;
         let build = self.folder.new_build()?;
-        let result = make(&build).and_then(|(function, timing)| {
+        let result = make(&build).and_then(|Made { function, timing, regions, sizes }| {
             let NetworkTiming {
                 schedules,
                 latency,
@@ -199,6 +216,8 @@ impl Assembly<'_> {
                 sources: keys().zip(&built.schedules).filter_map(source).collect(),
                 kernels_ms: keys().zip(built.kernels.iter().copied().map(milliseconds)).collect(),
                 peak_gflops: peak_flops.map(|rate| rate / 1e9),
+                regions: keys().zip(regions).filter(|(_, regions)| !regions.later.is_empty()).collect(),
+                sizes,
                 schedules: keys().zip(built.schedules.iter().cloned()).collect(),
             };
             manifest::write(&build.join(MANIFEST), &manifest)?;

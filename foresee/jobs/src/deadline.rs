@@ -1,9 +1,10 @@
 //! When the search must end for the final build to fit in the time budget.
 
 use crate::backend::MeasureBackend;
+use crate::ranges::{CURVE_TIME, argument_bytes, checks};
 use crate::{Error, race};
 use foresee_graph::{Call, Network, Repeat};
-use foresee_program::Task;
+use foresee_program::{Schedule, Task};
 use std::time::{Duration, Instant};
 
 /// Folding, packing, writing and loading one byte of weights.
@@ -52,7 +53,10 @@ impl Deadline {
         let fixed = total(&|network| {
             let weights = network.weight_bytes() as f64 * SECONDS_PER_WEIGHT_BYTE;
             let of_task = |task: &Task| SECONDS_PER_TASK + argument_bytes(task) * SECONDS_PER_CHECKED_BYTE;
-            weights + network.tasks.iter().map(of_task).sum::<f64>() + repeated_checks(network)
+            weights
+                + network.tasks.iter().map(of_task).sum::<f64>()
+                + repeated_checks(network)
+                + other_sizes(network, rate)
         });
         self.build = Some(Build { fixed: fixed * builds + compiling * 2, latency });
         Ok(())
@@ -69,10 +73,16 @@ impl Deadline {
     }
 }
 
-/// The size of what a task's kernel reads and writes, other than weights.
-fn argument_bytes(task: &Task) -> f64 {
-    let stages = task.inputs().chain(task.outputs());
-    stages.filter(|stage| !stage.is_constant()).map(|stage| stage.bytes() as f64).sum()
+/// The seconds for checking and timing a network at other sizes than its typical one.
+fn other_sizes(network: &Network, flop_rate: f64) -> f64 {
+    let of_check = |(instance, _): &(Task, _)| {
+        let bytes: f64 = instance.inputs().chain(instance.outputs()).map(|stage| stage.bytes() as f64).sum();
+        SECONDS_PER_TASK / 2.0 + 2.0 * (bytes * SECONDS_PER_CHECKED_BYTE + instance.flops() / flop_rate)
+    };
+    // The borders are not known yet, and add about half.
+    let one_region = Schedule::direct(Vec::new()).into();
+    let of_task = |task: &Task| 1.5 * checks(network, task, &one_region).iter().map(of_check).sum::<f64>();
+    network.ranges.as_ref().map_or(0.0, |_| CURVE_TIME.as_secs_f64() + network.tasks.iter().map(of_task).sum::<f64>())
 }
 
 /// The seconds for the reference to run the calls that repeat. It hands each step all its inputs anew.

@@ -32,6 +32,9 @@ pub enum Error {
     /// A tensor does not fit the input that it was given for.
     #[error(transparent)]
     Input(#[from] foresee_codegen::WrongInput),
+    /// Sizes are outside the ranges that a library was built for.
+    #[error(transparent)]
+    Size(#[from] foresee_codegen::WrongSize),
     /// A file or folder is missing, damaged, in use, or not what was asked for.
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: String },

@@ -3,7 +3,7 @@
 //! | modules | their job |
 //! |---|---|
 //! | `tuning`, `search`, `start`, `own_model`, `deadline` | [`tune`]: the search, the bundle that it starts from, and when it must end |
-//! | `assemble`, `library_check`, `race` | from the best schedules to a library that is checked and timed |
+//! | `assemble`, `library_check`, `race`, `ranges` | from the best schedules to a library that is checked and timed |
 //! | `folder`, `builds`, `marker`, `manifest`, `journal`, `likeness` | the output folder and its files |
 //! | `ownership`, `overlap` | never writing over a user's file |
 //! | `tuned`, `npy` | running a [`TunedNetwork`] |
@@ -42,6 +42,7 @@ pub mod parts;
 mod pretrained;
 mod queue;
 mod race;
+mod ranges;
 mod reporting;
 mod rewriting;
 mod sampling;
@@ -60,7 +61,7 @@ pub use contribute::{Contribution, contribute};
 pub use doctor::{Diagnosis, diagnose};
 pub use error::{At, Error, ExplainError, SelectError};
 pub use explain::{ExplainedRecord, Explanation, explain};
-pub use foresee_measure::map_on_threads;
+pub use foresee_measure::{Caches, map_on_threads};
 pub use learning::{Contender, caveats, compare, evaluate, train, validation_named};
 pub use listing::{TaskListing, list_tasks};
 pub use locate::{bundle_folder, bundle_in, open_bundle, open_dataset, open_reader, records_in};

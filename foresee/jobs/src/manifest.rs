@@ -1,7 +1,7 @@
 //! The JSON files of an output folder.
 
 use crate::error::{At, Error};
-use foresee_codegen::Ports;
+use foresee_codegen::{Ports, Regions};
 use foresee_dataset::Toolchain;
 use foresee_program::{Machine, Schedule, TaskKey};
 use foresee_tune::Source;
@@ -90,6 +90,24 @@ pub(crate) struct Manifest {
     pub initial_schedules: BTreeMap<TaskKey, Schedule>,
     /// The cost model that chose those.
     pub initial_cost_model: Option<String>,
+    /// The tasks that have several schedules. `schedules` has that of the typical size.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub regions: BTreeMap<TaskKey, Regions>,
+    /// For a network with ranges, the sizes at which schedules were compared.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sizes: Vec<SizeTiming>,
+}
+
+/// A network with ranges at one size.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SizeTiming {
+    /// By the dimensions' positions.
+    pub values: Vec<i64>,
+    pub flops: f64,
+    /// The records of its tasks at this size.
+    pub trials: usize,
+    /// The library's time, unless the final timing ended before it came to so large a size.
+    pub latency_ms: Option<f64>,
 }
 
 /// Builds that agree in all of this can stand in for each other.

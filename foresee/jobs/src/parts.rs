@@ -3,12 +3,13 @@
 use crate::assemble::Assembly;
 use crate::deadline::Deadline;
 use crate::folder::Folder;
+use crate::library_check::everywhere;
 use crate::search::Search;
 use crate::{Error, Event, Target, TuneOptions};
 use foresee_graph::Network;
 use foresee_measure::LocalMeasurer;
 use foresee_program::Schedule;
-use foresee_tune::{Objective, StopReason};
+use foresee_tune::{Objective, SizedResult, StopReason};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
@@ -26,6 +27,7 @@ pub fn search(
     report: &mut dyn FnMut(Event),
 ) -> Result<StopReason, Error> {
     let started = Instant::now();
+    crate::ranges::admit(network, options, report)?;
     let mut search = Search::open(network.as_ref(), out, options, started, report)?;
     Ok(search.run(Objective::TotalLatency, &Deadline::new(started, options.time), stop, report)?.reason)
 }
@@ -42,7 +44,7 @@ pub fn build_library(
     let nothing = &Default::default();
     let assembly =
         Assembly { network, name: &network.name, folder: &folder, initial: nothing, found: nothing, cost_model: None };
-    assembly.here(schedules, measurer, report).map(drop)
+    assembly.here(&SizedResult { regions: everywhere(schedules), ..SizedResult::default() }, measurer, report).map(drop)
 }
 
 /// What measures on `target`.

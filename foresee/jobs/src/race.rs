@@ -68,18 +68,18 @@ fn with_other_kernels(network: &Network, latency: Duration, kernels: &[Duration]
 /// Times the new library, the old one and the kernels alone in turns, so that a change in the machine's speed touches
 /// all alike. The times that chose the best kernels would make a poor estimate: they were the lucky ones among many.
 ///
-/// The default kernels and the `initial` ones are timed in turns with the best. Libraries of their own would each take as
+/// `first_run` is the time of the run that checked the new library. The default kernels and the `initial` ones are timed in turns with the best. Libraries of their own would each take as
 /// long to build as the new one.
 pub(crate) fn race(
     network: &Network,
     measurer: &mut LocalMeasurer,
-    mut new: Library,
+    (mut new, first_run): (Library, Option<Duration>),
     mut old: Option<Library>,
     initial: Option<&[Schedule]>,
     inputs: &[Tensor],
 ) -> Result<NetworkTiming, Error> {
     // The run that checked the library touched its memory for the first time, which only a long run does not notice.
-    let once = match new.latest_time().filter(|&time| time > 2 * TURN) {
+    let once = match first_run.filter(|&time| time > 2 * TURN) {
         Some(time) => time,
         None => new.time(inputs, 1)?[0],
     };

@@ -13,12 +13,15 @@ use foresee_dataset::DatasetWriter;
 use foresee_graph::Network;
 use foresee_models::{Bundle, CheckedModel, CostModel, TreeTrainer};
 use foresee_program::TaskKey;
-use foresee_tune::{Budget, Objective, StopReason, Strategy, TaskResult, Tuner, WithCompiler};
+use foresee_tune::{Budget, Objective, SizedResult, StopReason, Strategy, TaskResult, Tuner, WithCompiler};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
+
+/// With ranges, this share of the time and of the trials goes to other sizes than the typical one.
+const OTHER_SIZES: f64 = 0.3;
 
 pub(crate) struct Search<'a> {
     networks: &'a [Network],
@@ -44,6 +47,8 @@ pub(crate) struct Search<'a> {
 pub(crate) struct Found {
     pub reason: StopReason,
     pub tasks: HashMap<TaskKey, TaskResult>,
+    /// The schedules of each network for all its sizes.
+    pub sized: Vec<SizedResult>,
     /// What the kernels of each network added up to when they were chosen.
     pub believed: Vec<Option<Duration>>,
 }
@@ -153,8 +158,16 @@ impl<'a> Search<'a> {
             self.initial = tuner.results();
         }
         let mut noted = Ok(());
+        let ranged = networks.iter().filter(|network| network.ranges.is_some()).count();
+        let typical_share = if ranged > 0 { 1.0 - OTHER_SIZES } else { 1.0 };
+        let started = Instant::now();
+        let share_of =
+            |from: Instant, end: Instant, share: f64| from + end.saturating_duration_since(from).mul_f64(share);
         let mut run = |tuner: &mut Tuner<'_>| {
-            let budget = Budget { deadline: deadline.for_search(tuner.estimate()), trials: options.trials };
+            let budget = Budget {
+                deadline: deadline.for_search(tuner.estimate()).map(|end| share_of(started, end, typical_share)),
+                trials: options.trials.map(|trials| (trials as f64 * typical_share).ceil() as usize),
+            };
             tuner.run(options.strategy, objective.clone(), budget, stop, &mut |round| {
                 if noted.is_ok() {
                     noted = self.journal.add(round);
@@ -170,8 +183,16 @@ impl<'a> Search<'a> {
         if let Err(error) = noted {
             notify(format!("a report will lack the end of this run's curve: {error}"));
         }
+        let tasks = if self.new_trials == 0 && tuner.trials() == held { self.initial.clone() } else { tuner.results() };
+        let trials = options.trials.map(|trials| trials.saturating_sub(tuner.trials()) / ranged.max(1));
+        let mut sized = Vec::new();
+        for (n, network) in networks.iter().enumerate() {
+            let waiting = networks[n..].iter().filter(|network| network.ranges.is_some()).count().max(1);
+            let end =
+                deadline.for_search(tuner.estimate()).map(|end| share_of(Instant::now(), end, 1.0 / waiting as f64));
+            sized.push(tuner.choose_regions(network, &tasks, Budget { deadline: end, trials }, stop)?);
+        }
         let new_trials = tuner.trials() - held;
-        let tasks = if self.new_trials + new_trials == 0 { self.initial.clone() } else { tuner.results() };
         let believed = (0..networks.len()).map(|n| tuner.estimate_of(n)).collect();
         self.new_trials += new_trials;
         self.time.search += tuner.overhead().searching.as_secs_f64();
@@ -198,6 +219,6 @@ impl<'a> Search<'a> {
             rayon::join(|| self.writer.compact(), || bundle.save_among_others(self.folder.model()));
         compacted?;
         saved?;
-        Ok(Found { reason, tasks, believed })
+        Ok(Found { reason, tasks, sized, believed })
     }
 }

@@ -1,6 +1,6 @@
 //! Offering this machine to a queue.
 
-use crate::library_check::{build_checked, compile_unchecked, verify};
+use crate::library_check::{build_checked, compile_unchecked, everywhere, schedules_of, verify};
 use crate::race::race;
 use crate::{Error, Target};
 use foresee_graph::Network;
@@ -20,13 +20,14 @@ impl LocalRunner {
         let measurer = &mut self.0;
         let [new_folder, old_folder] = [Scratch::new()?, Scratch::new()?];
         // The kernels of the earlier build go first, since those that were checked last are timed alone.
-        let earlier = earlier.map(|schedules| verify(network, schedules, measurer)).transpose()?;
-        let (schedules, notices) = verify(network, best, measurer)?;
+        let earlier = earlier.map(|schedules| verify(network, everywhere(schedules), measurer)).transpose()?;
+        let (schedules, notices) = verify(network, everywhere(best), measurer)?;
         let (_, new, inputs) = build_checked(new_folder.path(), network, "new", &schedules, measurer)?;
         let old = earlier.map(|(schedules, _)| compile_unchecked(old_folder.path(), network, &schedules, measurer));
         let old = old.transpose()?.map(|function| function.load(old_folder.path(), new.placement())).transpose()?;
-        let timing = race(network, measurer, new, old, initial.as_deref(), &inputs)?;
-        Ok(NetworkTiming { schedules, notices, ..timing })
+        let first_run = new.latest_time();
+        let timing = race(network, measurer, (new, first_run), old, initial.as_deref(), &inputs)?;
+        Ok(NetworkTiming { schedules: schedules_of(network, &schedules), notices, ..timing })
     }
 }
 

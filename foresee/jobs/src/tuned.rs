@@ -4,11 +4,14 @@ use crate::builds::retry_if_replaced;
 use crate::folder::{MANIFEST, current_build};
 use crate::manifest::{self, Manifest};
 use crate::{Error, Target};
-use foresee_codegen::{PortInfo, identifier};
-use foresee_measure::{Library, library_file, random_tensor};
-use foresee_program::{Api, Machine, Tensor, checked_elements};
+use foresee_codegen::{PortInfo, Ports, identifier};
+use foresee_graph::{Cache, Signature};
+use foresee_measure::{Caches, Library, library_file, random_tensor};
+use foresee_program::{Api, Dimension, Machine, Tensor, checked_elements};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -80,32 +83,101 @@ impl TunedNetwork {
         api_of(&self.manifest.function.machine)
     }
 
-    /// The inputs, in the order in which [`run`](Self::run) takes them.
+    /// The inputs, in the order in which [`run`](Self::run) takes them. An extent that varies is given at its most.
     pub fn inputs(&self) -> &[PortInfo] {
-        &self.manifest.function.ports.inputs
+        &self.ports().inputs
     }
 
     /// The outputs, in the order in which [`run`](Self::run) gives them.
     pub fn outputs(&self) -> &[PortInfo] {
-        &self.manifest.function.ports.outputs
+        &self.ports().outputs
     }
 
-    /// Runs the network once. Floats of the other width are converted.
+    fn ports(&self) -> &Ports {
+        &self.manifest.function.ports
+    }
+
+    /// The dimensions that each run chooses, with their ranges.
+    pub fn dimensions(&self) -> &[Dimension] {
+        self.ports().ranges.as_ref().map_or(&[], |signature| &signature.dimensions)
+    }
+
+    /// The inputs and outputs that hold a decoder's keys and values, which [`step`](Self::step) keeps in place.
+    pub fn caches(&self) -> &[Cache] {
+        self.ports().ranges.as_ref().map_or(&[], |signature| &signature.caches)
+    }
+
+    /// The inputs that these tensors must fit, whose shapes give the sizes.
+    pub fn inputs_for(&self, tensors: &[Tensor]) -> Result<Vec<PortInfo>, Error> {
+        let shapes = Vec::from_iter(tensors.iter().map(|tensor| Some(&tensor.shape[..])));
+        Ok(self.ports().at(&self.ports().values_of(&shapes))?.inputs)
+    }
+
+    /// Runs the network once, at the sizes of `inputs`. Floats of the other width are converted.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
-        for (port, input) in self.inputs().iter().zip(inputs) {
-            port.accepts(input)?;
-        }
-        let types = || self.inputs().iter().map(|port| port.dtype).zip(inputs);
-        if types().any(|(dtype, input)| input.dtype() != dtype) && inputs.len() == self.inputs().len() {
-            let converted: Vec<_> =
-                types().map(|(dtype, input)| Tensor::collect(&input.shape, dtype, input.scalars())).collect();
-            return Ok(self.library.run(&converted)?);
+        let ports = self.inputs_for(inputs)?;
+        let fitted =
+            ports.iter().zip(inputs).map(|(port, input)| fitted(port, input)).collect::<Result<Vec<_>, _>>()?;
+        if inputs.len() == ports.len() && fitted.iter().any(|it| matches!(it, Cow::Owned(_))) {
+            return Ok(self.library.run(&Vec::from_iter(fitted.into_iter().map(Cow::into_owned)))?);
         }
         Ok(self.library.run(inputs)?)
     }
 
-    /// Times `runs` runs on seeded inputs, after two that warm the caches.
-    pub fn bench(&mut self, runs: usize) -> Result<Vec<Duration>, Error> {
-        Ok(self.library.time(&seeded_inputs(self.inputs()), runs + 2)?.split_off(2))
+    /// Runs a decoder on the `inputs` that are no caches, and gives the outputs that are none. `held` has the earlier
+    /// steps, and gains this one's rows without being copied.
+    pub fn step(&mut self, inputs: &[Tensor], held: &mut Caches) -> Result<Vec<Tensor>, Error> {
+        let is_cache = |n: usize| self.caches().iter().any(|cache| cache.input == n);
+        let expected = self.inputs().len() - self.caches().len();
+        if inputs.len() != expected {
+            return Err(Error::Request(format!(
+                "a step takes the {expected} inputs that are no caches, not {}",
+                inputs.len()
+            )));
+        }
+        let mut given = inputs.iter();
+        let placed = Vec::from_iter((0..self.inputs().len()).map(|n| if is_cache(n) { None } else { given.next() }));
+        let ports = self.ports().at(&held.values(self.ports(), &placed))?.inputs;
+        let fit = |(port, input): (&PortInfo, Option<_>)| input.map(|input| fitted(port, input)).transpose();
+        let fitted = ports.iter().zip(placed).map(fit).collect::<Result<Vec<_>, _>>()?;
+        Ok(self.library.step(&Vec::from_iter(fitted.iter().map(Option::as_deref)), held)?)
     }
+
+    /// Times `runs` runs on seeded inputs, after two that warm the caches. With ranges, it takes the typical size.
+    pub fn bench(&mut self, runs: usize) -> Result<Vec<Duration>, Error> {
+        self.bench_at(&BTreeMap::new(), runs)
+    }
+
+    /// As [`bench`](Self::bench), with these sizes for some of the [`dimensions`](Self::dimensions).
+    pub fn bench_at(&mut self, sizes: &BTreeMap<String, i64>, runs: usize) -> Result<Vec<Duration>, Error> {
+        let inputs =
+            seeded_inputs(&self.ports().at(&Vec::from_iter(self.completed(sizes)?.iter().map(|it| it.1)))?.inputs);
+        Ok(self.library.time(&inputs, runs + 2)?.split_off(2))
+    }
+
+    /// Each dimension's name, with its value among `sizes` or else its typical one.
+    pub fn completed(&self, sizes: &BTreeMap<String, i64>) -> Result<Vec<(String, i64)>, Error> {
+        let names = Vec::from_iter(self.dimensions().iter().map(|it| it.name.clone()));
+        if let Some(name) = sizes.keys().find(|name| !names.contains(name)) {
+            let known = if names.is_empty() {
+                "all its sizes are fixed".into()
+            } else {
+                format!("it has {}", names.join(", "))
+            };
+            return Err(Error::Request(format!("the library has no dimension {name:?} with a range; {known}")));
+        }
+        let typical = self.ports().ranges.iter().flat_map(Signature::typical);
+        Ok(names
+            .into_iter()
+            .zip(typical)
+            .map(|(name, typical)| (name.clone(), *sizes.get(&name).unwrap_or(&typical)))
+            .collect())
+    }
+}
+
+/// `input` in the type of `port`, which it must fit.
+fn fitted<'a>(port: &PortInfo, input: &'a Tensor) -> Result<Cow<'a, Tensor>, Error> {
+    port.accepts(input)?;
+    let converted = || Cow::Owned(Tensor::collect(&input.shape, port.dtype, input.scalars()));
+    Ok(if input.dtype() == port.dtype { Cow::Borrowed(input) } else { converted() })
 }

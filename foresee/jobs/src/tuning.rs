@@ -4,6 +4,8 @@ use crate::assemble::{Assembly, Built, milliseconds};
 use crate::backend::MeasureBackend;
 use crate::deadline::Deadline;
 use crate::folder::Folder;
+use crate::library_check::schedules_of;
+use crate::ranges;
 use crate::search::{Found, Search};
 use crate::{Error, Event, NetworkReport, Start, TaskReport, TimeSplit, TuneOptions, TuneReport};
 use foresee_graph::Network;
@@ -38,6 +40,7 @@ pub fn tune(
             "one name cannot serve several networks; each library is named after its own".into(),
         ));
     }
+    networks.iter().try_for_each(|network| ranges::admit(network, options, report))?;
     let mut search = Search::open(networks, out, options, started, report)?;
     let members = search.folder.open_members(networks)?;
     for absent in networks.iter().filter_map(|network| network.check_weights().err()) {
@@ -107,7 +110,7 @@ fn build_all(
     report(Event::Building);
     let build = |(n, network): (usize, &Network)| {
         network.check_weights().map_err(|source| Error::NoWeights { folder: search.folder.root().into(), source })?;
-        let best: Vec<_> = network.tasks.iter().map(|task| found.tasks[&task.key()].best.clone()).collect();
+        let best = &found.sized[n];
         let name = options.name.as_ref().unwrap_or(&network.name);
         let folder = members.get(n).unwrap_or(&search.folder);
         let assembly = Assembly {
@@ -120,7 +123,9 @@ fn build_all(
         };
         match &mut search.backend {
             MeasureBackend::Here(measurer) => assembly.here(best, measurer, report),
-            MeasureBackend::Fleet(fleet) => assembly.for_fleet(best, fleet, cutoff, report),
+            MeasureBackend::Fleet(fleet) => {
+                assembly.for_fleet(schedules_of(network, &best.regions), fleet, cutoff, report)
+            }
         }
     };
     let built: Vec<Result<Built, Error>> = networks.iter().enumerate().map(build).collect();
@@ -131,7 +136,7 @@ fn build_all(
 /// A task that several networks hold is listed once, with all its calls.
 fn task_reports(networks: &[Network], built: &[Built], found: &Found) -> Vec<TaskReport> {
     let mut reports: Vec<TaskReport> = Vec::new();
-    for (network, built) in networks.iter().zip(built) {
+    for ((network, built), sized) in networks.iter().zip(built).zip(&found.sized) {
         for (n, task) in network.tasks.iter().enumerate() {
             if let Some(report) = reports.iter_mut().find(|report| report.key == task.key()) {
                 report.weight += network.weight(n);
@@ -147,7 +152,7 @@ fn task_reports(networks: &[Network], built: &[Built], found: &Found) -> Vec<Tas
                 ops: task.ops().to_vec(),
                 sizes: task.sizes(),
                 nodes: network.nodes_of(n).concat(),
-                trials: found.tasks[&task.key()].trials,
+                trials: found.tasks[&task.key()].trials + sized.trials[n],
                 latency_ms: milliseconds(built.kernels[n]),
             });
         }

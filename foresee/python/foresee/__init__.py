@@ -11,7 +11,8 @@ from ._features import COLUMNS, Features
 from ._learning import Bundle, adapt, evaluate, explain, train
 from ._looking import report, tasks
 from ._native import VERSION, Error
-from ._tuning import Port, TunedNetwork, tune
+from ._running import Decoder, Port, TunedNetwork
+from ._tuning import tune
 
 __version__ = VERSION
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Bundle",
     "CostModel",
     "Dataset",
+    "Decoder",
     "Error",
     "Features",
     "Group",

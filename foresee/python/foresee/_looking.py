@@ -2,25 +2,25 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from . import _native
 from ._learning import Bundle, loaded
-from ._options import Constants, FamilyRule, Precision, StrPath, encode, names, widened
+from ._options import Constants, Dims, FamilyRule, Precision, StrPath, encode, names, sizes_and_ranges, widened
 
 
 def tasks(
     network: StrPath,
     *,
-    dims: Mapping[str, int] | None = None,
+    dims: Dims | None = None,
     constants: Constants | None = None,
     precision: Precision = "f32",
     families: FamilyRule = "core-op",
 ) -> list[dict[str, Any]]:
     """The `tasks` of `foresee tasks --json`: each with its `key`, `family`, `weight`, shapes and ONNX `nodes`."""
     return list(
-        json.loads(_native.tasks(os.fspath(network), dict(dims or {}), widened(constants), precision, families))
+        json.loads(_native.tasks(os.fspath(network), sizes_and_ranges(dims), widened(constants), precision, families))
     )
 
 

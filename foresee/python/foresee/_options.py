@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 StrPath = str | os.PathLike[str]
 Constants = Mapping[str, ArrayLike]
+Dims = Mapping[str, int | tuple[int, int]]
 Precision = Literal["f32", "bf16"]
 Target = Literal["cpu", "cuda", "opencl"]
 FamilyRule = Literal["core-op", "op-sequence", "op-count", "single", "per-task"]
@@ -47,6 +48,20 @@ def measuring(
     **options: object,
 ) -> tuple[str, dict[str, NDArray[Any]]]:
     return encode(networks=names(networks), dims=list(sizes), **options), widened(constants)
+
+
+def sizes_and_ranges(dims: Dims | None) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
+    """The dimensions that have one size, and those that have a least and a most."""
+    sizes = {}
+    ranges = {}
+    for name, given in (dims or {}).items():
+        if not isinstance(given, Iterable):
+            sizes[name] = given
+        elif isinstance(given, tuple | list) and len(given) == 2:
+            ranges[name] = (given[0], given[1])
+        else:
+            raise TypeError(f"the dimension {name!r} takes a size, or a pair of its least and its most")
+    return sizes, ranges
 
 
 def each_size(dims: Mapping[str, int | Iterable[int]]) -> Iterator[tuple[str, int]]:

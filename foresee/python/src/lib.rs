@@ -42,6 +42,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<datasets::Dataset>()?;
     module.add_class::<learning::Bundle>()?;
     module.add_class::<rows::RowModels>()?;
+    module.add_class::<tuning::Caches>()?;
     module.add_class::<tuning::TunedNetwork>()?;
     module.add_function(wrap_pyfunction!(datasets::table_files, module)?)?;
     module.add_function(wrap_pyfunction!(datasets::build_dataset, module)?)?;

@@ -2,7 +2,7 @@
 
 use crate::caller::supervise;
 use crate::learning::Bundle;
-use crate::options::{Constants, bindings, from_json, parsed};
+use crate::options::{Constants, Ranges, bindings, from_json, parsed};
 use crate::{raised, to_json};
 use foresee_graph::Network;
 use foresee_jobs::{ReportOptions, list_tasks, save_report};
@@ -15,13 +15,14 @@ use std::path::PathBuf;
 pub fn tasks(
     py: Python<'_>,
     network: &str,
-    dims: BTreeMap<String, i64>,
+    sizes: (BTreeMap<String, i64>, Ranges),
     constants: Constants<'_>,
     precision: &str,
     families: &str,
 ) -> PyResult<String> {
+    let (dims, ranges) = sizes;
     let rule = parsed(Some(families))?.unwrap_or_default();
-    let mut bindings = bindings(constants, precision)?;
+    let mut bindings = bindings(constants, precision, &ranges)?;
     bindings.dims = dims;
     to_json(&supervise(py, |caller| {
         let network = Network::open_with(network, &bindings)?;

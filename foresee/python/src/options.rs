@@ -32,9 +32,13 @@ enum TargetKind {
 /// Inputs that become constants.
 pub type Constants<'py> = BTreeMap<String, Array<'py>>;
 
-/// The bindings without any sizes.
-pub fn bindings(constants: Constants<'_>, precision: &str) -> PyResult<Bindings> {
+/// The least and the most of each dimension that has a range.
+pub type Ranges = BTreeMap<String, (i64, i64)>;
+
+/// The bindings without any single sizes.
+pub fn bindings(constants: Constants<'_>, precision: &str, ranges: &Ranges) -> PyResult<Bindings> {
     let mut bindings = Bindings::default();
+    bindings.ranges = ranges.iter().map(|(name, &(least, most))| (name.clone(), least..=most)).collect();
     bindings.constants = constants.into_iter().map(|(name, array)| (name, array.to_tensor())).collect();
     bindings.precision = precision.parse().map_err(raised)?;
     Ok(bindings)
@@ -48,6 +52,8 @@ pub type GivenMeasuring<'py> = (String, Constants<'py>);
 pub struct Measuring {
     networks: Vec<String>,
     dims: Vec<(String, i64)>,
+    #[serde(default)]
+    ranges: Ranges,
     #[serde(skip)]
     bindings: Bindings,
     precision: String,
@@ -62,7 +68,7 @@ pub struct Measuring {
 impl Measuring {
     pub fn of((json, constants): GivenMeasuring<'_>) -> PyResult<Self> {
         let given: Self = from_json(&json)?;
-        Ok(Self { bindings: bindings(constants, &given.precision)?, ..given })
+        Ok(Self { bindings: bindings(constants, &given.precision, &given.ranges)?, ..given })
     }
 
     pub fn target(&self) -> Target {

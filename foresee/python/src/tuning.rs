@@ -10,6 +10,7 @@ use foresee_jobs::{Event, Start, TuneOptions};
 use foresee_tune::Strategy;
 use pyo3::prelude::*;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
@@ -91,6 +92,21 @@ pub fn tune(
     })?)
 }
 
+#[pyclass]
+pub struct Caches(foresee_jobs::Caches);
+
+#[pymethods]
+impl Caches {
+    #[new]
+    fn empty() -> Self {
+        Self(foresee_jobs::Caches::default())
+    }
+
+    fn rows(&self) -> i64 {
+        self.0.rows()
+    }
+}
+
 #[pyclass(frozen)]
 pub struct TunedNetwork(Mutex<foresee_jobs::TunedNetwork>);
 
@@ -109,10 +125,10 @@ impl TunedNetwork {
             .map_err(raised)
     }
 
-    /// The inputs and the outputs.
+    /// The inputs, the outputs, the dimensions and the caches.
     fn ports(&self) -> PyResult<String> {
         let network = self.network();
-        to_json(&(network.inputs(), network.outputs()))
+        to_json(&(network.inputs(), network.outputs(), network.dimensions(), network.caches()))
     }
 
     fn run<'py>(&self, py: Python<'py>, inputs: Vec<Array<'py>>) -> PyResult<Vec<Bound<'py, PyAny>>> {
@@ -121,8 +137,19 @@ impl TunedNetwork {
         outputs.into_iter().map(|tensor| to_array(py, tensor)).collect()
     }
 
-    fn bench(&self, py: Python<'_>, runs: u16) -> PyResult<Vec<f64>> {
-        let times = py.detach(|| self.network().bench(runs.into())).map_err(raised)?;
+    fn step<'py>(
+        &self,
+        py: Python<'py>,
+        inputs: Vec<Array<'py>>,
+        held: &mut Caches,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let inputs: Vec<_> = inputs.iter().map(Array::to_tensor).collect();
+        let outputs = py.detach(|| self.network().step(&inputs, &mut held.0)).map_err(raised)?;
+        outputs.into_iter().map(|tensor| to_array(py, tensor)).collect()
+    }
+
+    fn bench(&self, py: Python<'_>, runs: u16, dims: BTreeMap<String, i64>) -> PyResult<Vec<f64>> {
+        let times = py.detach(|| self.network().bench_at(&dims, runs.into())).map_err(raised)?;
         Ok(times.iter().map(Duration::as_secs_f64).collect())
     }
 }

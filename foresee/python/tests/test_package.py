@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 from conftest import WEIGHTS
 
@@ -205,3 +206,34 @@ def test_an_input_may_be_made_a_constant(network, tmp_path):
         foresee.tasks(network, constants={"absent": True})
     with pytest.raises(foresee.Error, match="need a network"):
         foresee.adapt(tmp_path / "bundle", dims={"batch": 2})
+
+
+def test_a_pair_of_sizes_gives_one_library_for_all_between(network, tmp_path):
+    foresee.tune(network, tmp_path, trials=0, dims={"batch": (1, 50)})
+    tuned = foresee.TunedNetwork(tmp_path)
+    assert tuned.dims == {"batch": (1, 50)}
+    for rows in (1, 17, 50):
+        x = np.random.default_rng(rows).normal(size=(rows, 48)).astype(np.float32)
+        np.testing.assert_allclose(tuned.run(x)[0], np.maximum(x @ WEIGHTS, 0), atol=1e-4)
+    assert len(tuned.bench(3, dims={"batch": 2})) == 3
+    with pytest.raises(foresee.Error, match="batch is 51"):
+        tuned.run(np.zeros((51, 48)))
+    with pytest.raises(foresee.Error, match="no caches"):
+        foresee.Decoder(tuned)
+
+
+def test_decoders_that_share_a_network_keep_their_own_caches(tmp_path):
+    graph = """<ir_version: 8, opset_import: ["": 17]>
+    graph (float[1, new, 8] x, float[1, old, 8] past) => (float[] total, float[] present) {
+        present = Concat<axis = 1>(past, x)
+        total = ReduceMean<axes = [1]>(present)
+    }"""
+    onnx.save(onnx.parser.parse_model(graph), tmp_path / "model.onnx")
+    foresee.tune(tmp_path / "model.onnx", tmp_path / "out", trials=0, dims={"new": (1, 5), "old": (0, 20)})
+    tuned = foresee.TunedNetwork(tmp_path / "out")
+    decoders = [foresee.Decoder(tuned), foresee.Decoder(tuned)]
+    texts = np.random.default_rng(0).normal(size=(2, 1, 9, 8)).astype(np.float32)
+    for end in (4, 5, 9):
+        for decoder, text in zip(decoders, texts, strict=True):
+            (mean,) = decoder.step({"x": text[:, len(decoder) : end]})
+            np.testing.assert_allclose(mean, text[:, :end].mean(axis=1, keepdims=True), atol=1e-5)

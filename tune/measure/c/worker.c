@@ -9,11 +9,11 @@
      c JOB                        run once on the shared memory, so that the parent can check the output
      t ROUNDS COUNT JOB...        time the jobs in turns, on private memory
 
-   A JOB is SHARED_BYTES LOCAL_BYTES PHASES, for each phase LIBRARY SYMBOL CHUNKS, then ARGUMENTS, and for each
-   argument KIND OFFSET BYTES. */
+   A JOB is SHARED_BYTES LOCAL_BYTES SIZES and the value of each, then PHASES and for each LIBRARY SYMBOL CHUNKS, then
+   ARGUMENTS and for each KIND OFFSET BYTES. */
 
 enum { ACTIVATION, WEIGHT, FIXED, OUTPUT };
-enum { MAX_JOBS = 2, POISON = 0xff };
+enum { MAX_JOBS = 2, MAX_SIZES = 16, POISON = 0xff };
 
 typedef struct { size_t kind, offset, bytes; } argument;
 typedef struct { fs_kernel kernel; void **libraries; size_t count; argument *arguments; void **args; } job;
@@ -48,7 +48,11 @@ static void produce(void *const *args, char *s, char *l, fs_int begin, fs_int en
 
 static job read_job(void) {
   job read;
-  read.kernel.shared_bytes = number(), read.kernel.local_bytes = number(), read.kernel.count = number();
+  read.kernel.shared_bytes = number(), read.kernel.local_bytes = number();
+  /* A size that is not given is the spare rows of a cache, of which there are none here. */
+  fs_int *sizes = calloc(MAX_SIZES, sizeof *sizes);
+  for (size_t n = 0, count = number(); n < count; n++) sizes[n % MAX_SIZES] = number();
+  read.kernel.count = number();
   fs_phase *phases = calloc(read.kernel.count, sizeof *phases);
   read.libraries = calloc(read.kernel.count, sizeof *read.libraries);
   for (fs_int n = 0; n < read.kernel.count; n++) {
@@ -61,7 +65,8 @@ static job read_job(void) {
   read.kernel.phases = phases;
   read.count = number();
   read.arguments = calloc(read.count, sizeof *read.arguments);
-  read.args = calloc(read.count, sizeof *read.args);
+  read.args = calloc(read.count + 1, sizeof *read.args);
+  read.args[read.count] = sizes;
   size_t own = 0, weights = 0;
   for (argument *at = read.arguments; at < read.arguments + read.count; at++) {
     at->kind = number(), at->offset = number(), at->bytes = aligned(number());
@@ -79,6 +84,7 @@ static void close_job(job *done) {
   free(done->libraries);
   free((void *)done->kernel.phases);
   free(done->arguments);
+  free(done->args[done->count]);
   free(done->args);
 }
 

@@ -70,6 +70,15 @@ pub enum MeasureError {
     /// A network was given an index that lies outside what it indexes.
     #[error("{0}")]
     OutOfRange(String),
+    /// Sizes are outside a library's ranges.
+    #[error(transparent)]
+    Size(#[from] foresee_codegen::WrongSize),
+    /// A network that is no decoder was asked for a step.
+    #[error("the network has no caches: no Concat joins an input with a range into an output")]
+    NoCaches,
+    /// A step does not continue those before it.
+    #[error("these sizes do not fit the caches of the earlier steps; start with empty ones")]
+    OtherCaches,
     /// The system refused something.
     #[error("cannot {action}: {source}")]
     Io {

@@ -154,12 +154,16 @@ impl KernelCompiler {
             })?;
         }
         let finish = |(program, kernel): (&&Scheduled<'_>, &Kernel)| {
-            let local = if self.modules.is_none() { kernel.local_bytes.to_string() } else { String::new() };
-            let mut address = format!("{} {local} {}", kernel.shared_bytes, kernel.phases.len());
+            let values = program.task.values();
+            let listed: String = values.iter().map(|value| format!(" {value}")).collect();
+            let on_cpu = self.modules.is_none().then(|| format!("{} {}{listed}", kernel.local_bytes, values.len()));
+            let mut address =
+                format!("{} {} {}", kernel.shared_bytes.at(values), on_cpu.unwrap_or_default(), kernel.phases.len());
             let mut libraries = Vec::new();
             for Phase { name, chunks, threads, arguments, .. } in &kernel.phases {
                 let library = self.compiled.get(name).ok_or_else(|| refused[name].clone())?;
-                address += &format!(" ./{} {name} {chunks}", library.0.file_name().unwrap_or_default().display());
+                address +=
+                    &format!(" ./{} {name} {}", library.0.file_name().unwrap_or_default().display(), chunks.at(values));
                 if self.modules.is_some() {
                     address += &format!(" {threads} {}", arguments.len());
                     address.extend(arguments.iter().map(|it| format!(" {} {}", it.fields().0, it.fields().1)));

@@ -55,7 +55,7 @@ pub use error::MeasureError;
 pub use gpu::{GpuDevice, Nvrtc, find_gpus};
 pub use host::{host_isas, host_machine, usable_memory};
 pub use inputs::random_tensor;
-pub use library::{Library, compile_library, library_file};
+pub use library::{Caches, Library, compile_library, library_file};
 pub use local::{KernelChoice, LocalMeasurer};
 pub use measurer::{Batch, Measurer, Spent, Started, middle_ratio};
 pub use pending::PendingBatches;

@@ -16,10 +16,12 @@ mod overlay;
 mod page;
 mod reasons;
 mod run;
+mod sizes;
 mod survey;
 
 pub use charts::{Curve, curves_image};
 pub use overlay::overlay_page;
 pub use reasons::{Importances, WorstPick};
 pub use run::{Latencies, RoundRow, Run, TaskRow, run_page};
+pub use sizes::SizeRow;
 pub use survey::{Accuracy, Survey, Unavailable, survey_page};

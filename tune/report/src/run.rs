@@ -4,6 +4,7 @@ use crate::charts::{self, Curve};
 use crate::page::{
     bar, colour, distinct, milliseconds, nest, number, page, place_in_graph, section, table, task_name, text,
 };
+use crate::sizes::{SizeRow, latency_against_size};
 use foresee_program::{Schedule, Task};
 use foresee_tune::{Forecast, Source};
 use maud::{Markup, html};
@@ -78,6 +79,8 @@ pub struct Run<'a> {
     pub curves: Vec<Curve>,
     /// The machine's highest rate of float operations.
     pub peak_gflops: Option<f64>,
+    /// For networks with ranges, some of their sizes.
+    pub sizes: Vec<SizeRow>,
     /// Every task.
     pub tasks: Vec<TaskRow<'a>>,
 }
@@ -253,6 +256,7 @@ pub fn run_page(run: &Run<'_>) -> String {
     };
     let body = html! {
         (section("gains", "What the bundle and the search gave", html! { (run.gains()) (ranked.sources()) }))
+        @if !run.sizes.is_empty() { (section("sizes", "Latency against size", latency_against_size(&run.sizes))) }
         (section("curve", "Latency against time", curve))
         (section("ranking", "Ranking before learning", run.ranking()))
         (section("trials", "Trials by family and task", ranked.trials()))

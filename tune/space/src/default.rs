@@ -3,7 +3,7 @@
 use crate::genome::{Gene, Location};
 use crate::lengths::{div_ceil, even_length, fitting_length};
 use crate::skeleton::{Layout, Node, Skeleton};
-use foresee_program::{BlockId, Machine, Plan, Task, lower};
+use foresee_program::{BlockId, Machine, Plan, Task, Variant, lower};
 use std::ops::RangeInclusive;
 
 /// Below this many iterations, waking other threads costs more than it saves.
@@ -116,7 +116,17 @@ impl Skeleton {
         if lower(task, &self.encode(&genes)).is_err() {
             genes.iter_mut().for_each(|gene| gene.pack = false);
         }
+        let blend = self.fused_blend();
+        if let Some(blend) = blend {
+            // A softmax needs its whole row, so a sum in parts would compute the scores for each.
+            let Node { shape, reduce, .. } = &self.nodes[blend];
+            genes[blend].tiles[shape.len()..].iter_mut().zip(reduce).for_each(|(tile, &keys)| tile[0] = keys);
+        }
         for stage in (0..self.nodes.len()).rev().filter(|&stage| self.is_movable(stage)) {
+            if let Some(blend) = blend.filter(|_| self.nodes[stage].is_scores && self.nodes[stage].is_tiled()) {
+                self.score_in_tiles(&mut genes, stage, blend, machine);
+                continue;
+            }
             match self.feeder_of(stage) {
                 Some(feeder) => self.pass_in_blocks(&mut genes, feeder, stage, machine),
                 None if !self.nodes[stage].is_tiled() => self.sink(&mut genes, stage, task, machine),
@@ -132,6 +142,26 @@ impl Skeleton {
     pub fn is_movable(&self, stage: usize) -> bool {
         let node = &self.nodes[stage];
         node.has_genes() && !node.is_output && !matches!(node.layout, Layout::Host(_) | Layout::Tiled { host: Some(_) })
+    }
+
+    /// The product with the values, if this is an attention that does not store its scores.
+    fn fused_blend(&self) -> Option<usize> {
+        let scores = self.nodes.iter().position(|node| node.is_scores).filter(|_| self.variant != Variant::UNFUSED)?;
+        (scores + 1..self.nodes.len()).rfind(|&stage| self.nodes[stage].is_tiled())
+    }
+
+    /// Computes the `scores` for the rows of one register tile of the `blend` at a time.
+    fn score_in_tiles(&self, genes: &mut [Gene], scores: usize, blend: usize, machine: &Machine) {
+        let mut rows = self.nodes[scores].clone();
+        let tile = &genes[blend].tiles[..self.nodes[blend].vector_axis()];
+        let mut left: i64 = tile.iter().map(|lengths| lengths[2]).product();
+        for &axis in &self.nodes[scores].row_axes {
+            rows.shape[axis] = rows.shape[axis].min(left);
+            left = div_ceil(left, rows.shape[axis]);
+        }
+        genes[scores].tiles = tiled(&rows, machine);
+        let is_outer = |location: &Location| matches!(*location, Location::At(host, _) if host >= blend);
+        genes[scores].location = self.enclosing(genes, scores).into_iter().rfind(is_outer).unwrap_or_default();
     }
 
     /// The convolution that `copy` pads for a window over each channel, such as a depthwise convolution.

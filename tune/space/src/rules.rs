@@ -1,7 +1,7 @@
 //! The built-in sketch rules for a CPU. A stage that none settles is skipped: it stays `Plain`.
 
 use crate::sketch::{Form, Sketch, SketchRule, Verdict, direct_reads, uses_axis};
-use foresee_program::{Dag, Expr, Machine, Source, Stage, StageId};
+use foresee_program::{BinaryOp, Dag, Expr, Machine, ReduceOp, Source, Stage, StageId, Variant};
 
 pub(crate) const BUILT_IN: [&dyn SketchRule; 6] =
     [&always_inline, &unroll_tables, &factor_reduction, &tile_with_reader, &add_cache_write, &tile];
@@ -70,6 +70,15 @@ pub(crate) fn has_reuse(dag: &Dag, stage: StageId) -> bool {
     reads.iter().any(|(_, indices)| reduced(indices) && misses(indices))
 }
 
+/// Whether `stage` is the scores of an attention: a product whose softmax goes into another.
+pub(crate) fn is_scores(dag: &Dag, stage: StageId) -> bool {
+    let reduces = |it: &Stage, op| it.reduction().is_some_and(|reduction| reduction.op == op);
+    let is_product =
+        |it: &Stage| reduces(it, ReduceOp::Sum) && matches!(it.body(), Some(Expr::Binary(BinaryOp::Mul, ..)));
+    let mut from_softmax = dag.stages()[stage.0..].iter().skip_while(|it| !reduces(it, ReduceOp::Max));
+    is_product(&dag[stage]) && from_softmax.any(is_product)
+}
+
 /// Whether the terms of a reduction lie side by side in memory, so that vectors should run along them.
 pub(crate) fn reduces_rows(dag: &Dag, stage: StageId) -> bool {
     let def = &dag[stage];
@@ -82,7 +91,9 @@ pub(crate) fn reduces_rows(dag: &Dag, stage: StageId) -> bool {
             .rposition(|&extent| extent > 1)
             .is_some_and(|n| uses_axis(&indices[n..=n], def.shape.len() + last))
     };
-    def.elements() == 1 || (!has_reuse(dag, stage) && reads.iter().any(innermost))
+    // Keys that are read where they lie leave no axis of the scores for vectors.
+    let reads_keys_in_place = is_scores(dag, stage) && reads.iter().all(innermost);
+    def.elements() == 1 || reads_keys_in_place || (!has_reuse(dag, stage) && reads.iter().any(innermost))
 }
 
 fn wants_tiles(dag: &Dag, stage: StageId) -> bool {
@@ -105,6 +116,10 @@ pub(crate) fn sole_reader(sketch: &Sketch<'_>, stage: StageId) -> Option<StageId
 }
 
 fn tile_with_reader(sketch: &Sketch<'_>, stage: StageId, _: &Machine) -> Verdict {
+    // A stage that hosts another stays where it is, and fused scores must move into the loops of their reader.
+    if is_scores(sketch.dag(), stage) && sketch.variant.name != Variant::UNFUSED {
+        return Verdict::Pass;
+    }
     let reader = wants_tiles(sketch.dag(), stage).then(|| sole_reader(sketch, stage)).flatten();
     reader.map_or(Verdict::Pass, |reader| Verdict::Settle(Form::Fused(reader)))
 }

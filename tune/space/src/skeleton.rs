@@ -1,8 +1,8 @@
 //! A sketch made concrete: its stages after any were added, and the order of each one's loops.
 
-use crate::rules::{reduces_rows, table_axes};
+use crate::rules::{is_scores, reduces_rows, table_axes};
 use crate::sketch::{Form, Sketch, direct_reads, shared_rows};
-use foresee_program::{BinaryOp, Dag, Expr, StageId, Step};
+use foresee_program::{BinaryOp, Dag, Expr, StageId, Step, Task};
 
 /// How a stage's loops are laid out.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +33,8 @@ pub(crate) struct Node {
     pub shape: Vec<i64>,
     pub reduce: Vec<i64>,
     pub is_output: bool,
+    /// Whether it is the scores of an attention.
+    pub is_scores: bool,
     /// The stages with loops that read this one.
     pub readers: Vec<usize>,
     /// For each spatial axis, what the length of its inner tile must be a multiple of.
@@ -58,6 +60,7 @@ impl Node {
             shape,
             reduce,
             is_output: false,
+            is_scores: false,
             readers,
             blocks,
             constants,
@@ -143,8 +146,9 @@ pub(crate) struct Skeleton {
 }
 
 impl Skeleton {
-    pub fn new(sketch: &Sketch<'_>) -> Self {
+    pub fn new(sketch: &Sketch<'_>, task: &Task) -> Self {
         let dag = sketch.dag();
+        let compiled = task.compiled().variant(&sketch.variant.name).map_or(dag, |variant| &variant.dag);
         let adds = |id: StageId| matches!(sketch.form(id), Form::CacheWrite | Form::Factored(_));
         // Where a stage's computing happens; a stage that was added to comes out one later.
         let position = |id: StageId| id.0 + dag.ids().take(id.0).filter(|&earlier| adds(earlier)).count();
@@ -171,17 +175,22 @@ impl Skeleton {
                 Form::Unrolled => Layout::Unrolled(table_axes(dag, id)),
                 Form::Custom(steps) => Layout::Custom(steps.clone()),
             };
-            let mut node = Node::new(layout, def.shape.clone(), def.reduce_extents().to_vec());
+            // Tiles along vectors and sums are chosen for the most that those can be. One that just spanned this
+            // instance would leave a scrap at the next size.
+            let mut shape = def.shape.clone();
+            shape.last_mut().into_iter().zip(compiled[id].shape.last()).for_each(|(own, &most)| *own = most);
+            let mut node = Node::new(layout, shape.clone(), compiled[id].reduce_extents().to_vec());
+            node.is_scores = is_scores(dag, id);
             if node.is_tiled() {
                 node.constants = packable(dag, id).map(position).collect();
-                (node.shares_operands, node.row_axes) = shared_rows(&def.shape, &direct_reads(dag, id));
+                (node.shares_operands, node.row_axes) = shared_rows(&shape, &direct_reads(dag, id));
             } else if node.has_genes() {
                 node.blocks = blocks(sketch, id);
             }
             let result = match *sketch.form(id) {
                 Form::CacheWrite => {
                     prefix.push(Step::CacheWrite { stage, scope: "local".into() });
-                    Some(Node::new(Layout::Host(stage), def.shape.clone(), Vec::new()))
+                    Some(Node::new(Layout::Host(stage), shape, Vec::new()))
                 }
                 Form::Factored(parts) if !node.reduce.is_empty() => {
                     let iter = def.shape.len();
@@ -190,7 +199,7 @@ impl Skeleton {
                     node.shape.insert(0, parts);
                     node.blocks.insert(0, 1);
                     node.reduce[0] = (node.reduce[0] + parts - 1) / parts.max(1);
-                    Some(Node::new(Layout::Plain, def.shape.clone(), vec![parts]))
+                    Some(Node::new(Layout::Plain, shape, vec![parts]))
                 }
                 _ => None,
             };

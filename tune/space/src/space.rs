@@ -18,11 +18,11 @@ enum Shape {
 }
 
 impl Shape {
-    fn new(sketch: &Sketch<'_>, machine: &Machine) -> Self {
+    fn new(sketch: &Sketch<'_>, task: &Task, machine: &Machine) -> Self {
         machine
             .gpu
             .clone()
-            .map_or_else(|| Self::Cpu(Skeleton::new(sketch)), |gpu| Self::Gpu(Template::new(sketch), gpu))
+            .map_or_else(|| Self::Cpu(Skeleton::new(sketch, task)), |gpu| Self::Gpu(Template::new(sketch), gpu))
     }
 
     fn default_genes(&self, task: &Task, machine: &Machine) -> Vec<Gene> {
@@ -61,7 +61,7 @@ impl Space {
     pub fn with_rules(task: &Task, machine: &Machine, rules: &[&dyn SketchRule]) -> Self {
         let rules = [rules, if machine.gpu.is_some() { &gpu::BUILT_IN } else { &BUILT_IN }].concat();
         let start = |sketch: Sketch<'_>| {
-            let shape = Shape::new(&sketch, machine);
+            let shape = Shape::new(&sketch, task, machine);
             (shape.default_genes(task, machine), shape)
         };
         let mut all: Vec<_> =

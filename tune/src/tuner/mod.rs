@@ -1,9 +1,11 @@
 //! The tuning loop: choose a task, search, measure, record, learn.
 //!
 //! `planning` decides which round comes next and when to stop, and `round` fills one and learns from it.
+//! `sizes` has the rounds at other sizes than the typical one.
 
 mod planning;
 mod round;
+mod sizes;
 
 use crate::history::{History, fine_tune};
 use crate::pace::Pace;

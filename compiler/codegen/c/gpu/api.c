@@ -115,7 +115,7 @@ static void fs_fetch(@p@_context *context, void *const *outputs, char *flags) {
 }
 
 int @p@_run(@p@_context *context, const void *const *inputs, void *const *outputs) {
-  if (!context || !fs_all_given(inputs, outputs)) return @P@_ERROR_ARGUMENT;
+  if (!context || !fs_all_given(inputs, outputs, fs_is_empty)) return @P@_ERROR_ARGUMENT;
   if (fs_driver_is_inherited()) return @P@_ERROR_GPU;
   fs_device *device = &context->device;
   char flags[FS_FLAGS + 1] = {0};

@@ -1,6 +1,6 @@
 //! What is known of the block that is being emitted.
 
-use crate::text::Operand;
+use crate::text::{Linear, Operand};
 use foresee_program::{Block, BlockId, DType, Plan, ReduceOp, Scalar, VectorNest, VectorStatement};
 
 pub(super) struct CpuBlock<'a> {
@@ -44,6 +44,6 @@ pub(super) enum Body<'a> {
 /// One variable of a register tile.
 pub(super) struct Accumulator {
     /// The counter of each tile loop at its first element.
-    pub position: Vec<i64>,
+    pub position: Vec<Linear>,
     pub total: Operand,
 }

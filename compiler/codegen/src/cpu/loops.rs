@@ -50,6 +50,8 @@ impl<'a> Emitter<'a> {
         }
         let counter = loops[n].counter;
         let extent = loops[n].extent;
+        // A guard ends only the innermost loop of its axis, and other stages may be computed in the outer ones.
+        let trips = self.nest.trips(&loops[n]);
         let clearing = matches!(body, Body::Clear);
         if clearing && loops[n].reduce {
             return self.next_loop(at, n + 1, body);
@@ -61,13 +63,20 @@ impl<'a> Emitter<'a> {
         if at.plan.is_unrolled(n) && !clearing {
             for iteration in 0..extent {
                 self.bind(counter, iteration.into());
-                self.guarded(&guards, |this| this.inside(at, n + 1, body));
+                let inside = |this: &mut Self| this.guarded(&guards, |this| this.inside(at, n + 1, body));
+                if trips > iteration || !trips.varies() {
+                    inside(self);
+                } else {
+                    let trips = self.size(trips);
+                    self.scoped(format!("if ({iteration} < {trips})"), inside);
+                }
             }
             return;
         }
         let (bounding, tested): (Vec<_>, Vec<_>) =
             guards.into_iter().partition(|slack| self.nest.atoms.stride(slack, counter).is_some());
-        let (first, end) = self.bounds(counter, extent, &bounding);
+        let end = if trips.varies() { self.size(trips) } else { extent.into() };
+        let (first, end) = self.bounds(counter, end, &bounding);
         self.count(counter, &first, &end, 1, |this| this.guarded(&tested, |this| this.inside(at, n + 1, body)));
     }
 
@@ -82,9 +91,8 @@ impl<'a> Emitter<'a> {
     }
 
     /// The loop's range, narrowed by guards that are linear in its counter.
-    fn bounds(&mut self, counter: AtomId, extent: i64, slacks: &[&Affine]) -> (Linear, Linear) {
+    fn bounds(&mut self, counter: AtomId, mut end: Linear, slacks: &[&Affine]) -> (Linear, Linear) {
         let mut first = Linear::from(0);
-        let mut end = Linear::from(extent);
         self.bind(counter, 0.into());
         for slack in slacks {
             let stride = slack.factor(counter);
@@ -107,7 +115,7 @@ impl<'a> Emitter<'a> {
         let n = at.block.loops.len() - 1;
         let lanes = at.plan.lanes;
         let last = at.block.loops[n];
-        let (first, end) = self.bounds(last.counter, last.extent, guards);
+        let (first, end) = self.bounds(last.counter, last.extent.into(), guards);
         let whole = |this: &mut Self| this.statement(at, body, Lanes::of(last.counter, lanes));
         let mut done = 0;
         if !at.plan.is_unrolled(n) {
@@ -116,7 +124,18 @@ impl<'a> Emitter<'a> {
         }
         if !guards.is_empty() {
             let rest = format!("{end} > {first} ? {end} - ({end} - {first}) % {lanes} : {first}");
-            let rest = Linear::named(self.out.temporary("fs_int", rest));
+            let mut rest = Linear::named(self.out.temporary("fs_int", rest));
+            // A length that each run chooses leaves half a vector on average, which is too much to take one by one.
+            let is_sized = guards.iter().any(|slack| self.nest.atoms.is_sized(slack));
+            for width in [8, 4].into_iter().filter(|&width| is_sized && width < lanes && !last.reduce) {
+                self.scoped(format!("if ({end} - {rest} >= {width})"), |this| {
+                    this.bind(last.counter, rest.clone());
+                    this.statement(at, body, Lanes::of(last.counter, width));
+                });
+                rest = Linear::named(
+                    self.out.temporary("fs_int", format!("{rest} + ({end} - {rest} >= {width} ? {width} : 0)")),
+                );
+            }
             return self.count(last.counter, &rest, &end, 1, |this| this.statement(at, body, None));
         }
         for (start, width) in vector_pieces(last.extent - done, lanes) {

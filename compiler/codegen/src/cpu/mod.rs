@@ -9,9 +9,9 @@ mod tile;
 
 use crate::emitter::Emitter;
 use crate::phase::{Phase, buffers_of, reserve};
-use crate::text::{Linear, c_type, table_entries};
+use crate::text::{Linear, c_type, size_text, sizes_declaration, table_entries};
 use block::CpuBlock;
-use foresee_program::{BlockId, BufferId, Machine, Nest, Plan, Storage, VectorNest};
+use foresee_program::{BlockId, BufferId, Machine, Nest, Plan, Size, Storage, VectorNest};
 
 /// A local buffer up to this size is an array on the stack, which the compiler may keep in registers.
 const MAX_STACK_BYTES: usize = 4096;
@@ -23,7 +23,7 @@ pub(crate) fn phase(
     plans: &[Plan],
     root: BlockId,
     machine: &Machine,
-    offsets: &[usize],
+    offsets: &[Size],
 ) -> (Phase, usize) {
     let nest = code.nest;
     let at = CpuBlock::new(code, plans, root);
@@ -31,6 +31,15 @@ pub(crate) fn phase(
     let mut local_bytes = 0;
     emitter.scoped("", |this| {
         this.out.line("(void)args, (void)shared, (void)local;");
+        // Worked out here once, since a compiler must assume that any store changes the array.
+        let sizes = nest.varying_sizes();
+        if !sizes.is_empty() {
+            let arguments = nest.buffers.iter().filter(|buffer| matches!(buffer.storage, Storage::Argument(_)));
+            this.out.line(sizes_declaration(arguments.count()));
+        }
+        for size in sizes {
+            this.size(size);
+        }
         for id in buffers_of(nest, root) {
             this.out.line(declaration(nest, id, offsets[id.0], &mut local_bytes));
         }
@@ -42,18 +51,18 @@ pub(crate) fn phase(
             this.out.line("fs_set_float_mode(mode);");
         }
     });
-    let chunks = at.block.loops[..at.plan.parallel].iter().map(|l| l.extent).product();
+    let chunks: Size = at.block.loops[..at.plan.parallel].iter().map(|l| nest.trips(l)).product();
     (emitter.into_phase(chunks), local_bytes)
 }
 
-fn declaration(nest: &Nest, id: BufferId, shared_offset: usize, local_bytes: &mut usize) -> String {
+fn declaration(nest: &Nest, id: BufferId, shared_offset: Size, local_bytes: &mut usize) -> String {
     let buffer = &nest[id];
     let id = id.0;
     let element = c_type(buffer.dtype);
     let pointer = |to: String| format!("{element} *b{id} = ({element} *)({to});");
     match &buffer.storage {
         Storage::Argument(position) => pointer(format!("args[{position}]")),
-        Storage::Shared => pointer(format!("shared + {shared_offset}")),
+        Storage::Shared => pointer(format!("shared + {}", size_text(shared_offset))),
         Storage::Local | Storage::Cooperative if buffer.bytes() <= MAX_STACK_BYTES => {
             format!("{element} b{id}[{}] __attribute__((aligned(64)));", buffer.elements)
         }
@@ -70,11 +79,13 @@ impl<'a> Emitter<'a> {
     /// loops as its digits.
     fn chunks(&mut self, at: &CpuBlock<'a>) {
         self.scoped("for (__UINT64_TYPE__ chunk = begin; chunk < (__UINT64_TYPE__)end; chunk++)", |this| {
-            let mut stride = 1;
+            let mut stride = Size::from(1);
             for (depth, l) in at.block.loops[..at.plan.parallel].iter().enumerate().rev() {
-                this.out.line(format!("fs_int i{depth} = chunk / {stride} % {};", l.extent));
+                let trips = this.nest.trips(l);
+                let digit = format!("chunk / {} % {}", this.size(stride), this.size(trips));
+                this.out.line(format!("fs_int i{depth} = {digit};"));
                 this.bind(l.counter, Linear::named(format!("i{depth}")));
-                stride *= l.extent;
+                stride = stride * trips;
             }
             this.block(at);
         });

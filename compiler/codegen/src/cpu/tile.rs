@@ -3,11 +3,19 @@
 use super::block::{Accumulator, Body, CpuBlock};
 use crate::emitter::{Emitter, Lanes};
 use crate::text::{Linear, Operand, type_at};
-use foresee_program::{Access, Loop, RegisterTile, vector_pieces};
+use foresee_program::{Access, Ladder, Loop, RegisterTile, vector_pieces};
 
 const CACHE_LINE: i64 = 64;
 /// How far ahead a constant is fetched when it is read only once.
 const STREAM_AHEAD_BYTES: i64 = 2048;
+
+/// The iterations of one of a tile's loops that a part of the tile covers.
+#[derive(Clone)]
+struct Span {
+    /// A variable, or 0.
+    start: Linear,
+    length: i64,
+}
 
 /// Every combination of one entry from each list.
 fn combinations(lists: impl Iterator<Item = Vec<i64>>) -> Vec<Vec<i64>> {
@@ -18,6 +26,53 @@ fn combinations(lists: impl Iterator<Item = Vec<i64>>) -> Vec<Vec<i64>> {
 
 impl<'a> Emitter<'a> {
     pub(super) fn register_tile(&mut self, at: &CpuBlock<'a>, tile: &RegisterTile) {
+        let loops = &at.block.loops[tile.tile_from..];
+        for l in loops {
+            self.bind(l.counter, 0.into());
+        }
+        let whole: Vec<Span> = loops.iter().map(|l| Span { start: 0.into(), length: l.extent }).collect();
+        if tile.ladders.is_empty() {
+            return self.part_of_tile(at, tile, &whole);
+        }
+        let lengths: Vec<String> = tile.ladders.iter().map(|ladder| self.live_length(at, ladder)).collect();
+        let is_whole =
+            tile.ladders.iter().zip(&lengths).map(|(ladder, length)| format!("{length} >= {}", ladder.rungs[0]));
+        self.scoped(format!("if ({})", Vec::from_iter(is_whole).join(" && ")), |this| {
+            this.part_of_tile(at, tile, &whole)
+        });
+        self.scoped("else", |this| this.climb(at, tile, &lengths, whole));
+    }
+
+    /// A variable that holds how many iterations of a ladder's loop its guards let through.
+    fn live_length(&mut self, at: &CpuBlock<'a>, ladder: &Ladder) -> String {
+        ladder.guards.iter().fold(ladder.rungs[0].to_string(), |length, &guard| {
+            let slack = self.linear(&at.block.guards[guard].slack);
+            self.out.temporary("fs_int", format!("fs_least({slack} + 1, {length})"))
+        })
+    }
+
+    /// Covers a short tile with parts, the longest first. `lengths` are those of the last ladders, which `spans` do not
+    /// follow yet.
+    fn climb(&mut self, at: &CpuBlock<'a>, tile: &RegisterTile, lengths: &[String], spans: Vec<Span>) {
+        let Some((length, inner)) = lengths.split_first() else { return self.part_of_tile(at, tile, &spans) };
+        let ladder = &tile.ladders[tile.ladders.len() - lengths.len()];
+        let start = self.out.fresh('r');
+        // An only ladder's longest rung is the whole tile.
+        let rungs = &ladder.rungs[usize::from(tile.ladders.len() == 1)..];
+        self.scoped(format!("for (fs_int {start} = 0; {start} < {length};)"), |this| {
+            for (n, &rung) in rungs.iter().enumerate() {
+                let mut spans = spans.clone();
+                spans[ladder.position - tile.tile_from] = Span { start: Linear::named(start.clone()), length: rung };
+                this.scoped(format!("{}if ({length} - {start} >= {rung})", if n > 0 { "else " } else { "" }), |this| {
+                    this.climb(at, tile, inner, spans);
+                    this.out.line(format!("{start} += {rung};"));
+                });
+            }
+        });
+    }
+
+    /// The part of a tile that has these `spans`, with code for each of its tails.
+    fn part_of_tile(&mut self, at: &CpuBlock<'a>, tile: &RegisterTile, spans: &[Span]) {
         for l in &at.block.loops[tile.tile_from..] {
             self.bind(l.counter, 0.into());
         }
@@ -30,7 +85,7 @@ impl<'a> Emitter<'a> {
             let tests: Vec<_> = (0..slacks.len()).map(test).collect();
             let head = if tests.is_empty() { String::new() } else { format!("if ({})", tests.join(" && ")) };
             self.scoped(head, |this| {
-                let accumulators = this.declare(at, tile, &slacks);
+                let accumulators = this.declare(at, tile, spans, &slacks);
                 this.resume(at, tile, &accumulators);
                 this.next_loop(at, tile.accumulate_from, Body::Accumulate(&accumulators));
                 this.store_tile(at, &accumulators);
@@ -39,7 +94,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Declares an accumulator for each element that the guards let through when they have these `slacks`.
-    fn declare(&mut self, at: &CpuBlock<'a>, tile: &RegisterTile, slacks: &[i64]) -> Vec<Accumulator> {
+    fn declare(&mut self, at: &CpuBlock<'a>, tile: &RegisterTile, spans: &[Span], slacks: &[i64]) -> Vec<Accumulator> {
         let loops = &at.block.loops[tile.tile_from..];
         let exists = |position: &[i64]| {
             tile.tails.iter().zip(slacks).all(|(tail, slack)| {
@@ -48,10 +103,10 @@ impl<'a> Emitter<'a> {
             })
         };
         let mut shapes = Vec::new();
-        if let Some((last, outer)) = loops.split_last() {
-            for row in combinations(outer.iter().map(|l| (0..l.extent).collect())) {
+        if let Some((last, outer)) = spans.split_last() {
+            for row in combinations(outer.iter().map(|span| (0..span.length).collect())) {
                 let position = |index: i64| [&row[..], &[index]].concat();
-                let length = (0..last.extent).take_while(|&index| exists(&position(index))).count();
+                let length = (0..last.length).take_while(|&index| exists(&position(index))).count();
                 shapes
                     .extend(vector_pieces(length as i64, at.plan.lanes).map(|(start, width)| (position(start), width)));
             }
@@ -60,7 +115,9 @@ impl<'a> Emitter<'a> {
             shapes.push((Vec::new(), 1));
             shapes.extend((at.plan.lanes > 1).then_some((Vec::new(), at.plan.lanes)));
         }
-        let mut declare = |(position, width)| {
+        let mut declare = |(position, width): (Vec<i64>, i64)| {
+            let moved = |(span, index): (&Span, i64)| Linear { constant: index, ..span.start.clone() };
+            let position = spans.iter().zip(position).map(moved).collect();
             let total = Operand::new(self.out.fresh('a'), at.dtype, width);
             self.out.line(format!("{} {} = {};", type_at(at.dtype, width), total.text, at.identity().widened(width)));
             Accumulator { position, total }
@@ -70,8 +127,8 @@ impl<'a> Emitter<'a> {
 
     /// Points the tile's counters at `accumulator`, and returns its lanes.
     fn select(&mut self, at: &CpuBlock<'a>, accumulator: &Accumulator) -> Option<Lanes> {
-        for (l, &index) in at.block.loops.iter().rev().zip(accumulator.position.iter().rev()) {
-            self.bind(l.counter, index.into());
+        for (l, index) in at.block.loops.iter().rev().zip(accumulator.position.iter().rev()) {
+            self.bind(l.counter, index.clone());
         }
         Lanes::of(at.block.loops.last()?.counter, accumulator.total.width)
     }

@@ -1,13 +1,14 @@
 //! Writes ONNX nodes and seeded weights into a model.
 
-use foresee_program::{DType, Tensor};
+use foresee_program::{DType, Size, Tensor};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Constant;
 use crate::constant::Recipe;
-use crate::model::{Input, Model};
+use crate::model::Model;
 use crate::onnx::proto::{Attribute, NodeProto, attribute_kind as kind};
 pub(crate) use crate::onnx::proto::{int, ints};
+use crate::shapes::all_fixed;
 
 const OPSET: i64 = 20;
 
@@ -20,21 +21,45 @@ pub(crate) type Name = String;
 
 pub(crate) struct Builder {
     pub model: Model,
-    pub batch: i64,
+    pub batch: Size,
+    /// The dimension besides the batch, if it has a range. A definition is then given its greatest size.
+    pub range: Option<Size>,
 }
 
 impl Builder {
-    pub fn new(name: &str, batch: i64) -> Builder {
+    pub fn new(name: &str, batch: impl Into<Size>) -> Builder {
         Builder {
             model: Model { name: name.to_owned(), source: name.to_owned(), opset: OPSET, ..Model::default() },
-            batch,
+            batch: batch.into(),
+            range: None,
         }
     }
 
     /// An input whose axes after the batch are `shape`.
-    pub fn input(&mut self, name: &str, dtype: DType, shape: &[i64]) -> Name {
-        self.model.inputs.push(Input { name: name.to_owned(), dtype, shape: [&[self.batch], shape].concat() });
+    pub fn input(&mut self, name: &str, dtype: DType, shape: &[impl Into<Size> + Copy]) -> Name {
+        let shape = [self.batch].into_iter().chain(shape.iter().copied().map(Into::into)).collect();
+        self.model.add_input(name.to_owned(), dtype, shape);
         name.to_owned()
+    }
+
+    /// The size of an input's axis that is `length` long, or follows the range.
+    pub fn length(&self, length: i64) -> Size {
+        self.range.unwrap_or(length.into())
+    }
+
+    /// A list of `sizes`. Those that vary must be extents of the first input.
+    pub fn sizes(&mut self, sizes: &[Size]) -> Name {
+        if let Ok(numbers) = all_fixed(sizes) {
+            return self.list(&numbers);
+        }
+        let input = self.model.inputs[0].name.clone();
+        let extents = self.model.varying[&input].clone();
+        let mut part = |size: &Size| match extents.iter().position(|extent| extent == size).filter(|_| size.varies()) {
+            Some(axis) => self.with("Shape", &[&input], vec![int("start", axis as i64), int("end", axis as i64 + 1)]),
+            None => self.list(&[size.most()]),
+        };
+        let parts: Vec<Name> = sizes.iter().map(&mut part).collect();
+        self.with("Concat", &Vec::from_iter(parts.iter().map(String::as_str)), vec![int("axis", 0)])
     }
 
     pub fn output(&mut self, value: &str) {
@@ -98,8 +123,8 @@ impl Builder {
         self.op(op, &[x, &number])
     }
 
-    pub fn reshape(&mut self, x: &str, shape: &[i64]) -> Name {
-        let shape = self.list(shape);
+    pub fn reshape(&mut self, x: &str, shape: &[impl Into<Size> + Copy]) -> Name {
+        let shape = self.sizes(&Vec::from_iter(shape.iter().copied().map(Into::into)));
         self.op("Reshape", &[x, &shape])
     }
 

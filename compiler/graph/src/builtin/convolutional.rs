@@ -37,20 +37,22 @@ fn residual(b: &mut Builder, x: &Map, block: Block, width: i64, stride: i64) -> 
 }
 
 pub(super) fn resnet(b: &mut Builder, size: i64, block: Block, depths: [i64; 4]) {
-    let stem = Map::image(b, &[size, size]).conv(b, conv(64, 7, 2)).relu(b).max_pool(b);
+    let stem = Map::image(b, &[b.length(size); 2]).conv(b, conv(64, 7, 2)).relu(b).max_pool(b);
     blocks(depths).fold(stem, |x, (width, stride)| residual(b, &x, block, width, stride)).classify(b, CLASSES);
 }
 
 /// ResNet-18 over clips of 16 frames.
 pub(super) fn resnet3d(b: &mut Builder, size: i64) {
-    let stem = Map::image(b, &[16, size, size]).uneven_conv(b, conv(64, 7, 2), &[3, 7, 7], &[1, 2, 2]).relu(b);
+    let stem = Map::image(b, &[16.into(), b.length(size), b.length(size)])
+        .uneven_conv(b, conv(64, 7, 2), &[3, 7, 7], &[1, 2, 2])
+        .relu(b);
     blocks([2; 4]).fold(stem, |x, (width, stride)| residual(b, &x, Block::Basic, width, stride)).classify(b, 400);
 }
 
 /// The pre-activation ResNet, whose batch norms follow a sum and so cannot be folded away.
 pub(super) fn resnet_v2(b: &mut Builder, size: i64, depths: [i64; 4]) {
     let bare = |gain: f32, conv: Conv| Conv { gain, bias: false, ..conv };
-    let mut x = Map::image(b, &[size, size]).conv(b, bare(1.0, conv(64, 7, 2))).max_pool(b);
+    let mut x = Map::image(b, &[b.length(size); 2]).conv(b, bare(1.0, conv(64, 7, 2))).max_pool(b);
     for (width, stride) in blocks(depths) {
         let active = x.batch_norm(b).relu(b);
         let shortcut = if x.channels == 4 * width { x } else { active.conv(b, bare(1.0, conv(4 * width, 1, stride))) };
@@ -64,7 +66,7 @@ pub(super) fn resnet_v2(b: &mut Builder, size: i64, depths: [i64; 4]) {
 }
 
 pub(super) fn mobilenet_v1(b: &mut Builder, size: i64) {
-    let mut x = Map::image(b, &[size, size]).conv(b, conv(32, 3, 2)).relu6(b);
+    let mut x = Map::image(b, &[b.length(size); 2]).conv(b, conv(32, 3, 2)).relu6(b);
     for (outputs, repeats, stride) in [(64, 1, 1), (128, 2, 2), (256, 2, 2), (512, 6, 2), (1024, 2, 2)] {
         for repeat in 0..repeats {
             x = x.depthwise(b, if repeat == 0 { stride } else { 1 }).relu6(b).conv(b, conv(outputs, 1, 1)).relu6(b);
@@ -76,7 +78,7 @@ pub(super) fn mobilenet_v1(b: &mut Builder, size: i64) {
 pub(super) fn mobilenet_v2(b: &mut Builder, size: i64) {
     let stages =
         [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1)];
-    let mut x = Map::image(b, &[size, size]).conv(b, conv(32, 3, 2)).relu6(b);
+    let mut x = Map::image(b, &[b.length(size); 2]).conv(b, conv(32, 3, 2)).relu6(b);
     for (expansion, outputs, repeats, stride) in stages {
         for repeat in 0..repeats {
             let wide = if expansion > 1 { x.conv(b, conv(expansion * x.channels, 1, 1)).relu6(b) } else { x.clone() };
@@ -98,7 +100,7 @@ pub(super) fn efficientnet_b0(b: &mut Builder, size: i64) {
         (6, 192, 5, 4, 2),
         (6, 320, 3, 1, 1),
     ];
-    let mut x = Map::image(b, &[size, size]).conv(b, conv(32, 3, 2)).swish(b);
+    let mut x = Map::image(b, &[b.length(size); 2]).conv(b, conv(32, 3, 2)).swish(b);
     for (expansion, outputs, kernel, repeats, stride) in stages {
         for repeat in 0..repeats {
             let wide = if expansion > 1 { x.conv(b, conv(expansion * x.channels, 1, 1)).swish(b) } else { x.clone() };
@@ -116,7 +118,7 @@ pub(super) fn efficientnet_b0(b: &mut Builder, size: i64) {
 
 /// RegNetX-400MF, whose groups are 16 channels wide.
 pub(super) fn regnet_x(b: &mut Builder, size: i64) {
-    let mut x = Map::image(b, &[size, size]).conv(b, conv(32, 3, 2)).relu(b);
+    let mut x = Map::image(b, &[b.length(size); 2]).conv(b, conv(32, 3, 2)).relu(b);
     for (width, depth) in [(32, 1), (64, 2), (160, 7), (400, 12)] {
         for block in 0..depth {
             let grouped = Conv { groups: width / 16, ..conv(width, 3, if block == 0 { 2 } else { 1 }) };
@@ -131,7 +133,7 @@ pub(super) fn regnet_x(b: &mut Builder, size: i64) {
 
 /// SqueezeNet 1.1, with padded windows.
 pub(super) fn squeezenet(b: &mut Builder, size: i64) {
-    let mut x = Map::image(b, &[size, size]).conv(b, conv(64, 3, 2)).relu(b);
+    let mut x = Map::image(b, &[b.length(size); 2]).conv(b, conv(64, 3, 2)).relu(b);
     for widths in [&[16, 16][..], &[32, 32], &[48, 48, 64, 64]] {
         x = widths.iter().fold(x.max_pool(b), |x, &width| {
             let squeezed = x.conv(b, conv(width, 1, 1)).relu(b);
@@ -150,7 +152,7 @@ pub(super) fn unet(b: &mut Builder, size: i64) {
     let twice =
         |b: &mut Builder, x: &Map, width| x.conv(b, conv(width, 3, 1)).relu(b).conv(b, conv(width, 3, 1)).relu(b);
     let window = || vec![ints("kernel_shape", &[2, 2]), ints("strides", &[2, 2])];
-    let mut x = Map::image(b, &[(size + 7) / 8 * 8; 2]);
+    let mut x = Map::image(b, &[((size + 7) / 8 * 8).into(); 2]);
     let mut skips = Vec::new();
     for width in [32, 64, 128] {
         let skip = twice(b, &x, width);
@@ -170,7 +172,7 @@ pub(super) fn unet(b: &mut Builder, size: i64) {
 
 /// PointNet's classifier, without the networks that align the points.
 pub(super) fn pointnet(b: &mut Builder, points: i64) {
-    let cloud = Map::image(b, &[points]);
+    let cloud = Map::image(b, &[b.length(points)]);
     let x = [64, 64, 64, 128, 1024].into_iter().fold(cloud, |x, width| x.conv(b, conv(width, 1, 1)).relu(b));
     let axes = b.list(&[2]);
     let strongest = b.op("ReduceMax", &[&x.name, &axes]);

@@ -2,7 +2,7 @@
 
 use std::f32::consts::SQRT_2;
 
-use foresee_program::DType;
+use foresee_program::{DType, Size};
 
 use super::builder::{Builder, Name, int, ints};
 
@@ -37,8 +37,8 @@ pub(super) fn conv(outputs: i64, kernel: i64, stride: i64) -> Conv {
 }
 
 impl Map {
-    pub fn image(b: &mut Builder, extents: &[i64]) -> Map {
-        Map { name: b.input("input", DType::F32, &[&[3], extents].concat()), channels: 3, rank: extents.len() }
+    pub fn image(b: &mut Builder, extents: &[Size]) -> Map {
+        Map { name: b.input("input", DType::F32, &[&[3.into()], extents].concat()), channels: 3, rank: extents.len() }
     }
 
     pub fn then(&self, name: Name) -> Map {

@@ -8,7 +8,7 @@ mod map;
 mod searched;
 pub(crate) mod transformer;
 
-use std::collections::BTreeMap;
+use foresee_program::{Dimension, Size};
 
 use self::builder::Builder;
 use self::convolutional::{
@@ -18,7 +18,7 @@ use self::convolutional::{
 use self::searched::{nasnet_a, nasrnn};
 use self::transformer::{BASE, HUGE, LARGE, MINI, bert, erf_gelu, gpt2, vit};
 use crate::GraphError;
-use crate::bindings::check_dims;
+use crate::bindings::{Bindings, check_dims};
 use crate::error::{Fault, Lowered, require};
 use crate::model::Model;
 use crate::shapes::volume;
@@ -72,21 +72,32 @@ pub(crate) fn find(name: &str) -> Option<&'static Builtin> {
 }
 
 impl Builtin {
-    pub fn model(&self, dims: &BTreeMap<String, i64>) -> Result<Model, GraphError> {
+    pub fn model(&self, bindings: &Bindings) -> Result<Model, GraphError> {
         let names = ["batch", self.length.0];
-        check_dims(self.name, dims, |name| names.contains(&name), &names, 1)?;
-        self.define(dims).map_err(|Fault(cause)| GraphError::Dimension { network: self.name.to_owned(), cause })
+        check_dims(self.name, &bindings.least_sizes(), |name| names.contains(&name), &names, 1)?;
+        self.define(bindings).map_err(|Fault(cause)| GraphError::Dimension { network: self.name.to_owned(), cause })
     }
 
-    fn define(&self, dims: &BTreeMap<String, i64>) -> Lowered<Model> {
+    fn define(&self, bindings: &Bindings) -> Lowered<Model> {
         let (label, default) = self.length;
-
-        let batch = dims.get("batch").map_or(1, |&n| n);
-        let length = dims.get(label).map_or(default, |&n| n);
+        let mut dimensions = Vec::new();
+        let mut size = |name: &str, default: i64| match (bindings.single(name), bindings.ranges.get(name)) {
+            (None, Some(range)) => {
+                let (min, max) = range.clone().into_inner();
+                dimensions.push(Dimension { position: dimensions.len(), name: name.into(), min, max });
+                Size::from(dimensions[dimensions.len() - 1].clone())
+            }
+            (single, _) => single.unwrap_or(default).into(),
+        };
+        let batch = size("batch", 1);
+        let length = size(label, default);
         require!(batch.max(length) <= MAX_LENGTH, "batch and {label} must be at most {MAX_LENGTH}");
         let mut builder = Builder::new(self.name, batch);
-        (self.define)(&mut builder, length);
+        builder.range = Some(length).filter(|length| length.varies());
+        (self.define)(&mut builder, length.most());
+        let follows = builder.model.varying.values().any(|shape| shape.contains(&length));
+        require!(follows || !length.varies(), "its layers depend on {label}, which can therefore have no range");
         builder.model.inputs.iter().try_for_each(|input| volume(&input.shape).map(drop))?;
-        Ok(builder.model)
+        Ok(Model { dimensions, ..builder.model })
     }
 }

@@ -59,7 +59,7 @@ fn reduction_cell(b: &mut Builder, last: &Map, before: &Map) -> Map {
 
 /// NASNet-A for mobile devices: two reduction cells in the stem, then three groups of four normal cells.
 pub(super) fn nasnet_a(b: &mut Builder, size: i64) {
-    let stem = Map::image(b, &[size, size]).conv(b, conv(32, 3, 2));
+    let stem = Map::image(b, &[size.into(); 2]).conv(b, conv(32, 3, 2));
     let group = |filters: i64| [(filters, false); 4];
     let stages = [&[(FILTERS / 4, true), (FILTERS / 2, true)][..], &group(FILTERS), &[(2 * FILTERS, true)]];
     let cells = [&stages.concat()[..], &group(2 * FILTERS), &[(4 * FILTERS, true)], &group(4 * FILTERS)].concat();
@@ -84,7 +84,7 @@ pub(super) fn nasrnn(b: &mut Builder, steps: i64) {
     let weights: [[Name; 2]; 8] = std::array::from_fn(|_| [(); 2].map(|()| b.weights(&[HIDDEN, HIDDEN], HIDDEN, 1.0)));
     for step in 0..steps {
         let x = b.slice(&sequence, 1, step, step + 1);
-        let x = b.reshape(&x, &[b.batch, HIDDEN]);
+        let x = b.reshape(&x, &[b.batch, HIDDEN.into()]);
         let gates: [Name; 8] = std::array::from_fn(|n| {
             let [from_x, from_hidden] =
                 [b.op("MatMul", &[&x, &weights[n][0]]), b.op("MatMul", &[&hidden, &weights[n][1]])];

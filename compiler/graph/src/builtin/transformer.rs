@@ -6,6 +6,7 @@ use std::f64::consts::FRAC_2_PI;
 use foresee_program::DType;
 
 use super::builder::{Builder, Name, float, int, ints};
+use crate::shapes::shape;
 
 /// Small enough that the residual branches do not blow up a trunk that is never normalized.
 const BRANCH: f32 = 0.3;
@@ -117,14 +118,19 @@ impl Layers {
 
 /// The embedded tokens, and the mask to add to the scores.
 fn text_inputs(b: &mut Builder, sequence: i64, table: &str, hidden: i64, causal: bool) -> (Name, Name) {
-    let ids = b.input("input_ids", DType::I64, &[sequence]);
-    let mask = b.input("attention_mask", DType::I64, &[sequence]);
+    let length = b.length(sequence);
+    let ids = b.input("input_ids", DType::I64, &[length]);
+    let mask = b.input("attention_mask", DType::I64, &[length]);
     let tokens = b.op("Gather", &[table, &ids]);
-    let positions = b.random(&[sequence, hidden], 0.0, 0.05);
+    let mut positions = b.random(&[sequence, hidden], 0.0, 0.05);
+    if length.varies() {
+        let [start, end] = [0.into(), length].map(|bound| b.sizes(&[bound]));
+        positions = b.op("Slice", &[&positions, &start, &end]);
+    }
     let embedded = b.op("Add", &[&tokens, &positions]);
     let mask = b.with("Cast", &[&mask], vec![int("to", BOOL)]);
-    let mask = b.reshape(&mask, &[0, 1, 1, sequence]);
-    let square = b.list(&[1, 1, sequence, sequence]);
+    let mask = b.reshape(&mask, &shape![0, 1, 1, length]);
+    let square = b.sizes(&shape![1, 1, length, length]);
     let mut seen = b.op("Expand", &[&mask, &square]);
     if causal {
         seen = b.with("Trilu", &[&seen], vec![int("upper", 0)]);
@@ -159,7 +165,7 @@ pub(super) fn vit(b: &mut Builder, size: i64, scale: Scale, patch: i64, gelu: Ac
     let patches = b.reshape(&patches, &[0, hidden, -1]);
     let patches = b.transpose(&patches, &[0, 2, 1]);
     let class = b.random(&[1, 1, hidden], 0.0, 1.0);
-    let shape = b.list(&[b.batch, 1, hidden]);
+    let shape = b.sizes(&shape![b.batch, 1, hidden]);
     let class = b.op("Expand", &[&class, &shape]);
     let tokens = b.with("Concat", &[&class, &patches], vec![int("axis", 1)]);
     let positions = b.random(&[1, (size / patch).pow(2) + 1, hidden], 0.0, 0.05);

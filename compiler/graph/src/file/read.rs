@@ -7,11 +7,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::Message;
 
-use super::sizes::{self, Declared};
+use super::sizes::{self, Declared, Given};
 use crate::bindings::Bindings;
 use crate::constant::Constant;
 use crate::error::{Fault, GraphError, Lowered, refuse, require};
-use crate::model::{Envelope, Input, Model};
+use crate::model::{Envelope, Model};
 use crate::onnx::Folder;
 use crate::onnx::nodes::{Undefined, needed};
 use crate::onnx::proto::{GraphProto, ModelProto, ValueInfo, is_standard};
@@ -51,11 +51,14 @@ pub(crate) fn read(path: &Path, bindings: &Bindings) -> Result<Model, GraphError
 /// Gives `model` the inputs and the initializers of `graph`.
 fn add_sources(model: &mut Model, graph: &GraphProto, bindings: &Bindings) -> Result<(), GraphError> {
     let declared = declared(graph, bindings).map_err(|fault| model.invalid(fault))?;
-    let shapes = sizes::bind(&model.source, &declared, bindings, &mut model.notices)?;
+    let mut given = Given::new(&declared, bindings);
+    let shapes = sizes::bind(&model.source, &declared, &mut given, &mut model.notices)?;
+    model.dimensions = given.dimensions;
+    model.limits = given.limits;
     for (Declared { name, format, .. }, shape) in declared.into_iter().zip(shapes) {
         volume(&shape).map_err(|Fault(cause)| model.invalid(Fault(format!("input {name:?}: {cause}"))))?;
         model.notices.extend(format.port_notice());
-        model.inputs.push(Input { name, dtype: format.dtype, shape });
+        model.add_input(name, format.dtype, shape);
     }
     // Of two initializers of one name, ONNX Runtime takes the later.
     let last: HashMap<&String, usize> = graph.initializer.iter().enumerate().map(|(k, it)| (&it.name, k)).collect();

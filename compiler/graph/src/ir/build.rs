@@ -1,27 +1,33 @@
 //! Adding nodes to a graph. One that reads only constants becomes a constant as it is added.
 
-use foresee_program::{DType, ReduceOp, Reduction, Scalar, Tensor};
+use foresee_program::{DType, ReduceOp, Scalar, Size, Tensor};
 
 use super::blocks::{self, Blocks};
 use super::formula::{Formula, Index, NodeId};
-use super::graph::{Compute, Definition, Graph, Role};
+use super::graph::{Compute, Definition, Graph, Reduction, Role};
 use super::value::Value;
 use super::{emit, fold};
 use crate::constant::{Constant, Recipe};
 use crate::error::{Lowered, refuse, require};
 use crate::routine::Routine;
-use crate::shapes::{broadcast_shape, permuted, volume};
+use crate::shapes::{all_fixed, broadcast_shape, permuted, shape, sized, volume};
 
 impl Graph {
     /// Adds a constant. One that is quick to load is loaded now, so that scalars can become literals.
     pub fn constant(&mut self, constant: Constant) -> Lowered<Value> {
         let constant = fold::settle(constant)?;
-        Ok(self.push(constant.shape(), constant.dtype(), Definition::Constant(constant.clone())))
+        Ok(self.push(&sized(constant.shape()), constant.dtype(), Definition::Constant(constant.clone())))
     }
 
     pub fn known(&mut self, tensor: Tensor) -> Lowered<Value> {
         volume(&tensor.shape)?;
         self.constant(Constant::known(tensor))
+    }
+
+    /// A value of no elements.
+    fn empty(&mut self, shape: &[Size], dtype: DType) -> Lowered<Value> {
+        let most: Vec<i64> = shape.iter().map(|extent| extent.most()).collect();
+        self.known(Tensor::from_bytes(&most, dtype, &[]))?.reshape(shape)
     }
 
     /// `value` as all of a node, in order; it is copied only if need be.
@@ -32,14 +38,18 @@ impl Graph {
     /// The elements of a constant, for shapes, axes and the like.
     pub fn read(&mut self, value: &Value) -> Lowered<Tensor> {
         if value.elements() == 0 {
-            return Ok(Tensor::from_bytes(&value.shape, value.dtype, &[]));
+            return Ok(Tensor::from_bytes(&all_fixed(&value.shape)?, value.dtype, &[]));
         }
         let whole = self.whole(value)?;
         let Some(constant) = self[whole.node].constant() else {
+            require!(
+                self.reads_inputs(whole.node),
+                "it changes with the sizes, but must be the same over their ranges"
+            );
             refuse!("it depends on the network's inputs, but must be known when the network is compiled (see --const)");
         };
         require!(constant.cost().work <= fold::MAX_READ_WORK, "it is too large to be a shape or a parameter");
-        Ok(Tensor { shape: value.shape.clone(), ..constant.load()? })
+        Ok(Tensor { shape: all_fixed(&value.shape)?, ..constant.load()? })
     }
 
     /// Adds a node with exactly these axes. `body` takes the spatial axes and those of the reduction.
@@ -47,27 +57,30 @@ impl Graph {
         &mut self,
         name: &'static str,
         role: Role,
-        shape: &[i64],
-        reduction: Option<(ReduceOp, &[i64])>,
+        shape: &[Size],
+        reduction: Option<(ReduceOp, &[Size])>,
         body: impl FnOnce(&[Index], &[Index]) -> Formula,
     ) -> Lowered<Value> {
         let extents = reduction.map_or(&[][..], |(_, extents)| extents);
         require!(volume(extents)? > 0, "cannot reduce over an empty axis");
-        let is_empty = volume(shape)? == 0;
+        let elements = volume(shape)?;
+        require!(elements == 0 || elements > 0, "its result {shape:?} is empty at some sizes and not at others");
         let body = self.with_typed_numbers(&body(&Index::axes(0, shape), &Index::axes(shape.len(), extents)));
+        if let Some(known) = extents.is_empty().then(|| self.of_sizes(shape, &body)).flatten() {
+            return self.known_sizes(shape, self.type_of(&body), known);
+        }
         let body = self.expanded(&body);
         let reduction = reduction.filter(|_| !extents.is_empty());
         let role = if reduction.is_none() && matches!(role, Role::Sweep(_)) { Role::Light } else { role };
         let reduction = reduction.map(|(op, extents)| Reduction { op, extents: extents.to_vec() });
         let compute = Compute { name, role, body, reduction };
-        if is_empty {
-            let dtype = self.type_of(&compute.body);
-            return self.constant(Constant::new(shape, Recipe::Known(Tensor::from_bytes(shape, dtype, &[]))));
+        if elements == 0 {
+            return self.empty(shape, self.type_of(&compute.body));
         }
         // Emitting the node alone checks its types while the operator at fault is still known.
         let (dag, inputs) = emit::alone(self, shape, &compute)?;
         let dtype = dag[dag.outputs()[0]].dtype;
-        let folded = fold::recipe(self, shape, &compute, dag, &inputs).map(|recipe| Constant::new(shape, recipe));
+        let folded = fold::constant(self, &compute, dag, &inputs);
         match folded.filter(|constant| !fold::is_tangled(constant)) {
             Some(constant) => self.constant(constant),
             None if blocks::is_long(&compute, dtype, shape) => self.sum_in_blocks(shape, &compute),
@@ -76,8 +89,8 @@ impl Graph {
     }
 
     /// Adds a long sum as two nodes: the sum of each block, and the sum of those.
-    fn sum_in_blocks(&mut self, shape: &[i64], sum: &Compute) -> Lowered<Value> {
-        let all_terms = sum.reduction.as_ref().map_or(&[][..], |reduction| &reduction.extents);
+    fn sum_in_blocks(&mut self, shape: &[Size], sum: &Compute) -> Lowered<Value> {
+        let all_terms = sum.reduced();
         let Blocks { counts, extents } = Blocks::of(all_terms);
         let cut = counts.len() - 1;
 
@@ -116,14 +129,17 @@ impl Graph {
     }
 
     /// Adds a routine's result, under this shape. Its `inputs` are taken in row-major order.
-    pub fn routine(&mut self, routine: Routine, inputs: &[&Value], shape: &[i64]) -> Lowered<Value> {
+    pub fn routine(&mut self, routine: Routine<Size>, inputs: &[&Value], shape: &[Size]) -> Lowered<Value> {
         let dtype = routine.output().0;
         if volume(shape)? == 0 {
-            return self.known(Tensor::from_bytes(shape, dtype, &[]));
+            return self.empty(shape, dtype);
         }
         let nodes = inputs.iter().map(|input| Ok(self.whole(input)?.node)).collect::<Lowered<Vec<_>>>()?;
-        match nodes.iter().map(|&id| self[id].constant().cloned()).collect() {
-            Some(constants) => self.constant(Constant::new(shape, Recipe::Routine(routine, constants))),
+        let constants = nodes.iter().map(|&id| self[id].constant().cloned()).collect::<Option<_>>();
+        match constants.filter(|_| !routine.varies()) {
+            Some(constants) => {
+                self.constant(Constant::new(&all_fixed(shape)?, Recipe::Routine(routine.at(&[]), constants)))
+            }
             None => Ok(self.push(shape, dtype, Definition::Routine(routine, nodes))),
         }
     }
@@ -133,12 +149,12 @@ impl Graph {
         &mut self,
         name: &'static str,
         role: Role,
-        (shape, order): (&[i64], &[usize]),
-        reduction: Option<(ReduceOp, &[i64])>,
+        (shape, order): (&[Size], &[usize]),
+        reduction: Option<(ReduceOp, &[Size])>,
         body: impl FnOnce(&[Index], &[Index]) -> Formula,
     ) -> Lowered<Value> {
         let kept: Vec<usize> = order.iter().copied().filter(|&axis| shape[axis] != 1).collect();
-        let stored = if kept.is_empty() { vec![1] } else { permuted(shape, &kept) };
+        let stored = if kept.is_empty() { shape![1].to_vec() } else { permuted(shape, &kept) };
         let node = self.stage(name, role, &stored, reduction, |axes, reduced| {
             let mut logical = vec![Index::from(0); shape.len()];
             kept.iter().zip(axes).for_each(|(&axis, index)| logical[axis] = index.clone());
@@ -151,7 +167,7 @@ impl Graph {
     pub fn compute(
         &mut self,
         name: &'static str,
-        shape: &[i64],
+        shape: &[Size],
         order: &[usize],
         body: impl FnOnce(&[Index]) -> Formula,
     ) -> Lowered<Value> {
@@ -162,7 +178,7 @@ impl Graph {
     pub fn generate(
         &mut self,
         name: &'static str,
-        shape: &[i64],
+        shape: &[Size],
         body: impl FnOnce(&[Index]) -> Formula,
     ) -> Lowered<Value> {
         self.compute(name, shape, &(0..shape.len()).collect::<Vec<_>>(), body)
@@ -196,7 +212,7 @@ impl Graph {
     /// task the result is likeliest to join.
     pub fn layout(&self, operands: &[&Value], rank: usize) -> Vec<usize> {
         let candidates = operands.iter().filter(|value| value.rank() == rank);
-        let leader = candidates.max_by_key(|value| (value.elements(), !self.is_constant(value), value.node));
+        let leader = candidates.max_by_key(|value| (value.elements().most(), !self.is_constant(value), value.node));
         leader.map_or_else(|| (0..rank).collect(), |value| value.order())
     }
 

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use foresee_program::{
-    BinaryOp, Dag, DagBuilder, Expr, ReduceOp, Source, Stage, StageId, Task, Variant, WeightTransform,
+    BinaryOp, Dag, DagBuilder, Expr, ReduceOp, Size, Source, Stage, StageId, Task, Variant, WeightTransform,
 };
 
 use super::formula::{Atom, Formula, Index, NodeId};
 use super::fuse::{Feeder, Group, operands};
-use super::graph::{Alternative, Compute, Definition, Graph, Rewrite, Role};
+use super::graph::{Alternative, Compute, Core, Definition, Graph, Rewrite, Role};
 use crate::error::{Lowered, refuse};
 
 /// Leaves room, within the depth that a task allows, for indices to grow as they are cut into axes.
@@ -18,7 +18,7 @@ const MAX_MERGED_DEPTH: usize = 22;
 #[derive(Clone)]
 struct Draft {
     id: NodeId,
-    shape: Vec<i64>,
+    shape: Vec<Size>,
     compute: Compute,
 }
 
@@ -29,8 +29,7 @@ impl Draft {
 
     /// How often the body is evaluated.
     fn points(&self) -> i64 {
-        let reduced = self.compute.reduction.iter().flat_map(|reduction| &reduction.extents);
-        self.shape.iter().chain(reduced).fold(1, |points, &extent| points.saturating_mul(extent))
+        self.shape.iter().chain(self.compute.reduced()).product::<Size>().most()
     }
 
     /// The body at a flat position.
@@ -39,9 +38,9 @@ impl Draft {
     }
 
     /// Gives the same elements other axes.
-    fn reshape(&mut self, shape: &[i64]) {
-        let extents = self.compute.reduction.as_ref().map_or(&[][..], |reduction| &reduction.extents);
-        let axes = [Index::identity(shape).digits(&self.shape), Index::axes(shape.len(), extents)].concat();
+    fn reshape(&mut self, shape: &[Size]) {
+        let axes =
+            [Index::identity(shape).digits(&self.shape), Index::axes(shape.len(), self.compute.reduced())].concat();
         self.compute.body = self.compute.body.substitute(&axes);
         self.shape = shape.to_vec();
     }
@@ -70,6 +69,9 @@ impl Group {
         for alternative in graph.alternatives.iter().filter(|alternative| Some(alternative.anchor) == self.anchor) {
             task = variant(graph, alternative, &drafts, &inputs)?.into_iter().try_fold(task, Task::with_variant)?;
         }
+        if self.core(graph) == Core::Attention {
+            task = attention_variants(graph, &drafts, &inputs)?.into_iter().try_fold(task, Task::with_variant)?;
+        }
         Ok((task, inputs.into_iter().map(|input| input.node).collect()))
     }
 
@@ -87,7 +89,7 @@ impl Group {
 }
 
 /// One node as a computation of its own, and the node for each of its inputs.
-pub(super) fn alone(graph: &Graph, shape: &[i64], compute: &Compute) -> Lowered<(Dag, Vec<NodeId>)> {
+pub(super) fn alone(graph: &Graph, shape: &[Size], compute: &Compute) -> Lowered<(Dag, Vec<NodeId>)> {
     let draft = Draft { id: NodeId(graph.nodes.len()), shape: shape.to_vec(), compute: compute.clone() };
     let (dag, inputs) = Emitter::new(graph).finish(&[draft])?;
     Ok((dag, inputs.into_iter().map(|input| input.node).collect()))
@@ -132,6 +134,27 @@ fn merge_single_uses(drafts: &mut Vec<Draft>) {
     }
 }
 
+/// The forms of attention beside the plain one, which computes its scores a few rows at a time.
+fn attention_variants(graph: &Graph, direct: &[Draft], inputs: &[Input]) -> Lowered<[Variant; 2]> {
+    let variant = |name: &str, drafts: &[Draft]| {
+        let mut emitter = Emitter::new(graph);
+        for input in inputs {
+            emitter.declare(input.node, input.shape.clone());
+        }
+        emitter.inputs_fixed = true;
+        Lowered::Ok(Variant { name: name.into(), dag: emitter.finish(drafts)?.0, transforms: Vec::new() })
+    };
+    // A few queries do not repay laying the keys and the values out, so this form reads them where they lie.
+    let (copies, mut in_place): (Vec<_>, Vec<_>) = direct.iter().cloned().partition(|it| it.compute.name == "right");
+    for draft in &mut in_place {
+        draft.compute.body = draft.compute.body.map_leaves(&|leaf| {
+            let Formula::Load(node, index) = leaf else { return leaf.clone() };
+            copies.iter().find(|copy| copy.id == *node).map_or_else(|| leaf.clone(), |copy| copy.at(index))
+        });
+    }
+    Ok([variant(Variant::UNFUSED, direct)?, variant("in_place", &in_place)?])
+}
+
 fn variant(graph: &Graph, alternative: &Alternative, direct: &[Draft], inputs: &[Input]) -> Lowered<Option<Variant>> {
     let Some(weight) = inputs.iter().position(|input| input.node == alternative.weight) else {
         refuse!("the {} form transforms a constant that the task does not read", alternative.name);
@@ -140,7 +163,7 @@ fn variant(graph: &Graph, alternative: &Alternative, direct: &[Draft], inputs: &
     let mut shape = inputs[weight].shape.clone();
     let transforms = match &alternative.rewrite {
         Rewrite::Winograd { matrix, .. } => {
-            shape.iter_mut().take(2).for_each(|extent| *extent = matrix.len() as i64);
+            shape.iter_mut().take(2).for_each(|extent| *extent = (matrix.len() as i64).into());
             let matrix: Vec<Vec<_>> = matrix.iter().map(|row| row.iter().map(|&x| x.into()).collect()).collect();
             [0, 1].map(|axis| WeightTransform::Matrix { input: weight, axis, matrix: matrix.clone() }).to_vec()
         }
@@ -148,7 +171,7 @@ fn variant(graph: &Graph, alternative: &Alternative, direct: &[Draft], inputs: &
             // A long sum reads its channels in blocks, under several axes.
             let paired_axis = shape.len().saturating_sub(2);
             let [.., pairs, outputs] = graph[*stand_in].shape[..] else { unreachable!("weights have two axes") };
-            if shape[paired_axis..] != [2 * pairs, outputs] {
+            if shape[paired_axis..] != [pairs * 2, outputs] {
                 return Ok(None);
             }
             node = *stand_in;
@@ -174,7 +197,7 @@ fn variant(graph: &Graph, alternative: &Alternative, direct: &[Draft], inputs: &
 /// A node outside the task, under one shape.
 struct Input {
     node: NodeId,
-    shape: Vec<i64>,
+    shape: Vec<Size>,
     stage: StageId,
 }
 
@@ -204,9 +227,9 @@ impl<'a> Emitter<'a> {
         let mut last = Vec::new();
         for Draft { id, shape, compute } in drafts {
             let body = self.expr(&compute.body, shape);
-            let (op, extents) = compute.reduction.as_ref().map_or((ReduceOp::Sum, &[][..]), |r| (r.op, &r.extents));
+            let op = compute.reduction.as_ref().map_or(ReduceOp::Sum, |reduction| reduction.op);
             let name = self.unique(compute.name);
-            last = vec![self.builder.reduce(&name, shape, op, extents, |_, _| body)];
+            last = vec![self.builder.sized(&name, shape, (op, compute.reduced()), body)];
             self.stages.insert(*id, last[0]);
         }
         match self.builder.finish(&last) {
@@ -222,27 +245,27 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn declare(&mut self, node: NodeId, shape: Vec<i64>) -> StageId {
+    fn declare(&mut self, node: NodeId, shape: Vec<Size>) -> StageId {
         let dtype = self.graph[node].dtype;
         let constant = self.graph[node].constant().is_some();
         let name = self.unique(if constant { "weight" } else { "data" });
-        let stage = self.builder.push(Stage { name, shape: shape.clone(), dtype, source: Source::Input { constant } });
+        let stage = self.builder.push(Stage::new(&name, &shape, &[], dtype, Source::Input { constant }));
         self.inputs.push(Input { node, shape, stage });
         stage
     }
 
     /// The stage through which a stage of shape `reader` reads `node` at `index`.
-    fn source(&mut self, node: NodeId, index: &Index, reader: &[i64]) -> StageId {
+    fn source(&mut self, node: NodeId, index: &Index, reader: &[Size]) -> StageId {
         let source = &self.graph[node];
         if let Some(&stage) = self.stages.get(&node) {
             return stage;
         }
         if let Definition::Table(name, values) = &source.definition {
-            let stage = self.builder.table(name, &source.shape, values);
+            let stage = self.builder.table(name, &Vec::from_iter(source.shape.iter().map(|it| it.most())), values);
             self.stages.insert(node, stage);
             return stage;
         }
-        let elementwise = source.elements() == reader.iter().product::<i64>() && *index == Index::identity(reader);
+        let elementwise = source.elements() == reader.iter().product::<Size>() && *index == Index::identity(reader);
         let shape = if elementwise { reader.to_vec() } else { index.natural_shape(source.elements()) };
         let mut known = self.inputs.iter().filter(|input| input.node == node);
         let fallback = known.clone().next().filter(|_| self.inputs_fixed);
@@ -252,14 +275,14 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn expr(&mut self, formula: &Formula, reader: &[i64]) -> Expr {
+    fn expr(&mut self, formula: &Formula, reader: &[Size]) -> Expr {
         match formula {
             Formula::Literal(value) => Expr::from(*value),
             Formula::Number(value) => Expr::from(*value as f32),
             Formula::Index(index) => self.index(index, reader),
             Formula::Load(node, index) => {
                 let stage = self.source(*node, index, reader);
-                let shape = self.builder.stages()[stage.0].shape.clone();
+                let shape = self.builder.stages()[stage.0].sizes();
                 // Axes of extent 1 are named too, so that an elementwise read is plain to see.
                 if shape == reader && *index == Index::identity(reader) {
                     return stage.at((0..shape.len()).map(Expr::Axis));
@@ -273,7 +296,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn index(&mut self, index: &Index, reader: &[i64]) -> Expr {
+    fn index(&mut self, index: &Index, reader: &[Size]) -> Expr {
         let mut sum = None;
         for (atom, scale) in &index.terms {
             let atom = match atom {
@@ -286,8 +309,8 @@ impl<'a> Emitter<'a> {
             sum = Some(sum.map_or(term.clone(), |sum| sum + term));
         }
         match (sum, index.offset) {
-            (None, offset) => Expr::Int(offset),
-            (Some(sum), 0) => sum,
+            (None, offset) => offset.into(),
+            (Some(sum), Size::Fixed(0)) => sum,
             (Some(sum), offset) => sum + offset,
         }
     }

@@ -1,6 +1,6 @@
 //! Values that are known to come from narrow numbers, so that a reader can take those in their place.
 
-use foresee_program::{DType, Scalar};
+use foresee_program::{DType, Scalar, Size};
 
 use super::formula::{Formula, Index};
 use super::graph::{Definition, Graph};
@@ -9,7 +9,7 @@ use crate::constant::{Constant, Recipe};
 use crate::error::Lowered;
 use crate::narrowing::Narrowing;
 use crate::network::Window;
-use crate::shapes::replaced;
+use crate::shapes::{all_fixed, fixed, replaced};
 
 /// Numbers as bytes: each is `(byte - zero) * scale`. The zero is a whole float32, and all three have one shape.
 #[derive(Clone)]
@@ -60,10 +60,10 @@ impl Graph {
     }
 
     /// A new constant of this shape, made from all of the constant `value` in row-major order.
-    pub fn narrowed(&mut self, value: &Value, narrowing: Narrowing, shape: &[i64]) -> Lowered<Value> {
+    pub fn narrowed(&mut self, value: &Value, narrowing: Narrowing, shape: &[Size]) -> Lowered<Value> {
         let whole = self.whole(value)?;
         let source = self[whole.node].constant().expect("a copy of a constant is one").clone();
-        self.constant(Constant::new(shape, Recipe::Narrowed(narrowing, source)))
+        self.constant(Constant::new(&all_fixed(shape)?, Recipe::Narrowed(narrowing, source)))
     }
 
     /// The same view of a constant as `value`, with each element changed alone.
@@ -93,12 +93,12 @@ impl Graph {
     /// Computed `bytes`, with every four along the last axis as a word. The last word is filled up with zeros.
     pub fn in_words(&mut self, bytes: &Value) -> Lowered<Value> {
         let last = bytes.rank() - 1;
-        let count = bytes.shape[last];
+        let count = fixed(bytes.shape[last])?;
         let shape = replaced(&bytes.shape, last, (count + 3) / 4);
         if count % 4 == 0 {
             // They lie in memory as words already.
             let whole = self.whole(bytes)?.node;
-            let window = Definition::Window(Window { whole, offset: 0, stride: 0 }, vec![whole]);
+            let window = Definition::Window(Window { whole, offset: 0.into(), stride: 0.into() }, vec![whole]);
             return Ok(self.push(&shape, DType::I32, window));
         }
         self.generate("words", &shape, |axes| {

@@ -35,14 +35,16 @@ pub(super) fn settle(constant: Constant) -> Lowered<Constant> {
     Ok(if cost.work <= EAGER_WORK && !cost.reads_files { Constant::known(constant.load()?) } else { constant })
 }
 
-/// How to compute the node whose emitted form is `dag`, if all its `inputs` are constants and that is quick.
-pub(super) fn recipe(graph: &Graph, shape: &[i64], compute: &Compute, dag: Dag, inputs: &[NodeId]) -> Option<Recipe> {
+/// The node whose emitted form is `dag` as a constant, if all its `inputs` are constants and that is quick.
+pub(super) fn constant(graph: &Graph, compute: &Compute, dag: Dag, inputs: &[NodeId]) -> Option<Constant> {
     let constants: Vec<Constant> = inputs.iter().map(|&id| graph[id].constant().cloned()).collect::<Option<_>>()?;
-    let summed = compute.reduction.as_ref().map_or(&[][..], |reduction| &reduction.extents);
+    let result = Some(&dag[dag.outputs()[0]]).filter(|_| !dag.is_open())?;
+    let shape = result.shape.clone();
+    let summed = result.reduce_extents().to_vec();
     let walk = |formula: &Formula| match formula {
         Formula::Load(node, index) if index.is_inside(graph[*node].elements()) => {
             let source = graph[*node].constant()?.clone();
-            let walk = Walk { offset: index.offset, strides: index.strides(shape.len() + summed.len())? };
+            let walk = Walk { offset: index.offset.fixed()?, strides: index.strides(shape.len() + summed.len())? };
             Some(Strided { source, walk })
         }
         _ => None,
@@ -61,7 +63,8 @@ pub(super) fn recipe(graph: &Graph, shape: &[i64], compute: &Compute, dag: Dag, 
         Formula::Binary(BinaryOp::Mul, a, b) => strided(a).zip(strided(b)).map(|(a, b)| Recipe::Strided(a, Some(b))),
         body => moved(body).map(|walk| Recipe::Strided(walk, None)),
     };
-    let terms = shape.iter().chain(summed).fold(1i64, |terms, &extent| terms.saturating_mul(extent));
+    let terms = shape.iter().chain(&summed).fold(1i64, |terms, &extent| terms.saturating_mul(extent));
     let limit = if quick.is_some() { MAX_PRODUCT_TERMS } else { MAX_INTERPRETED_TERMS };
-    (summed.is_empty() || terms <= limit).then(|| quick.unwrap_or(Recipe::Computed(dag, constants)))
+    (summed.is_empty() || terms <= limit)
+        .then(|| Constant::new(&shape, quick.unwrap_or(Recipe::Computed(dag, constants))))
 }

@@ -5,6 +5,9 @@
 
 use std::collections::BTreeSet;
 
+use foresee_program::Size;
+
+use super::attention;
 use super::formula::{Index, NodeId};
 use super::graph::{Core, Definition, Graph, Operator, Role};
 use crate::Constant;
@@ -31,7 +34,7 @@ pub(crate) struct Group {
     /// In order; the last is the root.
     pub members: Vec<NodeId>,
     pub anchor: Option<NodeId>,
-    /// The pointwise convolution whose result only this group's depthwise anchor reads.
+    /// The pointwise convolution whose result only this group's depthwise anchor reads, or the scores of attention.
     pub feeder: Option<Feeder>,
 }
 
@@ -41,7 +44,7 @@ pub(crate) struct Feeder {
     /// The end of its epilogue.
     pub result: NodeId,
     /// The result's elements under the axes by which they are read, so that a tile of the reader needs a box of them.
-    pub shape: Vec<i64>,
+    pub shape: Vec<Size>,
 }
 
 struct Fuser<'a> {
@@ -98,9 +101,11 @@ pub(crate) fn fuse(graph: &Graph, outputs: &[NodeId]) -> Vec<Part> {
             fuser.join_readers(id);
         }
     }
-    fuser.groups.retain(|group| !group.members.is_empty());
     fuser.groups.iter_mut().for_each(|group| group.members.sort());
-    parts.extend(fuser.groups.into_iter().map(Part::Group));
+    let mut groups = std::mem::take(&mut fuser.groups);
+    attention::join(graph, &mut groups, |id| fuser.home_of_readers(id));
+    groups.retain(|group| !group.members.is_empty());
+    parts.extend(groups.into_iter().map(Part::Group));
     parts.sort_by_key(|part| match part {
         Part::Group(group) => group.root(),
         Part::Routine(id) => *id,
@@ -191,11 +196,16 @@ impl Fuser<'_> {
         self.readers[id.0].iter().map(through).max().unwrap_or(0)
     }
 
+    /// The group that has all the readers of `id`, if there is one and nothing else needs it.
+    fn home_of_readers(&self, id: NodeId) -> Option<usize> {
+        let homes: BTreeSet<_> = self.readers[id.0].iter().map(|reader| self.group_of[reader.0]).collect();
+        homes.first().copied().flatten().filter(|_| homes.len() == 1 && !self.outputs.contains(&id))
+    }
+
     /// Puts `id` with its readers if they are all in one group without an anchor, and otherwise starts a group.
     /// A layer norm or a softmax comes together this way, however it was exported.
     fn join_readers(&mut self, id: NodeId) {
-        let homes: BTreeSet<_> = self.readers[id.0].iter().map(|reader| self.group_of[reader.0]).collect();
-        let home = homes.first().copied().flatten().filter(|_| homes.len() == 1 && !self.outputs.contains(&id));
+        let home = self.home_of_readers(id);
         let divisions = self.divisions_down_to(id);
         let has_room = |&home: &usize| {
             let Group { members, anchor, .. } = &self.groups[home];
@@ -223,9 +233,12 @@ impl Group {
         let mut core = Core::Elementwise;
         for node in self.anchor.iter().chain(&self.members).map(|&id| &graph[id]) {
             match node.role() {
+                Some(Role::Anchor(Core::BatchMatmul)) if self.feeder.is_some() => return Core::Attention,
                 Some(Role::Anchor(family) | Role::Sweep(family @ Core::Softmax)) => return family,
                 // A statistic that is spread back over the elements is a norm, whichever operators spelt it.
-                Some(Role::Sweep(Core::Reduce | Core::Pool)) if node.elements() < graph[self.root()].elements() => {
+                Some(Role::Sweep(Core::Reduce | Core::Pool))
+                    if node.elements().most() < graph[self.root()].elements().most() =>
+                {
                     core = Core::Norm
                 }
                 Some(Role::Sweep(family)) if core != Core::Norm => core = family,

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use foresee_program::{DType, Reduction};
+use foresee_program::{DType, ReduceOp, Size};
 
 use super::encoding::Encoding;
 use super::formula::{Formula, Index, NodeId};
@@ -14,7 +14,7 @@ use crate::routine::Routine;
 
 /// A row-major buffer and where its elements come from.
 pub(crate) struct Node {
-    pub shape: Vec<i64>,
+    pub shape: Vec<Size>,
     pub dtype: DType,
     pub definition: Definition,
     /// The position in [`Graph::operators`] of the operator that made it.
@@ -29,11 +29,18 @@ pub(crate) enum Definition {
     Table(&'static str, Vec<f32>),
     Compute(Compute),
     /// A routine, and the nodes that it reads whole.
-    Routine(Routine, Vec<NodeId>),
+    Routine(Routine<Size>, Vec<NodeId>),
     /// Memory that other nodes are [placed](Graph::placed) in.
     Space,
     /// A part of another node, and the nodes that must have been computed before it is read.
-    Window(Window<NodeId>, Vec<NodeId>),
+    Window(Window<NodeId, Size>, Vec<NodeId>),
+}
+
+/// The axes that a node's body is reduced over.
+#[derive(Clone)]
+pub(crate) struct Reduction {
+    pub op: ReduceOp,
+    pub extents: Vec<Size>,
 }
 
 #[derive(Clone)]
@@ -53,6 +60,7 @@ pub(crate) enum Core {
     ConvTranspose,
     Dense,
     BatchMatmul,
+    Attention,
     Pool,
     Softmax,
     Norm,
@@ -70,6 +78,7 @@ impl Core {
             Self::ConvTranspose => "conv_transpose",
             Self::Dense => "dense",
             Self::BatchMatmul => "batch_matmul",
+            Self::Attention => "attention",
             Self::Pool => "pool",
             Self::Softmax => "softmax",
             Self::Norm => "norm",
@@ -131,14 +140,16 @@ pub(crate) struct Graph {
     /// Each operator so far; new nodes belong to the last.
     pub operators: Vec<Operator>,
     /// The nodes that are written into a part of another.
-    pub placed: HashMap<NodeId, Window<NodeId>>,
+    pub placed: HashMap<NodeId, Window<NodeId, Size>>,
     /// Runs of nodes that are computed several times, and how often.
-    pub repeats: Vec<(Range<NodeId>, i64)>,
+    pub repeats: Vec<(Range<NodeId>, Size)>,
     /// Nodes whose comparisons and roundings make no step that a user could notice.
     pub(super) seamless: HashSet<NodeId>,
     pub(super) inlined: HashSet<NodeId>,
     /// The bytes behind each decoded node, by the axes that it is stored under.
     pub(super) encodings: HashMap<NodeId, Encoding>,
+    /// The elements of each small node of integers that follows from sizes which vary, as a shape does.
+    pub(super) sizes: HashMap<NodeId, Vec<Size>>,
     /// Whether the user lets products round their operands to bfloat16.
     pub allows_bfloat: bool,
 }
@@ -151,8 +162,15 @@ impl std::ops::Index<NodeId> for Graph {
     }
 }
 
+impl Compute {
+    /// The extents of its reduction, if it has one.
+    pub fn reduced(&self) -> &[Size] {
+        self.reduction.as_ref().map_or(&[], |reduction| &reduction.extents)
+    }
+}
+
 impl Node {
-    pub fn elements(&self) -> i64 {
+    pub fn elements(&self) -> Size {
         self.shape.iter().product()
     }
 
@@ -179,7 +197,7 @@ impl Graph {
         self.operators.push(Operator { op_type: op_type.to_owned(), names });
     }
 
-    pub(super) fn push(&mut self, shape: &[i64], dtype: DType, definition: Definition) -> Value {
+    pub(super) fn push(&mut self, shape: &[Size], dtype: DType, definition: Definition) -> Value {
         let node = Node { shape: shape.to_vec(), dtype, definition, origin: self.operators.len().saturating_sub(1) };
         let literal = node.constant().and_then(Constant::scalar);
         self.nodes.push(node);
@@ -192,16 +210,17 @@ impl Graph {
         }
     }
 
-    pub fn input(&mut self, shape: &[i64], dtype: DType) -> Value {
+    pub fn input(&mut self, shape: &[Size], dtype: DType) -> Value {
         self.push(shape, dtype, Definition::Input)
     }
 
-    pub fn table(&mut self, name: &'static str, shape: &[i64], values: Vec<f32>) -> Value {
+    pub fn table(&mut self, name: &'static str, shape: &[Size], values: Vec<f32>) -> Value {
         self.push(shape, DType::F32, Definition::Table(name, values))
     }
 
+    /// Whether `value` is known whole. The first rows of a table are not, if their number varies.
     pub fn is_constant(&self, value: &Value) -> bool {
-        self[value.node].constant().is_some()
+        self[value.node].constant().is_some() && !value.varies()
     }
 
     /// Whether `value` is all of its node, in order.

@@ -3,7 +3,7 @@
 //! They widen narrow numbers. Fusion would give one that has several readers a buffer, and the wide numbers would then
 //! pass between kernels in place of the narrow ones.
 
-use foresee_program::DType;
+use foresee_program::{DType, Size};
 
 use super::formula::{Formula, Index};
 use super::graph::{Compute, Definition, Graph, Role};
@@ -30,7 +30,7 @@ impl Graph {
     }
 
     /// An inlined float32 node that is not folded, even though it reads only constants. So they stay narrow in memory.
-    pub(super) fn unfolded(&mut self, shape: &[i64], body: impl FnOnce(&[Index]) -> Formula) -> Value {
+    pub(super) fn unfolded(&mut self, shape: &[Size], body: impl FnOnce(&[Index]) -> Formula) -> Value {
         let compute = Compute { name: "widen", role: Role::Light, body: body(&Index::axes(0, shape)), reduction: None };
         let value = self.push(shape, DType::F32, Definition::Compute(compute));
         self.inline(value)

@@ -4,7 +4,7 @@
 //! recurrence share their tasks. Each state has a history with a row for each step, and one more for its initial value:
 //! a step reads one row and writes the next, and nothing is copied.
 
-use foresee_program::DType;
+use foresee_program::{DType, Size};
 
 use super::formula::{Formula, Index, NodeId};
 use super::graph::{Definition, Graph};
@@ -14,19 +14,19 @@ use crate::network::{MAX_STEPS, WINDOW_ALIGNMENT, Window};
 use crate::shapes::volume;
 
 /// The distance between rows of so many elements.
-fn pitch(elements: i64) -> i64 {
-    (elements + WINDOW_ALIGNMENT - 1) / WINDOW_ALIGNMENT * WINDOW_ALIGNMENT
+fn pitch(elements: Size) -> Size {
+    elements.div_ceil(WINDOW_ALIGNMENT) * WINDOW_ALIGNMENT
 }
 
 /// The row `first` of `whole` at the first step, and one row on at each of the next.
-fn moving_row(whole: NodeId, elements: i64, first: i64, backwards: bool) -> Window<NodeId> {
+fn moving_row(whole: NodeId, elements: Size, first: Size, backwards: bool) -> Window<NodeId, Size> {
     let pitch = pitch(elements);
     Window { whole, offset: first * pitch, stride: if backwards { -pitch } else { pitch } }
 }
 
 impl Graph {
     /// Memory that no task writes whole.
-    pub fn space(&mut self, shape: &[i64], dtype: DType) -> Lowered<Value> {
+    pub fn space(&mut self, shape: &[Size], dtype: DType) -> Lowered<Value> {
         volume(shape)?;
         Ok(self.push(shape, dtype, Definition::Space))
     }
@@ -38,10 +38,10 @@ impl Graph {
         let elements = high + 1 - offset;
         let whole = &self[value.node];
         let is_part = value.elements() > 0 && value.index.is_inside(whole.elements()) && elements < whole.elements();
-        if !is_part || self.is_constant(value) || value.index.strides(value.rank()).is_none() {
+        if !is_part || whole.constant().is_some() || value.varies() || value.index.strides(value.rank()).is_none() {
             return value.clone();
         }
-        let window = Definition::Window(Window { whole: value.node, offset, stride: 0 }, vec![value.node]);
+        let window = Definition::Window(Window { whole: value.node, offset, stride: 0.into() }, vec![value.node]);
         let node = self.push(&[elements], value.dtype, window).node;
         Value { node, index: value.index.clone() - offset, ..value.clone() }
     }
@@ -80,21 +80,23 @@ impl Graph {
         let steps = sequences[0].shape[0];
         require!(steps <= MAX_STEPS, "it has {steps} steps, and the most is {MAX_STEPS}");
         // The rows of a history that the first step reads and writes.
-        let (first_read, first_written) = if backwards { (steps, steps - 1) } else { (0, 1) };
+        let (first_read, first_written) = if backwards { (steps, steps - 1) } else { (0.into(), 1.into()) };
         let wholes = sequences.iter().map(|sequence| self.in_rows(sequence)).collect::<Lowered<Vec<_>>>()?;
         let mut histories = Vec::new();
         let mut writers = Vec::new();
         for state in initial {
             let history = self.space(&[steps + 1, pitch(state.elements())], state.dtype)?.node;
             let writer = self.written_copy(state)?;
-            self.placed
-                .insert(writer, Window { stride: 0, ..moving_row(history, state.elements(), first_read, false) });
+            self.placed.insert(
+                writer,
+                Window { stride: 0.into(), ..moving_row(history, state.elements(), first_read, false) },
+            );
             histories.push(history);
             writers.push(writer);
         }
 
         let start = NodeId(self.nodes.len());
-        let first_element = if backwards { steps - 1 } else { 0 };
+        let first_element = if backwards { steps - 1 } else { 0.into() };
         let element = |(sequence, &whole): (&Value, &NodeId)| {
             let window = moving_row(whole, sequence.elements() / steps, first_element, backwards);
             self.push(&sequence.shape[1..], sequence.dtype, Definition::Window(window, vec![whole]))
@@ -116,7 +118,7 @@ impl Graph {
 
         let result = |(state, &history): (&Value, &NodeId)| {
             let pitch = pitch(state.elements());
-            let window = Window { whole: history, offset: if backwards { 0 } else { pitch }, stride: 0 };
+            let window = Window { whole: history, offset: if backwards { 0.into() } else { pitch }, stride: 0.into() };
             // Each state feeds the others, so one is as good as all.
             let rows = self.push(&[steps, pitch], state.dtype, Definition::Window(window, writers.clone()));
             let shape = [&[steps], &state.shape[..]].concat();

@@ -1,6 +1,6 @@
 //! Reductions over a value's axes, and what keeps means accurate.
 
-use foresee_program::{ReduceOp, Scalar};
+use foresee_program::{ReduceOp, Scalar, Size};
 
 use super::formula::{Formula, Index};
 use super::graph::{Core, Graph, Role};
@@ -9,8 +9,8 @@ use crate::error::Lowered;
 use crate::shapes::permuted;
 
 /// Whether adding this many equal floats and dividing by their number gives the same float again.
-pub(crate) fn averages_exactly(count: i64) -> bool {
-    matches!(count, 0 | 1 | 2 | 4)
+pub(crate) fn averages_exactly(count: Size) -> bool {
+    matches!(count.fixed(), Some(0 | 1 | 2 | 4))
 }
 
 impl Graph {
@@ -26,7 +26,7 @@ impl Graph {
     ) -> Lowered<Value> {
         let order = x.order();
         let reduced: Vec<usize> = order.iter().copied().filter(|k| axes.contains(k) && x.shape[*k] != 1).collect();
-        let shape: Vec<i64> = (0..x.rank()).map(|k| if axes.contains(&k) { 1 } else { x.shape[k] }).collect();
+        let shape: Vec<Size> = (0..x.rank()).map(|k| if axes.contains(&k) { 1.into() } else { x.shape[k] }).collect();
         if x.elements() == 0 {
             return self.generate(name, &shape, |_| Formula::Literal(Scalar::identity(op, x.dtype)));
         }
@@ -51,20 +51,20 @@ impl Graph {
 
     /// The mean over distinct `axes`, which keep extent 1.
     pub fn mean(&mut self, core: Core, x: &Value, axes: &[usize]) -> Lowered<Value> {
-        let count: i64 = axes.iter().map(|&axis| x.shape[axis]).product();
+        let count: Size = axes.iter().map(|&axis| x.shape[axis]).product();
         let sum = self.reduce(core, ReduceOp::Sum, x, axes)?;
         if !x.dtype.is_float() {
             return self.map("mean", [&sum], |[sum]| sum.truncated_quotient(&count.into()));
         }
         if averages_exactly(count) || x.elements() == 0 {
-            return self.map("mean", [&sum], |[sum]| sum / count as f64);
+            return self.map("mean", [&sum], |[sum]| sum / Formula::count(x.dtype, count));
         }
         // A sum of equal values rounds. Their mean would miss them by a little, which a floor or a norm blows up.
         let first = x.first_along(axes.iter().copied())?;
         let unlike = |indices: &[Index]| x.at(indices).equals(first.at(indices)).select(0.0, 1.0);
         let unlike = self.sweep("unlike", core, ReduceOp::Sum, x, axes, unlike)?;
         let mean = self.compute("mean", &sum.shape, &sum.order(), |axes| {
-            unlike.at(axes).equals(0.0).select(first.at(axes), sum.at(axes) / count as f64)
+            unlike.at(axes).equals(0.0).select(first.at(axes), sum.at(axes) / Formula::count(x.dtype, count))
         })?;
         self.seamless(unlike);
         Ok(self.seamless(mean))

@@ -1,10 +1,10 @@
 //! Values: what an operator sees as a tensor, which is a view of some node's buffer.
 
-use foresee_program::{DType, Scalar};
+use foresee_program::{DType, Scalar, Size};
 
 use super::formula::{Formula, Index, NodeId};
 use crate::error::{Lowered, require};
-use crate::shapes::{MAX_RANK, broadcast_shape, inverse, permuted, replaced, volume};
+use crate::shapes::{MAX_RANK, broadcast_shape, inverse, permuted, replaced, shape, volume};
 
 /// A tensor in ONNX's layout, as a map from its axes to positions in a node.
 ///
@@ -14,7 +14,7 @@ use crate::shapes::{MAX_RANK, broadcast_shape, inverse, permuted, replaced, volu
 pub(crate) struct Value {
     pub node: NodeId,
     pub dtype: DType,
-    pub shape: Vec<i64>,
+    pub shape: Vec<Size>,
     pub index: Index,
     /// Every element, if the node is one known number.
     pub literal: Option<Scalar>,
@@ -25,8 +25,13 @@ impl Value {
         self.shape.len()
     }
 
-    pub fn elements(&self) -> i64 {
+    pub fn elements(&self) -> Size {
         self.shape.iter().product()
+    }
+
+    /// Whether its shape, or where its elements lie, depends on the sizes of a run.
+    pub fn varies(&self) -> bool {
+        self.shape.iter().any(|extent| extent.varies()) || self.index.varies()
     }
 
     /// The element at these indices, one for each axis.
@@ -46,11 +51,11 @@ impl Value {
     }
 
     /// A view of this shape, whose element at some axes is this value's at `indices` of them.
-    pub fn view(&self, shape: &[i64], indices: impl FnOnce(&[Index]) -> Vec<Index>) -> Lowered<Value> {
+    pub fn view(&self, shape: &[Size], indices: impl FnOnce(&[Index]) -> Vec<Index>) -> Lowered<Value> {
         let index = if volume(shape)? == 0 {
             Index::from(0)
         } else {
-            require!(self.elements() > 0, "the empty tensor {:?} has no elements to give {shape:?}", self.shape);
+            require!(self.elements() != 0, "the empty tensor {:?} has no elements to give {shape:?}", self.shape);
             self.index.substitute(&indices(&Index::axes(0, shape)))
         };
         Ok(Value { shape: shape.to_vec(), index, ..self.clone() })
@@ -61,20 +66,21 @@ impl Value {
         self.view(&permuted(&self.shape, order), |axes| permuted(axes, &inverse(order)))
     }
 
-    pub fn reshape(&self, shape: &[i64]) -> Lowered<Value> {
+    pub fn reshape(&self, shape: &[Size]) -> Lowered<Value> {
         require!(volume(shape)? == self.elements(), "cannot reshape {:?} to {shape:?}", self.shape);
         self.view(shape, |axes| Index::flat(axes, shape).digits(&self.shape))
     }
 
     /// This value with its last axis cut in two, if that rids its index of divisions.
     pub fn unmerged(&self) -> Lowered<Value> {
-        let is_affine = |value: &Value| value.index.strides(value.rank()).is_some();
-        let Some((&last, outer)) = self.shape.split_last().filter(|_| !is_affine(self) && self.rank() < MAX_RANK - 1)
+        let is_affine = |value: &Value| value.index.nesting() == 0;
+        let Some((&Size::Fixed(last), outer)) =
+            self.shape.split_last().filter(|_| !is_affine(self) && self.rank() < MAX_RANK - 1)
         else {
             return Ok(self.clone());
         };
         for factor in (2..=last.isqrt()).filter(|factor| last % factor == 0).flat_map(|n| [n, last / n]) {
-            let cut = self.reshape(&[outer, &[factor, last / factor]].concat())?;
+            let cut = self.reshape(&[outer, &shape![factor, last / factor]].concat())?;
             if is_affine(&cut) {
                 return Ok(cut);
             }
@@ -82,13 +88,15 @@ impl Value {
         Ok(self.clone())
     }
 
-    pub fn broadcast(&self, shape: &[i64]) -> Lowered<Value> {
+    pub fn broadcast(&self, shape: &[Size]) -> Lowered<Value> {
         require!(broadcast_shape(&[&self.shape, shape])? == shape, "cannot broadcast {:?} to {shape:?}", self.shape);
         self.view(shape, |axes| axes[shape.len() - self.rank()..].to_vec())
     }
 
     /// `count` elements along `axis`, from `start` in steps of `step`; the caller keeps them in range.
-    pub fn slice(&self, axis: usize, start: i64, count: i64, step: i64) -> Lowered<Value> {
+    pub fn slice(&self, axis: usize, start: impl Into<Size>, count: impl Into<Size>, step: i64) -> Lowered<Value> {
+        let start: Size = start.into();
+        let count: Size = count.into();
         let shape = replaced(&self.shape, axis, count);
         self.view(&shape, |axes| replaced(axes, axis, axes[axis].clone() * step + start))
     }
@@ -100,14 +108,14 @@ impl Value {
 
     /// This vector as a tensor of this rank that varies along `axis`.
     pub fn along(&self, axis: usize, rank: usize) -> Lowered<Value> {
-        self.reshape(&replaced(&vec![1; rank], axis, self.elements()))
+        self.reshape(&replaced(&vec![Size::from(1); rank], axis, self.elements()))
     }
 
     /// The axes from outermost to innermost in memory. Those that do not move through memory keep their place.
     pub fn order(&self) -> Vec<usize> {
         let stride = |axis: usize| {
             let terms = self.index.terms.iter().filter(|(atom, _)| atom.uses(axis));
-            terms.map(|(_, scale)| scale.unsigned_abs()).max()
+            terms.map(|(_, scale)| scale.abs().most()).max()
         };
         let places: Vec<usize> = (0..self.rank()).filter(|&axis| stride(axis).is_some()).collect();
         let mut moving = places.clone();

@@ -26,7 +26,7 @@ impl Stored {
     /// Checks that `tensor` holds as many bytes as its shape needs, and reads none of them.
     pub fn of(tensor: &TensorProto, folder: &Arc<Folder>) -> Lowered<Stored> {
         let format = Format::of(tensor.data_type.into())?;
-        let length = volume(&tensor.dims)? as u64 * format.bytes as u64;
+        let length = volume(&tensor.dims)?.most() as u64 * format.bytes as u64;
         let place = if tensor.data_location == EXTERNAL {
             Place::External(Span::of(tensor, length, folder)?)
         } else {

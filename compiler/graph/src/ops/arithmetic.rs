@@ -65,7 +65,7 @@ pub(super) fn mean(op: &mut Op) -> Lowered<Value> {
     let inputs = op.all_inputs()?;
     let sum = variadic(op, BinaryOp::Add)?;
     let mean = op.graph.map("mean", [&sum], |[sum]| sum / inputs.len() as f64)?;
-    if averages_exactly(inputs.len() as i64) {
+    if averages_exactly((inputs.len() as i64).into()) {
         return Ok(mean);
     }
     // The mean of equal values is that value, which their rounded sum may miss.

@@ -1,6 +1,6 @@
 //! Attention and rotary embeddings, in the same products and softmax that an unfused export would give.
 
-use foresee_program::{BinaryOp, DType, MAX_ELEMENTS, UnaryOp};
+use foresee_program::{BinaryOp, DType, MAX_ELEMENTS, Size, UnaryOp};
 
 use super::Op;
 use super::arithmetic::combine;
@@ -10,7 +10,7 @@ use super::movement::{at_or, join};
 use super::norm::exponentials;
 use crate::error::{Lowered, refuse, require};
 use crate::ir::{Formula, Graph, Index, Value};
-use crate::shapes::replaced;
+use crate::shapes::{fixed, replaced, shape};
 
 /// Swaps heads and sequence, in either direction.
 pub(super) const SWAP: [usize; 4] = [0, 2, 1, 3];
@@ -19,9 +19,9 @@ pub(super) const SWAP: [usize; 4] = [0, 2, 1, 3];
 fn in_heads(op: &Op, position: usize, heads: &str) -> Lowered<Value> {
     let x = op.input(position)?;
     match (&x.shape[..], op.optional_int(heads)?) {
-        (&[_, count, _, _], stated) if x.elements() > 0 && stated.is_none_or(|n| n == count || n == 0) => Ok(x),
+        (&[_, count, _, _], stated) if x.elements() > 0 && stated.is_none_or(|n| count == n || n == 0) => Ok(x),
         (&[batch, sequence, hidden], Some(count @ 1..)) if x.elements() > 0 => {
-            x.reshape(&[batch, sequence, count, hidden / count])?.permute(&SWAP)
+            x.reshape(&shape![batch, sequence, count, hidden / count])?.permute(&SWAP)
         }
         (shape, stated) => refuse!("input {position} is {shape:?}, which does not fit {heads} = {stated:?}"),
     }
@@ -46,13 +46,13 @@ fn after_past(op: &mut Op, position: usize, past: usize) -> Lowered<Value> {
 }
 
 /// Keys or values with each head repeated for the query heads that share it.
-pub(super) fn shared(x: &Value, heads: i64) -> Lowered<Value> {
+pub(super) fn shared(x: &Value, heads: Size) -> Lowered<Value> {
     require!(heads % x.shape[1] == 0, "{heads} query heads cannot share {} heads of keys or values", x.shape[1]);
     x.view(&replaced(&x.shape, 1, heads), |axes| replaced(axes, 1, axes[1].div_mod(heads / x.shape[1]).0))
 }
 
 /// The scores with the mask added, and minus infinity where a key is out of sight. `None` if nothing masks.
-fn masked(op: &mut Op, scores: &Value, past: i64) -> Lowered<Option<Value>> {
+fn masked(op: &mut Op, scores: &Value, past: Size) -> Lowered<Option<Value>> {
     let shape = &scores.shape;
     let causal = op.flag("is_causal", false)?;
     let window = |name| op.int(name, -1).map(|size| (size >= 0).then_some(size.min(MAX_ELEMENTS)));
@@ -93,8 +93,8 @@ pub(super) fn attention(op: &mut Op) -> Lowered<Value> {
     let k = after_past(op, 1, 4)?;
     let v = after_past(op, 2, 5)?;
     let heads = q.shape[1];
-    let past = op.optional(4).map_or(0, |past| past.shape[2]);
-    let scale = op.optional_float("scale")?.map_or(1.0 / (q.shape[3] as f64).sqrt(), f64::from);
+    let past = op.optional(4).map_or(0.into(), |past| past.shape[2]);
+    let scale = op.optional_float("scale")?.map_or(1.0 / (fixed(q.shape[3])? as f64).sqrt(), f64::from);
     let cap = op.float("softcap", 0.0)?;
     let raw = product(op.graph, &q, &shared(&k, heads)?.permute(&[0, 1, 3, 2])?, None)?;
     let raw = scaled(op.graph, &raw, scale)?;
@@ -140,13 +140,13 @@ impl Rotation {
     pub fn check(&self, op: &mut Op) -> Lowered<()> {
         let Some(ids) = &self.positions else { return Ok(()) };
         require!(ids.dtype == DType::I64, "the positions are {}, but must be integers", ids.dtype);
-        check_ranges(op, ids, vec![(0, self.cos.shape[0].min(self.sin.shape[0]) - 1)])
+        check_ranges(op, ids, vec![(0.into(), self.cos.shape[0].min(self.sin.shape[0]) - 1)])
     }
 
     /// Turns `[batch, heads, sequence, size]`.
     pub fn apply(&self, graph: &mut Graph, x: &Value) -> Lowered<Value> {
         let Self { rotated, interleaved, .. } = *self;
-        let size = x.shape[3];
+        let size = fixed(x.shape[3])?;
         require!((2..=size).contains(&rotated) && rotated % 2 == 0, "cannot rotate {rotated} of {size} elements");
         let half = rotated / 2;
         let tokens = [x.shape[0], x.shape[2]];
@@ -154,7 +154,7 @@ impl Rotation {
         let table = |table: &Value| {
             require!(table.elements() > 0, "a table of angles is empty");
             let rows = if positions.is_some() { &table.shape[..1] } else { &tokens[..] };
-            table.broadcast(&[rows, &[half]].concat())
+            table.broadcast(&[rows, &shape![half]].concat())
         };
         let cos = table(&self.cos)?;
         let sin = table(&self.sin)?;
@@ -181,7 +181,7 @@ pub(super) fn rotary_embedding(op: &mut Op) -> Lowered<Value> {
         cos: op.ranked(1, 2)?,
         sin: op.ranked(2, 2)?,
         positions: op.optional(3),
-        rotated: Some(op.int("rotary_embedding_dim", 0)?).filter(|&size| size != 0).unwrap_or(x.shape[3]),
+        rotated: Some(op.int("rotary_embedding_dim", 0)?).filter(|&size| size != 0).unwrap_or(fixed(x.shape[3])?),
         interleaved: op.flag("interleaved", false)?,
     };
     let y = rotation.apply(op.graph, &x)?;

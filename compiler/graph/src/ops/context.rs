@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use foresee_program::{DType, Data, Scalar, Tensor};
+use foresee_program::{DType, Data, Scalar, Size, Tensor};
 
+use super::cache::Growing;
 use super::element;
 use super::slide::Convolution;
 use crate::constant::Constant;
@@ -13,7 +14,7 @@ use crate::error::{Fault, Lowered, refuse, require};
 use crate::ir::{Formula, Graph, NodeId, Role, Value};
 use crate::onnx::proto::{Attribute, NodeProto, attribute_kind as kind};
 use crate::onnx::{Folder, Format};
-use crate::shapes::axis_in;
+use crate::shapes::{axis_in, sized};
 
 /// A view whose index nests divisions more deeply than this is copied before the next operator reads it.
 const MAX_NESTING: usize = 2;
@@ -21,6 +22,9 @@ const MAX_NESTING: usize = 2;
 const MAX_INDEX_DEPTH: usize = 14;
 /// So many views of one value are taken for the steps of an unrolled loop. Each gets a window, so that they share tasks.
 const MANY_VIEWS: usize = 16;
+
+/// The operators that need not know whether an input is empty, since all that they do with one is to join it to another.
+const TAKE_ANY_SIZE: [&str; 6] = ["Attention", "Concat", "Identity", "MultiHeadAttention", "Shape", "Size"];
 
 /// Makes a node's first output. Any others go to [`Op::extra_outputs`].
 pub(super) type Lowering = fn(&mut Op) -> Lowered<Value>;
@@ -34,6 +38,11 @@ pub(crate) struct Context<'m> {
     /// Booleans that say that an index is out of range, each with its message.
     pub checks: Vec<(NodeId, String)>,
     pub notices: BTreeSet<String>,
+    pub caches: Vec<Growing>,
+    /// The names of the network's inputs.
+    pub inputs: BTreeSet<String>,
+    /// How many dimensions have ranges.
+    pub dimensions: usize,
     opset: i64,
     folder: Arc<Folder>,
     /// Who uses each name; `None` stands for the network's outputs.
@@ -74,8 +83,21 @@ impl<'m> Context<'m> {
         for (name, user) in uses.chain(outputs.iter().map(|name| (name, None))).filter(|(name, _)| !name.is_empty()) {
             users.entry(name.as_str()).or_default().push(user);
         }
-        let (graph, values, formats, checks, notices, convolutions) = Default::default();
-        Context { graph, values, formats, checks, notices, opset, folder, users, convolutions }
+        let (graph, values, formats, checks, notices, caches, convolutions) = Default::default();
+        Context {
+            graph,
+            values,
+            formats,
+            checks,
+            notices,
+            caches,
+            inputs: BTreeSet::new(),
+            dimensions: 0,
+            opset,
+            folder,
+            users,
+            convolutions,
+        }
     }
 
     pub fn add_constant(&mut self, name: &str, constant: &Constant) -> Lowered<()> {
@@ -87,6 +109,16 @@ impl<'m> Context<'m> {
     pub(super) fn apply(&mut self, node: &NodeProto, lowering: Lowering) -> Lowered<()> {
         let inputs = node.input.iter().map(|name| self.input(name)).collect::<Lowered<Vec<_>>>()?;
         self.graph.begin_operator(&node.op_type, vec![node.label()]);
+        if self.grows_cache(node, &inputs)? {
+            return Ok(());
+        }
+        // Most lowerings take one way for an empty tensor and another for any other.
+        let is_unsure = |value: &&Value| value.elements() != 0 && value.elements().least() <= 0;
+        if let Some(value) =
+            inputs.iter().flatten().find(is_unsure).filter(|_| !TAKE_ANY_SIZE.contains(&&*node.op_type))
+        {
+            refuse!("an input of {:?} is empty at some sizes; start its range higher", value.shape);
+        }
         let first = node.output.first().map_or("", String::as_str);
         let first_new_node = NodeId(self.graph.nodes.len());
         let readers = node.input.first().and_then(|name| self.users.get(name.as_str())).map_or(0, Vec::len);
@@ -138,7 +170,7 @@ impl<'m> Context<'m> {
                     if value.node < first_new_node && is_one_of_many {
                         value = op.graph.window_around(&value);
                     }
-                    self.values.insert(name.clone(), value);
+                    self.values.insert(name.clone(), op.graph.settled(value)?);
                     self.formats.insert(name.clone(), format);
                 }
                 None if self.users.contains_key(name.as_str()) => refuse!("output {position} is not supported"),
@@ -146,6 +178,27 @@ impl<'m> Context<'m> {
             }
         }
         Ok(())
+    }
+
+    /// Adds `node` as the step of a cache, if it joins an input that nothing else reads to new rows, for an output.
+    fn grows_cache(&mut self, node: &NodeProto, inputs: &[Option<Value>]) -> Lowered<bool> {
+        let ("Concat", [Some(past), Some(new)], [output]) = (&*node.op_type, inputs, &node.output[..]) else {
+            return Ok(false);
+        };
+        let users = |name: &String| self.users.get(name.as_str()).into_iter().flatten();
+        let readers = users(&node.input[0]).filter(|user| user.is_none_or(|user| user.op_type != "Shape")).count();
+        let format = self.formats[&node.input[0]];
+        let is_private = readers == 1 && self.graph.is_whole(past) && format.rounding().is_none();
+        let axis = node.find("axis").and_then(|axis| axis_in(axis.i, past.rank()).ok());
+        let axis = axis.filter(|&axis| is_private && Growing::fits(&self.graph, [past, new], axis, &self.caches));
+        let is_port = self.inputs.contains(&node.input[0]) && users(output).filter(|user| user.is_none()).count() == 1;
+        let Some(axis) = axis.filter(|_| is_port) else { return Ok(false) };
+        let rows = [past.shape[axis], past.shape[axis] + new.shape[axis]];
+        let cache = Growing { input: node.input[0].clone(), output: output.clone(), axis, rows };
+        self.values.insert(output.clone(), cache.append(&mut self.graph, [past, new], self.dimensions)?);
+        self.formats.insert(output.clone(), format);
+        self.caches.push(cache);
+        Ok(true)
     }
 
     fn input(&mut self, name: &str) -> Lowered<Option<Value>> {
@@ -176,7 +229,7 @@ impl<'a> Op<'a> {
     }
 
     /// An optional input, which must have this shape.
-    pub fn shaped(&self, position: usize, shape: &[i64]) -> Lowered<Option<Value>> {
+    pub fn shaped(&self, position: usize, shape: &[Size]) -> Lowered<Option<Value>> {
         let Some(value) = self.optional(position) else { return Ok(None) };
         require!(value.shape == shape, "input {position} is {:?}, but must be {shape:?}", value.shape);
         Ok(Some(value))
@@ -256,6 +309,34 @@ impl<'a> Op<'a> {
             None => Ok(None),
             Some(Data::I64(values)) => Ok(Some(values)),
             Some(_) => refuse!("input {position} must hold integers"),
+        }
+    }
+
+    /// The integers of an optional input that may vary with the sizes, but not with the data.
+    pub fn known_sizes(&mut self, position: usize) -> Lowered<Option<Vec<Size>>> {
+        let Some(value) = self.optional(position) else { return Ok(None) };
+        let sizes =
+            self.graph.read_sizes(&value).map_err(|Fault(cause)| Fault(format!("input {position}: {cause}")))?;
+        require!(value.dtype == DType::I64, "input {position} must hold integers");
+        Ok(Some(sizes))
+    }
+
+    pub fn required_sizes(&mut self, position: usize) -> Lowered<Vec<Size>> {
+        self.known_sizes(position)?.ok_or_else(|| Fault(format!("input {position} is missing")))
+    }
+
+    /// The one element of [`required_sizes`](Self::required_sizes).
+    pub fn known_size(&mut self, position: usize) -> Lowered<Size> {
+        let [size] = self.required_sizes(position)?[..] else { refuse!("input {position} must hold one integer") };
+        Ok(size)
+    }
+
+    /// As [`moved_ints`](Self::moved_ints), for a list that may vary with the sizes.
+    pub fn moved_sizes(&mut self, name: &str, position: usize, since: i64) -> Lowered<Option<Vec<Size>>> {
+        if self.opset < since {
+            Ok(self.ints(name)?.map(|numbers| sized(&numbers)))
+        } else {
+            self.known_sizes(position)
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a matrix product with weights and a convolution in one group have in common.
 
-use foresee_program::ReduceOp;
+use foresee_program::{ReduceOp, Size};
 
 use super::slide::Slide;
 use super::window::{output_shape, tap_indices};
@@ -19,11 +19,11 @@ pub(super) struct Contraction<'a> {
 }
 
 impl Contraction<'_> {
-    pub fn channels(&self) -> i64 {
+    pub fn channels(&self) -> Size {
         self.x.shape[1]
     }
 
-    pub fn outputs(&self) -> i64 {
+    pub fn outputs(&self) -> Size {
         self.weight.shape[self.weight.rank() - 1]
     }
 

@@ -1,6 +1,6 @@
 //! Convolution in any number of dimensions, with channels last.
 
-use foresee_program::{BinaryOp, ReduceOp};
+use foresee_program::{BinaryOp, ReduceOp, Size};
 
 use super::arithmetic::combine;
 use super::contraction::Contraction;
@@ -9,7 +9,7 @@ use super::window::{self, channels_first, channels_last, output_shape, tap_indic
 use super::{Op, conv_transpose, winograd};
 use crate::error::{Lowered, require};
 use crate::ir::{Core, Formula, Graph, Role, Value};
-use crate::shapes::volume;
+use crate::shapes::{all_fixed, fixed, shape, volume};
 
 /// The data, the weights and the number of groups.
 fn operands(op: &Op) -> Lowered<(Value, Value, i64)> {
@@ -17,15 +17,16 @@ fn operands(op: &Op) -> Lowered<(Value, Value, i64)> {
     let weight = op.input(1)?;
     let groups = op.int("group", 1)?;
     require!(x.dtype.is_float() && weight.dtype == x.dtype, "the data and the weights must be floats of one type");
+    all_fixed(&weight.shape)?;
     let fits = weight.rank() == x.rank() && weight.elements() > 0 && groups > 0 && weight.shape[0] % groups == 0;
     require!(fits, "weights of {:?} in {groups} groups do not fit an input of {:?}", weight.shape, x.shape);
-    let grouped = [&[groups, weight.shape[0] / groups], &weight.shape[1..]].concat();
+    let grouped = [&shape![groups, weight.shape[0] / groups], &weight.shape[1..]].concat();
     Ok((x, weight.reshape(&grouped)?, groups))
 }
 
 pub(super) fn conv(op: &mut Op) -> Lowered<Value> {
     let (x, mut weight, _) = operands(op)?;
-    let mut slides = window::slides(op, &x, &weight.shape[3..], false)?;
+    let mut slides = window::slides(op, &x, &all_fixed(&weight.shape[3..])?, false)?;
     for (axis, slide) in slides.iter_mut().enumerate() {
         let first = slide.drop_dead_taps();
         weight = weight.slice(axis + 3, first, slide.kernel, 1)?;
@@ -36,7 +37,7 @@ pub(super) fn conv(op: &mut Op) -> Lowered<Value> {
 pub(super) fn conv_transpose(op: &mut Op) -> Lowered<Value> {
     let (x, weight, _) = operands(op)?;
     let weight = weight.permute(&[0, 2, 1].into_iter().chain(3..weight.rank()).collect::<Vec<_>>())?;
-    let (mut slides, mode) = window::declared(op, &x, &weight.shape[3..])?;
+    let (mut slides, mode) = window::declared(op, &x, &all_fixed(&weight.shape[3..])?)?;
     let rank = slides.len();
     let asked = op.ints("output_shape")?;
     let extra = window::setting(op, "output_padding", rank, 0)?;
@@ -48,15 +49,15 @@ pub(super) fn conv_transpose(op: &mut Op) -> Lowered<Value> {
         // Padding only ever takes away, so a kernel that is shorter than its stride leaves the output short.
         let same = mode.keeps_size().then_some(full.min(slide.input * slide.stride));
         slide.output = full - slide.before - slide.after;
-        if let Some(output) = asked.as_ref().map(|asked| asked[asked.len() - rank + k]).or(same) {
-            let total = (full - output).max(0);
-            slide.before = mode.before(total);
+        if let Some(output) = asked.as_ref().map(|asked| asked[asked.len() - rank + k].into()).or(same) {
+            let total = fixed((full - output).max(0))?;
+            slide.before = mode.before(total.into());
             slide.output = output;
         }
         require!(slide.output > 0, "the pads leave no output");
         if slide.input == 1 {
             // With one input the stride is moot, and this one leaves a single tap for each output.
-            slide.stride = slide.span().max(slide.output + slide.before);
+            slide.stride = slide.span().max(fixed(slide.output + slide.before)?);
         }
     }
     volume(&slides.iter().map(|slide| slide.output).collect::<Vec<_>>())?;
@@ -75,14 +76,14 @@ impl Convolution {
         Ok(result)
     }
 
-    pub fn channels(&self) -> i64 {
+    pub fn channels(&self) -> Size {
         self.weight.shape[0] * self.weight.shape[1]
     }
 
     pub fn lower(&self, graph: &mut Graph) -> Lowered<Value> {
         let is_pointwise =
-            |slide: &Slide| (slide.kernel, slide.stride, slide.before, slide.output) == (1, 1, 0, slide.input);
-        let sums = match self.weight.shape[..3] {
+            |slide: &Slide| (slide.kernel, slide.stride) == (1, 1) && slide.before == 0 && slide.output == slide.input;
+        let sums = match all_fixed(&self.weight.shape[..3])?[..] {
             _ if self.transposed => conv_transpose::sums(graph, self)?,
             [1, ..] if self.slides.iter().all(is_pointwise) => self.pointwise(graph)?,
             [1, ..] => self.dense(graph)?,
@@ -100,11 +101,11 @@ impl Convolution {
     }
 
     /// Those in row-major order, with these extents after the kernel's.
-    fn weights(&self, graph: &mut Graph, channels: &[i64]) -> Lowered<Value> {
+    fn weights(&self, graph: &mut Graph, channels: &[Size]) -> Lowered<Value> {
         graph.operand("weights", &self.weights_last()?)?.reshape(&[self.kernel(), channels].concat())
     }
 
-    fn kernel(&self) -> &[i64] {
+    fn kernel(&self) -> &[Size] {
         &self.weight.shape[3..]
     }
 

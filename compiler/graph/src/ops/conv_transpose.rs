@@ -4,12 +4,13 @@
 //! `q * stride + phase`, each phase uses every `stride`-th tap, and is an ordinary convolution over `q`. Where the
 //! phases would be uneven or mostly padding, `overlap_add` has another form.
 
-use foresee_program::ReduceOp;
+use foresee_program::{ReduceOp, Size};
 
 use super::slide::{Convolution, Slide};
 use super::{overlap_add, window};
 use crate::error::Lowered;
 use crate::ir::{Core, Formula, Graph, Index, Role, Value};
+use crate::shapes::fixed;
 
 /// The phased form may do this many times the products that are needed.
 const MAX_WASTE: f64 = 4.0;
@@ -17,20 +18,21 @@ const MAX_WASTE: f64 = 4.0;
 /// One spatial axis in phases.
 struct Phased {
     slide: Slide,
-    steps: i64,
+    before: i64,
+    steps: Size,
     phases: i64,
     taps: i64,
 }
 
 impl Phased {
-    fn new(slide: Slide) -> Phased {
-        let in_strides = |length: i64| (length + slide.stride - 1) / slide.stride;
-        Phased {
+    fn new(slide: Slide) -> Lowered<Phased> {
+        Ok(Phased {
             slide,
-            steps: in_strides(slide.output),
-            phases: slide.stride.min(slide.output),
-            taps: in_strides(slide.span()),
-        }
+            before: fixed(slide.before)?,
+            steps: slide.output.div_ceil(slide.stride),
+            phases: slide.stride.min(slide.output.most()),
+            taps: (slide.span() + slide.stride - 1) / slide.stride,
+        })
     }
 
     /// Whether some phase has no weight for one of its taps.
@@ -40,23 +42,23 @@ impl Phased {
 
     /// How far a phase is ahead in the input, and its first tap.
     fn start(&self, phase: &Index) -> (Index, Index) {
-        (phase.clone() + self.slide.before).div_mod(self.slide.stride)
+        (phase.clone() + self.before).div_mod(self.slide.stride)
     }
 
     /// The padding before the input, and the padded extent.
-    fn frame(&self) -> (i64, i64) {
-        let ahead = |phase: i64| (phase + self.slide.before) / self.slide.stride;
-        (self.taps - 1 - ahead(0), self.steps + self.taps - 1 + ahead(self.phases - 1) - ahead(0))
+    fn frame(&self) -> (Size, Size) {
+        let ahead = |phase: i64| (phase + self.before) / self.slide.stride;
+        ((self.taps - 1 - ahead(0)).into(), self.steps + self.taps - 1 + ahead(self.phases - 1) - ahead(0))
     }
 
     /// The position in the padded input. Taps count backwards through the kernel, so that this counts forwards.
     fn position(&self, step: &Index, phase: &Index, tap: &Index) -> Index {
-        step.clone() + self.start(phase).0 + tap.clone() - self.slide.before / self.slide.stride
+        step.clone() + self.start(phase).0 + tap.clone() - self.before / self.slide.stride
     }
 
     /// How many times the needed products it does, the rest being with padding.
     fn waste(&self) -> f64 {
-        self.steps as f64 / self.slide.input as f64
+        self.steps.most() as f64 / self.slide.input.most() as f64
     }
 
     /// The position in the kernel for a phase and a tap.
@@ -70,18 +72,19 @@ pub(super) fn sums(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
     let groups = conv.weight.shape[0];
     let outputs = conv.weight.shape[1];
     let inputs = conv.weight.shape[2];
-    let axes: Vec<Phased> = conv.slides.iter().copied().map(Phased::new).collect();
+    let axes: Vec<Phased> = conv.slides.iter().copied().map(Phased::new).collect::<Lowered<_>>()?;
     // A zero weight in a gap would still pass on a NaN from outside the window.
     if axes.iter().any(Phased::has_gaps) || axes.iter().map(Phased::waste).product::<f64>() > MAX_WASTE {
         return overlap_add::sums(graph, conv);
     }
     let rank = axes.len();
     let batch = conv.x.shape[0];
-    let each = |field: fn(&Phased) -> i64| axes.iter().map(field).collect::<Vec<_>>();
+    let each = |field: fn(&Phased) -> Size| axes.iter().map(field).collect::<Vec<_>>();
     let zero = Formula::number(conv.x.dtype, 0.0);
     let x = window::padded(graph, &conv.x, &axes.iter().map(Phased::frame).collect::<Vec<_>>(), zero)?;
 
-    let weight_shape = [each(|axis| axis.phases), each(|axis| axis.taps), vec![groups, inputs, outputs]].concat();
+    let weight_shape =
+        [each(|axis| axis.phases.into()), each(|axis| axis.taps.into()), vec![groups, inputs, outputs]].concat();
     let weight = graph.stage("weights", Role::Operand, &weight_shape, None, |at, _| {
         let kernel: Vec<Index> = (0..rank).map(|k| axes[k].kernel_position(&at[k], &at[rank + k])).collect();
         let channels = [0, 2, 1].map(|k| at[2 * rank + k].clone());
@@ -89,8 +92,9 @@ pub(super) fn sums(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
     })?;
 
     let channels = if groups == 1 { vec![outputs] } else { vec![groups, outputs] };
-    let shape = [vec![batch], axes.iter().flat_map(|axis| [axis.steps, axis.phases]).collect(), channels].concat();
-    let extents = [each(|axis| axis.taps), vec![inputs]].concat();
+    let shape =
+        [vec![batch], axes.iter().flat_map(|axis| [axis.steps, axis.phases.into()]).collect(), channels].concat();
+    let extents = [each(|axis| axis.taps.into()), vec![inputs]].concat();
     let sums = graph.stage(
         "conv",
         Role::Anchor(Core::ConvTranspose),

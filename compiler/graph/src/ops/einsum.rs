@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foresee_program::ReduceOp;
+use foresee_program::{ReduceOp, Size};
 
 use super::Op;
 use super::matmul::product;
@@ -35,8 +35,8 @@ fn labels(subscript: &str, hidden: usize) -> Lowered<Vec<Label>> {
 
 impl Term {
     /// A view with the axes `wanted`. A label that the value repeats takes its diagonal.
-    fn select(value: &Value, labels: &[Label], wanted: Vec<Label>, extents: &BTreeMap<Label, i64>) -> Lowered<Term> {
-        let shape: Vec<i64> = wanted.iter().map(|label| extents[label]).collect();
+    fn select(value: &Value, labels: &[Label], wanted: Vec<Label>, extents: &BTreeMap<Label, Size>) -> Lowered<Term> {
+        let shape: Vec<Size> = wanted.iter().map(|label| extents[label]).collect();
         let value = value.view(&shape, |axes| {
             let axis =
                 |label| wanted.iter().position(|wanted| wanted == label).map_or(Index::from(0), |k| axes[k].clone());
@@ -46,7 +46,7 @@ impl Term {
     }
 
     /// Sums away the labels that are not in `groups`, and makes one axis of each group.
-    fn grouped(&self, graph: &mut Graph, groups: &[&[Label]], extents: &BTreeMap<Label, i64>) -> Lowered<Value> {
+    fn grouped(&self, graph: &mut Graph, groups: &[&[Label]], extents: &BTreeMap<Label, Size>) -> Lowered<Value> {
         let wanted = groups.concat();
         let summed: Vec<usize> = (0..self.labels.len()).filter(|&k| !wanted.contains(&self.labels[k])).collect();
         let value = if summed.is_empty() {
@@ -65,7 +65,7 @@ impl Term {
         graph: &mut Graph,
         other: &Term,
         needed: &[Label],
-        extents: &BTreeMap<Label, i64>,
+        extents: &BTreeMap<Label, Size>,
     ) -> Lowered<Term> {
         let of = |term: &Term, with: &Term, shared: bool, kept: bool| -> Vec<Label> {
             let fits = |label: &&Label| with.labels.contains(label) == shared && needed.contains(label) == kept;
@@ -78,7 +78,7 @@ impl Term {
         let a = self.grouped(graph, &[&batch, &rows, &inner], extents)?;
         let b = other.grouped(graph, &[&batch, &inner, &columns], extents)?;
         let labels = [batch, rows, columns].concat();
-        let shape: Vec<i64> = labels.iter().map(|label| extents[label]).collect();
+        let shape: Vec<Size> = labels.iter().map(|label| extents[label]).collect();
         Ok(Term { value: product(graph, &a, &b, None)?.reshape(&shape)?, labels })
     }
 }
@@ -95,7 +95,7 @@ pub(super) fn einsum(op: &mut Op) -> Lowered<Value> {
         let labels = labels(subscript, input.rank().saturating_sub(labels(subscript, 0)?.len()))?;
         require!(labels.len() == input.rank(), "{subscript:?} does not fit an operand of shape {:?}", input.shape);
         for (label, &extent) in labels.iter().zip(&input.shape) {
-            let known = extents.entry(*label).or_insert(1);
+            let known = extents.entry(*label).or_insert(Size::from(1));
             require!(*known == 1 || extent == 1 || *known == extent, "a label is both {known} and {extent} long");
             *known = if extent == 1 { *known } else { extent };
         }

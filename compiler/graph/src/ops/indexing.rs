@@ -1,7 +1,7 @@
 //! Operators that index by data. An index that is out of range is an error, and is never followed: the kernel clamps
 //! it, and a check beside the kernel makes the run fail.
 
-use foresee_program::{DType, Scalar};
+use foresee_program::{DType, Scalar, Size};
 
 use super::Op;
 use super::element::convert;
@@ -9,27 +9,28 @@ use super::quantized::through_bytes;
 use crate::error::{Lowered, refuse, require};
 use crate::ir::{Formula, Index, Value};
 use crate::routine::first_outside;
-use crate::shapes::{MAX_RANK, axis_in, replaced};
+use crate::shapes::{MAX_RANK, axis_in, fixed, replaced};
 use crate::{Constant, Routine};
 
 /// An index that may count from the end, as one that counts from the start.
-pub(super) fn from_start(index: Formula, extent: i64) -> Formula {
+pub(super) fn from_start(index: Formula, extent: Size) -> Formula {
     match index {
-        Formula::Literal(Scalar::I64(index)) => (if index < 0 { index + extent } else { index }).into(),
+        Formula::Literal(Scalar::I64(index)) => (if index < 0 { extent + index } else { index.into() }).into(),
         index => index.clone().lt(0).select(&index + extent, index),
     }
 }
 
-fn position(index: Formula, extent: i64) -> Index {
+fn position(index: Formula, extent: Size) -> Index {
     match from_start(index, extent) {
-        Formula::Literal(Scalar::I64(index)) => index.min(extent - 1).max(0).into(),
+        Formula::Literal(Scalar::I64(index)) => Size::from(index).clamp(0, extent - 1).into(),
+        Formula::Index(index) if index.terms.is_empty() => index.offset.clamp(0, extent - 1).into(),
         index => Index::within(index, extent),
     }
 }
 
 /// Makes it an error if any of `indices` lies outside its range, both ends of which are allowed. Several ranges are
 /// those of the last axis. Constants are checked now, and the rest on every run.
-pub(super) fn check_ranges(op: &mut Op, indices: &Value, ranges: Vec<(i64, i64)>) -> Lowered<()> {
+pub(super) fn check_ranges(op: &mut Op, indices: &Value, ranges: Vec<(Size, Size)>) -> Lowered<()> {
     if indices.elements() == 0 {
         return Ok(());
     }
@@ -42,12 +43,18 @@ pub(super) fn check_ranges(op: &mut Op, indices: &Value, ranges: Vec<(i64, i64)>
 
     if let Some(constant) = op.graph[indices.node].constant() {
         // Without its weights a network can still be tuned, though not built.
-        if Constant::check_files([constant].into_iter()).is_ok()
-            && let Some((index, (low, high))) = first_outside(&constant.load()?, &ranges)
-        {
+        if Constant::check_files([constant].into_iter()).is_err() {
+            return Ok(());
+        }
+        let values = constant.load()?;
+        let widest: Vec<_> = ranges.iter().map(|(low, high)| (low.least(), high.most())).collect();
+        if let Some((index, (low, high))) = first_outside(&values, &widest) {
             refuse!("the index {index} is out of range; it must be from {low} to {high}");
         }
-        return Ok(());
+        let narrowest: Vec<_> = ranges.iter().map(|(low, high)| (low.most(), high.least())).collect();
+        if first_outside(&values, &narrowest).is_none() {
+            return Ok(());
+        }
     }
     let allowed: Vec<String> = ranges.iter().map(|(low, high)| format!("from {low} to {high}")).collect();
     let cause = format!("an index is out of range; it must be {}", allowed.join(", then "));
@@ -58,7 +65,7 @@ pub(super) fn check_ranges(op: &mut Op, indices: &Value, ranges: Vec<(i64, i64)>
 }
 
 /// [`check_ranges`] for indices into axes of these extents, which may count from the end.
-pub(super) fn check_positions(op: &mut Op, indices: &Value, extents: &[i64]) -> Lowered<()> {
+pub(super) fn check_positions(op: &mut Op, indices: &Value, extents: &[Size]) -> Lowered<()> {
     check_ranges(op, indices, extents.iter().map(|&extent| (-extent, extent - 1)).collect())
 }
 
@@ -111,7 +118,7 @@ pub(super) fn gather_elements(op: &mut Op) -> Lowered<Value> {
 
 /// How many axes of `x` each tuple of `indices` covers, after `batch` shared axes.
 pub(super) fn tuple_length(x: &Value, indices: &Value, batch: usize) -> Lowered<usize> {
-    let length = indices.shape.last().map_or(0, |&length| length as usize);
+    let length = indices.shape.last().map_or(Ok(0), |&length| fixed(length))? as usize;
     let fits = batch < indices.rank() && batch + length <= x.rank() && x.shape[..batch] == indices.shape[..batch];
     require!(fits, "indices of shape {:?} do not fit data of shape {:?}", indices.shape, x.shape);
     Ok(length)
@@ -132,13 +139,13 @@ pub(super) fn gather_nd(op: &mut Op) -> Lowered<Value> {
 
 pub(super) fn one_hot(op: &mut Op) -> Lowered<Value> {
     let indices = op.input(0)?;
-    let values = op.input(2)?.reshape(&[2])?;
+    let values = op.input(2)?.reshape(&[2.into()])?;
     op.gives(op.format(2)?);
     let indices = convert(op.graph, &indices, DType::I64)?;
     let depth = op.known_numbers(1)?;
     require!(depth.len() == 1 && indices.rank() < MAX_RANK, "the depth must be one number");
     let axis = op.axis(-1, indices.rank() + 1)?;
-    let depth = depth[0] as i64;
+    let depth = Size::from(depth[0] as i64);
     let shape = [&indices.shape[..axis], &[depth], &indices.shape[axis..]].concat();
     op.graph.generate("one_hot", &shape, |axes| {
         let index = from_start(indices.at(&[&axes[..axis], &axes[axis + 1..]].concat()), depth);
@@ -152,7 +159,7 @@ pub(super) fn reverse_sequence(op: &mut Op) -> Lowered<Value> {
     let time = axis_in(op.int("time_axis", 0)?, 2)?;
     let lengths = op.input(1)?.reshape(&[x.shape[batch]])?;
     require!(lengths.dtype == DType::I64, "the lengths are {}, but must be integers", lengths.dtype);
-    check_ranges(op, &lengths, vec![(0, x.shape[time])])?;
+    check_ranges(op, &lengths, vec![(0.into(), x.shape[time])])?;
     op.graph.compute("reverse", &x.shape, &x.order(), |axes| {
         let mirrored = lengths.at(&axes[batch..=batch]) - 1 - &axes[time];
         let source = mirrored.clone().lt(0).select(&axes[time], mirrored);

@@ -3,6 +3,7 @@
 mod activation;
 mod arithmetic;
 mod attention;
+mod cache;
 mod cast;
 mod context;
 mod contraction;
@@ -37,6 +38,7 @@ use std::ops::RangeInclusive;
 use foresee_program::{BinaryOp, ReduceOp, UnaryOp};
 
 use self::activation::GeluForm;
+pub(crate) use self::cache::Growing;
 pub(crate) use self::context::Context;
 use self::context::{Lowering, Op};
 use crate::error::{Lowered, refuse};

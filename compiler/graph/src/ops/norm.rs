@@ -1,6 +1,6 @@
 //! Normalizations and softmax. Each is spelt in light nodes and sweeps, which fusion gathers into one task.
 
-use foresee_program::{BinaryOp, DType, ReduceOp, UnaryOp};
+use foresee_program::{BinaryOp, DType, ReduceOp, Size, UnaryOp};
 
 use super::Op;
 use super::arithmetic::combine;
@@ -13,7 +13,7 @@ use super::slide::Convolution;
 use crate::error::{Lowered, require};
 use crate::ir::{Core, Formula, Graph, Role, Value};
 use crate::onnx::Format;
-use crate::shapes::{axes_in, replaced};
+use crate::shapes::{axes_in, replaced, shape};
 
 /// `x * scale + bias`, where both broadcast to `x`.
 pub(super) fn affine(graph: &mut Graph, x: &Value, scale: &Value, bias: Option<&Value>) -> Lowered<Value> {
@@ -24,7 +24,7 @@ pub(super) fn affine(graph: &mut Graph, x: &Value, scale: &Value, bias: Option<&
 }
 
 /// An input with a number for each of `channels`, along axis 1 of a tensor of this rank.
-fn per_channel(op: &Op, position: usize, channels: i64, rank: usize) -> Lowered<Value> {
+fn per_channel(op: &Op, position: usize, channels: Size, rank: usize) -> Lowered<Value> {
     let value = op.input(position)?;
     require!(value.shape == [channels], "input {position} is {:?}, but there are {channels} channels", value.shape);
     value.along(1, rank)
@@ -39,7 +39,7 @@ pub(super) fn batch(op: &mut Op) -> Lowered<Value> {
     let is_spatial = op.flag("spatial", true)?;
     let statistic = |position: usize| match x.shape[..] {
         // A single axis is a batch of one channel.
-        [_] => op.input(position)?.reshape(&[1]),
+        [_] => op.input(position)?.reshape(&shape![1]),
         _ if is_spatial => per_channel(op, position, x.shape[1], x.rank()),
         _ => op.input(position)?.reshape(&x.shape[1..]),
     };
@@ -60,7 +60,7 @@ pub(super) fn batch(op: &mut Op) -> Lowered<Value> {
 
 /// Lowers the convolution again with the scale in its weights. Nothing reads the first lowering any more.
 fn absorbed(graph: &mut Graph, mut conv: Convolution, scale: &Value, shift: &Value) -> Lowered<Value> {
-    let by_output = scale.reshape(&[&conv.weight.shape[..2], &vec![1; conv.weight.rank() - 2]].concat())?;
+    let by_output = scale.reshape(&[&conv.weight.shape[..2], &vec![Size::from(1); conv.weight.rank() - 2]].concat())?;
     conv.weight = graph.map("weights", [&conv.weight, &by_output], |[weight, scale]| weight * scale)?;
     conv.bias = Some(match &conv.bias {
         Some(bias) => affine(graph, &bias.reshape(&scale.shape)?, scale, Some(shift))?,
@@ -128,12 +128,12 @@ pub(super) fn root_mean_square(op: &mut Op) -> Lowered<Value> {
 }
 
 /// Normalizes each of `groups` sets of channels; the scale and the bias have `parameters` entries.
-fn in_groups(op: &mut Op, x: &Value, groups: i64, parameters: i64) -> Lowered<Value> {
+fn in_groups(op: &mut Op, x: &Value, groups: Size, parameters: Size) -> Lowered<Value> {
     require!(groups > 0 && x.shape[1] % groups == 0, "{} channels do not make {groups} groups", x.shape[1]);
     let grouped = x.reshape(&[&[x.shape[0], groups, x.shape[1] / groups], &x.shape[2..]].concat())?;
     let axes: Vec<usize> = (2..grouped.rank()).collect();
     let epsilon = op.float("epsilon", 1e-5)?;
-    let shape = [&[groups, parameters / groups], &vec![1; x.rank() - 2][..]].concat();
+    let shape = [&[groups, parameters / groups], &vec![Size::from(1); x.rank() - 2][..]].concat();
     let [scale, bias] = [1, 2].map(|position| per_channel(op, position, parameters, 2)?.reshape(&shape));
     let [standard, ..] = standardize(op.graph, &grouped, &axes, epsilon)?;
     affine(op.graph, &standard, &scale?, Some(&bias?))?.reshape(&x.shape)
@@ -148,7 +148,7 @@ pub(super) fn instance(op: &mut Op) -> Lowered<Value> {
 pub(super) fn group(op: &mut Op) -> Lowered<Value> {
     op.irrelevant("stash_type");
     let x = op.ranked(0, 2)?;
-    let groups = op.required_int("num_groups")?;
+    let groups = op.required_int("num_groups")?.into();
     in_groups(op, &x, groups, if op.opset < 21 { groups } else { x.shape[1] })
 }
 
@@ -186,7 +186,7 @@ pub(super) fn local_response(op: &mut Op) -> Lowered<Value> {
         "sum",
         Role::Sweep(Core::Norm),
         (&x.shape, &order),
-        Some((ReduceOp::Sum, &[size])),
+        Some((ReduceOp::Sum, &shape![size])),
         |axes, k| squares.at(&replaced(axes, 1, axes[1].clone() + k[0].clone())),
     )?;
     op.graph.map("response", [&x, &sum], |[x, sum]| x * (sum * (f64::from(alpha) / size as f64) + bias).pow(-beta))

@@ -1,7 +1,7 @@
 //! Transposed convolution as a matrix product and a sum: each input pixel times the whole kernel gives a patch, and
 //! each output adds up the patches that lie over it. No product is wasted, whatever the strides, dilations and sizes.
 
-use foresee_program::ReduceOp;
+use foresee_program::{ReduceOp, Size};
 
 use super::matmul::product;
 use super::slide::{Convolution, Slide};
@@ -20,13 +20,13 @@ struct Patch {
 /// How many patches are tried for each output: those of nearby inputs, of all inputs, or one for each tap.
 fn tries(slide: &Slide) -> i64 {
     let nearby = (slide.span() + slide.stride - 1) / slide.stride;
-    nearby.min(slide.input).min(slide.kernel)
+    nearby.min(slide.input.fixed().unwrap_or(i64::MAX)).min(slide.kernel)
 }
 
 /// Input `i` reaches output `o` through tap `k` when `i * stride + k * dilation == o + before`.
 fn patch(slide: &Slide, output: &Index, attempt: &Index) -> Patch {
     let reach = output.clone() + slide.before;
-    let (input, tap, gap) = if tries(slide) == slide.input {
+    let (input, tap, gap) = if slide.input == tries(slide) {
         let (tap, gap) = (reach - attempt.clone() * slide.stride).div_mod(slide.dilation);
         (attempt.clone(), tap, gap)
     } else if tries(slide) == slide.kernel {
@@ -37,7 +37,7 @@ fn patch(slide: &Slide, output: &Index, attempt: &Index) -> Patch {
         let (tap, gap) = (phase + attempt.clone() * slide.stride).div_mod(slide.dilation);
         (nearest - attempt.clone(), tap, gap)
     };
-    let bounds = [(&input, slide.input), (&tap, slide.kernel), (&gap, 1)];
+    let bounds = [(&input, slide.input), (&tap, slide.kernel.into()), (&gap, 1.into())];
     let exists = Formula::all(bounds.map(|(index, extent)| Formula::inside(index, extent)));
     Patch { input: input.guarded(slide.input), tap: tap.guarded(slide.kernel), exists }
 }
@@ -63,7 +63,7 @@ pub(super) fn sums(graph: &mut Graph, conv: &Convolution) -> Lowered<Value> {
     let outputs = conv.weight.shape[1];
     let channels = if groups == 1 { vec![outputs] } else { vec![groups, outputs] };
     let shape = output_shape(conv.x.shape[0], &conv.slides, &channels);
-    let extents: Vec<i64> = conv.slides.iter().map(tries).collect();
+    let extents: Vec<Size> = conv.slides.iter().map(|slide| tries(slide).into()).collect();
     graph.stage("overlap", Role::Anchor(Core::Pool), &shape, Some((ReduceOp::Sum, &extents)), |at, attempts| {
         let along: Vec<Patch> =
             conv.slides.iter().enumerate().map(|(k, slide)| patch(slide, &at[k + 1], &attempts[k])).collect();

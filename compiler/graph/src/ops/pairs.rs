@@ -2,7 +2,7 @@
 //!
 //! A channel of the first half is paired with its like in the second. Both are then read as whole vectors.
 
-use foresee_program::{BinaryOp, DType, Scalar};
+use foresee_program::{BinaryOp, DType, Scalar, Size};
 
 use super::contraction::Contraction;
 use super::movement::guard;
@@ -11,7 +11,7 @@ use super::window::channels_last;
 use crate::constant::{Constant, Recipe};
 use crate::error::Lowered;
 use crate::ir::{Alternative, Formula, Graph, Index, Rewrite, Role, Value};
-use crate::shapes::replaced;
+use crate::shapes::{all_fixed, replaced};
 
 /// With fewer channels or outputs, pairing the data costs more than it saves.
 const MIN_CHANNELS: i64 = 16;
@@ -41,7 +41,7 @@ impl Contraction<'_> {
 
     fn offer_pairs(&self, graph: &mut Graph, sums: &Value) -> Lowered<()> {
         let shape = replaced(&self.weight.shape, self.slides.len(), self.channels() / 2);
-        let stand_in = graph.constant(Constant::new(&shape, Recipe::Fill(Scalar::I32(0))))?;
+        let stand_in = graph.constant(Constant::new(&all_fixed(&shape)?, Recipe::Fill(Scalar::I32(0))))?;
         let pairs = self.paired_data(graph)?;
         let result = self.sums(graph, Role::Operand, [&pairs, &stand_in], |x, it| x.binary(BinaryOp::PairDot, it))?;
         let rewrite = Rewrite::Pairs { stand_in: stand_in.node };
@@ -56,7 +56,7 @@ impl Contraction<'_> {
         let half = self.channels() / 2;
         let last = x.rank() - 1;
         let frame = self.slides.iter().map(Slide::covered);
-        let shape: Vec<i64> = [x.shape[0]].into_iter().chain(frame).chain([half]).collect();
+        let shape: Vec<Size> = [x.shape[0]].into_iter().chain(frame).chain([half]).collect();
         graph.stage("pairs", Role::Operand, &shape, None, |axes, _| {
             let mut indices: Vec<Index> = axes.to_vec();
             self.slides.iter().enumerate().for_each(|(k, slide)| indices[k + 1] = axes[k + 1].clone() - slide.before);

@@ -1,8 +1,6 @@
 //! Pooling, with channels last.
 
-use std::ops::Range;
-
-use foresee_program::{DType, ReduceOp, Scalar, Tensor, UnaryOp};
+use foresee_program::{DType, ReduceOp, Scalar, Size, Tensor, UnaryOp};
 
 use super::Op;
 use super::movement::guard;
@@ -45,12 +43,13 @@ struct Windows<'a> {
 
 /// Whether a window is mostly padding. Its axis then gets none, and a term is one of the input's positions, not a tap.
 fn is_wide(slide: &Slide) -> bool {
-    slide.kernel > 2 * slide.input
+    slide.input * 2 < slide.kernel
 }
 
 impl<'a> Windows<'a> {
     fn new(graph: &mut Graph, x: &Value, slides: &'a [Slide], fill: Formula) -> Lowered<Self> {
-        let side = |slide: &Slide| if is_wide(slide) { (0, slide.input) } else { (slide.before, slide.covered()) };
+        let side =
+            |slide: &Slide| if is_wide(slide) { (0.into(), slide.input) } else { (slide.before, slide.covered()) };
         let padded = window::padded(graph, x, &slides.iter().map(side).collect::<Vec<_>>(), fill.clone())?;
         Ok(Self { padded, slides, fill })
     }
@@ -82,7 +81,8 @@ impl<'a> Windows<'a> {
         term: impl FnOnce(&[Index], &[Index]) -> Formula,
     ) -> Lowered<Value> {
         let shape = output_shape(self.padded.shape[0], self.slides, &self.padded.shape[self.padded.rank() - 1..]);
-        let extents: Vec<i64> = self.slides.iter().map(|it| if is_wide(it) { it.input } else { it.kernel }).collect();
+        let extents: Vec<Size> =
+            self.slides.iter().map(|it| if is_wide(it) { it.input } else { it.kernel.into() }).collect();
         graph.stage("pool", role, &shape, Some((op, &extents)), term)
     }
 }
@@ -115,7 +115,7 @@ pub(super) fn max(op: &mut Op) -> Lowered<Value> {
 
 /// Where in the flattened `x` each of its windows' maxima `y` first occurs.
 fn positions_of(graph: &mut Graph, y: &Value, x: &Value, slides: &[Slide], column_major: bool) -> Lowered<Value> {
-    let kernel: Vec<i64> = slides.iter().map(|slide| slide.kernel).collect();
+    let kernel: Vec<Size> = slides.iter().map(|slide| slide.kernel.into()).collect();
     let search = Some((ReduceOp::Min, &kernel[..]));
     let first = graph.laid_out("position", Role::Sweep(Core::Pool), (&y.shape, &y.order()), search, |axes, taps| {
         let spatial = slides.iter().enumerate().map(|(k, slide)| slide.tap(&axes[k + 2], &taps[k]) - slide.before);
@@ -133,59 +133,80 @@ fn positions_of(graph: &mut Graph, y: &Value, x: &Value, slides: &[Slide], colum
     })
 }
 
-/// The product over the spatial axes of a number for each output along them, to broadcast with channels last.
-fn product_over_axes(
+/// The taps of each output's window that fall in `low..high`, as [`Slide::taps_within`] has them.
+fn taps_of_outputs(slide: &Slide, output: &Index, [low, high]: [Size; 2]) -> [Formula; 2] {
+    let start = output.clone() * slide.stride - slide.before;
+    [low, high]
+        .map(|end| ((Formula::from(end + slide.dilation - 1) - &start) / slide.dilation).max(0).min(slide.kernel))
+}
+
+/// The product over the spatial axes of how many taps fall in the `counted` part, to broadcast with channels last.
+fn tap_counts(
     graph: &mut Graph,
     slides: &[Slide],
     dtype: DType,
-    number: impl Fn(&Slide, i64) -> i64,
+    counted: impl Fn(&Slide) -> [Size; 2],
 ) -> Lowered<Value> {
     let mut product = graph.known(Tensor::collect(&[], dtype, [Scalar::I64(1)].into_iter()))?;
     for (axis, slide) in slides.iter().enumerate() {
-        // A single number becomes a literal.
-        let is_even = (1..slide.output).all(|output| number(slide, output) == number(slide, 0));
-        let length = if is_even { 1 } else { slide.output };
-        let numbers = Tensor::collect(&[length], dtype, (0..length).map(|output| Scalar::I64(number(slide, output))));
-        let numbers = graph.known(numbers)?.along(axis + 1, slides.len() + 2)?;
-        product = graph.map("count", [&product, &numbers], |[product, number]| product * number)?;
+        let [low, high] = counted(slide);
+        let count = |output: i64| {
+            let taps = slide.taps_within(output.into(), low, high);
+            (taps.end - taps.start).most()
+        };
+        let is_inside = slide.before + low <= 0 && slide.covered() - slide.before <= high;
+        let counts = match slide.output.fixed().filter(|_| !is_inside && !slide.input.varies()) {
+            Some(outputs) => Some(Vec::from_iter((0..outputs).map(count))),
+            None => is_inside.then(|| vec![slide.kernel]),
+        };
+        let counts = match counts {
+            // A single number becomes a literal.
+            Some(counts) => {
+                let length = if counts.iter().all(|&count| count == counts[0]) { 1 } else { counts.len() };
+                graph.known(Tensor::collect(
+                    &[length as i64],
+                    dtype,
+                    counts[..length].iter().copied().map(Scalar::I64),
+                ))?
+            }
+            None => graph.generate("count", &[slide.output], |axes| {
+                let [first, end] = taps_of_outputs(slide, &axes[0], [low, high]);
+                (end - first).cast(dtype)
+            })?,
+        };
+        let counts = counts.along(axis + 1, slides.len() + 2)?;
+        product = graph.map("count", [&product, &counts], |[product, count]| product * count)?;
     }
     Ok(product)
 }
 
-fn count(taps: Range<i64>) -> i64 {
-    taps.end - taps.start
-}
-
 /// For each output along an axis, a term that meets the input. It is one number if one term does for all.
 fn real_terms(graph: &mut Graph, slide: &Slide) -> Lowered<Value> {
-    let real = |output: i64| slide.taps_within(output, 0, slide.input);
-    let term = |output: i64| {
-        let tap = real(output).start.min(slide.kernel - 1);
-        let position = output * slide.stride + tap * slide.dilation - slide.before;
-        if is_wide(slide) { position.clamp(0, slide.input - 1) } else { tap }
-    };
-    let is_common = !is_wide(slide) && real(slide.output - 1).contains(&real(0).start);
-    let length = if is_common { 1 } else { slide.output };
-    graph.known(Tensor::i64(&[length], (0..length).map(term).collect()))
+    let [first, last] = [0.into(), slide.output - 1].map(|output| slide.taps_within(output, 0.into(), slide.input));
+    let is_common = !is_wide(slide) && last.start <= first.start && first.start < last.end;
+    graph.generate("terms", &[if is_common { 1.into() } else { slide.output }], |axes| {
+        let [tap, _] = taps_of_outputs(slide, &axes[0], [0.into(), slide.input]);
+        let tap = tap.min(slide.kernel - 1);
+        let position = tap.clone() * slide.dilation + (axes[0].clone() * slide.stride - slide.before);
+        if is_wide(slide) { position.max(0).min(slide.input - 1) } else { tap }
+    })
 }
 
 pub(super) fn average(op: &mut Op) -> Lowered<Value> {
     let (x, stated) = stated_windows(op)?;
     require!(x.dtype.is_float(), "the input must hold floats");
-    let longest = stated.iter().map(|slide| slide.output).max().unwrap_or(0);
+    let longest = stated.iter().map(|slide| slide.output.most()).max().unwrap_or(0);
     require!(longest <= MAX_AVERAGED, "an axis has {longest} outputs, and the most is {MAX_AVERAGED}");
     let count_pads = op.flag("count_include_pad", false)?;
-    let counted = |slide: &Slide, output: i64| match count_pads {
-        true => count(slide.taps_within(output, -slide.before, slide.input + slide.after)),
-        false => count(slide.taps_within(output, 0, slide.input)),
-    };
+    let counted =
+        |slide: &Slide| if count_pads { [-slide.before, slide.input + slide.after] } else { [0.into(), slide.input] };
     let graph = &mut *op.graph;
-    let counts = product_over_axes(graph, &stated, x.dtype, counted)?;
+    let counts = tap_counts(graph, &stated, x.dtype, counted)?;
 
     let slides = without_dead_taps(stated);
     let windows = Windows::new(graph, &x, &slides, Formula::number(x.dtype, 0.0))?;
     let element = |axes: &[Index], terms: &[Index]| windows.element(axes, terms);
-    if counts.literal.is_some_and(|count| averages_exactly(count.to_i64())) {
+    if counts.literal.is_some_and(|count| averages_exactly(count.to_i64().into())) {
         let sum = windows.reduce(graph, Role::Anchor(Core::Pool), ReduceOp::Sum, element)?;
         return channels_first(&graph.map("mean", [&sum, &counts], |[sum, count]| sum / count)?);
     }

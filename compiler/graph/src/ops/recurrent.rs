@@ -1,6 +1,6 @@
 //! RNN, GRU and LSTM. The products with the input are taken for all steps at once, and the rest is repeated.
 
-use foresee_program::{BinaryOp, DType, MAX_ELEMENTS};
+use foresee_program::{BinaryOp, DType, MAX_ELEMENTS, Size};
 
 use super::Op;
 use super::activation::Activation;
@@ -10,6 +10,7 @@ use super::matmul::product;
 use super::movement::join;
 use crate::error::{Lowered, refuse, require};
 use crate::ir::{Formula, Graph, Index, Value};
+use crate::shapes::{fixed, shape};
 
 /// Whether each direction runs backwards.
 const DIRECTIONS: &[(&str, &[bool])] =
@@ -57,7 +58,7 @@ impl Step<'_> {
     }
 }
 
-fn zeros(graph: &mut Graph, dtype: DType, shape: &[i64]) -> Lowered<Value> {
+fn zeros(graph: &mut Graph, dtype: DType, shape: &[Size]) -> Lowered<Value> {
     graph.generate("zeros", &[], |_| Formula::number(dtype, 0.0))?.broadcast(shape)
 }
 
@@ -93,21 +94,22 @@ impl Layer {
         require!(is_sound, "the input is {} {:?}, but must be floats with 3 axes, none empty", x.dtype, x.shape);
         let x = time_major(x)?;
         let batch = x.shape[1];
-        let width = op.int("hidden_size", op.ranked(2, 3)?.shape[2])?;
+        let width = op.int("hidden_size", fixed(op.ranked(2, 3)?.shape[2])?)?;
         require!((1..=MAX_ELEMENTS).contains(&width), "the hidden size {width} is out of range");
-        let weights = |position: usize, columns: i64| match op.shaped(position, &[count, gates * width, columns])? {
-            Some(weights) => Ok(weights),
-            None => refuse!("input {position} is missing"),
-        };
+        let weights =
+            |position: usize, columns: Size| match op.shaped(position, &shape![count, gates * width, columns])? {
+                Some(weights) => Ok(weights),
+                None => refuse!("input {position} is missing"),
+            };
         let input_weights = weights(1, x.shape[2])?;
-        let state_weights = weights(2, width)?;
+        let state_weights = weights(2, width.into())?;
 
-        let mut or_zeros = |position: usize, shape: &[i64]| match op.shaped(position, shape)? {
+        let mut or_zeros = |position: usize, shape: &[Size]| match op.shaped(position, shape)? {
             Some(value) => Ok(value),
             None => zeros(op.graph, x.dtype, shape),
         };
-        let bias = or_zeros(3, &[count, 2 * gates * width])?;
-        let state_shape = if is_batch_major { [batch, count, width] } else { [count, batch, width] };
+        let bias = or_zeros(3, &shape![count, 2 * gates * width])?;
+        let state_shape = if is_batch_major { shape![batch, count, width] } else { shape![count, batch, width] };
         let initial =
             (0..states).map(|state| time_major(or_zeros(5 + state, &state_shape)?)).collect::<Lowered<_>>()?;
         Ok(Self {
@@ -129,8 +131,8 @@ impl Layer {
         let steps = x.shape[0];
         let Some(lengths) = op.shaped(4, &x.shape[1..2])? else { return Ok(None) };
         require!(lengths.dtype == DType::I64, "the lengths are {}, but must be integers", lengths.dtype);
-        check_ranges(op, &lengths, vec![(0, steps)])?;
-        let are_full = op.graph.read(&lengths).is_ok_and(|known| known.scalars().all(|it| it.to_i64() == steps));
+        check_ranges(op, &lengths, vec![(0.into(), steps)])?;
+        let are_full = op.graph.read(&lengths).is_ok_and(|known| known.scalars().all(|it| steps == it.to_i64()));
         Ok((!are_full).then_some(lengths))
     }
 
@@ -150,7 +152,7 @@ impl Layer {
 
     /// The biases of the input's product and of the state's.
     fn biases(&self, direction: usize) -> Lowered<[Value; 2]> {
-        let both = part(&self.bias, direction)?.reshape(&[2, self.bias.shape[1] / 2])?;
+        let both = part(&self.bias, direction)?.reshape(&shape![2, self.bias.shape[1] / 2])?;
         Ok([part(&both, 0)?, part(&both, 1)?])
     }
 
@@ -193,7 +195,7 @@ impl Layer {
         let batch = self.x.shape[1];
         for state in 0..self.initial.len() {
             let last = |(run, &backwards): (&Vec<Value>, &bool)| {
-                run[state].slice(0, if backwards { 0 } else { steps - 1 }, 1, 1)
+                run[state].slice(0, if backwards { 0.into() } else { steps - 1 }, 1, 1)
             };
             let lasts = runs.iter().zip(self.directions).map(last).collect::<Lowered<Vec<_>>>()?;
             let joined = join(op.graph, &lasts, 0)?;
@@ -201,7 +203,7 @@ impl Layer {
             let ended = self.zero_past_end(op.graph, &joined, |_| 0.into())?;
             op.extra_outputs.push(if self.is_batch_major { ended.permute(&[1, 0, 2])? } else { ended });
         }
-        let hidden = runs.iter().map(|run| run[0].reshape(&[steps, 1, batch, self.width]));
+        let hidden = runs.iter().map(|run| run[0].reshape(&shape![steps, 1, batch, self.width]));
         let joined = join(op.graph, &hidden.collect::<Lowered<Vec<_>>>()?, 1)?;
         let y = self.zero_past_end(op.graph, &joined, |axes| axes[0].clone())?;
         if self.is_batch_major { y.permute(&[2, 0, 1, 3]) } else { Ok(y) }
@@ -288,7 +290,7 @@ pub(super) fn lstm(op: &mut Op) -> Lowered<Value> {
     const CANDIDATE: i64 = 3;
     let layer = Layer::of(op, 4, 2, &[Activation::Sigmoid, Activation::Tanh, Activation::Tanh])?;
     let forgets_what_it_replaces = op.flag("input_forget", false)?;
-    let peepholes = op.shaped(7, &[layer.directions.len() as i64, 3 * layer.width])?;
+    let peepholes = op.shaped(7, &shape![layer.directions.len() as i64, 3 * layer.width])?;
     layer.outputs(op, |graph, direction| {
         let bias = layer.summed_bias(graph, direction)?;
         let weights = layer.weights_of_gates(graph, direction, INPUT, 4)?;

@@ -1,6 +1,6 @@
 //! Reductions, and the searches that can be written as reductions.
 
-use foresee_program::{BinaryOp, DType, ReduceOp, UnaryOp};
+use foresee_program::{BinaryOp, DType, ReduceOp, Size, UnaryOp};
 
 use super::Op;
 use super::element::{self, convert};
@@ -56,7 +56,7 @@ pub(super) fn mean(op: &mut Op) -> Lowered<Value> {
     let is_unsigned = op.format(0)?.is_wide_unsigned();
     over_axes(op, |graph, x, axes| {
         if is_unsigned {
-            let count: i64 = axes.iter().map(|&axis| x.shape[axis]).product();
+            let count: Size = axes.iter().map(|&axis| x.shape[axis]).product();
             let sum = graph.reduce(Core::Reduce, ReduceOp::Sum, x, axes)?;
             return graph.map("mean", [&sum], |[sum]| sum.binary(BinaryOp::UnsignedDiv, count));
         }
@@ -109,7 +109,7 @@ pub(super) fn position_of(graph: &mut Graph, extreme: ReduceOp, x: &Value, axis:
     let best = graph.reduce(Core::Reduce, extreme, x, &[axis])?;
     let candidates = graph.compute("candidates", &x.shape, &x.order(), |axes| {
         let is_best = x.at(axes).equals(best.at(axes)).or(x.at(axes).differs(x.at(axes)));
-        is_best.select(&axes[axis], if last { 0 } else { x.shape[axis] - 1 })
+        is_best.select(&axes[axis], if last { 0.into() } else { x.shape[axis] - 1 })
     })?;
     graph.reduce(Core::Reduce, if last { ReduceOp::Max } else { ReduceOp::Min }, &candidates, &[axis])
 }

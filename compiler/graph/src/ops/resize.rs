@@ -3,14 +3,14 @@
 //! Coordinates are worked out in float32, step by step as ONNX Runtime and PyTorch do. A scale such as 1/3 is stored
 //! a little off, and only the same rounding picks the same pixels.
 
-use foresee_program::{ReduceOp, Scalar, Tensor, UnaryOp};
+use foresee_program::{ReduceOp, Scalar, Size, Tensor, UnaryOp};
 
 use super::Op;
 use super::element::in_floats;
 use crate::error::{Lowered, refuse, require};
 use crate::ir::{Core, Formula, Graph, Index, Role, Value};
 use crate::onnx::Format;
-use crate::shapes::{axes_in, replaced};
+use crate::shapes::{axes_in, fixed, replaced, shape};
 
 /// The most entries in one axis's table.
 const MAX_TABLE: f64 = (1 << 22) as f64;
@@ -104,6 +104,18 @@ struct Stretch {
     region: (f32, f32),
 }
 
+impl Stretch {
+    /// The shape of the result. Along an axis that varies, `input` and `output` are the most that it has.
+    fn shape(&self, x: &Value) -> Vec<Size> {
+        replaced(&x.shape, self.axis, x.shape[self.axis] * self.output / self.input)
+    }
+}
+
+/// A table's `position` along an axis of this extent. The table is for the longest.
+fn inside(position: Formula, extent: Size) -> Index {
+    Index::within(if extent.varies() { position.min(extent - 1) } else { position }, extent)
+}
+
 impl Method {
     /// Where in the input an output comes from.
     fn source(&self, stretch: &Stretch, output: i64) -> f64 {
@@ -152,13 +164,13 @@ impl Method {
     fn pick(&self, graph: &mut Graph, x: &Value, stretch: &Stretch, sources: &[f64]) -> Lowered<Value> {
         let Stretch { axis, input, output, .. } = *stretch;
         let picks: Vec<i64> = sources.iter().map(|&source| self.nearest(stretch, source)).collect();
-        let shape = replaced(&x.shape, axis, output);
+        let shape = stretch.shape(x);
         let times = output / input;
         if times > 0 && picks.iter().zip(0..).all(|(&pick, position)| pick == position / times) {
             return x.view(&shape, |axes| replaced(axes, axis, axes[axis].div_mod(times).0));
         }
         let picks = graph.known(Tensor::i64(&[output], picks))?;
-        let source = |axes: &[Index]| Index::within(picks.at(&axes[axis..=axis]), input);
+        let source = |axes: &[Index]| inside(picks.at(&axes[axis..=axis]), x.shape[axis]);
         graph.compute("resize", &shape, &x.order(), |axes| x.at(&replaced(axes, axis, source(axes))))
     }
 
@@ -184,12 +196,12 @@ impl Method {
         let weights = graph.known(Tensor::collect(&[output, taps], x.dtype, weights.into_iter()))?;
         let term = |axes: &[Index], tap: Index| {
             let entry = [axes[axis].clone(), tap];
-            x.at(&replaced(axes, axis, Index::within(positions.at(&entry), input))) * weights.at(&entry)
+            x.at(&replaced(axes, axis, inside(positions.at(&entry), x.shape[axis]))) * weights.at(&entry)
         };
-        let shape = replaced(&x.shape, axis, output);
+        let shape = stretch.shape(x);
         let order = x.order();
         if taps > 4 {
-            let reduction = Some((ReduceOp::Sum, &[taps][..]));
+            let reduction = Some((ReduceOp::Sum, &shape![taps][..]));
             return graph.laid_out("resize", Role::Sweep(Core::Pool), (&shape, &order), reduction, |axes, k| {
                 term(axes, k[0].clone())
             });
@@ -199,10 +211,24 @@ impl Method {
         })
     }
 
+    /// Whether the table for the longest input serves any shorter one: the scale is whole, and no position depends on
+    /// the length. Only the last pixels then differ, and a kernel keeps those inside the input.
+    fn repeats_itself(&self, stretch: &Stretch) -> bool {
+        use Coordinates::{Asymmetric, HalfPixel, PytorchHalfPixel, TfHalfPixelForNn};
+        let is_plain = matches!(self.coordinates, Asymmetric | HalfPixel | PytorchHalfPixel | TfHalfPixelForNn);
+        let is_whole = stretch.scale >= 1.0 && stretch.scale.fract() == 0.0 && !self.exclude_outside;
+        stretch.region == (0.0, 1.0)
+            && (stretch.scale == 1.0 || is_plain && is_whole)
+            && self.coordinates != Coordinates::TfCropAndResize
+    }
+
     /// Resizes the node's first input.
     fn apply(&self, op: &mut Op, stretches: &[Stretch]) -> Lowered<Value> {
         let x = op.input(0)?;
         let format = op.format(0)?;
+        for stretch in stretches.iter().filter(|stretch| !self.repeats_itself(stretch)) {
+            fixed(x.shape[stretch.axis])?;
+        }
         // Runtimes copy an input whose shape stays, even if its scales are not quite 1.
         if stretches.iter().all(|stretch| stretch.output == stretch.input && stretch.region == (0.0, 1.0)) {
             return Ok(x);
@@ -257,21 +283,22 @@ impl Method {
 }
 
 fn by_scale(x: &Value, axis: usize, scale: f64) -> Stretch {
+    let input = x.shape[axis].most();
     // The product is rounded as runtimes round it: 0.7 is stored a little low, yet 10 elements become 7.
-    let output = (x.shape[axis] as f32 * scale as f32) as i64;
-    Stretch { axis, input: x.shape[axis], output, scale: scale as f32, region: (0.0, 1.0) }
+    let output = (input as f32 * scale as f32) as i64;
+    Stretch { axis, input, output, scale: scale as f32, region: (0.0, 1.0) }
 }
 
 /// The stretches that give `axes` these sizes, or with a `policy` other than `Stretch` one scale that fits them.
 fn by_sizes(x: &Value, axes: &[usize], sizes: &[f64], policy: AspectPolicy) -> Vec<Stretch> {
-    let scales = sizes.iter().zip(axes).map(|(&size, &axis)| size as f32 / x.shape[axis] as f32);
+    let scales = sizes.iter().zip(axes).map(|(&size, &axis)| size as f32 / x.shape[axis].most() as f32);
     let common = match policy {
         AspectPolicy::NotLarger => scales.clone().reduce(f32::min),
         AspectPolicy::NotSmaller => scales.clone().reduce(f32::max),
         AspectPolicy::Stretch => None,
     };
     let stretch = |((&axis, &size), own): ((&usize, &f64), f32)| {
-        let input = x.shape[axis];
+        let input = x.shape[axis].most();
         let output = common.map_or(size as i64, |scale| (scale * input as f32).round() as i64);
         Stretch { axis, input, output, scale: common.unwrap_or(own), region: (0.0, 1.0) }
     };
@@ -319,7 +346,13 @@ pub(super) fn resize(op: &mut Op) -> Lowered<Value> {
     let axes = op.ints("axes")?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| axes_in(&axes, x.rank()))?;
     let region = op.known_numbers(1)?;
     let scales = op.known_numbers(2)?;
-    let sizes = op.known_numbers(3)?;
+    let asked = op.known_sizes(3)?.unwrap_or_default();
+    for (&axis, &size) in axes.iter().zip(&asked).filter(|&(&axis, size)| size.varies() || x.shape[axis].varies()) {
+        let times =
+            size.exact_quotient(x.shape[axis]).filter(|times| !times.varies() && policy == AspectPolicy::Stretch);
+        require!(times.is_some(), "it cannot resize {} elements to {size}, which is no whole multiple", x.shape[axis]);
+    }
+    let sizes: Vec<f64> = asked.iter().map(|size| size.most() as f64).collect();
     let mut stretches: Vec<Stretch> = if scales.is_empty() && sizes.len() == axes.len() {
         by_sizes(&x, &axes, &sizes, policy)
     } else if sizes.is_empty() && scales.len() == axes.len() {

@@ -1,12 +1,12 @@
 //! GridSample: interpolation at positions that are known only at run time.
 
-use foresee_program::{DType, ReduceOp, UnaryOp};
+use foresee_program::{DType, ReduceOp, Size, UnaryOp};
 
 use super::Op;
 use super::element::convert;
 use crate::error::{Lowered, require};
 use crate::ir::{Core, Formula, Graph, Index, Role, Value};
-use crate::shapes::replaced;
+use crate::shapes::{fixed, replaced};
 
 /// The coefficient of the cubic filter, which the operator fixes.
 const CUBIC: f64 = -0.75;
@@ -98,11 +98,11 @@ pub(super) fn grid_sample(op: &mut Op) -> Lowered<Value> {
     require!(fits && x.elements() > 0, "a grid of {:?} does not fit an input of {:?}", grid.shape, x.shape);
     // The grid lists the innermost axis first.
     let along = |k: usize| {
-        sampler.taps_along(op.graph, &grid.slice(last, (rank - 1 - k) as i64, 1, 1)?, x.shape[k + 2], x.dtype)
+        sampler.taps_along(op.graph, &grid.slice(last, (rank - 1 - k) as i64, 1, 1)?, fixed(x.shape[k + 2])?, x.dtype)
     };
     let tables = (0..rank).map(along).collect::<Lowered<Vec<_>>>()?;
     let shape = [&x.shape[..2], &grid.shape[1..last]].concat();
-    let kernel = vec![taps; rank];
+    let kernel = vec![Size::from(taps); rank];
     let reduction = Some((ReduceOp::Sum, &kernel[..]));
     op.graph.laid_out("sample", Role::Anchor(Core::Pool), (&shape, &x.order()), reduction, |axes, taps| {
         let mut source = axes[..2].to_vec();

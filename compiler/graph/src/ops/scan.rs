@@ -1,6 +1,6 @@
 //! Running sums and products, and the largest elements: routines that pass along one axis.
 
-use foresee_program::{DType, ReduceOp};
+use foresee_program::{DType, ReduceOp, Size};
 
 use super::Op;
 use crate::Routine;
@@ -34,8 +34,8 @@ pub(super) fn top_k(op: &mut Op) -> Lowered<Value> {
     let axis = op.axis(-1, x.rank())?;
     let largest = op.flag("largest", true)?;
     let length = x.shape[axis];
-    let count = if op.opset < 10 { op.required_int("k")? } else { op.known_int(1)? };
-    require!((0..=length).contains(&count), "cannot take {count} of {length} elements");
+    let count = if op.opset < 10 { Size::from(op.required_int("k")?) } else { op.known_size(1)? };
+    require!(count >= 0 && count <= length, "cannot take {count} of {length} elements");
     // The result is always sorted, which either setting allows.
     op.irrelevant("sorted");
 

@@ -1,6 +1,6 @@
 //! Scatters. A task works out the row that each update goes to, and a routine puts them there in order.
 
-use foresee_program::{DType, ReduceOp};
+use foresee_program::{DType, ReduceOp, Size};
 
 use super::Op;
 use super::indexing::{check_positions, element_axis, from_start, operands, tuple_length};
@@ -32,8 +32,8 @@ fn scatter(
     reduction: Option<ReduceOp>,
     x: &Value,
     targets: &Value,
-    groups: i64,
-    width: i64,
+    groups: Size,
+    width: Size,
 ) -> Lowered<Value> {
     let updates = op.input(2)?;
     require!(updates.dtype == x.dtype, "the updates are {}, but the data is {}", updates.dtype, x.dtype);
@@ -57,10 +57,10 @@ pub(super) fn elements(op: &mut Op) -> Lowered<Value> {
     let targets = op.graph.generate("targets", &indices.shape, |axes| {
         // Clamped, a bad index stays among the rows of its own group.
         let position = from_start(indices.at(axes), extent).max(0).min(extent - 1);
-        let line = Index::flat(&replaced(axes, axis, 0.into()), &x.shape);
-        position * x.shape[axis + 1..].iter().product::<i64>() + line
+        let line = Index::flat(&replaced(axes, axis, 0), &x.shape);
+        position * x.shape[axis + 1..].iter().product::<Size>() + line
     })?;
-    scatter(op, reduction, &x, &targets, indices.shape[..axis].iter().product(), 1)
+    scatter(op, reduction, &x, &targets, indices.shape[..axis].iter().product(), 1.into())
 }
 
 pub(super) fn nd(op: &mut Op) -> Lowered<Value> {
@@ -76,5 +76,5 @@ pub(super) fn nd(op: &mut Op) -> Lowered<Value> {
             row * extent + from_start(indices.at(&[axes, &[Index::from(part)]].concat()), extent)
         })
     })?;
-    scatter(op, reduction, &x, &targets, 1, inner.iter().product())
+    scatter(op, reduction, &x, &targets, 1.into(), inner.iter().product())
 }

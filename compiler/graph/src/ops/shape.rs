@@ -1,26 +1,29 @@
 //! Operators that only change how a buffer is viewed. They cost nothing until something reads the view.
 
-use foresee_program::{MAX_ELEMENTS, Tensor};
+use foresee_program::{MAX_ELEMENTS, Size, Tensor};
 
 use super::Op;
 use crate::error::{Lowered, refuse, require};
 use crate::ir::Value;
-use crate::shapes::{axes_in, axis_in, axis_set, broadcast_shape, volume};
+use crate::shapes::{axes_in, axis_in, axis_set, broadcast_shape, shape, volume};
 
 pub(super) fn reshape(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
-    let asked = op.required_ints(1)?;
+    let asked = op.required_sizes(1)?;
     let allow_zero = op.flag("allowzero", false)?;
     let mut shape = asked.clone();
     for (axis, extent) in shape.iter_mut().enumerate().filter(|(_, extent)| **extent == 0 && !allow_zero) {
         require!(axis < x.rank(), "cannot reshape {:?} to {asked:?}", x.shape);
         *extent = x.shape[axis];
     }
+    require!(asked.iter().all(|&it| !it.varies() || it > 0), "the shape {asked:?} has an extent that may be 0 or less");
     if let Some(free) = shape.iter().position(|&extent| extent == -1) {
-        shape[free] = 1;
+        shape[free] = 1.into();
         let rest = volume(&shape)?;
-        require!(rest > 0 && x.elements() % rest == 0, "cannot reshape {:?} to {asked:?}", x.shape);
-        shape[free] = x.elements() / rest;
+        let Some(extent) = x.elements().exact_quotient(rest) else {
+            refuse!("cannot reshape {:?} to {asked:?}", x.shape)
+        };
+        shape[free] = extent;
     }
     x.reshape(&shape)
 }
@@ -45,7 +48,11 @@ pub(super) fn squeeze(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
     let axes = match op.moved_ints("axes", 1, 13)?.filter(|axes| !axes.is_empty()) {
         Some(axes) => axis_set(&axes, x.rank())?,
-        None => (0..x.rank()).filter(|&axis| x.shape[axis] == 1).collect(),
+        None => {
+            let is_sure = x.shape.iter().all(|&extent| !extent.varies() || extent > 1);
+            require!(is_sure, "which axes of {:?} it drops changes with the sizes", x.shape);
+            (0..x.rank()).filter(|&axis| x.shape[axis] == 1).collect()
+        }
     };
     require!(axes.iter().all(|&axis| x.shape[axis] == 1), "cannot squeeze axes {axes:?} of {:?}", x.shape);
     without_axes(&x, &axes)
@@ -57,7 +64,7 @@ pub(super) fn unsqueeze(op: &mut Op) -> Lowered<Value> {
     let mut axes = axes_in(&axes, x.rank() + axes.len())?;
     axes.sort_unstable();
     let mut shape = x.shape.clone();
-    axes.into_iter().for_each(|axis| shape.insert(axis, 1));
+    axes.into_iter().for_each(|axis| shape.insert(axis, 1.into()));
     x.reshape(&shape)
 }
 
@@ -70,21 +77,21 @@ pub(super) fn transpose(op: &mut Op) -> Lowered<Value> {
 
 pub(super) fn expand(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
-    let shape = op.required_ints(1)?;
+    let shape = op.required_sizes(1)?;
     x.broadcast(&broadcast_shape(&[&x.shape, &shape])?)
 }
 
 pub(super) fn tile(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
-    let repeats = op.required_ints(1)?;
+    let repeats = op.required_sizes(1)?;
     require!(repeats.len() == x.rank(), "the repeats are {repeats:?}, but the input is {:?}", x.shape);
-    let shape: Vec<i64> = x.shape.iter().zip(&repeats).map(|(extent, times)| extent.saturating_mul(*times)).collect();
+    let shape: Vec<Size> = x.shape.iter().zip(&repeats).map(|(&extent, &times)| extent * times).collect();
     x.view(&shape, |axes| axes.iter().zip(&x.shape).map(|(axis, &extent)| axis.div_mod(extent).1).collect())
 }
 
 pub(super) fn slice(op: &mut Op) -> Lowered<Value> {
     let mut x = op.input(0)?;
-    let (Some(starts), Some(ends)) = (op.moved_ints("starts", 1, 10)?, op.moved_ints("ends", 2, 10)?) else {
+    let (Some(starts), Some(ends)) = (op.moved_sizes("starts", 1, 10)?, op.moved_sizes("ends", 2, 10)?) else {
         refuse!("the starts or the ends are missing");
     };
     let axes = op.moved_ints("axes", 3, 10)?.unwrap_or_else(|| (0..starts.len() as i64).collect());
@@ -97,16 +104,21 @@ pub(super) fn slice(op: &mut Op) -> Lowered<Value> {
         let extent = x.shape[axis];
         let step = steps[k].clamp(-MAX_ELEMENTS, MAX_ELEMENTS);
         require!(step != 0, "a step is 0");
-        let [start, end] = [starts[k], ends[k]].map(|position| if position < 0 { position + extent } else { position });
+        let from_start = |position: Size| {
+            require!(position < 0 || position >= 0, "the position {position} counts from either end, by the sizes");
+            Ok(if position < 0 { position + extent } else { position })
+        };
+        let start = from_start(starts[k])?;
+        let end = from_start(ends[k])?;
         let (start, distance) = if step > 0 {
             (start.clamp(0, extent), end.clamp(0, extent) - start.clamp(0, extent))
         } else {
             let start = start.max(0).min(extent - 1);
             // Exporters write the largest integer for "to the end", and ONNX Runtime takes it so in either direction.
-            let end = if [i64::MAX, i32::MAX.into()].contains(&end) { -1 } else { end };
+            let end = if shape![i64::MAX, i64::from(i32::MAX)].contains(&end) { (-1).into() } else { end };
             (start, start - end.clamp(-1, extent))
         };
-        x = x.slice(axis, start, (distance.max(0) + step.abs() - 1) / step.abs(), step)?;
+        x = x.slice(axis, start, distance.max(0).div_ceil(step.abs()), step)?;
     }
     Ok(x)
 }
@@ -117,21 +129,21 @@ pub(super) fn split(op: &mut Op) -> Lowered<Value> {
     let extent = x.shape[axis];
     let count = op.output_count() as i64;
     require!(op.int("num_outputs", count)? == count, "num_outputs differs from the number of outputs, {count}");
-    let each = (extent + count - 1) / count;
-    let even = || (0..count).map(|part| (extent - part * each).clamp(0, each)).collect();
-    let sizes = op.moved_ints("split", 1, 13)?.unwrap_or_else(even);
-    let fits = sizes.iter().all(|size| (0..=extent).contains(size)) && sizes.iter().sum::<i64>() == extent;
+    let each = extent.div_ceil(count);
+    let even = || (0..count).map(|part| (extent - each * part).clamp(0, each)).collect();
+    let sizes = op.moved_sizes("split", 1, 13)?.unwrap_or_else(even);
+    let fits = sizes.iter().all(|&size| size >= 0 && size <= extent) && sizes.iter().sum::<Size>() == extent;
     require!(fits && sizes.len() as i64 == count, "cannot split {extent} into {sizes:?} for {count} outputs");
-    let mut start = 0;
+    let mut start = Size::from(0);
     for size in sizes {
         op.extra_outputs.push(x.slice(axis, start, size, 1)?);
-        start += size;
+        start = start + size;
     }
     Ok(op.extra_outputs.remove(0))
 }
 
 /// An image's extents, the block size, and whether channels are the outer part of the depth.
-fn blocks(op: &Op, x: &Value) -> Lowered<([i64; 4], i64, bool)> {
+fn blocks(op: &Op, x: &Value) -> Lowered<([Size; 4], i64, bool)> {
     let block = op.required_int("blocksize")?;
     let channels_first = op.choice("mode", &[("DCR", false), ("CRD", true)])?;
     let [n, c, h, w] = x.shape[..] else { refuse!("the input is {:?}, but must have 4 axes", x.shape) };
@@ -144,9 +156,9 @@ pub(super) fn depth_to_space(op: &mut Op) -> Lowered<Value> {
     let ([n, depth, h, w], b, channels_first) = blocks(op, &x)?;
     let c = depth / (b * b);
     let parts = if channels_first {
-        x.reshape(&[n, c, b, b, h, w])?.permute(&[0, 1, 4, 2, 5, 3])?
+        x.reshape(&shape![n, c, b, b, h, w])?.permute(&[0, 1, 4, 2, 5, 3])?
     } else {
-        x.reshape(&[n, b, b, c, h, w])?.permute(&[0, 3, 4, 1, 5, 2])?
+        x.reshape(&shape![n, b, b, c, h, w])?.permute(&[0, 3, 4, 1, 5, 2])?
     };
     parts.reshape(&[n, c, h * b, w * b])
 }
@@ -155,7 +167,7 @@ pub(super) fn space_to_depth(op: &mut Op) -> Lowered<Value> {
     let x = op.input(0)?;
     let ([n, c, h, w], b, channels_first) = blocks(op, &x)?;
     let order = if channels_first { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] };
-    x.reshape(&[n, c, h / b, b, w / b, b])?.permute(&order)?.reshape(&[n, c * b * b, h / b, w / b])
+    x.reshape(&shape![n, c, h / b, b, w / b, b])?.permute(&order)?.reshape(&[n, c * b * b, h / b, w / b])
 }
 
 pub(super) fn dropout(op: &mut Op) -> Lowered<Value> {

@@ -2,19 +2,21 @@
 
 use std::ops::Range;
 
+use foresee_program::Size;
+
 use crate::ir::{Index, Value};
 
 /// How a window moves along one spatial axis.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Slide {
-    pub input: i64,
+    pub input: Size,
     pub kernel: i64,
     pub stride: i64,
     pub dilation: i64,
     /// The padding before the input. It is negative if the first window starts inside the input.
-    pub before: i64,
-    pub after: i64,
-    pub output: i64,
+    pub before: Size,
+    pub after: Size,
+    pub output: Size,
 }
 
 impl Slide {
@@ -24,25 +26,24 @@ impl Slide {
     }
 
     /// How much of the padded input the windows cover.
-    pub fn covered(&self) -> i64 {
+    pub fn covered(&self) -> Size {
         (self.output - 1) * self.stride + self.span()
     }
 
     /// The taps of this output's window that fall in `low..high`, which is counted from the input's start.
-    pub fn taps_within(&self, output: i64, low: i64, high: i64) -> Range<i64> {
+    pub fn taps_within(&self, output: Size, low: Size, high: Size) -> Range<Size> {
         let start = output * self.stride - self.before;
-        let first_from =
-            |position: i64| (position - start + self.dilation - 1).div_euclid(self.dilation).clamp(0, self.kernel);
+        let first_from = |position: Size| (position - start).div_ceil(self.dilation).clamp(0, self.kernel);
         first_from(low)..first_from(high)
     }
 
     /// Drops the outer taps that meet nothing but padding in every window, and returns the first that is left. A
     /// window far larger than its input then costs no more than the input does.
     pub fn drop_dead_taps(&mut self) -> i64 {
-        let first = self.taps_within(self.output - 1, 0, self.input).start.min(self.kernel - 1);
-        let end = self.taps_within(0, 0, self.input).end.max(first + 1);
+        let first = self.taps_within(self.output - 1, 0.into(), self.input).start.least().min(self.kernel - 1);
+        let end = self.taps_within(0.into(), 0.into(), self.input).end.most().max(first + 1);
         self.kernel = end - first;
-        self.before -= first * self.dilation;
+        self.before = self.before - first * self.dilation;
         first
     }
 

@@ -1,5 +1,7 @@
 //! The attributes of a sliding window, and the channels-last padding that convolutions and pools share.
 
+use foresee_program::Size;
+
 use super::Op;
 use super::movement::at_or;
 use super::slide::Slide;
@@ -35,7 +37,7 @@ impl AutoPad {
     }
 
     /// How much of `total` goes before the input.
-    pub fn before(self, total: i64) -> i64 {
+    pub fn before(self, total: Size) -> Size {
         if self == Self::SameUpper { total / 2 } else { total - total / 2 }
     }
 }
@@ -68,7 +70,15 @@ pub(super) fn declared(op: &Op, x: &Value, kernel: &[i64]) -> Lowered<(Vec<Slide
         let kernel = kernel[k];
         let stride = strides[k];
         let dilation = dilations[k];
-        Slide { input, kernel, stride, dilation, before: pads[k], after: pads[rank + k], output: 0 }
+        Slide {
+            input,
+            kernel,
+            stride,
+            dilation,
+            before: pads[k].into(),
+            after: pads[rank + k].into(),
+            output: 0.into(),
+        }
     };
     Ok(((0..rank).map(slide).collect(), mode))
 }
@@ -78,7 +88,7 @@ pub(super) fn slides(op: &Op, x: &Value, kernel: &[i64], round_up: bool) -> Lowe
     let (mut slides, mode) = declared(op, x, kernel)?;
     for slide in &mut slides {
         if mode.keeps_size() {
-            slide.output = (slide.input + slide.stride - 1) / slide.stride;
+            slide.output = slide.input.div_ceil(slide.stride);
             let total = (slide.covered() - slide.input).max(0);
             slide.before = mode.before(total);
             slide.after = total - slide.before;
@@ -86,10 +96,10 @@ pub(super) fn slides(op: &Op, x: &Value, kernel: &[i64], round_up: bool) -> Lowe
         }
         let room = slide.before + slide.input + slide.after - slide.span();
         let round_up = round_up && mode == AutoPad::NotSet;
-        slide.output = (room + if round_up { slide.stride - 1 } else { 0 }).div_euclid(slide.stride) + 1;
+        slide.output = (room + if round_up { slide.stride - 1 } else { 0 }) / slide.stride + 1;
         // Rounding up adds no window that starts beyond the input.
-        if round_up && (slide.output - 1) * slide.stride >= slide.before + slide.input {
-            slide.output -= 1;
+        if round_up {
+            slide.output = slide.output.min((slide.before + slide.input).div_ceil(slide.stride)).max(slide.output - 1);
         }
         require!(slide.output > 0, "a kernel of {kernel:?} does not fit an input of {:?}", x.shape);
     }
@@ -108,14 +118,14 @@ pub(super) fn channels_first(x: &Value) -> Lowered<Value> {
 
 /// `x` with channels last and, for each spatial axis, `(before, extent)`: where it starts, and how far it reaches.
 /// This is a stage only if it has to be, and then also makes any change of layout.
-pub(super) fn padded(graph: &mut Graph, x: &Value, frame: &[(i64, i64)], fill: Formula) -> Lowered<Value> {
+pub(super) fn padded(graph: &mut Graph, x: &Value, frame: &[(Size, Size)], fill: Formula) -> Lowered<Value> {
     let x = channels_last(x)?;
     let is_bare = frame.iter().zip(&x.shape[1..]).all(|(&(before, extent), &input)| before == 0 && extent <= input);
     if is_bare && x.is_contiguous() && !graph.is_inlined(&x) {
         return Ok(x);
     }
     let last = x.rank() - 1;
-    let shape: Vec<i64> =
+    let shape: Vec<Size> =
         [x.shape[0]].into_iter().chain(frame.iter().map(|side| side.1)).chain([x.shape[last]]).collect();
     graph.stage("pad", Role::Operand, &shape, None, |axes, _| {
         let mut indices = axes.to_vec();
@@ -136,6 +146,6 @@ pub(super) fn tap_indices(slides: &[Slide], axes: &[Index], taps: &[Index], chan
 }
 
 /// `[batch, outputs.., channels..]`.
-pub(super) fn output_shape(batch: i64, slides: &[Slide], channels: &[i64]) -> Vec<i64> {
+pub(super) fn output_shape(batch: Size, slides: &[Slide], channels: &[Size]) -> Vec<Size> {
     [batch].into_iter().chain(slides.iter().map(|slide| slide.output)).chain(channels.iter().copied()).collect()
 }

@@ -6,12 +6,13 @@
 //! Every input of a tile takes part in every output, and cancels out again where it does not belong. A NaN does not
 //! cancel, and a huge number leaves its rounding behind. A guard looks for those, and then has the plain form run.
 
-use foresee_program::{DType, ReduceOp, UnaryOp};
+use foresee_program::{DType, ReduceOp, Size, UnaryOp};
 
 use super::slide::{Convolution, Slide};
 use super::window::{self, channels_last};
 use crate::error::Lowered;
 use crate::ir::{Alternative, Formula, Graph, Index, Rewrite, Role, Value};
+use crate::shapes::shape;
 
 /// With fewer channels the transforms cost more than the multiplications that they save.
 const MIN_CHANNELS: i64 = 16;
@@ -94,7 +95,7 @@ fn guard(graph: &mut Graph, x: &Value, is_strict: bool) -> Lowered<Value> {
     };
     let least = extreme("least", ReduceOp::Min)?;
     let greatest = extreme("greatest", ReduceOp::Max)?;
-    let room = graph.stage("room", Role::Operand, &[1], Some((ReduceOp::Min, images)), |_, image| {
+    let room = graph.stage("room", Role::Operand, &shape![1], Some((ReduceOp::Min, images)), |_, image| {
         if is_strict {
             let room = least.at(image) * 9.0 * MAX_CONTRAST.powi(2) - greatest.at(image);
             return least.at(image).lt(greatest.at(image)).select(room, -1.0);
@@ -103,14 +104,15 @@ fn guard(graph: &mut Graph, x: &Value, is_strict: bool) -> Lowered<Value> {
         (least.at(image) * 9.0 + 1.0) * MAX_CONTRAST.powi(2) - greatest.at(image)
     })?;
     // NaN gets through every step above, and fails this comparison.
-    graph.stage("guard", Role::Operand, &[1], None, |at, _| Formula::from(0.0).le(room.at(at)).unary(UnaryOp::Not))
+    graph
+        .stage("guard", Role::Operand, &shape![1], None, |at, _| Formula::from(0.0).le(room.at(at)).unary(UnaryOp::Not))
 }
 
 fn sum(
     graph: &mut Graph,
     name: &'static str,
-    shape: [i64; 4],
-    terms: i64,
+    shape: [Size; 4],
+    terms: Size,
     term: impl FnOnce([Index; 5]) -> Formula,
 ) -> Lowered<Value> {
     graph.stage(name, Role::Operand, &shape, Some((ReduceOp::Sum, &[terms])), |axes, k| {
@@ -119,15 +121,15 @@ fn sum(
 }
 
 fn stages(graph: &mut Graph, conv: &Convolution, weight: &Value, input: &Matrix, output: &Matrix) -> Lowered<Value> {
-    let m = output.len() as i64;
-    let size = input.len() as i64;
+    let m = Size::from(output.len() as i64);
+    let size = Size::from(input.len() as i64);
     let batch = conv.x.shape[0];
     let inputs = weight.shape[2];
     let outputs = weight.shape[3];
     let rows = conv.slides[0];
     let columns = conv.slides[1];
     let grid = [batch, (rows.output + m - 1) / m, (columns.output + m - 1) / m];
-    let tiles = grid.iter().product();
+    let tiles: Size = grid.iter().product();
     let frame = [(rows.before, grid[1] * m + 2), (columns.before, grid[2] * m + 2)];
     let x = window::padded(graph, &conv.x, &frame, 0.0.into())?;
     let bt = graph.table("bt", &[size, size], input.concat());

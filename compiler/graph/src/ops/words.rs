@@ -12,7 +12,7 @@ use crate::constant::{Constant, Recipe};
 use crate::error::Lowered;
 use crate::ir::{Encoding, Formula, Graph, Index, Role, Value};
 use crate::narrowing::{Narrowing, SIGN_BIT};
-use crate::shapes::replaced;
+use crate::shapes::{all_fixed, fixed, replaced};
 
 /// With more terms a sum could leave the range of a word.
 pub(super) const MAX_TERMS: i64 = i32::MAX as i64 / (255 * 255);
@@ -67,12 +67,12 @@ impl Contraction<'_> {
 
     fn centred_sums(&self, graph: &mut Graph, x: &Encoding, weight: &Encoding) -> Lowered<Value> {
         let outputs = self.outputs();
-        let terms = Formula::word((self.weight.elements() / outputs) as i32);
+        let terms = Formula::word(fixed(self.weight.elements() / outputs)? as i32);
         let weight_zero = |output: &Index| for_output(&weight.zero, output).cast(DType::I32);
         let words = channels_first(&graph.in_words(&channels_last(&x.bytes)?)?)?;
         let bytes = graph.whole(&weight.bytes)?;
 
-        let totals = graph.narrowed(&bytes, Narrowing::ColumnSums { columns: outputs as usize }, &[outputs])?;
+        let totals = graph.narrowed(&bytes, Narrowing::ColumnSums { columns: fixed(outputs)? as usize }, &[outputs])?;
         let deficits = self.for_each_output(graph, |it| weight_zero(it) * terms - for_output(&totals, it))?;
         let offsets = self.for_each_output(graph, |it| only(&x.zero).cast(DType::I32) * for_output(&deficits, it))?;
         let skews = self.for_each_output(graph, |it| Formula::word(SIGN_BIT.into()) - weight_zero(it))?;
@@ -90,14 +90,17 @@ impl Contraction<'_> {
     fn data_sums(&self, graph: &mut Graph, words: &Value, zero: &Value) -> Lowered<Value> {
         let last = self.weight.rank() - 1;
         let shape = replaced(&self.weight.shape, last, COLUMNS_OF_ONES);
-        let ones = graph.constant(Constant::new(&shape, Recipe::Fill(Scalar::U8(SIGN_BIT + 1))))?;
+        let ones = graph.constant(Constant::new(&all_fixed(&shape)?, Recipe::Fill(Scalar::U8(SIGN_BIT + 1))))?;
         self.dot_products(graph, words, zero, &ones)?.first_along([last])
     }
 
     /// The sums of `x (w - 128)` for constant `bytes` of weights. Padding is filled with the data's `zero`.
     fn dot_products(&self, graph: &mut Graph, words: &Value, zero: &Value, bytes: &Value) -> Lowered<Value> {
         let depth = bytes.rank() - 2;
-        let layout = Narrowing::Words { rows: self.channels() as usize, columns: bytes.shape[depth + 1] as usize };
+        let layout = Narrowing::Words {
+            rows: fixed(self.channels())? as usize,
+            columns: fixed(bytes.shape[depth + 1])? as usize,
+        };
         let weight = graph.narrowed(bytes, layout, &replaced(&bytes.shape, depth, words.shape[1]))?;
         let fill = graph.generate("fill", &[], |_| only(zero).cast(DType::I32) * Formula::word(0x0101_0101))?;
         let padded = window::padded_for(graph, words, self.slides, fill.into_parameter().at(&[]))?;

@@ -9,7 +9,7 @@ use crate::constant::Constant;
 use crate::error::{Lowered, refuse, require};
 use crate::onnx::Format;
 use crate::onnx::proto::ValueInfo;
-use crate::shapes::{axis_in, volume};
+use crate::shapes::{axis_in, fixed, volume};
 
 pub(super) fn branch(walker: &mut Walker, site: &Site) -> Lowered<Vec<Binding>> {
     let is_true = walker.flat.scalar(&site.tensor(0)?, "its condition")?.to_bool();
@@ -119,7 +119,7 @@ pub(super) fn scan(walker: &mut Walker, site: &Site) -> Lowered<Vec<Binding>> {
         let name = site.tensor(first + k)?;
         let shape = walker.flat.value(&name)?.shape;
         let axis = axis_in(axis, shape.len())?;
-        lengths.push(shape[axis]);
+        lengths.push(fixed(shape[axis])?);
         scanned.push((name, axis, are_reversed[k] != 0));
     }
     let length = lengths[0];

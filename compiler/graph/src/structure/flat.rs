@@ -160,6 +160,7 @@ impl Flat {
             return self.lowered.graph.read(&value);
         }
         match self.deciding_inputs(name)[..] {
+            [] => refuse!("{role} changes with the sizes, but must be the same over their ranges"),
             [input] => refuse!("{role} depends on the input {input:?}; fix that with --const {input}=VALUE"),
             ref inputs => refuse!("{role} depends on the inputs {inputs:?}; fix those with --const INPUT=VALUE"),
         }

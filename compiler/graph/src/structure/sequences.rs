@@ -6,7 +6,7 @@ use super::scope::Binding;
 use super::walk::{Site, Walker};
 use crate::error::{Lowered, refuse, require};
 use crate::onnx::proto::int;
-use crate::shapes::axis_in;
+use crate::shapes::{axis_in, fixed};
 
 /// The most tensors in a sequence. Each change copies the list.
 const MAX_LENGTH: usize = 4096;
@@ -103,7 +103,7 @@ pub(super) fn split(walker: &mut Walker, site: &Site) -> Lowered<Vec<Binding>> {
     let whole = site.tensor(0)?;
     let shape = walker.flat.value(&whole)?.shape;
     let axis = axis_in(site.int("axis").unwrap_or(0), shape.len())?;
-    let sizes = part_sizes(walker, site, shape[axis])?;
+    let sizes = part_sizes(walker, site, fixed(shape[axis])?)?;
     walker.spend(sizes.len())?;
     // ONNX says that a split overrules `keepdims`. ONNX Runtime lets a single number leave it in force.
     let is_listed =

@@ -180,6 +180,12 @@ impl Model {
         Network::open_with(self.write(tempfile::tempdir().unwrap().path()).to_str().unwrap(), &bindings)
     }
 
+    pub fn open_with_ranges(&self, ranges: &[(&str, i64, i64)]) -> Result<Network, GraphError> {
+        let mut bindings = Bindings::default();
+        bindings.ranges = ranges.iter().map(|&(name, least, most)| (name.to_owned(), least..=most)).collect();
+        Network::open_with(self.write(tempfile::tempdir().unwrap().path()).to_str().unwrap(), &bindings)
+    }
+
     pub fn write(&self, folder: &Path) -> PathBuf {
         let path = folder.join("model.onnx");
         std::fs::write(&path, self.encode()).unwrap();

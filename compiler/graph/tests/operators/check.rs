@@ -46,6 +46,12 @@ fn difference(results: &[Tensor], outputs: &[&str], agree: fn(Scalar, Scalar) ->
     })
 }
 
+pub fn same_results(results: &[Tensor], expected: &[Tensor]) -> bool {
+    let agree =
+        |(a, b): (&Tensor, &Tensor)| a.shape == b.shape && a.scalars().zip(b.scalars()).all(|(a, b)| is_near(a, b));
+    results.len() == expected.len() && results.iter().zip(expected).all(agree)
+}
+
 fn is_same(result: Scalar, expected: Scalar) -> bool {
     result == expected || (result.to_f64().is_nan() && expected.to_f64().is_nan())
 }

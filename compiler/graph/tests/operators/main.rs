@@ -11,6 +11,7 @@ mod check;
 #[path = "../common/mod.rs"]
 mod common;
 mod literal;
+mod ranged;
 mod row;
 mod tables;
 

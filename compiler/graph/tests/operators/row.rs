@@ -100,6 +100,12 @@ impl Row {
 
     /// The model of this one node, and the values of its input ports.
     pub fn model(&self, feed: Feed) -> (Model, Vec<foresee_program::Tensor>) {
+        self.model_with_name(feed, None)
+    }
+
+    /// The same, with each axis of a port that has the extent `named` as the dimension `n`.
+    pub fn model_with_name(&self, feed: Feed, named: Option<i64>) -> (Model, Vec<foresee_program::Tensor>) {
+        let word = |&extent: &i64| if Some(extent) == named { "n".into() } else { extent.to_string() };
         let mut model = Model::new(self.opset);
         let mut ports = Vec::new();
         let mut inputs = Vec::new();
@@ -114,7 +120,7 @@ impl Row {
             if constant.is_some() || feed == Feed::Constants {
                 model = model.initializer(literal.encode(&name));
             } else {
-                let extents: Vec<String> = literal.tensor.shape.iter().map(i64::to_string).collect();
+                let extents: Vec<String> = literal.tensor.shape.iter().map(word).collect();
                 model = model.typed_input(&name, literal.code, &extents.join(" "));
                 ports.push(literal.tensor);
             }

@@ -229,8 +229,10 @@ impl VectorNest<'_> {
     fn add_data(&self, sum: &Affine, operands: &mut Operands) {
         for &(atom, _) in sum.terms() {
             match &self.nest.atoms[atom].kind {
-                AtomKind::Loop => {}
-                AtomKind::Div(inner, _) | AtomKind::Mod(inner, _) => self.add_data(inner, operands),
+                AtomKind::Loop | AtomKind::Size(_) => {}
+                AtomKind::Div(inner, _) | AtomKind::Mod(inner, _) | AtomKind::Sized(_, inner, _) => {
+                    self.add_data(inner, operands)
+                }
                 AtomKind::Data(value) => operands.push(self.scalar(*value)),
             }
         }

@@ -4,12 +4,13 @@ use crate::Error;
 use crate::builds::retry_if_replaced;
 use crate::folder::MANIFEST;
 use crate::journal::{self, Entry};
-use crate::manifest::{self, Manifest};
+use crate::manifest::{self, Manifest, SizeTiming};
 use crate::marker::{MODEL, OutputMarker, RECORDS, owner_of};
+use crate::ranges::described;
 use foresee_dataset::{Dataset, Record, StoredNetwork};
 use foresee_models::{Bundle, Maker};
 use foresee_program::{Machine, TaskKey};
-use foresee_report::{Curve, Latencies, RoundRow, Run, TaskRow, overlay_page, run_page};
+use foresee_report::{Curve, Latencies, RoundRow, Run, SizeRow, TaskRow, overlay_page, run_page};
 use foresee_space::Space;
 use foresee_tune::Source;
 use std::collections::{BTreeMap, HashMap};
@@ -75,6 +76,17 @@ fn judged_rounds(rounds: &[Entry]) -> Vec<RoundRow> {
         Some(RoundRow { trials, measured, forecast: forecast? })
     };
     rounds.iter().filter_map(row).collect()
+}
+
+fn size_rows(build: &Manifest) -> Vec<SizeRow> {
+    let Some(signature) = &build.function.ports.ranges else { return Vec::new() };
+    let row = |&SizeTiming { ref values, flops, trials, latency_ms }: &SizeTiming| SizeRow {
+        name: format!("{}: {}", build.function.prefix, described(signature, values)),
+        flops,
+        trials,
+        latency_ms,
+    };
+    build.sizes.iter().map(row).collect()
 }
 
 /// What the tuning that saved `model` started from.
@@ -182,5 +194,6 @@ fn gather<'a>(root: &Path, name: String, dataset: &'a Dataset) -> Result<Run<'a>
         tuned: total(|build| Some(build.latency_ms)),
     };
     let rounds = judged_rounds(&rounds);
-    Ok(Run { title, facts, name, cost_model, seconds, latencies, rounds, curves, peak_gflops, tasks })
+    let sizes = builds.iter().flat_map(size_rows).collect();
+    Ok(Run { title, facts, name, cost_model, seconds, latencies, rounds, curves, peak_gflops, sizes, tasks })
 }

@@ -5,12 +5,12 @@ use crate::Error;
 use crate::library_check::{compile_unchecked, verify};
 use crate::race::medians;
 use crate::tuned::seeded_inputs;
-use foresee_codegen::Ports;
+use foresee_codegen::{Ports, Regions};
 use foresee_dataset::{DatasetWriter, median};
 use foresee_graph::{Call, Network};
 use foresee_measure::{KernelChoice, LocalMeasurer, Scratch};
 use foresee_models::Bundle;
-use foresee_program::{Schedule, Task, TaskKey, Tensor};
+use foresee_program::{Task, TaskKey, Tensor};
 use foresee_tune::{Budget, Objective, Strategy, Tuner};
 use std::collections::HashMap;
 use std::path::Path;
@@ -110,13 +110,13 @@ impl<'a> Judge<'a> {
     }
 
     /// The best schedule for each task of `network`, after tuning it until `deadline` if there is one.
-    fn schedules(&mut self, network: &Network, deadline: Option<Instant>) -> Result<Vec<Schedule>, Error> {
+    fn schedules(&mut self, network: &Network, deadline: Option<Instant>) -> Result<Vec<Regions>, Error> {
         let Self { measurer, bundle, writer, seed, stop } = self;
         let mut tuner = Tuner::new(&[network], bundle.rule(), measurer, bundle, writer, *seed)?;
         let budget = Budget { deadline, trials: Some(deadline.map_or(0, |_| TRIALS * network.tasks.len())) };
         tuner.run(Strategy::default(), Objective::TotalLatency, budget, stop, &mut |_| {})?;
         let results = tuner.results();
-        let best = network.tasks.iter().map(|task| results[&task.key()].best.clone()).collect();
+        let best = network.tasks.iter().map(|task| results[&task.key()].best.clone().into()).collect();
         Ok(verify(network, best, measurer)?.0)
     }
 

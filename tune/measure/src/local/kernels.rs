@@ -56,5 +56,7 @@ impl Kernels {
 /// The program of `schedule`, if it lowers and `machine` can run it.
 pub(super) fn lowered<'a>(task: &'a Task, schedule: &Schedule, machine: &Machine) -> Result<Scheduled<'a>, Failure> {
     let checked = Scheduled::new(task, schedule).and_then(|program| program.nest.check(machine).map(|()| program));
-    checked.map_err(|error| Failure { kind: FailureKind::Invalid, detail: error.to_string() })
+    let fits =
+        |program: Scheduled<'a>| task.instance().map_or(Ok(()), |_| program.nest.check_memory()).map(|()| program);
+    checked.and_then(fits).map_err(|error| Failure { kind: FailureKind::Invalid, detail: error.to_string() })
 }

@@ -33,6 +33,8 @@ pub struct LocalMeasurer {
     kernel_compiler: KernelCompiler,
     seed: u64,
     kernels: HashMap<TaskKey, Kernels>,
+    /// The default schedule of each open task, which is that of its first instance. One kernel then serves them all.
+    open_defaults: HashMap<TaskKey, Schedule>,
     recent_checks: RecentChecks,
     spent: Spent,
 }
@@ -75,7 +77,15 @@ impl LocalMeasurer {
         let others = devices.iter().skip(1).map(|device| worker(device.number)).collect::<Result<Vec<_>, _>>()?;
         let pool = WorkerPool::new(worker(first)?, others);
         let spent = Spent { compiling: started.elapsed(), running: Duration::ZERO };
-        Ok(Self { pool, kernel_compiler, seed, kernels: HashMap::new(), recent_checks: RecentChecks::default(), spent })
+        Ok(Self {
+            pool,
+            kernel_compiler,
+            seed,
+            kernels: HashMap::new(),
+            open_defaults: HashMap::new(),
+            recent_checks: RecentChecks::default(),
+            spent,
+        })
     }
 
     /// The number of a GPU that still works, or on a CPU the threads: where a library should run to compare with this.
@@ -105,7 +115,11 @@ impl LocalMeasurer {
             if bytes > limit {
                 return Err(MeasureError::TooLarge { task: task.key(), bytes, limit });
             }
-            let schedule = Space::new(task, self.machine()).default_schedule().clone();
+            let own = || Space::new(task, &self.kernel_compiler.machine).default_schedule().clone();
+            let schedule = match task.instance() {
+                Some(instance) => self.open_defaults.entry(instance.open.key()).or_insert_with(own).clone(),
+                None => own(),
+            };
             pending.push((lowered(task, &schedule, self.machine()).map_err(broken_default(task))?, schedule));
         }
         let built =

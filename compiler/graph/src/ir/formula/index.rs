@@ -6,13 +6,15 @@
 use std::ops::{Add, Mul, Sub};
 use std::sync::Arc;
 
+use foresee_program::Size::{self, Fixed};
+
 use super::{Atom, Formula, Index};
 
 impl Atom {
-    fn largest(&self) -> i64 {
+    fn largest(&self) -> Size {
         match self {
-            Atom::Axis { extent, .. } | Atom::Mod(_, extent) | Atom::Within(_, extent) => extent - 1,
-            Atom::Div(index, divisor) => index.range().1 / divisor,
+            Atom::Axis { extent, .. } | Atom::Mod(_, extent) | Atom::Within(_, extent) => *extent - 1,
+            Atom::Div(index, divisor) => index.range().1 / *divisor,
         }
     }
 
@@ -25,40 +27,40 @@ impl Atom {
     }
 }
 
-impl From<i64> for Index {
-    fn from(offset: i64) -> Index {
-        Index { terms: Vec::new(), offset }
+impl<T: Into<Size>> From<T> for Index {
+    fn from(offset: T) -> Index {
+        Index { terms: Vec::new(), offset: offset.into() }
     }
 }
 
 impl Index {
     fn atom(atom: Atom) -> Index {
-        if atom.largest() <= 0 { Index::from(0) } else { Index { terms: vec![(atom, 1)], offset: 0 } }
+        if atom.largest() <= 0 { Index::from(0) } else { Index { terms: vec![(atom, 1.into())], offset: 0.into() } }
     }
 
-    pub fn axis(id: usize, extent: i64) -> Index {
+    pub fn axis(id: usize, extent: Size) -> Index {
         Index::atom(Atom::Axis { id, extent })
     }
 
     /// One axis for each extent, numbered from `first`.
-    pub fn axes(first: usize, extents: &[i64]) -> Vec<Index> {
+    pub fn axes(first: usize, extents: &[Size]) -> Vec<Index> {
         extents.iter().enumerate().map(|(k, &extent)| Index::axis(first + k, extent)).collect()
     }
 
     /// The position of `digits` in a row-major buffer of this shape.
-    pub fn flat(digits: &[Index], shape: &[i64]) -> Index {
+    pub fn flat(digits: &[Index], shape: &[Size]) -> Index {
         digits.iter().zip(shape).fold(Index::from(0), |flat, (digit, &extent)| flat * extent + digit.clone())
     }
 
     /// The index that visits a row-major buffer of this shape in order.
-    pub fn identity(shape: &[i64]) -> Index {
+    pub fn identity(shape: &[Size]) -> Index {
         Index::flat(&Index::axes(0, shape), shape)
     }
 
     /// The inverse of [`Index::flat`].
-    pub fn digits(&self, shape: &[i64]) -> Vec<Index> {
+    pub fn digits(&self, shape: &[Size]) -> Vec<Index> {
         let mut digits = vec![Index::from(0); shape.len()];
-        let Some(outermost) = shape.iter().position(|&extent| extent > 1) else { return digits };
+        let Some(outermost) = shape.iter().position(|extent| extent.most() > 1) else { return digits };
         let mut rest = self.clone();
         for k in (outermost + 1..shape.len()).rev() {
             (rest, digits[k]) = rest.div_mod(shape[k].max(1));
@@ -68,29 +70,33 @@ impl Index {
     }
 
     /// An integer that the caller keeps in `0..extent` wherever it is evaluated.
-    pub fn within(formula: Formula, extent: i64) -> Index {
+    pub fn within(formula: Formula, extent: impl Into<Size>) -> Index {
+        let extent = extent.into();
         match formula {
             Formula::Index(index) if index.is_inside(extent) => index,
             // The guard is false, so any position will do.
-            Formula::Index(index) if index.terms.is_empty() => Index::from(0),
+            Formula::Index(index) if index.terms.is_empty() && (index.offset < 0 || index.offset >= extent) => {
+                Index::from(0)
+            }
             formula => Index::atom(Atom::Within(Arc::new(formula), extent)),
         }
     }
 
     /// This index, under a guard that keeps it in `0..extent`.
-    pub fn guarded(&self, extent: i64) -> Index {
+    pub fn guarded(&self, extent: impl Into<Size>) -> Index {
         Index::within(Formula::Index(self.clone()), extent)
     }
 
     /// The least and the greatest value.
-    pub fn range(&self) -> (i64, i64) {
+    pub fn range(&self) -> (Size, Size) {
         self.terms.iter().fold((self.offset, self.offset), |(low, high), (atom, scale)| {
-            let reach = atom.largest().saturating_mul(*scale);
-            (low.saturating_add(reach.min(0)), high.saturating_add(reach.max(0)))
+            let reach = atom.largest() * *scale;
+            // Only an empty axis has a largest value below 0, and nothing is evaluated along it.
+            if *scale >= 0 { (low, high + reach) } else { (low + reach.min(0), high + reach.max(0)) }
         })
     }
 
-    pub fn is_inside(&self, extent: i64) -> bool {
+    pub fn is_inside(&self, extent: Size) -> bool {
         let (low, high) = self.range();
         low >= 0 && high < extent
     }
@@ -99,12 +105,21 @@ impl Index {
         self.terms.iter().any(|(atom, _)| atom.uses(axis))
     }
 
-    /// How far one step along each of the first `rank` axes moves, if the index is affine.
+    /// Whether it holds a size that varies, or runs along an axis of one. A formula in it is not looked into.
+    pub fn varies(&self) -> bool {
+        let of_atom = |atom: &Atom| match atom {
+            Atom::Axis { extent, .. } | Atom::Within(_, extent) => extent.varies(),
+            Atom::Div(index, divisor) | Atom::Mod(index, divisor) => index.varies() || divisor.varies(),
+        };
+        self.offset.varies() || self.terms.iter().any(|(atom, scale)| scale.varies() || of_atom(atom))
+    }
+
+    /// How far one step along each of the first `rank` axes moves, if those are numbers.
     pub fn strides(&self, rank: usize) -> Option<Vec<i64>> {
         let mut strides = vec![0; rank];
         for (atom, scale) in &self.terms {
             let Atom::Axis { id, .. } = atom else { return None };
-            *strides.get_mut(*id)? = *scale;
+            *strides.get_mut(*id)? = scale.fixed()?;
         }
         Some(strides)
     }
@@ -154,22 +169,25 @@ impl Index {
     }
 
     /// Parts the index into `high * unit + low`, where the least value of `low` is in `0..unit`.
-    pub fn split(&self, unit: i64) -> (Index, Index) {
-        let (high, low): (Vec<_>, Vec<_>) = self.terms.iter().cloned().partition(|(_, scale)| scale % unit == 0);
+    pub fn split(&self, unit: Size) -> (Index, Index) {
+        let is_whole = |(_, scale): &(Atom, Size)| scale.exact_quotient(unit).is_some();
+        let (high, low): (Vec<_>, Vec<_>) = self.terms.iter().cloned().partition(is_whole);
         let mut low = Index { terms: low, offset: self.offset };
-        let carried = low.range().0.div_euclid(unit);
-        low.offset -= carried * unit;
+        let carried = low.range().0 / unit;
+        low.offset = low.offset - carried * unit;
         let high = high.into_iter().map(|(atom, scale)| (atom, scale / unit)).collect();
         (Index { terms: high, offset: carried }, low)
     }
 
     /// The shape for a buffer of this many elements that gives this index the most axes without any division.
     /// It depends on how the buffer is read and not on what wrote it, so equal layers get equal keys.
-    pub fn natural_shape(&self, elements: i64) -> Vec<i64> {
+    pub fn natural_shape(&self, elements: Size) -> Vec<Size> {
         let mut shape = Vec::new();
         let mut outer = elements;
         for unit in self.terms.iter().map(|(_, scale)| scale.abs()) {
-            if 1 < unit && unit < outer && outer % unit == 0 && self.split(unit).1.is_inside(unit) {
+            let is_between =
+                unit != 1 && unit != outer && unit > 0 && outer.exact_quotient(unit).is_some_and(|it| it > 0);
+            if is_between && self.split(unit).1.is_inside(unit) {
                 shape.push(outer / unit);
                 outer = unit;
             }
@@ -179,7 +197,8 @@ impl Index {
     }
 
     /// The floored quotient and the remainder, for a positive divisor.
-    pub fn div_mod(&self, divisor: i64) -> (Index, Index) {
+    pub fn div_mod(&self, divisor: impl Into<Size>) -> (Index, Index) {
+        let divisor = divisor.into();
         let (high, low) = self.split(divisor);
         if low.is_inside(divisor) {
             return (high, low);
@@ -188,29 +207,29 @@ impl Index {
         (high + quotient, remainder)
     }
 
-    fn divide_rest(&self, divisor: i64) -> (Index, Index) {
+    fn divide_rest(&self, divisor: Size) -> (Index, Index) {
         for (_, scale) in &self.terms {
-            let unit = gcd(scale.abs(), divisor);
+            let unit = scale.abs().common_divisor(divisor);
             let (high, low) = self.split(unit);
-            if unit > 1 && low.is_inside(unit) {
+            if unit != 1 && low.is_inside(unit) {
                 let (quotient, remainder) = high.div_mod(divisor / unit);
                 return (quotient, remainder * unit + low);
             }
         }
-        let opaque = |atom: fn(Arc<Index>, i64) -> Atom| Index::atom(atom(Arc::new(self.clone()), divisor));
+        let opaque = |atom: fn(Arc<Index>, Size) -> Atom| Index::atom(atom(Arc::new(self.clone()), divisor));
         match (self.terms.as_slice(), self.offset) {
             // Any function of an axis with two values is a line.
-            ([(axis @ Atom::Axis { extent: 2, .. }, scale)], offset) => {
-                let line = |at0: i64, at1: i64| Index::atom(axis.clone()) * (at1 - at0) + at0;
-                let end = offset + scale;
+            ([(axis @ Atom::Axis { extent: Fixed(2), .. }, scale)], offset) => {
+                let line = |at0: Size, at1: Size| Index::atom(axis.clone()) * (at1 - at0) + at0;
+                let end = offset + *scale;
                 (line(offset / divisor, end / divisor), line(offset % divisor, end % divisor))
             }
-            ([(Atom::Div(inner, first), 1)], 0) => {
-                (Index::atom(Atom::Div(inner.clone(), first * divisor)), opaque(Atom::Mod))
+            ([(Atom::Div(inner, first), Fixed(1))], Fixed(0)) => {
+                (Index::atom(Atom::Div(inner.clone(), *first * divisor)), opaque(Atom::Mod))
             }
-            ([(Atom::Mod(inner, modulus), 1)], 0) if modulus % divisor == 0 => {
+            ([(Atom::Mod(inner, modulus), Fixed(1))], Fixed(0)) if modulus.exact_quotient(divisor).is_some() => {
                 let (quotient, remainder) = inner.div_mod(divisor);
-                (quotient.div_mod(modulus / divisor).1, remainder)
+                (quotient.div_mod(*modulus / divisor).1, remainder)
             }
             _ => (opaque(Atom::Div), opaque(Atom::Mod)),
         }
@@ -221,10 +240,10 @@ impl Index {
         for low in 0..self.terms.len() {
             let (Atom::Mod(whole, divisor), scale) = self.terms[low].clone() else { continue };
             let quotient = match (whole.terms.as_slice(), whole.offset) {
-                ([(Atom::Div(inner, first), 1)], 0) => Atom::Div(inner.clone(), first * divisor),
+                ([(Atom::Div(inner, first), Fixed(1))], Fixed(0)) => Atom::Div(inner.clone(), *first * divisor),
                 _ => Atom::Div(whole.clone(), divisor),
             };
-            let partner = (quotient, scale.saturating_mul(divisor));
+            let partner = (quotient, scale * divisor);
             if let Some(high) = self.terms.iter().position(|term| *term == partner) {
                 self.terms.remove(low.max(high));
                 self.terms.remove(low.min(high));
@@ -235,24 +254,20 @@ impl Index {
     }
 }
 
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a % b) }
-}
-
 impl<T: Into<Index>> Add<T> for Index {
     type Output = Index;
 
     fn add(mut self, other: T) -> Index {
         let other = other.into();
-        self.offset = self.offset.saturating_add(other.offset);
+        self.offset = self.offset + other.offset;
         for (atom, scale) in other.terms {
             match self.terms.iter_mut().find(|(known, _)| *known == atom) {
-                Some(term) => term.1 = term.1.saturating_add(scale),
+                Some(term) => term.1 = term.1 + scale,
                 None => self.terms.push((atom, scale)),
             }
         }
         self.terms.retain(|(_, scale)| *scale != 0);
-        self.terms.sort_by_key(|(_, scale)| std::cmp::Reverse(scale.unsigned_abs()));
+        self.terms.sort_by_key(|(_, scale)| std::cmp::Reverse(scale.abs().most()));
         self.rejoin()
     }
 }
@@ -265,12 +280,13 @@ impl<T: Into<Index>> Sub<T> for Index {
     }
 }
 
-impl Mul<i64> for Index {
+impl<T: Into<Size>> Mul<T> for Index {
     type Output = Index;
 
-    fn mul(mut self, factor: i64) -> Index {
-        self.offset = self.offset.saturating_mul(factor);
-        self.terms.iter_mut().for_each(|term| term.1 = term.1.saturating_mul(factor));
+    fn mul(mut self, factor: T) -> Index {
+        let factor = factor.into();
+        self.offset = self.offset * factor;
+        self.terms.iter_mut().for_each(|term| term.1 = term.1 * factor);
         self.terms.retain(|(_, scale)| *scale != 0);
         self
     }
@@ -282,21 +298,22 @@ mod tests {
     use rand_pcg::Pcg64;
 
     use super::*;
+    use crate::shapes::{shape, sized};
 
     fn evaluate(index: &Index, point: &[i64]) -> i64 {
         let atom = |atom: &Atom| match atom {
             Atom::Axis { id, .. } => point[*id],
-            Atom::Div(inner, divisor) => evaluate(inner, point) / divisor,
-            Atom::Mod(inner, divisor) => evaluate(inner, point) % divisor,
+            Atom::Div(inner, divisor) => evaluate(inner, point) / divisor.most(),
+            Atom::Mod(inner, divisor) => evaluate(inner, point) % divisor.most(),
             Atom::Within(..) => unreachable!("these tests build no guards"),
         };
-        index.offset + index.terms.iter().map(|(term, scale)| atom(term) * scale).sum::<i64>()
+        index.offset.most() + index.terms.iter().map(|(term, scale)| atom(term) * scale.most()).sum::<i64>()
     }
 
     #[test]
     fn a_reshape_and_its_inverse_cancel() {
-        let from = [6, 35, 4];
-        let through = [10, 3, 7, 4];
+        let from = shape![6, 35, 4];
+        let through = shape![10, 3, 7, 4];
         let digits = Index::identity(&from).digits(&through);
         assert_eq!(Index::flat(&digits, &through), Index::identity(&from));
     }
@@ -307,19 +324,20 @@ mod tests {
         for case in 0..3000 {
             let extents: Vec<i64> = (0..3).map(|_| rng.random_range(1..13)).collect();
             let point: Vec<i64> = extents.iter().map(|&extent| rng.random_range(0..extent)).collect();
-            let start = Index::from(rng.random_range(-9..9));
-            let mut index =
-                Index::axes(0, &extents).into_iter().fold(start, |sum, k| sum + k * rng.random_range(-6..25));
+            let start = Index::from(rng.random_range(-9..9i64));
+            let mut index = Index::axes(0, &sized(&extents))
+                .into_iter()
+                .fold(start, |sum, k| sum + k * rng.random_range(-6..25i64));
             let mut expected = evaluate(&index, &point);
             for _ in 0..4 {
-                let divisor = rng.random_range(1..13);
-                let a = rng.random_range(0..7);
-                let b = rng.random_range(0..3);
+                let divisor: i64 = rng.random_range(1..13);
+                let a: i64 = rng.random_range(0..7);
+                let b: i64 = rng.random_range(0..3);
                 let (quotient, remainder) = index.div_mod(divisor);
                 index = quotient * a + remainder * b;
                 expected = expected.div_euclid(divisor) * a + expected.rem_euclid(divisor) * b;
                 assert_eq!(evaluate(&index, &point), expected, "case {case}: {index:?}");
-                assert!((index.range().0..=index.range().1).contains(&expected), "case {case}: {index:?}");
+                assert!(index.range().0 <= expected && index.range().1 >= expected, "case {case}: {index:?}");
             }
         }
     }

@@ -9,7 +9,7 @@ mod index;
 
 use std::sync::Arc;
 
-use foresee_program::{BinaryOp, DType, Scalar, UnaryOp};
+use foresee_program::{BinaryOp, DType, Scalar, Size, UnaryOp};
 
 /// A node's position in its graph. Nodes read only earlier nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,8 +18,8 @@ pub(crate) struct NodeId(pub usize);
 /// A sum of scaled atoms and an offset, largest scale first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Index {
-    pub terms: Vec<(Atom, i64)>,
-    pub offset: i64,
+    pub terms: Vec<(Atom, Size)>,
+    pub offset: Size,
 }
 
 /// A part of an index that is never negative.
@@ -27,12 +27,12 @@ pub(crate) struct Index {
 pub(crate) enum Atom {
     Axis {
         id: usize,
-        extent: i64,
+        extent: Size,
     },
-    Div(Arc<Index>, i64),
-    Mod(Arc<Index>, i64),
+    Div(Arc<Index>, Size),
+    Mod(Arc<Index>, Size),
     /// An integer that a guard or a clamp keeps in `0..extent` wherever it is evaluated.
-    Within(Arc<Formula>, i64),
+    Within(Arc<Formula>, Size),
 }
 
 /// An expression over a node's axes.
@@ -65,12 +65,18 @@ impl Formula {
         Formula::Literal(Scalar::F32(value).cast(dtype))
     }
 
+    /// A count as a float of this type.
+    pub fn count(dtype: DType, count: Size) -> Formula {
+        count.fixed().map_or_else(|| Formula::from(count).cast(dtype), |number| (number as f64).into())
+    }
+
     pub fn word(value: i32) -> Formula {
         Formula::Literal(Scalar::I32(value))
     }
 
     /// Whether `index` is in `0..extent`, testing only the ends that it can pass.
-    pub fn inside(index: &Index, extent: i64) -> Formula {
+    pub fn inside(index: &Index, extent: impl Into<Size>) -> Formula {
+        let extent = extent.into();
         let (low, high) = index.range();
         if high < 0 || low >= extent || extent == 0 {
             return false.into();
@@ -148,6 +154,15 @@ impl Formula {
         loads
     }
 
+    /// Whether it reads a size that varies.
+    pub fn varies(&self) -> bool {
+        let mut found = false;
+        self.walk(&mut |part| {
+            found |= matches!(part, Formula::Index(index) | Formula::Load(_, index) if index.varies())
+        });
+        found
+    }
+
     pub fn uses(&self, axis: usize) -> bool {
         let mut found = false;
         self.walk(&mut |part| {
@@ -204,6 +219,7 @@ conversions!(
     f64 => Formula::Number,
     i64 => |value| Formula::Literal(Scalar::I64(value)),
     bool => |value| Formula::Literal(Scalar::Bool(value)),
+    Size => |size: Size| size.fixed().map_or_else(|| Formula::Index(size.into()), Formula::from),
     Index => Formula::Index,
     &Index => |index: &Index| Formula::Index(index.clone()),
     &Formula => Formula::clone

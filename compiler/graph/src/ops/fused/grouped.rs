@@ -1,6 +1,6 @@
 //! `GroupQueryAttention`, whose cache is filled to a length that each run gives.
 
-use foresee_program::{DType, MAX_ELEMENTS, UnaryOp};
+use foresee_program::{DType, MAX_ELEMENTS, Size, UnaryOp};
 
 use super::attention::{blended, in_heads, scores, thirds};
 use super::plus;
@@ -10,7 +10,7 @@ use crate::ops::Op;
 use crate::ops::attention::Rotation;
 use crate::ops::indexing::check_ranges;
 use crate::ops::movement::at_or;
-use crate::shapes::replaced;
+use crate::shapes::{fixed, replaced, shape};
 
 /// Refuses the settings for caches that are quantized or that slide, and for other softmaxes.
 fn check_plain(op: &Op) -> Lowered<()> {
@@ -39,7 +39,7 @@ fn projections(op: &Op) -> Lowered<[Value; 3]> {
     let [q, k, v] = match op.optional(1) {
         Some(k) => [first, k, op.input(2)?],
         None => {
-            let size = first.shape[2] / (heads + 2 * shared);
+            let size = fixed(first.shape[2])? / (heads + 2 * shared);
             thirds(&first, [heads * size, shared * size, shared * size])?
         }
     };
@@ -48,7 +48,7 @@ fn projections(op: &Op) -> Lowered<[Value; 3]> {
 }
 
 /// A cache of `capacity` tokens: the `earlier` ones of each sequence from `past`, then the `new` ones, then zeros.
-fn cache(graph: &mut Graph, past: Option<Value>, new: &Value, earlier: &Value, capacity: i64) -> Lowered<Value> {
+fn cache(graph: &mut Graph, past: Option<Value>, new: &Value, earlier: &Value, capacity: Size) -> Lowered<Value> {
     let fits = |past: &Value| past.rank() == 4 && replaced(&past.shape, 2, 0) == replaced(&new.shape, 2, 0);
     require!(past.as_ref().is_none_or(fits), "the past does not fit new tokens of {:?}", new.shape);
     graph.generate("cache", &replaced(&new.shape, 2, capacity), |axes| {
@@ -64,16 +64,17 @@ pub(in crate::ops) fn group_query_attention(op: &mut Op) -> Lowered<Value> {
     let [mut q, mut k, v] = projections(op)?;
     let batch = q.shape[0];
     let new = q.shape[2];
-    let total = op.known_int(6)?;
-    require!((new..=MAX_ELEMENTS).contains(&total), "the total length {total} does not fit {new} new tokens");
+    let total = op.known_size(6)?;
+    require!(total >= new && total <= MAX_ELEMENTS, "the total length {total} does not fit {new} new tokens");
     // The position of each sequence's last token. A prompt may end in padding, and later steps may not.
     let last = op.input(5)?.reshape(&[batch])?;
     require!(last.dtype == DType::I64, "the lengths are {}, but must be integers", last.dtype);
     let is_prompt = total == new;
-    check_ranges(op, &last, vec![(if is_prompt { 0 } else { new - 1 }, total - 1)])?;
+    require!(is_prompt || total > new, "whether it reads a prompt changes with the sizes");
+    check_ranges(op, &last, vec![(if is_prompt { 0.into() } else { new - 1 }, total - 1)])?;
     let earlier = op.graph.generate("earlier", &[batch], |axes| match is_prompt {
         true => 0.into(),
-        false => (last.at(axes) + (1 - new)).max(0).min(total - new),
+        false => (last.at(axes) + (-new + 1)).max(0).min(total - new),
     })?;
     let places = op.graph.generate("places", &[batch, new], |axes| earlier.at(&axes[..1]) + &axes[1])?;
 
@@ -83,7 +84,8 @@ pub(in crate::ops) fn group_query_attention(op: &mut Op) -> Lowered<Value> {
     if op.flag("do_rotary", false)? {
         require!(tables.is_some(), "do_rotary needs the tables of cosines and sines");
         let cos = op.ranked(7, 2)?;
-        let rotation = Rotation { rotated: 2 * cos.shape[1], cos, sin: op.ranked(8, 2)?, positions, interleaved };
+        let rotation =
+            Rotation { rotated: 2 * fixed(cos.shape[1])?, cos, sin: op.ranked(8, 2)?, positions, interleaved };
         q = rotation.apply(op.graph, &q)?;
         k = rotation.apply(op.graph, &k)?;
         rotation.check(op)?;
@@ -102,7 +104,7 @@ pub(in crate::ops) fn group_query_attention(op: &mut Op) -> Lowered<Value> {
     let bias = op.optional(10);
     let scores = plus(op.graph, &scores, bias)?;
     let window = op.int("local_window_size", -1)?.min(MAX_ELEMENTS);
-    let hidden = op.graph.generate("mask", &[batch, 1, new, total], |axes| {
+    let hidden = op.graph.generate("mask", &shape![batch, 1, new, total], |axes| {
         let key = Formula::from(&axes[3]);
         let query = places.at(&[axes[0].clone(), axes[2].clone()]).min(last.at(&axes[..1]).max(0));
         let is_near = if window > 0 { (&query - window).lt(&key) } else { true.into() };

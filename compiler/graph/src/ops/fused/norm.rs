@@ -1,6 +1,6 @@
 //! Layer norms of a residual sum, and of a sum of embeddings.
 
-use foresee_program::{BinaryOp, DType, ReduceOp};
+use foresee_program::{BinaryOp, DType, ReduceOp, Size};
 
 use super::plus;
 use crate::error::{Lowered, refuse, require};
@@ -51,11 +51,11 @@ pub(in crate::ops) fn skip_root_mean_square(op: &mut Op) -> Lowered<Value> {
 /// For each of `ids`, that row of the table at `position`.
 fn rows(op: &mut Op, position: usize, ids: &Value) -> Lowered<Value> {
     let table = op.input(position)?;
-    let [count @ (1..), width] = table.shape[..] else {
+    let [count @ Size::Fixed(1..), width] = table.shape[..] else {
         refuse!("input {position} is {:?}, and no table", table.shape)
     };
     require!(ids.dtype == DType::I64 && ids.rank() == 2, "ids must be integers of shape [batch, sequence]");
-    check_ranges(op, ids, vec![(0, count - 1)])?;
+    check_ranges(op, ids, vec![(0.into(), count - 1)])?;
     let table = op.graph.kept_narrow(&table)?;
     op.graph.generate("gather", &[ids.shape[0], ids.shape[1], width], |axes| {
         table.at(&[Index::within(ids.at(&axes[..2]), count), axes[2].clone()])

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use foresee_program::{BinaryOp, DType, ReduceOp, Scalar, Tensor, UnaryOp};
+use foresee_program::{BinaryOp, DType, ReduceOp, Scalar, Size, Tensor, UnaryOp};
 
 use crate::Constant;
 use crate::error::{Lowered, refuse, require};
@@ -34,7 +34,7 @@ impl Sharing {
     }
 
     /// `part` under the `shape` of its tensor.
-    fn spread(self, part: &Value, shape: &[i64]) -> Lowered<Value> {
+    fn spread(self, part: &Value, shape: &[Size]) -> Lowered<Value> {
         match self {
             _ if part.elements() == 1 => part.reshape(&[])?.broadcast(shape),
             Self::Along(axis) if part.rank() == 1 => {
@@ -135,7 +135,7 @@ impl Coding {
         Coding::of(op, Some(scale), zero, format, sharing)
     }
 
-    fn spread(&self, shape: &[i64]) -> Lowered<(Option<Value>, Value)> {
+    fn spread(&self, shape: &[Size]) -> Lowered<(Option<Value>, Value)> {
         let scale = self.scale.as_ref().map(|scale| self.sharing.spread(scale, shape)).transpose()?;
         Ok((scale, self.sharing.spread(&self.zero, shape)?))
     }

@@ -7,6 +7,7 @@ use crate::error::{Lowered, require};
 use crate::ir::{Core, Formula, Graph, Value};
 use crate::onnx::Format;
 use crate::ops::Op;
+use crate::shapes::shape;
 
 const LARGEST_BYTE: f32 = 255.0;
 const MAX_WIDTH: i64 = 128;
@@ -16,9 +17,10 @@ const MAX_PARTS: i64 = 8;
 /// wait for its last comparison at every step.
 fn extreme(graph: &mut Graph, x: &Value, op: ReduceOp) -> Lowered<Value> {
     let count = x.elements();
-    let width = 1 << count.trailing_zeros().min(MAX_WIDTH.ilog2());
-    let parts = (1..=MAX_PARTS).rfind(|parts| count / width % parts == 0).unwrap_or(1);
-    let rows = x.permute(&x.order())?.reshape(&[parts, count / width / parts, width])?;
+    let divides = |divisor: i64| count.exact_quotient(divisor).is_some();
+    let width = (0..=MAX_WIDTH.ilog2()).map(|power| 1 << power).rfind(|&width| divides(width)).unwrap_or(1);
+    let parts = (1..=MAX_PARTS).rfind(|parts| divides(width * parts)).unwrap_or(1);
+    let rows = x.permute(&x.order())?.reshape(&shape![parts, count / width / parts, width])?;
     let of_parts = graph.reduce(Core::Reduce, op, &rows, &[1])?;
     graph.reduce(Core::Reduce, op, &of_parts, &[0, 2])?.reshape(&[])
 }
@@ -29,7 +31,7 @@ pub(super) fn spanning(graph: &mut Graph, x: &Value) -> Lowered<Coding> {
     let least = extreme(graph, x, ReduceOp::Min)?;
     let greatest = extreme(graph, x, ReduceOp::Max)?;
     // A task has one result, so this one holds both numbers.
-    let both = graph.generate("coding", &[2], |axes| {
+    let both = graph.generate("coding", &shape![2], |axes| {
         let low = least.at(&[]).min(0.0);
         let span = greatest.at(&[]).max(0.0) - &low;
         let scale = span.clone().equals(0.0).select(1.0, span / LARGEST_BYTE);

@@ -12,7 +12,7 @@ use crate::onnx::Format;
 use crate::ops::Op;
 use crate::ops::fused::plus;
 use crate::ops::movement::at_or;
-use crate::shapes::{replaced, volume};
+use crate::shapes::{replaced, shape, volume};
 
 const PER_WORD: i64 = 8;
 /// The zero point that [`BinaryOp::Nibble`] takes away.
@@ -20,7 +20,7 @@ const MIDDLE: f32 = 8.0;
 
 /// Numbers that come as `[columns, blocks]`, laid out as `[blocks, columns]`.
 fn by_block(graph: &mut Graph, numbers: &Value, [columns, blocks]: [i64; 2]) -> Lowered<Value> {
-    graph.whole(&numbers.reshape(&[columns, blocks])?.permute(&[1, 0])?)
+    graph.whole(&numbers.reshape(&shape![columns, blocks])?.permute(&[1, 0])?)
 }
 
 /// How far the zero point of each block lies above the middle, if the node has them.
@@ -29,8 +29,8 @@ fn zeros(op: &mut Op, [columns, blocks]: [i64; 2]) -> Lowered<Option<Value>> {
     let zeros = if given.dtype.is_float() {
         op.graph.map("zeros", [&given], |[zero]| zero - MIDDLE)?
     } else {
-        let pairs = given.reshape(&[columns, (blocks + 1) / 2])?;
-        op.graph.generate("zeros", &[columns, blocks], |axes| {
+        let pairs = given.reshape(&shape![columns, (blocks + 1) / 2])?;
+        op.graph.generate("zeros", &shape![columns, blocks], |axes| {
             let (pair, half) = axes[1].div_mod(2);
             let byte = pairs.at(&[axes[0].clone(), pair]);
             Formula::from(half).equals(0).select(&byte % 16, &byte / 16).cast(DType::F32) - MIDDLE
@@ -44,8 +44,8 @@ fn words(op: &mut Op, [columns, blocks]: [i64; 2], length: i64) -> Lowered<Value
     let given = op.input(1)?;
     let is_bytes = op.format(1)?.code() == Format::uint8().code();
     require!(is_bytes && op.graph.is_constant(&given), "the weights must be a constant of uint8");
-    let shape = [columns, blocks, length / PER_WORD];
-    require!(given.elements() == 4 * volume(&shape)?, "weights of {:?} do not fit K, N and block_size", given.shape);
+    let shape = shape![columns, blocks, length / PER_WORD];
+    require!(given.elements() == volume(&shape)? * 4, "weights of {:?} do not fit K, N and block_size", given.shape);
     let bytes = bytes_of(op.graph, &given, Format::uint8())?;
     let words = op.graph.narrowed(&bytes, Narrowing::Joined, &shape)?;
     op.graph.whole(&words.permute(&[1, 2, 0])?)
@@ -56,7 +56,7 @@ fn padded_rows(graph: &mut Graph, rows: &Value, padded: i64) -> Lowered<Value> {
     if rows.shape[1] == padded {
         return graph.operand("left", rows);
     }
-    graph.stage("pad", Role::Operand, &[rows.shape[0], padded], None, |axes, _| at_or(rows, axes, 0.0.into()))
+    graph.stage("pad", Role::Operand, &shape![rows.shape[0], padded], None, |axes, _| at_or(rows, axes, 0.0.into()))
 }
 
 pub(in crate::ops) fn matmul_nbits(op: &mut Op) -> Lowered<Value> {
@@ -79,9 +79,9 @@ pub(in crate::ops) fn matmul_nbits(op: &mut Op) -> Lowered<Value> {
     let scales = op.input(2)?;
     let scales = by_block(op.graph, &scales, grid)?;
     let scales = op.graph.kept_half(&scales)?;
-    let rows = padded_rows(op.graph, &x.reshape(&[x.elements() / depth, depth])?, grid[1] * length)?;
-    let extents = [grid[1], length / PER_WORD, PER_WORD];
-    let shape = [rows.shape[0], columns];
+    let rows = padded_rows(op.graph, &x.reshape(&shape![x.elements() / depth, depth])?, grid[1] * length)?;
+    let extents = shape![grid[1], length / PER_WORD, PER_WORD];
+    let shape = shape![rows.shape[0], columns];
     let sums = op.graph.stage(
         "matmul",
         Role::Anchor(Core::Dense),

@@ -1,6 +1,6 @@
 //! Quantized convolutions and matrix products, and attention with quantized projections.
 
-use foresee_program::DType;
+use foresee_program::{DType, Size};
 
 use super::coding::{BY_COLUMN, BY_ROW, Coding, Sharing, decoded, encoded};
 use super::dynamic::spanning;
@@ -50,7 +50,7 @@ pub(in crate::ops) fn gemm(op: &mut Op) -> Lowered<Value> {
 }
 
 /// Applies `lowering`, which sums so many `terms`, to two inputs less their zero points.
-fn in_integers(op: &mut Op, sharings: [Sharing; 2], terms: i64, lowering: Lowering) -> Lowered<Value> {
+fn in_integers(op: &mut Op, sharings: [Sharing; 2], terms: Size, lowering: Lowering) -> Lowered<Value> {
     let dtype = if terms <= MAX_FLOAT_TERMS { DType::F32 } else { DType::F64 };
     let mut centred = Vec::new();
     for (position, sharing) in sharings.into_iter().enumerate() {

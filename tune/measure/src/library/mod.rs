@@ -1,10 +1,12 @@
 //! Compiles a network's C source, loads the result, and runs it in this process.
 #![allow(unsafe_code, reason = "loads and calls generated code")]
 
+mod decoding;
+
 use crate::scratch::Scratch;
 use crate::{Compiler, MeasureError};
 use foresee_codegen::{PortInfo, Ports};
-use foresee_program::{Machine, Tensor};
+use foresee_program::{DType, Data, Machine, Tensor};
 use std::env::consts::DLL_EXTENSION;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
@@ -12,10 +14,14 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 
+pub use decoding::Caches;
+
 type Handle = *mut c_void;
 type Release = unsafe extern "C" fn(Handle);
 type Text = unsafe extern "C" fn(c_int) -> *const c_char;
 type Run = unsafe extern "C" fn(Handle, *const *const c_void, *const *mut c_void) -> c_int;
+type SetSizes = unsafe extern "C" fn(Handle, *const i64) -> c_int;
+type SetRoom = unsafe extern "C" fn(Handle, i64) -> c_int;
 
 /// What `run` returns for an index out of range, as in `c/api.h`.
 const ERROR_INDEX: c_int = 7;
@@ -55,12 +61,43 @@ fn has_ports(code: &libloading::Library, folder: &Path, prefix: &str, ports: &Po
     Ok(header.contains(&ports.macros(prefix)))
 }
 
+/// A tensor for `port`, and where the library is to write it. Zeros cost nothing until they are written.
+fn output_for(port: &PortInfo) -> (Tensor, *mut c_void) {
+    fn zeros<T: Clone + Default>(elements: usize, data: fn(Vec<T>) -> Data) -> (Data, *mut c_void) {
+        let mut values = vec![T::default(); elements];
+        let start = values.as_mut_ptr().cast();
+        (data(values), start)
+    }
+    let elements = port.elements();
+    let (data, start) = match port.dtype {
+        DType::F32 => zeros(elements, Data::F32),
+        DType::F64 => zeros(elements, Data::F64),
+        DType::F16 => zeros(elements, Data::F16),
+        DType::BF16 => zeros(elements, Data::BF16),
+        DType::I64 => zeros(elements, Data::I64),
+        DType::I32 => zeros(elements, Data::I32),
+        DType::U8 => zeros(elements, Data::U8),
+        DType::Bool => zeros(elements, Data::Bool),
+    };
+    (Tensor { shape: port.shape.clone(), data }, start)
+}
+
+fn start_of(input: &Tensor) -> *const c_void {
+    input.bytes().as_ptr().cast()
+}
+
 /// What some runs gave.
 struct Runs {
     outputs: Vec<Tensor>,
     timings: Vec<Duration>,
     /// The library's message, if an index was out of range.
     index_error: Option<String>,
+}
+
+impl Runs {
+    fn checked(self) -> Result<Vec<Tensor>, MeasureError> {
+        self.index_error.map_or(Ok(self.outputs), |message| Err(MeasureError::OutOfRange(message)))
+    }
 }
 
 /// A network's library with its weights and one context. Loading it runs its code, as any shared library's.
@@ -72,6 +109,8 @@ pub struct Library {
     weights: Handle,
     context: Handle,
     run: Run,
+    /// Only a library with ranges has these.
+    sizing: Option<(SetSizes, SetRoom)>,
     text: Text,
     free_weights: Release,
     destroy_context: Release,
@@ -111,6 +150,10 @@ impl Library {
             let create: unsafe extern "C" fn(Handle, c_int, *mut Handle) -> c_int = symbol!("context_create");
             let text: Text = symbol!("error_text");
             let run = symbol!("run");
+            let sizing = match ports.ranges {
+                Some(_) => Some((symbol!("set_sizes"), symbol!("set_cache_room"))),
+                None => None,
+            };
             let free_weights = symbol!("weights_free");
             let destroy_context = symbol!("context_destroy");
             let weights = null_mut();
@@ -123,6 +166,7 @@ impl Library {
                 weights,
                 context,
                 run,
+                sizing,
                 text,
                 free_weights,
                 destroy_context,
@@ -139,8 +183,7 @@ impl Library {
 
     /// Runs the network once.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, MeasureError> {
-        let Runs { outputs, index_error, .. } = self.repeat(inputs, 1)?;
-        index_error.map_or(Ok(outputs), |message| Err(MeasureError::OutOfRange(message)))
+        self.repeat(inputs, 1)?.checked()
     }
 
     /// Runs the network once on made-up inputs, whose indices may be out of range. Kernels clamp those.
@@ -163,37 +206,64 @@ impl Library {
         self.latest_time
     }
 
-    fn repeat(&mut self, inputs: &[Tensor], runs: usize) -> Result<Runs, MeasureError> {
-        let failed = |detail: String| MeasureError::Library { path: self.path.clone(), detail };
-        let given = inputs.iter().map(|input| (input.dtype(), input.elements()));
-        if !given.eq(self.ports.inputs.iter().map(|port| (port.dtype, port.elements()))) {
-            return Err(failed(format!("the inputs must be {:?}", self.ports.inputs)));
-        }
-        // Words, so that every element type is aligned; ones, so that the pages exist before the first timing.
-        let mut memory: Vec<Vec<u64>> =
-            self.ports.outputs.iter().map(|port| vec![u64::MAX; port.bytes().div_ceil(8)]).collect();
-        let sources: Vec<*const c_void> = inputs.iter().map(|input| input.bytes().as_ptr().cast()).collect();
-        let targets: Vec<*mut c_void> = memory.iter_mut().map(|output| output.as_mut_ptr().cast()).collect();
+    fn failed(&self, detail: String) -> MeasureError {
+        MeasureError::Library { path: self.path.clone(), detail }
+    }
+
+    fn error_text(&self, code: c_int) -> String {
         // SAFETY: the function takes any code, and gives a string that lasts until the next run.
-        let text = |code| unsafe { CStr::from_ptr((self.text)(code)) }.to_string_lossy().into_owned();
+        unsafe { CStr::from_ptr((self.text)(code)) }.to_string_lossy().into_owned()
+    }
+
+    /// Gives the dimensions these `values`, and the caches this `room`. It gives the ports at those sizes.
+    fn resize(&mut self, values: &[i64], room: i64) -> Result<Ports, MeasureError> {
+        let ports = self.ports.at(values)?;
+        let Some((set_sizes, set_room)) = self.sizing else { return Ok(ports) };
+        assert!(self.ports.ranges.iter().all(|signature| signature.allows(values)), "`at` refuses other values");
+        // SAFETY: there is a value for each dimension, and `&mut self` keeps the context to us.
+        let codes = unsafe { [set_room(self.context, room), set_sizes(self.context, values.as_ptr())] };
+        codes.into_iter().find(|&code| code != 0).map_or(Ok(ports), |code| Err(self.failed(self.error_text(code))))
+    }
+
+    fn repeat(&mut self, inputs: &[Tensor], runs: usize) -> Result<Runs, MeasureError> {
+        let values = self.ports.values_of(&Vec::from_iter(inputs.iter().map(|input| Some(&input.shape[..]))));
+        let ports = self.resize(&values, 0)?;
+        self.check(inputs.iter(), &Vec::from_iter(&ports.inputs))?;
+        let sources = Vec::from_iter(inputs.iter().map(start_of));
+        let (outputs, targets): (Vec<_>, Vec<_>) = ports.outputs.iter().map(output_for).unzip();
+        // SAFETY: every buffer has the size that the library states.
+        Ok(Runs { outputs, ..unsafe { self.call(&sources, &targets, runs) }? })
+    }
+
+    fn check<'a>(&self, inputs: impl Iterator<Item = &'a Tensor>, ports: &[&PortInfo]) -> Result<(), MeasureError> {
+        let given = inputs.map(|input| (input.dtype(), input.elements()));
+        let fits = given.eq(ports.iter().map(|port| (port.dtype, port.elements())));
+        if fits { Ok(()) } else { Err(self.failed(format!("the inputs must be {ports:?}"))) }
+    }
+
+    /// # Safety
+    /// There must be a pointer for each port, to as much memory as that needs at the sizes that were set.
+    unsafe fn call(
+        &mut self,
+        sources: &[*const c_void],
+        targets: &[*mut c_void],
+        runs: usize,
+    ) -> Result<Runs, MeasureError> {
         let mut timings = Vec::with_capacity(runs);
         let mut index_error = None;
         for _ in 0..runs {
             let started = Instant::now();
-            // SAFETY: every buffer has the size that the library states, and `&mut self` keeps the context to us.
+            // SAFETY: the caller vouches for the buffers, and `&mut self` keeps the context to us.
             let code = unsafe { (self.run)(self.context, sources.as_ptr(), targets.as_ptr()) };
             timings.push(started.elapsed());
             match code {
                 0 => {}
-                ERROR_INDEX => index_error = Some(text(code)),
-                _ => return Err(failed(text(code))),
+                ERROR_INDEX => index_error = Some(self.error_text(code)),
+                _ => return Err(self.failed(self.error_text(code))),
             }
         }
         self.latest_time = timings.last().copied();
-        let output = |(port, words): (&PortInfo, &Vec<u64>)| {
-            Tensor::from_bytes(&port.shape, port.dtype, &bytemuck::cast_slice(words)[..port.bytes()])
-        };
-        Ok(Runs { outputs: self.ports.outputs.iter().zip(&memory).map(output).collect(), timings, index_error })
+        Ok(Runs { outputs: Vec::new(), timings, index_error })
     }
 }
 
