@@ -12,6 +12,12 @@ install_packages() {
 python_packages=$!
 cargo fetch --locked --quiet --target "$(rustc --print host-tuple)" &
 crates=$!
+# ONNX Runtime's wheel has its library but no headers, which the provider's test in C needs.
+headers=$PWD/.venv/onnxruntime-cpp
+export ONNXRUNTIME_INCLUDE=$headers/include/onnxruntime/core/session
+if [ ! -d "$headers" ] && command -v micromamba >/dev/null; then
+  micromamba create -q -y -p "$headers" -c conda-forge --no-deps 'onnxruntime-cpp=1.24.2=*cpu'
+fi
 install_packages chromium clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross libclang-rt-dev procps qemu-user \
   ocl-icd-libopencl1 oclgrind opencl-c-headers pocl-opencl-icd nats-server openssl z3
 wait "$python_packages"

@@ -8,10 +8,11 @@ pub use foresee_dataset::{Dataset, DatasetError, Measurement, Origin, Record, Re
 pub use foresee_featurize::{Definition, Features, Schema, StatementEstimate, Term};
 pub use foresee_graph::{Bindings, Cache, GraphError, Network, Precision};
 pub use foresee_jobs::{
-    AdaptOptions, AdaptReport, Caches, DatasetOptions, Error, Event, ExplainedRecord, Explanation, NetworkReport,
-    Queue, ReportOptions, RewriteOptions, RewriteReport, Start, Target, TaskReport, TimeSplit, TuneOptions, TuneReport,
-    TunedNetwork, WarmStart, adapt, build_dataset, compare, evaluate, explain, open_bundle, open_dataset, pretrained,
-    read_npy, report, rewrite, serve, train, tune, write_npy,
+    AdaptOptions, AdaptReport, BuildReport, Caches, Checked, DatasetOptions, Error, Event, ExplainedRecord,
+    Explanation, MachineFile, MachineReport, NetworkReport, Queue, ReportOptions, RewriteOptions, RewriteReport, Start,
+    Target, TaskReport, TimeSplit, TuneOptions, TuneReport, TunedNetwork, WarmStart, adapt, build_dataset, build_for,
+    compare, evaluate, explain, open_bundle, open_dataset, pretrained, read_npy, repack, report, rewrite, serve, train,
+    tune, write_npy,
 };
 pub use foresee_models::{
     Adaptation, Breakdown, Bundle, Comparison, CostModel, CurvePoint, Device, Difference, EvalOptions, Evaluation,
@@ -20,7 +21,7 @@ pub use foresee_models::{
 };
 pub use foresee_program::{
     Annotation, Api, DType, Data, Dimension, Extension, FamilyRule, Gpu, Isa, Machine, Probes, Schedule, Step, Task,
-    TaskKey, TaskSizes, Tensor,
+    TaskKey, TaskSizes, Tensor, View,
 };
 pub use foresee_queue::{Endpoint, Served};
 pub use foresee_research::tuning_study;

@@ -175,6 +175,7 @@ stage_attention() {
 stage_bundle() {
   foresee train "$data" --machine all -o "$here/bundle"
   foresee study prices "$data" --bundle "$here/bundle" -o "$here/prices.json"
+  "$here/machines.py" "$data" "$here/machines"
 }
 
 [ $# -gt 0 ] || set -- builtin guided tuned published generated processor minutes low_precision attention bundle

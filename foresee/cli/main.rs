@@ -3,6 +3,7 @@
 mod adapting;
 mod arguments;
 mod data;
+mod elsewhere;
 mod evaluating;
 mod explaining;
 mod familyseer;
@@ -61,16 +62,19 @@ fn execute(command: &Command) -> Result<Outcome, Error> {
         Command::Eval(eval) => evaluating::eval(eval),
         Command::Explain(explain) => explaining::explain(explain),
         Command::Study(study) => studies::run(study),
+        // With nothing measured there is nothing to save, so Ctrl-C ends it at once.
+        Command::Tune(tune) if !tune.machines.is_empty() => networks::tune(tune, &false.into()),
         Command::Tune(tune) => networks::tune(tune, &stop_flag()),
         Command::Rewrite(rewrite) => rewriting::rewrite(rewrite, &stop_flag()),
         Command::Rules(command) => rewriting::rules(command),
         Command::Report(report) => reports::report(report),
         Command::Run(run) => running::run(run),
         Command::Bench { tuned, runs, dims } => running::bench(tuned, *runs, dims),
+        Command::Repack { out, network, output, fixed } => networks::repack(out, network, output, fixed),
         Command::Worker(worker) => fleet::worker(worker, &stop_flag()),
-        Command::Doctor { machine, server } => match server.queue()? {
+        Command::Doctor { save, machine, server } => match server.queue()? {
             Some(queue) => fleet::doctor(&queue),
-            None => running::doctor(machine),
+            None => running::doctor(machine, save.as_deref()),
         },
     }
 }

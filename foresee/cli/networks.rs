@@ -65,6 +65,12 @@ pub fn tasks(name: &str, fixed: &Fixed, rule: FamilyRule) -> Result<Outcome, Err
     Ok(Outcome { json: json!({"network": network.name, "tasks": tasks}), text })
 }
 
+pub fn repack(out: &Path, name: &str, output: &Path, fixed: &Fixed) -> Result<Outcome, Error> {
+    let network = open_all(&[name.into()], fixed)?.swap_remove(0);
+    let bytes = foresee_jobs::repack(out, &network, output)?;
+    Ok(Outcome { json: json!({"file": output, "bytes": bytes}), text: format!("wrote {}", output.display()) })
+}
+
 pub fn start(cost_model: &Path) -> Result<Start, Error> {
     Ok(match cost_model.to_str() {
         Some("pretrained") => Start::Pretrained,
@@ -109,6 +115,9 @@ pub fn tune(arguments: &Tune, stop: &AtomicBool) -> Result<Outcome, Error> {
     options.name = arguments.name.clone();
     options.device = arguments.device;
     options.queue = measuring.workers.queue()?;
+    if !arguments.machines.is_empty() {
+        return crate::elsewhere::build(&networks, &arguments.machines, &measuring.output, &options);
+    }
     let limit = options.time_limit();
     options.time = limit.map(|limit| limit.saturating_sub(progress.elapsed()));
 

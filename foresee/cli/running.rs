@@ -3,7 +3,7 @@
 use crate::arguments::{Dims, Machine, Run, Tuned};
 use crate::output::Outcome;
 use foresee_codegen::PortInfo;
-use foresee_jobs::{CommandFiles, Error, Target, TunedNetwork, read_npy, write_npy};
+use foresee_jobs::{At, CommandFiles, Error, MachineFile, Target, TunedNetwork, read_npy, write_npy};
 use foresee_program::Probes;
 use serde_json::json;
 use std::path::Path;
@@ -21,12 +21,15 @@ fn listed(ports: &[PortInfo]) -> String {
     ports.iter().map(|port| format!("{:?} ({} {:?})", port.name, port.dtype, port.shape)).collect::<Vec<_>>().join(", ")
 }
 
-fn open(Tuned { out, threads, target: kind, gpu }: &Tuned) -> Result<TunedNetwork, Error> {
+fn open(Tuned { out, threads, weights, target: kind, gpu }: &Tuned) -> Result<TunedNetwork, Error> {
     let mut target = Target::default();
     target.threads = *threads;
     target.api = kind.and_then(|kind| kind.api());
     target.gpus = gpu.map_or(0, |number| 1 << number);
-    let network = TunedNetwork::open_on(out, target)?;
+    let network = match weights {
+        Some(path) => TunedNetwork::open_with_weights(out, target, &std::fs::read(path).at(path)?)?,
+        None => TunedNetwork::open_on(out, target)?,
+    };
     match network.api().filter(|_| kind.is_some() && target.api.is_none()) {
         Some(api) => Err(Error::File { path: out.clone(), cause: format!("was tuned for another target: {api}") }),
         None => Ok(network),
@@ -38,7 +41,7 @@ pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
     let inputs = network.inputs().to_vec();
     let mut outputs = network.outputs().to_vec();
     let wrong_inputs = |what: String| Error::Request(format!("{what}; the network takes {}", listed(&inputs)));
-    let mut files = CommandFiles::default().reads(&tuned.out);
+    let mut files = CommandFiles::default().reads(&tuned.out).reads_all(&tuned.weights);
     let mut tensors = vec![None; inputs.len()];
     for argument in input {
         let alone = (inputs.len() == 1 && (!argument.contains('=') || Path::new(argument).exists()))
@@ -57,7 +60,9 @@ pub fn run(Run { tuned, input, output }: &Run) -> Result<Outcome, Error> {
     };
     let (tensors, paths): (Vec<_>, Vec<&Path>) =
         tensors.into_iter().zip(&inputs).map(given).collect::<Result<_, _>>()?;
-    for ((port, tensor), path) in network.inputs_for(&tensors)?.iter().zip(&tensors).zip(paths) {
+    for ((port, tensor), path) in
+        network.inputs_for(tensors.iter().map(|it| &it.shape[..]))?.iter().zip(&tensors).zip(paths)
+    {
         port.accepts(tensor).map_err(|cause| Error::file(path, cause))?;
     }
     if output.len() > outputs.len() {
@@ -118,8 +123,9 @@ fn describe_probes(probes: Probes) -> String {
     )
 }
 
-pub fn doctor(machine: &Machine) -> Result<Outcome, Error> {
+pub fn doctor(machine: &Machine, save: Option<&Path>) -> Result<Outcome, Error> {
     let found = foresee_jobs::diagnose(machine.into())?;
+    save.iter().try_for_each(|path| MachineFile::here(found.machine.clone()).write(path))?;
     let [l1, l2, l3] =
         [found.machine.l1_bytes, found.machine.l2_bytes, found.machine.l3_bytes].map(|bytes| bytes >> 10);
     let sizes = found.machine.gpu.as_ref().map_or(format!("caches     {l1} KiB, {l2} KiB, {l3} KiB"), |gpu| {

@@ -2,7 +2,7 @@
 """Generates tokens after a prompt with one library and with ONNX Runtime, in turns, and prints one JSON line.
 
 Both take the likeliest token, and both are driven from Python. It needs the `foresee` package, and `pip install
-onnxruntime tokenizers`. Other tokens than ONNX Runtime's make the exit status 1.
+"tokenizers>=1"`. Other tokens than ONNX Runtime's make the exit status 1.
 """
 
 import argparse
@@ -26,10 +26,11 @@ EXAMPLE = Path(__file__).resolve().parents[2] / "foresee/python/examples/generat
 RANGES = ["batch_size=1", "sequence_length=1..256", "past_sequence_length=0..511"]
 TEXT = (
     "The lighthouse stood at the end of a long spit of shingle, and nobody had kept it for forty years. Each autumn "
-    "the sea took a little more of the path, so that the surveyor who came in November had to wait for low tide and carry "
-    "her instruments across on her back. She had been told to measure the cracks in the tower and to say whether it "
-    "would last another winter. Inside, the stairs smelled of salt and old oil. At the top she found a table, a chair, "
-    "and a logbook that lay open at a page on which somebody had written, in fresh ink, the following words:"
+    "the sea took a little more of the path, so that the surveyor who came in November had to wait for low tide and "
+    "carry her instruments across on her back. She had been told to measure the cracks in the tower and to say "
+    "whether it would last another winter. Inside, the stairs smelled of salt and old oil. At the top she found a "
+    "table, a chair, and a logbook that lay open at a page on which somebody had written, in fresh ink, the "
+    "following words:"
 )
 
 
@@ -75,7 +76,8 @@ def main() -> int:
     command = "tune", arguments.model, *flags, "--threads", arguments.threads, "-o", arguments.work
     remembered(arguments.work.with_suffix(".json"), *command)
 
-    prompt = Tokenizer.from_file(str(arguments.model.with_name("tokenizer.json"))).encode(TEXT).ids[: arguments.prompt]
+    tokenizer = Tokenizer.from_file(arguments.model.with_name("tokenizer.json")).compile()
+    prompt = list(tokenizer.encode(TEXT).ids)[: arguments.prompt]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = arguments.threads
     session = onnxruntime.InferenceSession(arguments.model, options)

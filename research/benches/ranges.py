@@ -46,6 +46,10 @@ def sound(sizes: Sizes, rng: np.random.Generator) -> Feeds:
     return {"input_values": rng.standard_normal((1, sizes["sequence_length"]), np.float32)}
 
 
+def spectrum(sizes: Sizes, rng: np.random.Generator) -> Feeds:
+    return {"input_features": rng.standard_normal((1, 80, 3000), np.float32)}
+
+
 @dataclass(frozen=True)
 class Case:
     file: str
@@ -60,6 +64,8 @@ CASES = {
     "MiniLM": Case("minilm/model.onnx", TEXTS, {}, text),
     "resnet50": Case("timm_resnet50/model.onnx", IMAGES, {"num_channels": 3}, images),
     "wav2vec2": Case("wav2vec2/model.onnx", {"sequence_length": (16_000, 320_000)}, {"batch_size": 1}, sound),
+    # It has one size, and is here for its attention.
+    "whisper": Case("whisper/encoder_model.onnx", {}, {"input_features:1": 80, "input_features:2": 3000}, spectrum),
     "MiniLM int8": Case("minilm/quantized.onnx", TEXTS, {}, text),
     "resnet50 int8": Case("timm_resnet50/qdq.onnx", IMAGES, {"num_channels": 3}, images),
 }
@@ -73,6 +79,8 @@ def tuned(model: Path, dims: dict[str, Any], folder: Path, threads: int, *option
 
 def untimed_sizes(case: Case, folder: Path, count: int) -> list[Sizes]:
     """Sizes drawn evenly from the ranges, but none at which the library's schedules were compared."""
+    if not case.ranges:
+        return [{}]
     manifest = json.loads((folder / "manifest.json").read_text())
     names = [dimension["name"] for dimension in manifest["ranges"]["dimensions"]]
     known = [dict(zip(names, size["values"], strict=True)) for size in manifest["sizes"]]
@@ -123,7 +131,7 @@ def study(name: str, case: Case, arguments: argparse.Namespace) -> None:
     rows = []
     for n, sizes in enumerate(untimed_sizes(case, folders[arguments.kinds[0]], arguments.sizes)):
         rivals = dict(folders)
-        if n < arguments.fixed:
+        if n < arguments.fixed and sizes:
             budget = "--time", arguments.fixed_time
             rivals["fixed"] = tuned(model, case.fixed | sizes, work / f"fixed{n}", arguments.threads, *budget)
         feeds = case.feeds(sizes, np.random.default_rng(n))

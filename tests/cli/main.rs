@@ -5,6 +5,7 @@ mod bad_files;
 mod collecting;
 #[path = "../cuda_on_cpu/mod.rs"]
 mod cuda_on_cpu;
+mod elsewhere;
 mod embedding;
 mod experience;
 mod exported;

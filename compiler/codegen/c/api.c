@@ -9,10 +9,14 @@ struct @p@_context {
 @ranges@  int has_sizes;
 };
 
+int @p@_runs_here(void) { return FS_CPU_SUPPORTED; }
+
+const char *@p@_machine(void) { return FS_MACHINE; }
+
 int @p@_context_create(const @p@_weights *weights, int threads, @p@_context **context) {
   if (!weights || !context || threads < 0 || threads > 1024) return @P@_ERROR_ARGUMENT;
   *context = NULL;
-  if (!(FS_CPU_SUPPORTED)) return @P@_ERROR_CPU;
+  if (!@p@_runs_here()) return @P@_ERROR_CPU;
   if (threads == 0) threads = fs_usable_cpus() < FS_THREADS ? fs_usable_cpus() : FS_THREADS;
   @p@_context *created = calloc(1, sizeof *created);
   if (!created) return @P@_ERROR_RESOURCES;

@@ -9,8 +9,9 @@
 #ifndef @P@_H
 #define @P@_H
 
+#include <stddef.h>
 @ranges@#include <stdint.h>
-@ranges@
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -37,6 +38,8 @@ typedef struct @p@_context @p@_context;
 @cpu@/* Reads and verifies the weights file. Free the weights after every context that uses them. */
 @gpu@/* Reads and verifies the weights file. They may be freed once the contexts have been created. */
 int @p@_weights_load(const char *path, @p@_weights **weights);
+/* The same, from the content of such a file. It is copied, so it need be neither aligned nor kept. */
+int @p@_weights_from_memory(const void *content, size_t size, @p@_weights **weights);
 void @p@_weights_free(@p@_weights *weights);
 
 @cpu@/* `threads` counts the caller's. 0 means as many as the network was tuned for, within the caller's CPU mask. */
@@ -63,6 +66,10 @@ void @p@_context_destroy(@p@_context *context);
 @gpu@   all other tensors stay on the GPU. After @P@_ERROR_GPU the context can only be destroyed. */
 int @p@_run(@p@_context *context, const void *const *inputs, void *const *outputs);
 
+@cpu@/* Whether this CPU has the instructions that the kernels use, and the machine that those were chosen for. */
+@cpu@int @p@_runs_here(void);
+@cpu@const char *@p@_machine(void);
+@cpu@
 /* The name, type and shape of each input and output, as JSON. */
 const char *@p@_ports(void);
 

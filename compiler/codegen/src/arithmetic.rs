@@ -72,6 +72,8 @@ impl Emitter<'_> {
                 };
                 if width == 1 {
                     format!("({test}) ? {o} : {k}")
+                } else if other_is_nan && width == 16 && dtype == DType::F32 {
+                    format!("FS_EXTREME16(\"{}\", {beyond}, {o}, {k})", if op == BinaryOp::Max { "max" } else { "min" })
                 } else {
                     format!("FS_BLEND({width}, {test}, {o}, {k})")
                 }

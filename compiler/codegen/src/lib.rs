@@ -10,7 +10,7 @@
 //! | `unit` | functions as a C file |
 //! | `cpu`, `gpu` | the loops around statements |
 //! | `kernel`, `routines` | whole kernels: of loop nests, and of scans, sorts and scatters |
-//! | `regions`, `sequence`, `weights`, `arena`, `sized`, `tables`, `ports`, `library` | a network's calls, weights, memory and interface |
+//! | `regions`, `sequence`, `weights`, `arena`, `sized`, `tables`, `ports`, `library`, `portable` | a network's calls, weights, memory and interface |
 //!
 //! ```
 //! use foresee_codegen::Kernel;
@@ -38,6 +38,7 @@ mod memory;
 mod names;
 mod narrow;
 mod phase;
+mod portable;
 mod ports;
 mod regions;
 mod routines;
@@ -55,13 +56,15 @@ mod writer;
 pub use error::CodegenError;
 pub use gpu::{gpu_prelude, gpu_runtime_source, gpu_source};
 pub use kernel::Kernel;
-pub use library::{context_bytes, gpu_files, write_library};
+pub use library::{context_bytes, gpu_files, write_library, write_weights};
 pub use names::{identifier, symbol_prefix};
 pub use phase::{Argument, Phase};
+pub use portable::{checker_data, checker_source, chooser_sources, member_prefix};
 pub use ports::{PortInfo, Ports, WrongInput, WrongSize};
 pub use regions::Regions;
 pub use scheduled::Scheduled;
 pub use unit::{COMPILER_FLAGS, GCC_FLAGS, isa_flags, phases_source, runtime_source};
+pub use weights::{WEIGHTS_HEADER_BYTES, have_one_layout};
 
 /// Goes up whenever a schedule's code changes enough to outdate its timings.
 pub const VERSION: u32 = 1;

@@ -31,6 +31,18 @@ fn selected(template: &str, network: &Network, machine: &Machine) -> String {
     template.split_inclusive('\n').filter_map(own).collect()
 }
 
+/// `template` for the library `prefix`.
+pub(crate) fn filled(template: &str, network: &Network, machine: &Machine, prefix: &str) -> String {
+    selected(template, network, machine).replace("@p@", prefix).replace("@P@", &prefix.to_ascii_uppercase())
+}
+
+/// The header of the library `prefix`, which is for all these `machines`.
+pub(crate) fn header(network: &Network, machines: &[&Machine], prefix: &str) -> String {
+    let described = Vec::from_iter(machines.iter().map(|machine| quoted(&machine.to_string()))).join(" and ");
+    let header = filled(HEADER, network, machines[0], prefix);
+    header.replace("@ports@", &Ports::of(network).macros(prefix)).replace("@machine@", &described)
+}
+
 /// The memory that a context of the library needs beside the weights, with these schedules.
 pub fn context_bytes(
     network: &Network,
@@ -42,6 +54,19 @@ pub fn context_bytes(
     let kernels: Vec<Vec<Kernel>> = sequence.sources.iter().map(|source| source.emit(machine)).collect();
     let memory = Memory::plan(network, &sequence, &kernels);
     Ok((memory.arena_bytes + memory.local_bytes * machine.threads) as u64)
+}
+
+/// Writes only the weights file of [`write_library`], at `path`.
+pub fn write_weights(
+    network: &Network,
+    schedules: &[Regions],
+    default_schedule: &dyn Fn(&Task) -> Schedule,
+    machine: &Machine,
+    path: &Path,
+) -> Result<(), CodegenError> {
+    let sequence = Sequence::new(network, schedules, default_schedule, machine)?;
+    let kernels: Vec<Vec<Kernel>> = sequence.sources.iter().map(|source| source.emit(machine)).collect();
+    weights::write(network, &sequence, &kernels, path).map(drop)
 }
 
 /// Writes `PREFIX.c`, `PREFIX.h` and `PREFIX.weights` into `folder`, and for a GPU the first of its [`gpu_files`].
@@ -60,18 +85,13 @@ pub fn write_library(
         return Err(CodegenError::RangesOnGpu);
     }
     let sequence = Sequence::new(network, schedules, default_schedule, machine)?;
-    let weights = weights::write(network, &sequence, &folder.join(format!("{prefix}.weights")))?;
     let kernels: Vec<Vec<Kernel>> = sequence.sources.iter().map(|source| source.emit(machine)).collect();
+    let weights = weights::write(network, &sequence, &kernels, &folder.join(format!("{prefix}.weights")))?;
 
-    let fill = |template: &str| {
-        selected(template, network, machine).replace("@p@", prefix).replace("@P@", &prefix.to_ascii_uppercase())
-    };
     let ports = Ports::of(network);
     let functions = if machine.gpu.is_some() { GPU_FUNCTIONS } else { CPU_FUNCTIONS };
-    let header = fill(HEADER).replace("@ports@", &ports.macros(prefix));
-    let header = header.replace("@machine@", &quoted(&machine.to_string()));
     let phases: Vec<_> = kernels.iter().flatten().flat_map(|kernel| &kernel.phases).collect();
-    let mut files = vec![(format!("{prefix}.h"), header)];
+    let mut files = vec![(format!("{prefix}.h"), header(network, &[machine], prefix))];
     let (runtime, code) = match &machine.gpu {
         Some(gpu) => {
             let [source, image] = gpu_files(prefix, gpu.api);
@@ -90,7 +110,8 @@ pub fn write_library(
         code,
         fixed.map(|(n, kernels)| kernels[0].definition(&format!("fs_task{n}"))).collect(),
         tables(network, &sequence, &kernels, &weights, machine),
-        fill(&[WEIGHTS_SOURCE, functions, sizes].join("\n")).replace("@ports@", &ports.literal()),
+        filled(&[WEIGHTS_SOURCE, functions, sizes].join("\n"), network, machine, prefix)
+            .replace("@ports@", &ports.literal()),
     ];
     files.push((format!("{prefix}.c"), source.concat()));
     for (name, text) in files {

@@ -3,7 +3,7 @@
 use crate::names::quoted;
 use crate::text::size_text;
 use foresee_graph::{Network, Port, Signature};
-use foresee_program::{DType, Dimension, Size, Tensor};
+use foresee_program::{DType, Dimension, Size, View};
 use serde::{Deserialize, Serialize};
 
 /// An input or output of a tuned network.
@@ -61,13 +61,12 @@ impl PortInfo {
     }
 
     /// Checks that `tensor` has this input's shape, and its type or, if that is a float, another float.
-    pub fn accepts(&self, tensor: &Tensor) -> Result<(), WrongInput> {
-        let Self { dtype, shape, .. } = self;
-        let given = tensor.dtype();
-        if (given == *dtype || given.is_float() && dtype.is_float()) && tensor.shape == *shape {
+    pub fn accepts<'a>(&self, tensor: impl Into<View<'a>>) -> Result<(), WrongInput> {
+        let View { shape, dtype, .. } = tensor.into();
+        if (dtype == self.dtype || dtype.is_float() && self.dtype.is_float()) && shape == self.shape {
             return Ok(());
         }
-        Err(WrongInput { port: self.clone(), dtype: given, shape: tensor.shape.clone() })
+        Err(WrongInput { port: self.clone(), dtype, shape: shape.to_vec() })
     }
 }
 
@@ -132,6 +131,13 @@ impl Ports {
             outputs: at(&self.outputs, &signature.outputs),
             ranges: None,
         })
+    }
+
+    /// The ports at the sizes of `inputs`, if the library takes those.
+    pub fn fitted(&self, inputs: &[View<'_>]) -> Option<Self> {
+        let ports = self.at(&self.values_of(&Vec::from_iter(inputs.iter().map(|input| Some(input.shape))))).ok()?;
+        let expected = ports.inputs.iter().map(|port| (port.dtype, &port.shape[..]));
+        expected.eq(inputs.iter().map(|input| (input.dtype, input.shape))).then_some(ports)
     }
 
     /// The macros that state them in the header of the library `prefix`.

@@ -172,7 +172,9 @@ pub(crate) fn tables(
     )
 }
 
-fn cpu_sizes(kernels: &[Vec<Kernel>], Machine { isa, threads, .. }: &Machine, memory: &Memory) -> String {
+fn cpu_sizes(kernels: &[Vec<Kernel>], machine: &Machine, memory: &Memory) -> String {
+    let Machine { isa, threads, .. } = machine;
+    let described = quoted(&machine.to_string());
     let Memory { arena_bytes, local_bytes, .. } = memory;
     let supported: String = isa.x86_features().iter().map(|f| format!(" && __builtin_cpu_supports(\"{f}\")")).collect();
     let helpers = kernels.iter().flatten().flat_map(|kernel| &kernel.phases).flat_map(|phase| &phase.helpers);
@@ -181,7 +183,7 @@ fn cpu_sizes(kernels: &[Vec<Kernel>], Machine { isa, threads, .. }: &Machine, me
     let names: String = used.iter().map(|extension| format!(", {extension}")).collect();
     format!(
         "#define FS_ARENA_BYTES ((size_t){arena_bytes})\n#define FS_LOCAL_BYTES ((size_t){local_bytes})\n\
-         #define FS_THREADS {threads}\n#define FS_ISA \"{isa}{names}\"\n\
+         #define FS_MACHINE {described}\n#define FS_THREADS {threads}\n#define FS_ISA \"{isa}{names}\"\n\
          #ifdef __x86_64__\n#define FS_CPU_SUPPORTED 1{supported}{extended}\n\
          #else\n#define FS_CPU_SUPPORTED 1{extended}\n#endif\n"
     )

@@ -1,8 +1,8 @@
 //! The weights file: every constant, transformed and packed for the kernel that reads it.
 
-use crate::CodegenError;
 use crate::phase::ALIGNMENT;
 use crate::sequence::{Operand, Sequence, Source};
+use crate::{CodegenError, Kernel};
 use foresee_graph::{Network, TensorId};
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -13,9 +13,18 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 const MAGIC: u64 = u64::from_le_bytes(*b"FSWEIGHT");
 const VERSION: u64 = 1;
 
+/// The bytes of a weights file's header.
+pub const WEIGHTS_HEADER_BYTES: usize = 64;
+
+/// Whether one library takes the weights files that start with these headers: only their checksums differ.
+pub fn have_one_layout(a: &[u8; WEIGHTS_HEADER_BYTES], b: &[u8; WEIGHTS_HEADER_BYTES]) -> bool {
+    a[..24] == b[..24] && a[32..] == b[32..]
+}
+
 /// What was written.
 pub(crate) struct Weights {
-    /// Magic, version, payload bytes, checksum, and four zeros. The library accepts only a file that starts so.
+    /// Magic, version, payload bytes, checksum, a hash of the layout, and three zeros. The library accepts a file that
+    /// starts so, with any checksum that fits its content.
     pub header: [u64; 8],
     /// A hash of the constants as the network holds them, which no schedule changes.
     pub content: u64,
@@ -24,10 +33,15 @@ pub(crate) struct Weights {
 }
 
 /// Holds one constant in memory at a time.
-pub(crate) fn write(network: &Network, sequence: &Sequence<'_>, path: &Path) -> Result<Weights, CodegenError> {
+pub(crate) fn write(
+    network: &Network,
+    sequence: &Sequence<'_>,
+    kernels: &[Vec<Kernel>],
+    path: &Path,
+) -> Result<Weights, CodegenError> {
     let failed = |source| CodegenError::Write { path: path.to_owned(), source };
     let mut file = File::create(path).map_err(failed)?;
-    file.write_all(&[0; 64]).map_err(failed)?;
+    file.write_all(&[0; WEIGHTS_HEADER_BYTES]).map_err(failed)?;
     let mut size = 0;
     let mut sum = 0u64;
     let mut checksum = 0u64;
@@ -51,7 +65,10 @@ pub(crate) fn write(network: &Network, sequence: &Sequence<'_>, path: &Path) -> 
             let plain = constant.load()?;
             contents.insert(tensor.0, xxh3_64(plain.bytes()));
             // Each pass of an unrolled loop lays its weights out anew.
-            let offset = *by_content.entry((xxh3_128(plain.bytes()), form)).or_insert(size);
+            // Tensors of one value, such as biases before training, keep their own places for the weights that follow.
+            let is_flat = plain.bytes().chunks(plain.dtype().bytes()).all(|it| plain.bytes().starts_with(it));
+            let offset =
+                if is_flat { size } else { *by_content.entry((xxh3_128(plain.bytes()), form)).or_insert(size) };
             written.insert((tensor, form), offset);
             offsets.insert((number, input), offset);
             if offset < size {
@@ -70,7 +87,10 @@ pub(crate) fn write(network: &Network, sequence: &Sequence<'_>, path: &Path) -> 
             size += bytes.len();
         }
     }
-    let header = [MAGIC, VERSION, size as u64, checksum ^ sum << 1, 0, 0, 0, 0];
+    let phases = Vec::from_iter(kernels.iter().flatten().flat_map(|kernel| &kernel.phases).map(|phase| &phase.name));
+    let layout =
+        xxh3_64(format!("{} {phases:?} {:?}", network.fingerprint(), BTreeMap::from_iter(&offsets)).as_bytes());
+    let header = [MAGIC, VERSION, size as u64, checksum ^ sum << 1, layout, 0, 0, 0];
     file.rewind().and_then(|()| file.write_all(bytemuck::cast_slice(&header))).map_err(failed)?;
     let content = xxh3_64(bytemuck::cast_slice(&contents.into_values().collect::<Vec<u64>>()));
     Ok(Weights { header, content, offsets })

@@ -29,8 +29,18 @@ pub struct Form {
 }
 
 impl Model {
-    /// Lowers every node that can be, so that a refusal names all those that cannot.
     pub(crate) fn lower(&self) -> Result<Context<'_>, GraphError> {
+        let (context, refusals) = self.lower_most()?;
+        refusal::check(&self.source, &refusals).map(|()| context)
+    }
+
+    /// The nodes that cannot be compiled. Behind one of them, only an unknown operator shows.
+    pub fn refused(&self) -> Result<Vec<Refusal>, GraphError> {
+        Ok(self.lower_most()?.1)
+    }
+
+    /// Lowers every node that can be, so that a refusal names all those that cannot.
+    fn lower_most(&self) -> Result<(Context<'_>, Vec<Refusal>), GraphError> {
         let nodes = self.needed_nodes()?;
         let mut context = Context::new(self.opset, self.folder.clone(), &nodes, &self.outputs);
         context.dimensions = self.dimensions.len();
@@ -49,7 +59,7 @@ impl Model {
             }
             refusals.extend(own);
         }
-        refusal::check(&self.source, &refusals).map(|()| context)
+        Ok((context, refusals))
     }
 
     pub(crate) fn add_inputs(&self, context: &mut Context) {

@@ -3,5 +3,8 @@
 pub use crate::lowering::Form;
 pub use crate::model::{Envelope, Input, Model};
 pub use crate::onnx::Folder;
-pub use crate::onnx::proto::{Attribute, Entry, FunctionProto, NodeProto, OperatorSetId, TensorProto, int, ints};
+pub use crate::onnx::proto::{
+    Attribute, Dimension, EXTERNAL, Entry, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetId, ShapeProto,
+    TensorProto, TensorType, TypeProto, ValueInfo, attribute_kind, int, ints,
+};
 pub use crate::refusal::Refusal;

@@ -22,9 +22,11 @@ const ADVICE: [(&[&str], &str); 2] = [
 /// A node that cannot be compiled.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Refusal {
-    node: String,
+    /// Its name.
+    pub node: String,
     operator: String,
-    cause: String,
+    /// Why not.
+    pub cause: String,
 }
 
 impl Refusal {

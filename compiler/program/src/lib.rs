@@ -77,6 +77,6 @@ pub use size::{Dimension, Size, Varying};
 pub use sizes::TaskSizes;
 pub use step::{Annotation, Schedule, Step};
 pub use task::{Task, TaskKey, Variant};
-pub use tensor::{Data, Tensor};
+pub use tensor::{Data, Tensor, View};
 pub use transform::WeightTransform;
 pub use vector::{Boundary, Effect, Instruction, InstructionId, Operation, Type, VectorNest, VectorStatement};

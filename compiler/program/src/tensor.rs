@@ -27,6 +27,23 @@ pub struct Tensor {
     pub data: Data,
 }
 
+/// A tensor in another's memory.
+#[derive(Clone, Copy, Debug)]
+pub struct View<'a> {
+    /// The extent of each axis.
+    pub shape: &'a [i64],
+    /// The element type.
+    pub dtype: DType,
+    /// The elements in row-major order, aligned for their type.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> From<&'a Tensor> for View<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        Self { shape: &tensor.shape, dtype: tensor.dtype(), bytes: tensor.bytes() }
+    }
+}
+
 impl Tensor {
     /// A tensor of float32.
     pub fn f32(shape: &[i64], values: Vec<f32>) -> Self {

@@ -87,10 +87,25 @@ pub enum Command {
         #[command(flatten)]
         dims: Dims,
     },
+    /// Pack retrained weights for a library that has been built
+    Repack {
+        /// An output folder of `foresee tune`
+        out: PathBuf,
+        /// The ONNX file with the new weights
+        network: String,
+        /// The weights file to write
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        #[command(flatten)]
+        fixed: Fixed,
+    },
     /// Offer this machine's CPU, or each of its GPUs, to a queue until stopped
     Worker(Worker),
     /// Check that this machine can compile and time kernels, or list the workers of a queue
     Doctor {
+        /// Write this machine's description, with which `tune --for` builds for it elsewhere
+        #[arg(long, value_name = "MACHINE.json", conflicts_with = "queue")]
+        save: Option<PathBuf>,
         #[command(flatten)]
         machine: Machine,
         #[command(flatten)]
@@ -182,6 +197,9 @@ pub struct Tuned {
     /// Threads to run on [default: as tuned]
     #[arg(long, value_name = "N", value_parser = threads)]
     pub threads: Option<usize>,
+    /// Use this file of `foresee repack` in place of the folder's weights
+    #[arg(long, value_name = "FILE")]
+    pub weights: Option<PathBuf>,
     /// Refuse a folder that was tuned for another kind of device
     #[arg(long)]
     pub target: Option<TargetKind>,

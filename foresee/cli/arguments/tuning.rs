@@ -65,6 +65,11 @@ pub struct Tune {
     /// Rewrite the graph first, as `foresee rewrite` does, within the same time
     #[arg(long)]
     pub rewrite: bool,
+    /// Build for the machine that `doctor --save` described, and measure nothing. Repeated, it gives one library that
+    /// picks its kernels when it loads
+    #[arg(long = "for", value_name = "MACHINE.json")]
+    #[arg(conflicts_with_all = ["time", "latency", "experience", "rewrite", "queue", "isa", "target"])]
+    pub machines: Vec<PathBuf>,
     /// The prefix of the library's files and symbols [default: the network's name]
     #[arg(long)]
     pub name: Option<String>,

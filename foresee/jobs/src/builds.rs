@@ -4,6 +4,7 @@
 //! through it, so one rename replaces them all at once. A build's own files are those that its manifest implies;
 //! whatever else lies in its folder is the user's, and moves on to the next build.
 
+use crate::elsewhere::{MAX_MACHINES, checker_files, sources};
 use crate::error::{At, Error};
 use crate::folder::{MANIFEST, names_in};
 use crate::manifest::{self, Function};
@@ -21,11 +22,15 @@ const BUILD: &str = "foresee-build-";
 /// Where a build is made. It gets its number only when it is whole.
 pub(crate) const UNFINISHED: &str = ".foresee-pending-build";
 
-/// The files of a build whose symbols start with `prefix`, for a GPU if `api` names one.
-pub(crate) fn build_files(prefix: &str, api: Option<Api>) -> Vec<String> {
+/// The files of a build whose symbols start with `prefix`, for a GPU if `api` names one, and for so many `described` machines.
+pub(crate) fn build_files(prefix: &str, api: Option<Api>, described: usize) -> Vec<String> {
     let mut files =
         vec![format!("{prefix}.c"), format!("{prefix}.h"), format!("{prefix}.weights"), library_file(prefix)];
     files.extend(api.into_iter().flat_map(|api| gpu_files(prefix, api)));
+    files.extend(checker_files(prefix).into_iter().filter(|_| described > 0));
+    for source in sources(prefix, described.min(MAX_MACHINES)).into_iter().skip(1) {
+        files.extend([source.replace(".c", ".h"), source]);
+    }
     // Last, so that a removal which is cut short leaves what names the rest.
     files.push(MANIFEST.into());
     files
@@ -162,7 +167,9 @@ impl Builds<'_> {
         };
         let present = names_in(&folder).unwrap_or_default();
         let mut files: Vec<String> = match function {
-            Some(function) => build_files(&function.prefix, function.machine.gpu.map(|gpu| gpu.api)),
+            Some(function) => {
+                build_files(&function.prefix, function.machine.gpu.map(|gpu| gpu.api), function.described)
+            }
             // In place of a damaged manifest, the links say which files were published.
             None if self.is_link(MANIFEST) => present.iter().filter(|name| self.is_link(name)).cloned().collect(),
             None => Vec::new(),

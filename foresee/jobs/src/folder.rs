@@ -72,7 +72,7 @@ impl Folder {
             let folder = marker.members.get(position).map_or(root.into(), |member| root.join(member));
             check_marker(&folder, std::slice::from_ref(network), options.overwrite)?;
             let prefix = symbol_prefix(options.name.as_ref().unwrap_or(&network.name));
-            Builds { root: &folder }.check(&build_files(&prefix, options.target.api))?;
+            Builds { root: &folder }.check(&build_files(&prefix, options.target.api, 0))?;
         }
         // The marker is written first, so a dataset or a bundle without one was put there by the user.
         let mut held = [RECORDS, MODEL].into_iter().map(|name| root.join(name));

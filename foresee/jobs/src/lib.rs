@@ -6,7 +6,8 @@
 //! | `assemble`, `library_check`, `race`, `ranges` | from the best schedules to a library that is checked and timed |
 //! | `folder`, `builds`, `marker`, `manifest`, `journal`, `likeness` | the output folder and its files |
 //! | `ownership`, `overlap` | never writing over a user's file |
-//! | `tuned`, `npy` | running a [`TunedNetwork`] |
+//! | `tuned`, `npy`, `repack` | running a [`TunedNetwork`], also with other weights |
+//! | `description`, `elsewhere` | [`build_for`] machines that are not at hand |
 //! | `locate` | the dataset or the bundle that a path means |
 //! | `collect`, `contribute`, `sampling`, `select`, `new_dataset` | [`build_dataset`], and datasets that are made of others |
 //! | `learning`, `adapt`, `explain`, `listing` | [`train`], [`adapt()`], [`evaluate`], [`explain()`] and [`list_tasks`] |
@@ -21,7 +22,9 @@ mod builds;
 mod collect;
 mod contribute;
 mod deadline;
+mod description;
 mod doctor;
+mod elsewhere;
 mod error;
 mod explain;
 mod folder;
@@ -43,6 +46,7 @@ mod pretrained;
 mod queue;
 mod race;
 mod ranges;
+mod repack;
 mod reporting;
 mod rewriting;
 mod sampling;
@@ -58,7 +62,9 @@ mod tuning;
 pub use adapt::{AdaptOptions, AdaptReport, adapt};
 pub use collect::{DatasetOptions, build_dataset, merge_datasets, repeat_records, retime_records};
 pub use contribute::{Contribution, contribute};
+pub use description::MachineFile;
 pub use doctor::{Diagnosis, diagnose};
+pub use elsewhere::{BuildReport, Checked, MachineReport, build_for};
 pub use error::{At, Error, ExplainError, SelectError};
 pub use explain::{ExplainedRecord, Explanation, explain};
 pub use foresee_measure::{Caches, map_on_threads};
@@ -70,6 +76,7 @@ pub use npy::{read_npy, write_npy};
 pub use overlap::CommandFiles;
 pub use pretrained::pretrained;
 pub use queue::Queue;
+pub use repack::repack;
 pub use reporting::{ReportOptions, report, save_report};
 pub use rewriting::{PriceErrors, PriceModel, RewriteOptions, RewriteReport, rewrite, tune_rewritten};
 pub use select::{SelectOptions, select_records};

@@ -74,7 +74,14 @@ pub(crate) fn write(
     let weights_hash = write_library(network, schedules, &default_schedule, machine, &prefix, build)?;
     let weights_hash = format!("{weights_hash:016x}");
     let fingerprint = Some(network.fingerprint());
-    Ok(Function { prefix, ports: Ports::of(network), fingerprint, weights_hash, machine: machine.clone() })
+    Ok(Function {
+        prefix,
+        ports: Ports::of(network),
+        fingerprint,
+        weights_hash,
+        machine: machine.clone(),
+        described: 0,
+    })
 }
 
 /// Compiles what was written, and compares it with the default kernels. Gives it with the inputs that it was checked

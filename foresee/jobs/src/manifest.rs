@@ -74,7 +74,8 @@ pub(crate) struct Manifest {
     pub toolchain: Toolchain,
     /// Loading a truncated library kills the process, so it is checked first.
     pub library_hash: String,
-    pub latency_ms: f64,
+    /// A library for machines that were not at hand has none.
+    pub latency_ms: Option<f64>,
     pub estimated_ms: f64,
     pub default_ms: Option<f64>,
     pub no_trials_ms: Option<f64>,
@@ -96,6 +97,16 @@ pub(crate) struct Manifest {
     /// For a network with ranges, the sizes at which schedules were compared.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sizes: Vec<SizeTiming>,
+    /// The builds for machines that were not at hand. The fields above are of the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<Member>,
+}
+
+/// The schedules for one machine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub machine: Machine,
+    pub regions: BTreeMap<TaskKey, Regions>,
 }
 
 /// A network with ranges at one size.
@@ -121,4 +132,7 @@ pub(crate) struct Function {
     pub fingerprint: Option<String>,
     pub weights_hash: String,
     pub machine: Machine,
+    /// For how many machines it was built from their descriptions alone.
+    #[serde(default)]
+    pub described: usize,
 }

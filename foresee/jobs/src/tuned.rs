@@ -7,7 +7,7 @@ use crate::{Error, Target};
 use foresee_codegen::{PortInfo, Ports, identifier};
 use foresee_graph::{Cache, Signature};
 use foresee_measure::{Caches, Library, library_file, random_tensor};
-use foresee_program::{Api, Dimension, Machine, Tensor, checked_elements};
+use foresee_program::{Api, Dimension, Machine, Tensor, View, checked_elements};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use std::borrow::Cow;
@@ -59,10 +59,15 @@ impl TunedNetwork {
     /// Opens the output folder `path` to run on the threads of `target`, or on its first GPU if the folder is for GPUs.
     /// If `target` names an API, it must be the folder's.
     pub fn open_on(path: &Path, target: Target) -> Result<Self, Error> {
-        retry_if_replaced(path, || Self::load(path, target))
+        retry_if_replaced(path, || Self::load(path, target, None))
     }
 
-    fn load(path: &Path, target: Target) -> Result<Self, Error> {
+    /// As [`open_on`](Self::open_on), with the content of a weights file, such as one from [`repack`](crate::repack).
+    pub fn open_with_weights(path: &Path, target: Target, weights: &[u8]) -> Result<Self, Error> {
+        retry_if_replaced(path, || Self::load(path, target, Some(weights)))
+    }
+
+    fn load(path: &Path, target: Target, weights: Option<&[u8]>) -> Result<Self, Error> {
         let (build, manifest) = intact_build(path)?;
         let function = &manifest.function;
         let api = api_of(&function.machine);
@@ -74,7 +79,7 @@ impl TunedNetwork {
             Some(_) => target.gpus.trailing_zeros() as i32,
             None => target.threads.unwrap_or(0).try_into().unwrap_or(-1),
         };
-        let library = function.load(&build, placement)?;
+        let library = Library::load_with(&build, &function.prefix, &function.ports, placement, weights)?;
         Ok(Self { manifest, library })
     }
 
@@ -107,27 +112,38 @@ impl TunedNetwork {
         self.ports().ranges.as_ref().map_or(&[], |signature| &signature.caches)
     }
 
-    /// The inputs that these tensors must fit, whose shapes give the sizes.
-    pub fn inputs_for(&self, tensors: &[Tensor]) -> Result<Vec<PortInfo>, Error> {
-        let shapes = Vec::from_iter(tensors.iter().map(|tensor| Some(&tensor.shape[..])));
-        Ok(self.ports().at(&self.ports().values_of(&shapes))?.inputs)
+    /// The inputs that tensors of these `shapes` must fit, which give the sizes.
+    pub fn inputs_for<'a>(&self, shapes: impl IntoIterator<Item = &'a [i64]>) -> Result<Vec<PortInfo>, Error> {
+        Ok(self.ports().at(&self.ports().values_of(&Vec::from_iter(shapes.into_iter().map(Some))))?.inputs)
     }
 
     /// Runs the network once, at the sizes of `inputs`. Floats of the other width are converted.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
-        let ports = self.inputs_for(inputs)?;
-        let fitted =
-            ports.iter().zip(inputs).map(|(port, input)| fitted(port, input)).collect::<Result<Vec<_>, _>>()?;
-        if inputs.len() == ports.len() && fitted.iter().any(|it| matches!(it, Cow::Owned(_))) {
-            return Ok(self.library.run(&Vec::from_iter(fitted.into_iter().map(Cow::into_owned)))?);
-        }
-        Ok(self.library.run(inputs)?)
+        let converted = converted(inputs, self.inputs().iter());
+        self.run_on(&Vec::from_iter(converted.iter().map(|input| View::from(&**input))))
+    }
+
+    /// Runs it on `inputs` where they lie. They must have the ports' own types.
+    pub fn run_on(&mut self, inputs: &[View<'_>]) -> Result<Vec<Tensor>, Error> {
+        let ports = self.inputs_for(inputs.iter().map(|input| input.shape))?;
+        ports.iter().zip(inputs).try_for_each(|(port, &input)| port.accepts(input))?;
+        Ok(self.library.run_on(inputs)?)
+    }
+
+    fn is_cache(&self, input: usize) -> bool {
+        self.caches().iter().any(|cache| cache.input == input)
     }
 
     /// Runs a decoder on the `inputs` that are no caches, and gives the outputs that are none. `held` has the earlier
     /// steps, and gains this one's rows without being copied.
     pub fn step(&mut self, inputs: &[Tensor], held: &mut Caches) -> Result<Vec<Tensor>, Error> {
-        let is_cache = |n: usize| self.caches().iter().any(|cache| cache.input == n);
+        let ports = self.inputs().iter().enumerate().filter(|(n, _)| !self.is_cache(*n));
+        let converted = converted(inputs, ports.map(|(_, port)| port));
+        self.step_on(&Vec::from_iter(converted.iter().map(|input| View::from(&**input))), held)
+    }
+
+    /// [`step`](Self::step) on `inputs` where they lie. They must have the ports' own types.
+    pub fn step_on(&mut self, inputs: &[View<'_>], held: &mut Caches) -> Result<Vec<Tensor>, Error> {
         let expected = self.inputs().len() - self.caches().len();
         if inputs.len() != expected {
             return Err(Error::Request(format!(
@@ -135,12 +151,12 @@ impl TunedNetwork {
                 inputs.len()
             )));
         }
-        let mut given = inputs.iter();
-        let placed = Vec::from_iter((0..self.inputs().len()).map(|n| if is_cache(n) { None } else { given.next() }));
+        let mut given = inputs.iter().copied();
+        let placed =
+            Vec::from_iter((0..self.inputs().len()).map(|n| if self.is_cache(n) { None } else { given.next() }));
         let ports = self.ports().at(&held.values(self.ports(), &placed))?.inputs;
-        let fit = |(port, input): (&PortInfo, Option<_>)| input.map(|input| fitted(port, input)).transpose();
-        let fitted = ports.iter().zip(placed).map(fit).collect::<Result<Vec<_>, _>>()?;
-        Ok(self.library.step(&Vec::from_iter(fitted.iter().map(Option::as_deref)), held)?)
+        ports.iter().zip(&placed).try_for_each(|(port, input)| input.map_or(Ok(()), |input| port.accepts(input)))?;
+        Ok(self.library.step(&placed, held)?)
     }
 
     /// Times `runs` runs on seeded inputs, after two that warm the caches. With ranges, it takes the typical size.
@@ -175,9 +191,13 @@ impl TunedNetwork {
     }
 }
 
-/// `input` in the type of `port`, which it must fit.
-fn fitted<'a>(port: &PortInfo, input: &'a Tensor) -> Result<Cow<'a, Tensor>, Error> {
-    port.accepts(input)?;
-    let converted = || Cow::Owned(Tensor::collect(&input.shape, port.dtype, input.scalars()));
-    Ok(if input.dtype() == port.dtype { Cow::Borrowed(input) } else { converted() })
+/// `inputs`, with each of floats in the width of its port.
+fn converted<'a, 'p>(inputs: &'a [Tensor], mut ports: impl Iterator<Item = &'p PortInfo>) -> Vec<Cow<'a, Tensor>> {
+    let convert = |input: &'a Tensor| match ports.next().map(|port| port.dtype) {
+        Some(dtype) if dtype != input.dtype() && dtype.is_float() && input.dtype().is_float() => {
+            Cow::Owned(Tensor::collect(&input.shape, dtype, input.scalars()))
+        }
+        _ => Cow::Borrowed(input),
+    };
+    inputs.iter().map(convert).collect()
 }

@@ -3,7 +3,8 @@
     foresee tune model.onnx --dim batch_size=1 --dim sequence_length=1..256 --dim past_sequence_length=0..511 -o out
     python generate.py out tokenizer.json "Once upon a time"
 
-The file is a decoder with a cache as Optimum exports it, such as SmolLM2 or distilgpt2. Needs `pip install tokenizers`.
+The file is a decoder with a cache as Optimum exports it, such as SmolLM2 or distilgpt2. It needs
+`pip install "tokenizers>=1"`.
 """
 
 import argparse
@@ -38,8 +39,8 @@ def main() -> None:
     parser.add_argument("prompt")
     parser.add_argument("--tokens", type=int, default=48, help="how many to add")
     arguments = parser.parse_args()
-    tokenizer = Tokenizer.from_file(arguments.tokenizer)
-    prompt = tokenizer.encode(arguments.prompt).ids
+    tokenizer = Tokenizer.from_file(arguments.tokenizer).compile()
+    prompt = list(tokenizer.encode(arguments.prompt).ids)
     print(tokenizer.decode([*prompt, *generate(foresee.TunedNetwork(arguments.folder), prompt, arguments.tokens)]))
 
 

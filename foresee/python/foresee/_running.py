@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,10 @@ def _arrays(ports: Sequence[Port], inputs: Sequence[Inputs]) -> list[NDArray[Any
 class TunedNetwork:
     """The library of an output folder. Opening one runs its code, so open only folders that you trust."""
 
-    def __init__(self, path: StrPath, threads: int | None = None) -> None:
-        self._native = _native.TunedNetwork(path, threads)
+    def __init__(self, path: StrPath, threads: int | None = None, weights: StrPath | bytes | None = None) -> None:
+        """`weights` is a file of `repack`, or its content, to use in place of the folder's own."""
+        content = weights if weights is None or isinstance(weights, bytes) else Path(weights).read_bytes()
+        self._native = _native.TunedNetwork(path, threads, content)
         # The native lock is taken only inside this one, so a fork never copies it held.
         self._lock = _forking.new_lock()
         *sides, dimensions, self._caches = json.loads(self._native.ports())

@@ -39,6 +39,9 @@ pub fn adapt(
     };
     to_json(&supervise(py, |caller| {
         let networks = measuring.networks(caller)?;
-        foresee_jobs::adapt(&networks, &out, &options, &caller.stop, &mut |_| caller.leave_if_stopped())
+        foresee_jobs::adapt(&networks, &out, &options, &caller.stop, &mut |event| {
+            caller.show(event);
+            caller.leave_if_stopped();
+        })
     })?)
 }

@@ -1,7 +1,9 @@
 //! Feature rows and tensors as NumPy arrays.
 
+use crate::raised;
+use bytemuck::NoUninit;
 use foresee_featurize::Features;
-use foresee_program::{Data, Tensor};
+use foresee_program::{DType, Data, Tensor};
 use numpy::{Element, IntoPyArray, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -50,6 +52,24 @@ pub enum Array<'py> {
 }
 
 impl Array<'_> {
+    /// Its shape, its type and its own memory, which must be in row-major order.
+    pub fn parts(&self) -> PyResult<(Vec<i64>, DType, &[u8])> {
+        fn parts<'a, T: Element + NoUninit>(
+            array: &'a PyReadonlyArrayDyn<'_, T>,
+            dtype: DType,
+        ) -> PyResult<(Vec<i64>, DType, &'a [u8])> {
+            let elements = array.as_slice().ok().filter(|_| array.is_c_contiguous());
+            let elements = elements.ok_or_else(|| raised("an array is not in row-major order"))?;
+            Ok((array.shape().iter().map(|&extent| extent as i64).collect(), dtype, bytemuck::cast_slice(elements)))
+        }
+        match self {
+            Self::F32(array) => parts(array, DType::F32),
+            Self::F64(array) => parts(array, DType::F64),
+            Self::I64(array) => parts(array, DType::I64),
+            Self::Bool(array) => parts(array, DType::Bool),
+        }
+    }
+
     pub fn to_tensor(&self) -> Tensor {
         fn copy<T: Element + Copy>(array: &PyReadonlyArrayDyn<'_, T>, data: fn(Vec<T>) -> Data) -> Tensor {
             let view = array.as_array();

@@ -1,6 +1,7 @@
 //! Running a long job while the thread that called it stays in charge of Python.
 
 use crate::raised;
+use foresee_jobs::Event;
 use pyo3::prelude::*;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -34,6 +35,24 @@ impl Caller {
     /// Issues a Python warning.
     pub fn warn(&self, message: String) {
         self.ask(move |py| py.import("warnings")?.call_method1("warn", (message, py.None(), 2)).map(drop));
+    }
+
+    /// Says how far the job has come.
+    pub fn progress(&self, line: String) {
+        self.ask(move |py| py.import("foresee._progress")?.call_method1("say", (line,)).map(drop));
+    }
+
+    pub fn show(&self, event: Event) {
+        match event {
+            Event::Notice(notice) => self.warn(notice),
+            Event::Stage(stage) => self.progress(stage),
+            Event::Building => self.progress("building and checking the library".into()),
+            Event::Round(round) => {
+                let latency = round.estimate.map(|sum| format!(", latency about {sum:.2?}")).unwrap_or_default();
+                self.progress(format!("{} trials{latency}", round.trials));
+            }
+            _ => {}
+        }
     }
 
     /// Abandons a job that takes no stop flag, if Python has raised.
@@ -73,6 +92,7 @@ pub fn supervise<T: Send>(
                 }
             }
         });
+        Python::attach(|py| py.import("foresee._progress")?.call_method0("end").map(drop))?;
         match (exception, outcome) {
             (Some(exception), _) => Err(exception),
             (None, Some(Ok(result))) => result.map_err(raised),

@@ -136,6 +136,9 @@ pub fn build_dataset(
         for number in 0..generate {
             networks.push(foresee_graph::generated(number)?);
         }
-        foresee_jobs::build_dataset(&networks, &path, &options, &caller.stop, &mut |_| {}).map(drop)
+        foresee_jobs::build_dataset(&networks, &path, &options, &caller.stop, &mut |now| {
+            caller.progress(format!("{} of {} records", now.done, now.total));
+        })
+        .map(drop)
     })
 }

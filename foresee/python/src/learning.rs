@@ -138,7 +138,10 @@ pub fn train(py: Python<'_>, dataset: &Dataset, init: Option<&Bundle>, options: 
     options.hold_out_machines = given.hold_out_machines;
     options.dims = given.dims;
     supervise(py, |caller| {
-        let bundle = foresee_jobs::train(&dataset.reader, &options, &mut |_| caller.leave_if_stopped())?;
+        let bundle = foresee_jobs::train(&dataset.reader, &options, &mut |now| {
+            caller.progress(format!("{}: {} of at most {}", now.stage, now.done, now.most));
+            caller.leave_if_stopped();
+        })?;
         bundle.unmet_hold_outs(dataset.reader.catalog(), &options)?.into_iter().for_each(|notice| caller.warn(notice));
         Ok(Bundle(bundle))
     })

@@ -15,6 +15,7 @@ mod options;
 mod plugin;
 mod programs;
 mod rows;
+mod running;
 mod tuning;
 
 use pyo3::prelude::*;
@@ -42,8 +43,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<datasets::Dataset>()?;
     module.add_class::<learning::Bundle>()?;
     module.add_class::<rows::RowModels>()?;
-    module.add_class::<tuning::Caches>()?;
-    module.add_class::<tuning::TunedNetwork>()?;
+    module.add_class::<running::Caches>()?;
+    module.add_class::<running::TunedNetwork>()?;
     module.add_function(wrap_pyfunction!(datasets::table_files, module)?)?;
     module.add_function(wrap_pyfunction!(datasets::build_dataset, module)?)?;
     module.add_function(wrap_pyfunction!(learning::train, module)?)?;

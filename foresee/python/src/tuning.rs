@@ -1,18 +1,16 @@
-//! Tuning networks, and running the result.
+//! Tuning networks.
 
-use crate::arrays::{Array, to_array};
 use crate::caller::supervise;
 use crate::learning::AnyModel;
 use crate::options::{GivenMeasuring, Measuring, from_json, parsed};
 use crate::plugin::Plugin;
 use crate::{raised, to_json};
-use foresee_jobs::{Event, Start, TuneOptions};
+use foresee_jobs::{Start, TuneOptions};
 use foresee_tune::Strategy;
 use pyo3::prelude::*;
 use serde::Deserialize;
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 #[derive(Deserialize)]
@@ -77,11 +75,7 @@ pub fn tune(
     }
     to_json(&supervise(py, |caller| {
         let networks = measuring.networks(caller)?;
-        let report = &mut |event| {
-            if let Event::Notice(notice) = event {
-                caller.warn(notice);
-            }
-        };
+        let report = &mut |event| caller.show(event);
         // The plugin holds a clone of the caller, so the options must not outlive this job.
         let mut options = options;
         if let Some(AnyModel::Adapter(adapter)) = model {
@@ -90,66 +84,4 @@ pub fn tune(
         }
         foresee_jobs::tune(&networks, &out, &options, &caller.stop, report)
     })?)
-}
-
-#[pyclass]
-pub struct Caches(foresee_jobs::Caches);
-
-#[pymethods]
-impl Caches {
-    #[new]
-    fn empty() -> Self {
-        Self(foresee_jobs::Caches::default())
-    }
-
-    fn rows(&self) -> i64 {
-        self.0.rows()
-    }
-}
-
-#[pyclass(frozen)]
-pub struct TunedNetwork(Mutex<foresee_jobs::TunedNetwork>);
-
-impl TunedNetwork {
-    fn network(&self) -> MutexGuard<'_, foresee_jobs::TunedNetwork> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-#[pymethods]
-impl TunedNetwork {
-    #[new]
-    fn open(py: Python<'_>, path: PathBuf, threads: Option<usize>) -> PyResult<Self> {
-        py.detach(|| foresee_jobs::TunedNetwork::open(&path, threads))
-            .map(|network| Self(network.into()))
-            .map_err(raised)
-    }
-
-    /// The inputs, the outputs, the dimensions and the caches.
-    fn ports(&self) -> PyResult<String> {
-        let network = self.network();
-        to_json(&(network.inputs(), network.outputs(), network.dimensions(), network.caches()))
-    }
-
-    fn run<'py>(&self, py: Python<'py>, inputs: Vec<Array<'py>>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let inputs: Vec<_> = inputs.iter().map(Array::to_tensor).collect();
-        let outputs = py.detach(|| self.network().run(&inputs)).map_err(raised)?;
-        outputs.into_iter().map(|tensor| to_array(py, tensor)).collect()
-    }
-
-    fn step<'py>(
-        &self,
-        py: Python<'py>,
-        inputs: Vec<Array<'py>>,
-        held: &mut Caches,
-    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let inputs: Vec<_> = inputs.iter().map(Array::to_tensor).collect();
-        let outputs = py.detach(|| self.network().step(&inputs, &mut held.0)).map_err(raised)?;
-        outputs.into_iter().map(|tensor| to_array(py, tensor)).collect()
-    }
-
-    fn bench(&self, py: Python<'_>, runs: u16, dims: BTreeMap<String, i64>) -> PyResult<Vec<f64>> {
-        let times = py.detach(|| self.network().bench_at(&dims, runs.into())).map_err(raised)?;
-        Ok(times.iter().map(Duration::as_secs_f64).collect())
-    }
 }

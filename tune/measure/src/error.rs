@@ -73,6 +73,9 @@ pub enum MeasureError {
     /// Sizes are outside a library's ranges.
     #[error(transparent)]
     Size(#[from] foresee_codegen::WrongSize),
+    /// Only the machine's description is here.
+    #[error("nothing can be measured on a machine that is not at hand")]
+    NotAtHand,
     /// A network that is no decoder was asked for a step.
     #[error("the network has no caches: no Concat joins an input with a range into an output")]
     NoCaches,

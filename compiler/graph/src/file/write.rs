@@ -63,6 +63,19 @@ fn node(node: &NodeProto) -> Vec<u8> {
     encoded
 }
 
+impl ModelProto {
+    /// The content of its file.
+    pub fn encoded(mut self) -> Vec<u8> {
+        let mut graph = self.graph.take().unwrap_or_default();
+        let nodes = std::mem::take(&mut graph.node);
+        let mut of_graph = graph.encode_to_vec();
+        nodes.iter().for_each(|it| nest(field::GRAPH_NODE, node(it), &mut of_graph));
+        let mut encoded = self.encode_to_vec();
+        nest(field::MODEL_GRAPH, of_graph, &mut encoded);
+        encoded
+    }
+}
+
 /// The passes of a loop share their nodes' names, which ONNX Runtime does not allow.
 fn with_distinct_names(nodes: &[&NodeProto]) -> Vec<NodeProto> {
     let mut taken = HashSet::new();

@@ -64,7 +64,7 @@ impl Graph {
         let extents = reduction.map_or(&[][..], |(_, extents)| extents);
         require!(volume(extents)? > 0, "cannot reduce over an empty axis");
         let elements = volume(shape)?;
-        require!(elements == 0 || elements > 0, "its result {shape:?} is empty at some sizes and not at others");
+        require!(elements > 0 || elements.most() == 0, "its result {shape:?} is empty at some sizes and not at others");
         let body = self.with_typed_numbers(&body(&Index::axes(0, shape), &Index::axes(shape.len(), extents)));
         if let Some(known) = extents.is_empty().then(|| self.of_sizes(shape, &body)).flatten() {
             return self.known_sizes(shape, self.type_of(&body), known);

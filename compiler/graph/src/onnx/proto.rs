@@ -8,7 +8,7 @@ use bytes::Bytes;
 use prost::Message;
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct ModelProto {
+pub struct ModelProto {
     #[prost(int64, tag = "1")]
     pub ir_version: i64,
     #[prost(string, tag = "2")]
@@ -55,7 +55,7 @@ pub struct OperatorSetId {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct GraphProto {
+pub struct GraphProto {
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<NodeProto>,
     #[prost(message, repeated, tag = "5")]
@@ -125,7 +125,7 @@ pub fn ints(name: &str, values: &[i64]) -> Attribute {
 }
 
 /// ONNX's `AttributeProto.AttributeType`.
-pub(crate) mod attribute_kind {
+pub mod attribute_kind {
     pub const FLOAT: i32 = 1;
     pub const INT: i32 = 2;
     pub const STRING: i32 = 3;
@@ -163,7 +163,7 @@ pub struct TensorProto {
 }
 
 /// ONNX's `TensorProto.DataLocation.EXTERNAL`.
-pub(crate) const EXTERNAL: i32 = 1;
+pub const EXTERNAL: i32 = 1;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Entry {
@@ -174,7 +174,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct ValueInfo {
+pub struct ValueInfo {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(message, optional, tag = "2")]
@@ -182,14 +182,14 @@ pub(crate) struct ValueInfo {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct TypeProto {
+pub struct TypeProto {
     /// Absent for sequences, maps and optionals.
     #[prost(message, optional, tag = "1")]
     pub tensor_type: Option<TensorType>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct TensorType {
+pub struct TensorType {
     #[prost(int32, tag = "1")]
     pub elem_type: i32,
     #[prost(message, optional, tag = "2")]
@@ -197,13 +197,13 @@ pub(crate) struct TensorType {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct ShapeProto {
+pub struct ShapeProto {
     #[prost(message, repeated, tag = "1")]
     pub dim: Vec<Dimension>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Dimension {
+pub struct Dimension {
     #[prost(int64, optional, tag = "1")]
     pub dim_value: Option<i64>,
     #[prost(string, optional, tag = "2")]

@@ -170,7 +170,8 @@ fn gather<'a>(root: &Path, name: String, dataset: &'a Dataset) -> Result<Run<'a>
 
     let latency = |build: &Manifest| {
         let whose = if networks.len() > 1 { format!("{}: ", build.function.prefix) } else { String::new() };
-        format!("{whose}{:.3} ms", build.latency_ms)
+        let estimate = || format!("{whose}an estimate of {:.3} ms", build.estimated_ms);
+        build.latency_ms.map_or_else(estimate, |ms| format!("{whose}{ms:.3} ms"))
     };
     let latencies = builds.iter().map(latency).reduce(|all, one| all + "; " + &one);
     let peak_gflops = builds.iter().filter_map(|build| build.peak_gflops).reduce(f64::max);
@@ -191,7 +192,7 @@ fn gather<'a>(root: &Path, name: String, dataset: &'a Dataset) -> Result<Run<'a>
     let latencies = Latencies {
         default: total(|build| build.default_ms),
         no_trials: total(|build| build.no_trials_ms),
-        tuned: total(|build| Some(build.latency_ms)),
+        tuned: total(|build| build.latency_ms),
     };
     let rounds = judged_rounds(&rounds);
     let sizes = builds.iter().flat_map(size_rows).collect();

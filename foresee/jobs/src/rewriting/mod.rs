@@ -13,10 +13,10 @@ use self::confirm::{Judge, Race};
 use self::prices::TaskPrices;
 use crate::locate::open_dataset;
 use crate::{CommandFiles, Error, Event, Target};
-use foresee_graph::Bindings;
 use foresee_graph::operators::Model;
+use foresee_graph::{Bindings, Network};
 use foresee_measure::{Measurer, Scratch};
-use foresee_program::Tensor;
+use foresee_program::{Machine, Tensor};
 use foresee_rewrite::rules::{Rule, SHIPPED};
 use foresee_rewrite::{Applied, Prices, SearchOptions, search};
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,11 @@ const FASTER: f64 = 0.99;
 const SEARCHES: [(&str, f64); 2] = [("searching by predicted prices", 0.7), ("searching with what was measured", 0.3)];
 /// Stands for a longer time, which could overflow an `Instant`. It is half a year.
 const MAX_TIME: Duration = Duration::from_secs(1 << 24);
+
+/// What `network` is predicted to take on `machine` once it is tuned.
+pub(crate) fn predicted_seconds(network: &Network, machine: &Machine) -> Result<f64, Error> {
+    Ok(TaskPrices::new(&PriceModel::from_json(PRICES)?, &crate::pretrained()?, machine).of_network(network))
+}
 
 /// How to rewrite.
 #[derive(Clone, Debug)]

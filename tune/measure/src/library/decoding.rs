@@ -4,7 +4,7 @@ use super::{Library, Runs, output_for, start_of};
 use crate::MeasureError;
 use foresee_codegen::{PortInfo, Ports};
 use foresee_graph::{Cache, Signature};
-use foresee_program::{Size, Tensor};
+use foresee_program::{Size, Tensor, View};
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
@@ -35,8 +35,8 @@ impl Caches {
     }
 
     /// The value of each dimension when the other inputs are these, with `None` in the place of each cache.
-    pub fn values(&self, ports: &Ports, inputs: &[Option<&Tensor>]) -> Vec<i64> {
-        let values = ports.values_of(&Vec::from_iter(inputs.iter().map(|it| Some(&(*it)?.shape[..]))));
+    pub fn values(&self, ports: &Ports, inputs: &[Option<View<'_>>]) -> Vec<i64> {
+        let values = ports.values_of(&Vec::from_iter(inputs.iter().map(|it| it.map(|it| it.shape))));
         ports.ranges.as_ref().map_or(Vec::new(), |signature| self.continued(signature, values))
     }
 }
@@ -44,7 +44,7 @@ impl Caches {
 impl Library {
     /// Runs on `inputs`, which have `None` in the place of each cache, and adds the new rows to `held`. It gives the
     /// outputs that are no caches. After a failure, `held` has the rows that it had.
-    pub fn step(&mut self, inputs: &[Option<&Tensor>], held: &mut Caches) -> Result<Vec<Tensor>, MeasureError> {
+    pub fn step(&mut self, inputs: &[Option<View<'_>>], held: &mut Caches) -> Result<Vec<Tensor>, MeasureError> {
         let caches = self.ports.ranges.as_ref().map(|it| it.caches.clone()).unwrap_or_default();
         let first = caches.first().ok_or(MeasureError::NoCaches)?;
         let room = self.ports.outputs[first.output].shape[first.axis];
@@ -56,7 +56,7 @@ impl Library {
             return Err(self.failed("a step takes every input but the caches".into()));
         }
         let others = ports.inputs.iter().zip(inputs).filter_map(|(port, input)| input.and(Some(port)));
-        self.check(inputs.iter().flatten().copied(), &Vec::from_iter(others))?;
+        self.check(&Vec::from_iter(inputs.iter().flatten().copied()), &Vec::from_iter(others))?;
         let with_room = |cache: &Cache| {
             let mut port = ports.inputs[cache.input].clone();
             port.shape[cache.axis] = room;
@@ -71,7 +71,7 @@ impl Library {
             held.buffers = caches.iter().map(with_room).map(allocate).collect();
         }
 
-        let mut sources = Vec::from_iter(inputs.iter().map(|input| input.map_or(null(), start_of)));
+        let mut sources = Vec::from_iter(inputs.iter().map(|input| input.as_ref().map_or(null(), start_of)));
         let mut targets: Vec<*mut c_void> = vec![null_mut(); ports.outputs.len()];
         for (cache, (_, words)) in caches.iter().zip(&mut held.buffers) {
             targets[cache.output] = words.as_mut_ptr().cast();

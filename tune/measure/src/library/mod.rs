@@ -6,7 +6,7 @@ mod decoding;
 use crate::scratch::Scratch;
 use crate::{Compiler, MeasureError};
 use foresee_codegen::{PortInfo, Ports};
-use foresee_program::{DType, Data, Machine, Tensor};
+use foresee_program::{DType, Data, Machine, Tensor, View};
 use std::env::consts::DLL_EXTENSION;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
@@ -39,9 +39,14 @@ pub fn compile_library(
     machine: &Machine,
 ) -> Result<(), MeasureError> {
     machine.gpu.iter().try_for_each(|gpu| crate::gpu::write_image(compiler, folder, prefix, gpu))?;
-    let source = format!("{prefix}.c");
+    link_library(compiler, folder, prefix, &[format!("{prefix}.c")])
+}
+
+/// Compiles the `sources` in `folder` into the shared library `prefix`.
+pub fn link_library(compiler: &Compiler, folder: &Path, prefix: &str, sources: &[String]) -> Result<(), MeasureError> {
     let library = library_file(prefix);
-    let arguments = ["-shared", "-fPIC", &source, "-o", &library, "-lpthread", "-ldl", "-lm"];
+    let flags = ["-shared", "-fPIC", "-o", &library, "-lpthread", "-ldl", "-lm"];
+    let arguments = Vec::from_iter(sources.iter().map(String::as_str).chain(flags));
     compiler.compile(folder, None, &arguments, Duration::from_secs(3600)).map_err(|error| compiler.broken(error))
 }
 
@@ -82,8 +87,17 @@ fn output_for(port: &PortInfo) -> (Tensor, *mut c_void) {
     (Tensor { shape: port.shape.clone(), data }, start)
 }
 
-fn start_of(input: &Tensor) -> *const c_void {
-    input.bytes().as_ptr().cast()
+fn start_of(input: &View<'_>) -> *const c_void {
+    input.bytes.as_ptr().cast()
+}
+
+fn views(tensors: &[Tensor]) -> Vec<View<'_>> {
+    tensors.iter().map(View::from).collect()
+}
+
+/// Whether `bytes` have the length and the alignment of `port`.
+fn holds(bytes: &[u8], port: &PortInfo) -> bool {
+    bytes.len() == port.bytes() && (bytes.is_empty() || bytes.as_ptr().addr().is_multiple_of(port.dtype.bytes()))
 }
 
 /// What some runs gave.
@@ -124,6 +138,17 @@ impl Library {
     /// Loads the library in `folder`, and fails unless it has these `ports`. `placement` is the
     /// second argument of its `context_create`: threads, or a GPU's number.
     pub fn load(folder: &Path, prefix: &str, ports: &Ports, placement: i32) -> Result<Self, MeasureError> {
+        Self::load_with(folder, prefix, ports, placement, None)
+    }
+
+    /// As [`load`](Self::load), with the content of a weights file in place of the folder's own.
+    pub fn load_with(
+        folder: &Path,
+        prefix: &str,
+        ports: &Ports,
+        placement: i32,
+        packed: Option<&[u8]>,
+    ) -> Result<Self, MeasureError> {
         let path = folder.join(library_file(prefix));
         let weights_path = folder.join(format!("{prefix}.weights"));
         let at = |path: &Path, detail: String| MeasureError::Library { path: path.into(), detail };
@@ -147,6 +172,10 @@ impl Library {
                 };
             }
             let load: unsafe extern "C" fn(*const c_char, *mut Handle) -> c_int = symbol!("weights_load");
+            let copy: Option<unsafe extern "C" fn(*const u8, usize, *mut Handle) -> c_int> = match packed {
+                Some(_) => Some(symbol!("weights_from_memory")),
+                None => None,
+            };
             let create: unsafe extern "C" fn(Handle, c_int, *mut Handle) -> c_int = symbol!("context_create");
             let text: Text = symbol!("error_text");
             let run = symbol!("run");
@@ -175,7 +204,12 @@ impl Library {
             let check = |code, path: &Path| {
                 if code == 0 { Ok(()) } else { Err(at(path, CStr::from_ptr(text(code)).to_string_lossy().into())) }
             };
-            check(load(weights_name.as_ptr(), &mut library.weights), &weights_path)?;
+            match copy.zip(packed) {
+                Some((copy, packed)) => {
+                    check(copy(packed.as_ptr(), packed.len(), &mut library.weights), &library.path)?
+                }
+                None => check(load(weights_name.as_ptr(), &mut library.weights), &weights_path)?,
+            }
             check(create(library.weights, placement, &mut library.context), &library.path)?;
             Ok(library)
         }
@@ -183,17 +217,34 @@ impl Library {
 
     /// Runs the network once.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, MeasureError> {
+        self.run_on(&views(inputs))
+    }
+
+    /// Runs it on inputs where they lie.
+    pub fn run_on(&mut self, inputs: &[View<'_>]) -> Result<Vec<Tensor>, MeasureError> {
         self.repeat(inputs, 1)?.checked()
+    }
+
+    /// Runs it into the caller's memory.
+    pub fn run_into(&mut self, inputs: &[View<'_>], outputs: &mut [&mut [u8]]) -> Result<(), MeasureError> {
+        let ports = self.admit(inputs)?.outputs;
+        if outputs.len() != ports.len() || !outputs.iter().zip(&ports).all(|(bytes, port)| holds(bytes, port)) {
+            return Err(self.failed(format!("the outputs must be {ports:?}")));
+        }
+        let sources = Vec::from_iter(inputs.iter().map(start_of));
+        let targets = Vec::from_iter(outputs.iter_mut().map(|output| output.as_mut_ptr().cast()));
+        // SAFETY: every buffer has the size that the library states.
+        unsafe { self.call(&sources, &targets, 1) }?.checked().map(drop)
     }
 
     /// Runs the network once on made-up inputs, whose indices may be out of range. Kernels clamp those.
     pub fn run_clamping(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, MeasureError> {
-        Ok(self.repeat(inputs, 1)?.outputs)
+        Ok(self.repeat(&views(inputs), 1)?.outputs)
     }
 
     /// Runs the network `runs` times, whatever its indices, and returns the time of each.
     pub fn time(&mut self, inputs: &[Tensor], runs: usize) -> Result<Vec<Duration>, MeasureError> {
-        Ok(self.repeat(inputs, runs)?.timings)
+        Ok(self.repeat(&views(inputs), runs)?.timings)
     }
 
     /// What it was loaded with: threads, or a GPU's number.
@@ -225,20 +276,25 @@ impl Library {
         codes.into_iter().find(|&code| code != 0).map_or(Ok(ports), |code| Err(self.failed(self.error_text(code))))
     }
 
-    fn repeat(&mut self, inputs: &[Tensor], runs: usize) -> Result<Runs, MeasureError> {
-        let values = self.ports.values_of(&Vec::from_iter(inputs.iter().map(|input| Some(&input.shape[..]))));
+    /// Sets the sizes of `inputs`, and gives the ports at those.
+    fn admit(&mut self, inputs: &[View<'_>]) -> Result<Ports, MeasureError> {
+        let values = self.ports.values_of(&Vec::from_iter(inputs.iter().map(|input| Some(input.shape))));
         let ports = self.resize(&values, 0)?;
-        self.check(inputs.iter(), &Vec::from_iter(&ports.inputs))?;
+        self.check(inputs, &Vec::from_iter(&ports.inputs)).map(|()| ports)
+    }
+
+    fn repeat(&mut self, inputs: &[View<'_>], runs: usize) -> Result<Runs, MeasureError> {
+        let ports = self.admit(inputs)?;
         let sources = Vec::from_iter(inputs.iter().map(start_of));
         let (outputs, targets): (Vec<_>, Vec<_>) = ports.outputs.iter().map(output_for).unzip();
         // SAFETY: every buffer has the size that the library states.
         Ok(Runs { outputs, ..unsafe { self.call(&sources, &targets, runs) }? })
     }
 
-    fn check<'a>(&self, inputs: impl Iterator<Item = &'a Tensor>, ports: &[&PortInfo]) -> Result<(), MeasureError> {
-        let given = inputs.map(|input| (input.dtype(), input.elements()));
-        let fits = given.eq(ports.iter().map(|port| (port.dtype, port.elements())));
-        if fits { Ok(()) } else { Err(self.failed(format!("the inputs must be {ports:?}"))) }
+    fn check(&self, inputs: &[View<'_>], ports: &[&PortInfo]) -> Result<(), MeasureError> {
+        let fits = |(input, port): (&View<'_>, &&PortInfo)| input.dtype == port.dtype && holds(input.bytes, port);
+        let all_fit = inputs.len() == ports.len() && inputs.iter().zip(ports).all(fits);
+        if all_fit { Ok(()) } else { Err(self.failed(format!("the inputs must be {ports:?}"))) }
     }
 
     /// # Safety

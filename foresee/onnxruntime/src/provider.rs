@@ -1,0 +1,322 @@
+//! What ONNX Runtime calls. Each of its objects starts with its table of functions, so one pointer is to both.
+
+use crate::abi::{Computation, Ep, EpApi, Factory, FusionOptions, Opaque, VERSION};
+use crate::cache::{Entry, Plan};
+use crate::graph::{Graph, is_nested, name_of};
+use crate::options::Options;
+use crate::ort::{RUNTIME, api, ask, call, checked, list, text};
+use crate::part::Part;
+use crate::{Outcome, planning};
+use ort_sys::{
+    OrtApiBase, OrtEpDevice, OrtErrorCode, OrtGraph, OrtHardwareDevice, OrtHardwareDeviceType, OrtKernelContext,
+    OrtLogger, OrtLoggingLevel, OrtNode, OrtSessionOptions, OrtStatusPtr,
+};
+use serde_json::json;
+use std::ffi::{CStr, CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::ptr::{null, null_mut};
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::sync::{Mutex, PoisonError};
+
+const NAME: &CStr = c"ForeseeExecutionProvider";
+const SUCCESS: OrtStatusPtr = OrtStatusPtr(null_mut());
+
+/// The provider of one session.
+#[repr(C)]
+struct Provider {
+    table: Ep,
+    options: Options,
+    logger: *const OrtLogger,
+    /// The parts that have been claimed and not yet compiled.
+    claimed: Vec<Part>,
+    /// ONNX Runtime asks again after it has expanded some of the nodes that were left. Those stay its own.
+    has_compiled: bool,
+}
+
+/// What a graph gets.
+#[derive(Default)]
+struct Found {
+    plan: Plan,
+    parts: Vec<Part>,
+    is_cached: bool,
+    /// Its entry in the cache, or else why it has none.
+    folder: Option<PathBuf>,
+    failure: Option<String>,
+}
+
+impl Found {
+    /// Which nodes are taken, and why not the others, as JSON.
+    fn report(&self, graph: &Graph<'_>) -> String {
+        let node = |position: &usize| &graph.nodes[*position].proto;
+        let names = |nodes: &[usize]| Vec::from_iter(nodes.iter().map(|n| &node(n).name));
+        let parts =
+            Vec::from_iter(self.plan.parts.iter().map(|it| json!({"nodes": names(&it.nodes), "ratio": it.ratio})));
+        let describe = |(n, reason)| json!({"node": node(n).name, "operator": node(n).op_type, "reason": reason});
+        let left = Vec::from_iter(self.plan.left.iter().map(describe));
+        let folder = self.folder.as_ref().map(|folder| folder.to_string_lossy());
+        json!({"parts": parts, "left": left, "cached": self.is_cached, "folder": folder, "failure": self.failure})
+            .to_string()
+    }
+}
+
+/// The node that stands for a part.
+#[repr(C)]
+struct Fused {
+    table: Computation,
+    /// Where the node has each of the part's inputs and outputs.
+    inputs: Vec<usize>,
+    outputs: Vec<usize>,
+    /// Concurrent runs take turns, since each uses all the threads.
+    part: Mutex<Part>,
+}
+
+/// The status of `work`. No panic may unwind into ONNX Runtime.
+unsafe fn status(work: impl FnOnce() -> Outcome<()>) -> OrtStatusPtr {
+    match catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err("Foresee's provider panicked".into())) {
+        Ok(()) => SUCCESS,
+        Err(cause) => (api().CreateStatus)(OrtErrorCode::ORT_EP_FAIL, c_text(&cause.to_string()).as_ptr()),
+    }
+}
+
+fn c_text(text: &str) -> CString {
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
+}
+
+unsafe fn ep_api() -> &'static EpApi {
+    &*(api().GetEpApi)().cast()
+}
+
+#[unsafe(export_name = "CreateEpFactories")]
+unsafe extern "system" fn create_factories(
+    _name: *const c_char,
+    base: *const OrtApiBase,
+    _logger: *const OrtLogger,
+    factories: *mut *mut Factory,
+    room: usize,
+    count: *mut usize,
+) -> OrtStatusPtr {
+    let Some(table) = ((*base).GetApi)(VERSION).as_ref() else {
+        let oldest = &*((*base).GetApi)(1);
+        return (oldest.CreateStatus)(OrtErrorCode::ORT_EP_FAIL, c"Foresee needs ONNX Runtime 1.23 or later".as_ptr());
+    };
+    RUNTIME.get_or_init(|| (table, text(((*base).GetVersionString)())));
+    let factory = || Factory {
+        version: VERSION,
+        name,
+        vendor,
+        devices,
+        create,
+        release,
+        vendor_id,
+        own_version,
+        validate_compiled: None,
+        create_allocator,
+        release_allocator: release_nothing,
+        create_data_transfer,
+        has_streams,
+        create_stream: None,
+    };
+    *count = room.min(1);
+    from_raw_parts_mut(factories, *count).fill_with(|| Box::into_raw(Box::new(factory())));
+    SUCCESS
+}
+
+#[unsafe(export_name = "ReleaseEpFactory")]
+unsafe extern "system" fn release_factory(factory: *mut Factory) -> OrtStatusPtr {
+    drop(Box::from_raw(factory));
+    SUCCESS
+}
+
+extern "system" fn name(_: Opaque) -> *const c_char {
+    NAME.as_ptr()
+}
+
+extern "system" fn vendor(_: Opaque) -> *const c_char {
+    c"Foresee".as_ptr()
+}
+
+extern "system" fn vendor_id(_: Opaque) -> u32 {
+    0
+}
+
+extern "system" fn own_version(_: Opaque) -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+extern "system" fn has_streams(_: Opaque) -> bool {
+    false
+}
+
+extern "system" fn release_nothing(_: Opaque, _: Opaque) {}
+
+// All tensors are in the host's memory, so ONNX Runtime's own allocator serves, and nothing is transferred.
+unsafe extern "system" fn create_allocator(_: Opaque, _: Opaque, _: Opaque, allocator: *mut Opaque) -> OrtStatusPtr {
+    *allocator = null_mut();
+    SUCCESS
+}
+
+unsafe extern "system" fn create_data_transfer(_: Opaque, transfer: *mut Opaque) -> OrtStatusPtr {
+    *transfer = null_mut();
+    SUCCESS
+}
+
+unsafe extern "system" fn devices(
+    factory: *mut Factory,
+    hardware: *const *const OrtHardwareDevice,
+    known: usize,
+    devices: *mut *mut OrtEpDevice,
+    room: usize,
+    count: *mut usize,
+) -> OrtStatusPtr {
+    let is_cpu =
+        |device: &&*const _| (api().HardwareDevice_Type)(**device) == OrtHardwareDeviceType::OrtHardwareDeviceType_CPU;
+    let cpu = from_raw_parts(hardware, known).iter().find(is_cpu).filter(|_| room > 0);
+    *count = usize::from(cpu.is_some());
+    cpu.map_or(SUCCESS, |&cpu| (ep_api().create_device)(factory, cpu, null(), null(), devices))
+}
+
+unsafe extern "system" fn create(
+    _: *mut Factory,
+    _devices: Opaque,
+    _metadata: Opaque,
+    _count: usize,
+    options: *const OrtSessionOptions,
+    logger: *const OrtLogger,
+    created: *mut *mut Ep,
+) -> OrtStatusPtr {
+    status(|| {
+        let table = Ep { version: VERSION, name, claim, compile, release_computations, others: [None; 8] };
+        *created = Box::into_raw(Box::new(Provider {
+            table,
+            options: Options::read(options)?,
+            logger,
+            claimed: Vec::new(),
+            has_compiled: false,
+        }))
+        .cast();
+        Ok(())
+    })
+}
+
+unsafe extern "system" fn release(_: *mut Factory, provider: *mut Ep) {
+    drop(Box::from_raw(provider.cast::<Provider>()));
+}
+
+impl Provider {
+    fn find(&self, graph: &Graph<'_>) -> Outcome<Found> {
+        let entry = Entry::lock(graph, &self.options)?;
+        let load = |plan: Plan, is_cached: bool| {
+            let parts = plan.parts.iter().map(|taken| Part::load(&entry.folder, taken, graph, self.options.threads));
+            let parts = parts.collect::<Outcome<Vec<_>>>()?;
+            Ok(Found { plan, parts, is_cached, folder: Some(entry.folder.clone()), failure: None })
+        };
+        // Without the command nothing could be built, so whichever built the entry will do.
+        let is_fresh = |plan: &Plan| {
+            plan.time >= self.options.time && self.options.builder().is_none_or(|it| plan.builder == Some(it))
+        };
+        match entry.read().filter(is_fresh).map(|plan| load(plan, true)) {
+            Some(Ok(found)) => Ok(found),
+            _ => load(planning::plan(graph, &self.options, &entry)?, false),
+        }
+    }
+
+    unsafe fn log(&self, level: OrtLoggingLevel, message: &str) -> Outcome<()> {
+        call!(Logger_LogMessage(
+            self.logger,
+            level,
+            c_text(message).as_ptr(),
+            c"foresee".as_ptr(),
+            0,
+            c"provider".as_ptr()
+        ))
+    }
+
+    unsafe fn claim(&mut self, graph: *const OrtGraph, support: Opaque) -> Outcome<()> {
+        if self.has_compiled || is_nested(graph)? {
+            return Ok(());
+        }
+        let (graph, handles) = Graph::read(graph)?;
+        // ONNX Runtime can run the model alone, so a failure to build is only a warning.
+        let found = self.find(&graph).unwrap_or_else(|cause| {
+            let left = (0..handles.len()).map(|node| (node, cause.to_string())).collect();
+            Found { plan: Plan { left, ..Plan::default() }, failure: Some(cause.to_string()), ..Found::default() }
+        });
+        if let Some(cause) = &found.failure {
+            self.log(OrtLoggingLevel::ORT_LOGGING_LEVEL_WARNING, &format!("Foresee takes no node: {cause}"))?;
+        }
+        let report = found.report(&graph);
+        self.log(OrtLoggingLevel::ORT_LOGGING_LEVEL_INFO, &report)?;
+        self.options.report.iter().try_for_each(|path| std::fs::write(path, &report))?;
+        for part in &found.plan.parts {
+            let nodes = Vec::from_iter(part.nodes.iter().map(|&node| handles[node]));
+            let options = FusionOptions { version: VERSION, drops_constants: true };
+            checked((ep_api().fuse)(support, nodes.as_ptr(), nodes.len(), &options))?;
+        }
+        self.claimed = found.parts;
+        Ok(())
+    }
+
+    unsafe fn compile(&mut self, node: *const OrtNode) -> Outcome<Fused> {
+        self.has_compiled = true;
+        let names = |values: Vec<_>| values.into_iter().map(|it| name_of(it)).collect::<Outcome<Vec<_>>>();
+        let inputs = names(list!(Node_GetNumInputs, Node_GetInputs, node)?)?;
+        let outputs = names(list!(Node_GetNumOutputs, Node_GetOutputs, node)?)?;
+        let is_it = |part: &Part| outputs.iter().all(|name| part.outputs.contains(name));
+        let part = self
+            .claimed
+            .swap_remove(self.claimed.iter().position(is_it).ok_or("a fused node is no part of Foresee's")?);
+        let positions = |own: &[String], all: &[String]| {
+            let position = |name| all.iter().position(|it| it == name).ok_or(format!("the fused node lacks {name}"));
+            own.iter().map(position).collect::<Result<Vec<_>, _>>()
+        };
+        Ok(Fused {
+            table: Computation { version: VERSION, create_state, compute, release_state: release_nothing },
+            inputs: positions(&part.inputs, &inputs)?,
+            outputs: positions(&part.outputs, &outputs)?,
+            part: part.into(),
+        })
+    }
+}
+
+unsafe extern "system" fn claim(provider: *mut Ep, graph: *const OrtGraph, support: Opaque) -> OrtStatusPtr {
+    status(|| (*provider.cast::<Provider>()).claim(graph, support))
+}
+
+unsafe extern "system" fn compile(
+    provider: *mut Ep,
+    _graphs: *const *const OrtGraph,
+    nodes: *const *const OrtNode,
+    count: usize,
+    computations: *mut *mut Computation,
+    _context_nodes: Opaque,
+) -> OrtStatusPtr {
+    status(|| {
+        for (&node, computation) in from_raw_parts(nodes, count).iter().zip(from_raw_parts_mut(computations, count)) {
+            *computation = Box::into_raw(Box::new((*provider.cast::<Provider>()).compile(node)?)).cast();
+        }
+        Ok(())
+    })
+}
+
+unsafe extern "system" fn release_computations(_: *mut Ep, computations: *mut *mut Computation, count: usize) {
+    for n in (0..count).filter(|&n| !(*computations.add(n)).is_null()) {
+        drop(Box::from_raw((*computations.add(n)).cast::<Fused>()));
+    }
+}
+
+unsafe extern "system" fn create_state(_: *mut Computation, _: Opaque, state: *mut Opaque) -> OrtStatusPtr {
+    *state = null_mut();
+    SUCCESS
+}
+
+unsafe extern "system" fn compute(fused: *mut Computation, _: Opaque, context: *mut OrtKernelContext) -> OrtStatusPtr {
+    status(|| {
+        let Fused { inputs, outputs, part, .. } = &*fused.cast::<Fused>();
+        let values = inputs.iter().map(|&n| ask!(KernelContext_GetInput(context, n))).collect::<Outcome<Vec<_>>>()?;
+        let output = &mut |n: usize, shape: &[i64]| {
+            ask!(KernelContext_GetOutput(context, outputs[n], shape.as_ptr(), shape.len()))
+        };
+        part.lock().unwrap_or_else(PoisonError::into_inner).run(&values, output)
+    })
+}
