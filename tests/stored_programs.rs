@@ -35,7 +35,7 @@ fn the_emitted_c_stays_byte_for_byte() {
     let hashes = for_each_program(|_, nest, machine| xxh3_64(c_text(nest, machine).as_bytes()).to_le_bytes());
     assert_eq!(
         (foresee_codegen::VERSION, format!("{:016x}", xxh3_64(hashes.as_flattened())).as_str()),
-        (1, "87131f8ae07913f1"),
+        (1, "9614a5432b06bde8"),
         "the emitted code has changed: state its digest here, and raise the version if that outdates stored timings"
     );
 }

@@ -130,7 +130,10 @@ fn retrained_weights_need_no_compiler_and_fit_only_their_library() {
     place.json("tune conv.onnx --trials 12 -o out");
     place.write("new.onnx", convolutional(24, 9).encode());
     place.1.push(("CC", "absent-compiler".into()));
+    place.json("repack out conv.onnx -o new.weights");
+    assert_eq!(place.read("new.weights"), place.read("out/conv.weights"));
     place.json("repack out new.onnx -o new.weights");
+    assert_mentions(place.refusal("repack out new.onnx --dim batch=2 -o new.weights"), &["--dim", "[1, 16, 9, 11]"]);
 
     let (input, expected) = place.example("new.onnx");
     let open = |weights: &[u8]| TunedNetwork::open_with_weights(&place.path("out"), Target::default(), weights);

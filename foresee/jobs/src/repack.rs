@@ -5,7 +5,7 @@ use crate::error::{At, Error};
 use crate::manifest::{Manifest, Member};
 use crate::ownership::foreign;
 use crate::tuned::intact_build;
-use foresee_codegen::{Regions, WEIGHTS_HEADER_BYTES, have_one_layout, write_weights};
+use foresee_codegen::{Ports, Regions, WEIGHTS_HEADER_BYTES, have_one_layout, write_weights};
 use foresee_dataset::{check_writable, replace_file};
 use foresee_graph::Network;
 use foresee_measure::Scratch;
@@ -26,7 +26,7 @@ fn members(manifest: Manifest) -> Vec<Member> {
 pub fn repack(out: &Path, network: &Network, path: &Path) -> Result<u64, Error> {
     let (build, manifest) = intact_build(out)?;
     CommandFiles::default().reads(out).writes_file(path).check()?;
-    check_writable(path).at(path)?;
+    check_writable(std::path::absolute(path).at(path)?.parent().unwrap_or(path)).at(path)?;
     // The model and its external data are among the files that this must not replace.
     let mut start = [0; 8];
     if File::open(path)
@@ -40,6 +40,17 @@ pub fn repack(out: &Path, network: &Network, path: &Path) -> Result<u64, Error> 
             format!("{cause}; tune {} into a folder of its own, with --experience and --trials 0", network.name),
         )
     };
+    let ports = &manifest.function.ports;
+    if *ports != Ports::of(network) {
+        let ranges =
+            ports.ranges.iter().flat_map(|it| &it.dimensions).map(|it| format!("{}={}..{}", it.name, it.min, it.max));
+        let inputs = ports.inputs.iter().map(|port| format!("{:?} of {:?}", port.name, port.shape));
+        let built = Vec::from_iter(inputs.chain(ranges)).join(", ");
+        return Err(Error::file(
+            out,
+            format!("its ports differ; pass the --dim and --const of its tuning, which gave {built}"),
+        ));
+    }
     if manifest.function.fingerprint != Some(network.fingerprint()) {
         return Err(refused("its network has other operators, sizes or small constants, which are part of the code"));
     }

@@ -46,6 +46,9 @@ enum GivenBack {
 
 /// Fills `entry` anew. It fails, and so leaves the entry as it was, if the fault may not be the graph's.
 pub fn plan(graph: &Graph<'_>, options: &Options, entry: &Entry) -> Outcome<Plan> {
+    if let Some(name) = options.dims.keys().find(|name| !has_dimension(graph, &graph.inputs, name)) {
+        return Err(format!("the model has no dimension {name:?}").into());
+    }
     let draft = entry.draft()?;
     let written = plan_in(&draft, graph, options).and_then(|plan| {
         let of_part =
@@ -55,6 +58,13 @@ pub fn plan(graph: &Graph<'_>, options: &Options, entry: &Entry) -> Outcome<Plan
     });
     remove(&draft)?;
     written
+}
+
+/// Whether `name` is that of an axis of one of the `inputs`, or is one of them with an axis's number.
+fn has_dimension(graph: &Graph<'_>, inputs: &[String], name: &str) -> bool {
+    let mut extents = inputs.iter().filter_map(|input| graph.values.get(input)).flat_map(|it| &it.shape);
+    let of_input = name.rsplit_once(':').is_some_and(|(input, _)| inputs.iter().any(|it| it == input));
+    of_input || extents.any(|extent| matches!(extent, Extent::Named(own) if own == name))
 }
 
 fn plan_in(folder: &Path, graph: &Graph<'_>, options: &Options) -> Outcome<Plan> {
@@ -89,13 +99,9 @@ impl Planner<'_> {
 
     /// Those of the session's sizes that `piece` has.
     fn bindings(&self, piece: &Piece) -> Bindings {
-        let extents = || piece.inputs.iter().filter_map(|name| self.graph.values.get(name)).flat_map(|it| &it.shape);
-        let has = |name: &String| {
-            let of_input = name.rsplit_once(':').is_some_and(|(input, _)| piece.inputs.iter().any(|it| it == input));
-            of_input || extents().any(|extent| matches!(extent, Extent::Named(own) if own == name))
-        };
         let mut bindings = Bindings::default();
-        for (name, range) in self.options.dims.iter().filter(|(name, _)| has(name)) {
+        for (name, range) in self.options.dims.iter().filter(|(name, _)| has_dimension(self.graph, &piece.inputs, name))
+        {
             bindings.set_range(name.clone(), range.clone());
         }
         bindings
@@ -112,6 +118,10 @@ impl Planner<'_> {
             let mut failed = Vec::new();
             candidates.clear();
             for piece in pieces(self.graph, &mut self.left) {
+                if piece.outputs.is_empty() {
+                    failed.push((piece, "nothing reads its result".into()));
+                    continue;
+                }
                 self.writer.write(&piece, &path)?;
                 let bindings = self.bindings(&piece);
                 let refusals = Model::open(source, &bindings).and_then(|model| model.refused()).unwrap_or_default();

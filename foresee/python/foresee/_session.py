@@ -56,6 +56,12 @@ def session(
     """
     if time is not None and not 0 <= time < 1e7:
         raise Error(f"the time must be a number of seconds, not {time}")
+    if threads is not None and not 1 <= threads <= 1024:
+        raise Error(f"the threads must be from 1 to 1024, not {threads}")
+    sizes, ranges = sizes_and_ranges(dims)
+    for name, (least, most) in ({name: (size, size) for name, size in sizes.items()} | ranges).items():
+        if not 0 <= least <= most:
+            raise Error(f"the dimension {name!r} needs a size of 0 or more, or a range whose least comes first")
     source = model if isinstance(model, bytes) else os.fspath(model)
     folder = Path(cache or os.environ.get("FORESEE_CACHE") or _general_cache() / "foresee")
     settings = {"time": str(time or 0), "dims": ";".join(dimension_words(dims)), "cache": str(folder)}

@@ -108,8 +108,14 @@ def test_without_a_compiler_it_warns_and_caches_nothing(model, monkeypatch):
         patched.setenv("CC", "absent-compiler")
         assert_right(opened(model), model, inputs_of(200))
     assert opened(model).foresee["parts"]
-    with pytest.raises(Exception, match="threads"):
-        foresee.session(model, threads=5000)
+
+
+def test_bad_options_are_named(model):
+    for options, words in [({"threads": 0}, "threads"), ({"dims": {"n": (9, 2)}}, "least"), ({"time": -1}, "time")]:
+        with pytest.raises(foresee.Error, match=words):
+            foresee.session(model, **options)
+    with pytest.warns(UserWarning, match="no dimension .typo"):
+        foresee.session(model, dims={"typo": 3})
 
 
 def test_a_c_program_loads_the_same_provider(model, tmp_path):
