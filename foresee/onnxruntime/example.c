@@ -1,7 +1,7 @@
 /* Runs a model of one float input and one float output on zeros, with Foresee as a provider of ONNX Runtime's C API.
 
      cc -I ONNXRUNTIME/include example.c -L ONNXRUNTIME/lib -lonnxruntime -o example
-     ./example libforesee_onnxruntime.so model.onnx SECONDS
+     ./example libforesee_onnxruntime.so model.onnx [OPTION VALUE]
 
    The `foresee` command must be on the PATH until the cache has the model. */
 #include <onnxruntime_c_api.h>
@@ -17,14 +17,15 @@ static void check(OrtStatus *status) {
   exit(1);
 }
 
-static void add_foresee(OrtEnv *env, OrtSessionOptions *options, const char *library, const char *seconds) {
+static void add_foresee(OrtEnv *env, OrtSessionOptions *options, const char *library, const char *key,
+                        const char *value) {
   check(ort->RegisterExecutionProviderLibrary(env, "Foresee", library));
   const OrtEpDevice *const *devices;
   size_t count;
   check(ort->GetEpDevices(env, &devices, &count));
   for (size_t n = 0; n < count; n++) {
     if (strcmp(ort->EpDevice_EpName(devices[n]), "ForeseeExecutionProvider") != 0) continue;
-    check(ort->SessionOptionsAppendExecutionProvider_V2(options, env, &devices[n], 1, (const char *[]){"time"}, &seconds, 1));
+    check(ort->SessionOptionsAppendExecutionProvider_V2(options, env, &devices[n], 1, &key, &value, key != NULL));
   }
   /* Or ONNX Runtime's threads would take the cores from Foresee's. */
   check(ort->AddSessionConfigEntry(options, "session.intra_op.allow_spinning", "0"));
@@ -50,14 +51,14 @@ static OrtValue *zeros_for(OrtSession *session, OrtAllocator *allocator) {
 }
 
 int main(int count, char **arguments) {
-  if (count != 4) return fputs("usage: example PROVIDER MODEL SECONDS\n", stderr), 2;
+  if (count != 3 && count != 5) return fputs("usage: example PROVIDER MODEL [OPTION VALUE]\n", stderr), 2;
   ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
   OrtEnv *env;
   OrtSessionOptions *options;
   OrtSession *session;
   check(ort->CreateEnv(ORT_LOGGING_LEVEL_WARNING, "example", &env));
   check(ort->CreateSessionOptions(&options));
-  add_foresee(env, options, arguments[1], arguments[3]);
+  add_foresee(env, options, arguments[1], arguments[3], count == 5 ? arguments[4] : NULL);
   check(ort->CreateSession(env, arguments[2], options, &session));
 
   OrtAllocator *allocator;

@@ -24,8 +24,8 @@ pub struct Taken {
     pub name: String,
     pub nodes: Vec<usize>,
     pub ports: Ports,
-    /// Its time over ONNX Runtime's.
-    pub ratio: f64,
+    /// Its time over ONNX Runtime's, unless it was taken by force.
+    pub ratio: Option<f64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ impl Entry {
         let machine = host_machine(Some(options.threads));
         let versions = (env!("CARGO_PKG_VERSION"), foresee_codegen::VERSION, RUNTIME.get().map(|it| &it.1));
         let mut hasher = Xxh3::new();
-        (versions, &machine, &machine.extensions, &options.dims).hash(&mut hasher);
+        (versions, &machine, &machine.extensions, &options.dims, options.force).hash(&mut hasher);
         graph.hash(&mut hasher);
         let key = format!("{:032x}", hasher.digest128());
         // The folder holds code and weights, so it is its owner's alone.

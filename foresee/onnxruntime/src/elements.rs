@@ -1,68 +1,76 @@
 //! Between ONNX's element types and the four of a library's ports, which hold the narrow ones widened.
 
-use foresee_program::{DType, Scalar, Tensor};
+use foresee_program::{DType, Data, Tensor};
 use half::{bf16, f16};
 
-/// How one of ONNX's types is stored.
-struct Form {
+/// How one of ONNX's narrow types becomes a port's, and back.
+struct Conversion {
     port: DType,
-    bytes: usize,
-    read: fn(&[u8]) -> Scalar,
-    write: fn(Scalar, &mut [u8]),
+    widen: fn(&[u8]) -> Data,
+    narrow: fn(&Data, &mut [u8]),
 }
 
-macro_rules! form {
-    ($type:ty, $port:ident, $read:expr, $write:expr) => {
-        Form {
+/// Each type gets loops of its own, which the compiler vectorizes.
+macro_rules! conversion {
+    ($type:ty, $port:ident, $widen:expr, $narrow:expr) => {
+        Conversion {
             port: DType::$port,
-            bytes: size_of::<$type>(),
-            read: |bytes| $read(<$type>::from_ne_bytes(bytes.try_into().expect("an element has its type's size"))),
-            write: |value, bytes| bytes.copy_from_slice(&<$type>::to_ne_bytes($write(value))),
+            widen: |bytes| {
+                Data::$port(bytes.as_chunks().0.iter().map(|&it| $widen(<$type>::from_ne_bytes(it))).collect())
+            },
+            narrow: |data, target| {
+                if let Data::$port(values) = data {
+                    let elements = target.as_chunks_mut().0.iter_mut().zip(values);
+                    elements.for_each(|(element, &value)| *element = <$type>::to_ne_bytes($narrow(value)));
+                }
+            },
         }
     };
     ($integer:ty) => {
-        form!($integer, I64, |it| Scalar::I64(it as i64), |it: Scalar| it.to_i64() as $integer)
+        conversion!($integer, I64, i64::from, |it| it as $integer)
     };
 }
 
-fn form(code: i32) -> Option<Form> {
+fn conversion(code: i32) -> Option<Conversion> {
     Some(match code {
-        1 => form!(f32, F32, Scalar::F32, Scalar::to_f32),
-        2 => form!(u8),
-        3 => form!(i8),
-        4 => form!(u16),
-        5 => form!(i16),
-        6 => form!(i32),
-        7 => form!(i64),
-        9 => form!(u8, Bool, |it| Scalar::Bool(it != 0), |it: Scalar| u8::from(it.to_bool())),
-        10 => form!(f16, F32, |it: f16| Scalar::F32(it.to_f32()), |it: Scalar| f16::from_f32(it.to_f32())),
-        11 => form!(f64, F64, Scalar::F64, Scalar::to_f64),
-        12 => form!(u32),
-        13 => form!(u64),
-        16 => form!(bf16, F32, |it: bf16| Scalar::F32(it.to_f32()), |it: Scalar| bf16::from_f32(it.to_f32())),
+        2 => conversion!(u8),
+        3 => conversion!(i8),
+        4 => conversion!(u16),
+        5 => conversion!(i16),
+        6 => conversion!(i32),
+        10 => conversion!(f16, F32, f16::to_f32, f16::from_f32),
+        12 => conversion!(u32),
+        16 => conversion!(bf16, F32, bf16::to_f32, bf16::from_f32),
         _ => return None,
     })
 }
 
 /// The type of a port for elements of ONNX's type `code`.
 pub fn port_type(code: i32) -> Option<DType> {
-    form(code).map(|it| it.port)
+    match code {
+        1 => Some(DType::F32),
+        // A uint64 keeps its bits.
+        7 | 13 => Some(DType::I64),
+        9 => Some(DType::Bool),
+        11 => Some(DType::F64),
+        _ => conversion(code).map(|it| it.port),
+    }
 }
 
 /// Whether a port stores such elements otherwise than ONNX does.
 pub fn is_narrow(code: i32) -> bool {
-    form(code).is_some_and(|it| it.bytes != it.port.bytes())
+    conversion(code).is_some()
 }
 
 /// The tensor for a port, if its elements must be widened.
 pub fn widened(code: i32, shape: &[i64], bytes: &[u8]) -> Option<Tensor> {
-    let form = form(code).filter(|_| is_narrow(code))?;
-    Some(Tensor::collect(shape, form.port, bytes.chunks_exact(form.bytes).map(form.read)))
+    conversion(code).map(|it| Tensor { shape: shape.to_vec(), data: (it.widen)(bytes) })
 }
 
-/// Writes a port's `tensor` as elements of the type `code`.
-pub fn narrow(tensor: &Tensor, code: i32, target: &mut [u8]) {
-    if let Some(form) = form(code) {
-        tensor.scalars().zip(target.chunks_exact_mut(form.bytes)).for_each(|(value, bytes)| (form.write)(value, bytes));
+/// Writes a port's `tensor` at the start of `target`, as elements of the type `code`.
+pub fn store(tensor: &Tensor, code: i32, target: &mut [u8]) {
+    match conversion(code) {
+        Some(it) => (it.narrow)(&tensor.data, target),
+        None => target[..tensor.bytes().len()].copy_from_slice(tensor.bytes()),
     }
 }

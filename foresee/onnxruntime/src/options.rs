@@ -16,6 +16,8 @@ pub struct Options {
     pub threads: usize,
     /// The size or the range of each dimension.
     pub dims: BTreeMap<String, RangeInclusive<i64>>,
+    /// Whether parts are taken without being timed beside ONNX Runtime.
+    pub force: bool,
     pub cache: PathBuf,
     /// The `foresee` command.
     pub command: PathBuf,
@@ -77,6 +79,7 @@ impl Options {
             dims: dims(&option(options, "dims")?.unwrap_or_default())
                 .ok_or("Foresee's `dims` must be like batch=1;length=1..512")?,
             cache: std::path::absolute(path("cache")?.or_else(default_cache).ok_or("Foresee needs a `cache` folder")?)?,
+            force: option(options, "force")?.is_some_and(|given| given != "0"),
             command: path("command")?.unwrap_or("foresee".into()),
             report: path("report")?,
         })

@@ -2,7 +2,7 @@
 
 use crate::Outcome;
 use crate::cache::Taken;
-use crate::elements::{is_narrow, narrow, port_type, widened};
+use crate::elements::{is_narrow, port_type, store, widened};
 use crate::files::WEIGHTS;
 use crate::graph::Graph;
 use crate::ort::{Borrowed, Owned, Session, bytes_mut};
@@ -79,7 +79,7 @@ impl Part {
             return Ok(self.library.run_into(&views, &mut targets)?);
         }
         for ((result, &code), target) in self.library.run_on(&views)?.iter().zip(codes).zip(targets) {
-            if is_narrow(code) { narrow(result, code, target) } else { target.copy_from_slice(result.bytes()) }
+            store(result, code, target);
         }
         Ok(())
     }
@@ -134,7 +134,7 @@ impl Part {
         let all = Vec::from_iter(ports.inputs.iter().chain(&ports.outputs));
         let mut memory = Vec::from_iter(all.iter().map(|port| vec![0_u64; port.bytes() / 8 + 1]));
         for ((port, words), &code) in ports.inputs.iter().zip(&mut memory).zip(&self.codes) {
-            narrow(&made_up(port), code, bytemuck::cast_slice_mut(words));
+            store(&made_up(port), code, bytemuck::cast_slice_mut(words));
         }
         let mut owned = Vec::new();
         for ((port, words), &code) in all.iter().zip(&mut memory).zip(&self.codes) {

@@ -165,12 +165,15 @@ impl Planner<'_> {
             std::fs::rename(out.join(&file).canonicalize()?, self.folder.join(file))?;
         }
         let ports = serde_json::from_slice(&std::fs::read(out.join("manifest.json"))?)?;
-        let taken = Taken { name, nodes: piece.nodes.clone(), ports, ratio: 0.0 };
-        let raced = Part::load(self.folder, &taken, self.graph, self.options.threads)?.race();
+        let taken = Taken { name, nodes: piece.nodes.clone(), ports, ratio: None };
+        let mut part = Part::load(self.folder, &taken, self.graph, self.options.threads)?;
+        let raced = (!self.options.force).then(|| part.race()).transpose();
         self.writer.write_loosely(piece, &model)?;
         let verdict = match raced {
-            Ok(ratio) if ratio <= PAYS => Ok(Taken { ratio, ..taken }),
-            Ok(ratio) => Err(format!("its part does not pay: it took {ratio:.2} of ONNX Runtime's time")),
+            Ok(Some(ratio)) if ratio > PAYS => {
+                Err(format!("its part does not pay: it took {ratio:.2} of ONNX Runtime's time"))
+            }
+            Ok(ratio) => Ok(Taken { ratio, ..taken }),
             Err(cause) => Err(format!("its part could not be timed beside ONNX Runtime: {cause}")),
         };
         Ok(verdict.map_err(GivenBack::ForGood))

@@ -46,13 +46,14 @@ def session(
     dims: Dims | None = None,
     threads: int | None = None,
     cache: StrPath | None = None,
+    force: bool = False,
     verbose: bool = True,
 ) -> "InferenceSession":
     """An `onnxruntime.InferenceSession` of an ONNX file, or of its content.
 
     The first call tunes for `time` seconds, or else builds from the cost model alone. Later ones read the `cache`.
     `dims` has the sizes or ranges to build for, and ONNX Runtime runs all others. The session's attribute `foresee`
-    says which nodes were taken, and why not the others.
+    says which nodes were taken, and why not the others. With `force`, none is given back for being slower.
     """
     if time is not None and not 0 <= time < 1e7:
         raise Error(f"the time must be a number of seconds, not {time}")
@@ -66,12 +67,13 @@ def session(
     folder = Path(cache or os.environ.get("FORESEE_CACHE") or _general_cache() / "foresee")
     settings = {"time": str(time or 0), "dims": ";".join(dimension_words(dims)), "cache": str(folder)}
     settings |= {"threads": str(threads)} if threads is not None else {}
+    settings |= {"force": "1"} if force else {}
     note = folder / f"{_key(source, settings)}.json"
     if (report := _read(note)) is not None:
         opened = _alone(source, threads)
     else:
         opened, report = _with_provider(source, threads, settings)
-        if report["parts"] and report["left"]:
+        if report["parts"] and report["left"] and not force:
             report = _judged(report, lambda: _race(opened, _alone(source, threads, stops_spinning=True), dims))
         if not report["parts"]:
             opened = _alone(source, threads)

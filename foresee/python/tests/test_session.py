@@ -11,7 +11,6 @@ import pytest
 
 import foresee
 
-# ONNX Runtime takes each of these steps alone, and one kernel does them many times faster.
 STEPS = "".join(
     f"@{n}a = Mul(@{n}, k) @{n}b = Max(@{n}a, low) @{n}c = Sub(@{n}b, @{n}) @{n + 1} = Min(@{n}c, k) " for n in range(6)
 )
@@ -49,7 +48,7 @@ def model(tmp_path, monkeypatch):
 
 
 def opened(model, **options):
-    return foresee.session(model, dims={"n": (200, 900)}, threads=1, **options)
+    return foresee.session(model, dims={"n": (200, 900)}, threads=1, force=True, **options)
 
 
 def test_a_session_shares_a_model_and_is_right_at_every_size(model, capsys):
@@ -80,7 +79,7 @@ def test_the_cache_follows_weights_sizes_and_time_and_mends_itself(model, tmp_pa
         assert not session.foresee["cached"], pattern
         assert_right(session, model, inputs_of(1000))
     assert not opened(model, time=2).foresee["cached"] and opened(model).foresee["cached"]
-    assert not foresee.session(model, dims={"n": 400}, threads=1).foresee["cached"]
+    assert not foresee.session(model, dims={"n": 400}, threads=1, force=True).foresee["cached"]
     retrained = opened(saved(model, AROUND, seed=1))
     assert not retrained.foresee["cached"]
     assert_right(retrained, model, inputs_of(300))
@@ -94,6 +93,7 @@ def test_narrow_types_cross_a_part_s_border(model):
 
 
 def test_what_does_not_pay_or_has_no_size_is_left_with_the_reason(model):
+    # Handing over to another pool is reckoned at more than this whole model takes.
     saved(model, "y = Add(x, w)", "float[1, 512] x", "float[] y")
     for is_cached in (False, True):
         session = foresee.session(model)
@@ -108,6 +108,13 @@ def test_without_a_compiler_it_warns_and_caches_nothing(model, monkeypatch):
         patched.setenv("CC", "absent-compiler")
         assert_right(opened(model), model, inputs_of(200))
     assert opened(model).foresee["parts"]
+
+
+def test_a_session_that_races_is_right_whoever_wins(model):
+    session = foresee.session(model, dims={"n": (200, 900)})
+    assert all(part["ratio"] <= 0.95 for part in session.foresee["parts"]) and not session.foresee["failure"]
+    assert not any("could not be timed" in node["reason"] for node in session.foresee["left"])
+    assert_right(session, model, inputs_of(300))
 
 
 def test_bad_options_are_named(model):
@@ -129,7 +136,7 @@ def test_a_c_program_loads_the_same_provider(model, tmp_path):
     nodes = f"{NUMBERS} p0 = Add(x, w) {STEPS.replace('@', 'p')} y = Identity(p6)"
     saved(model, nodes, "float[600, 512] x", "float[] y")
     path = f"{foresee._command.program().parent}:{os.environ['PATH']}"
-    command = [tmp_path / "main", foresee.provider_path(), model, "0"]
+    command = [tmp_path / "main", foresee.provider_path(), model, "force", "1"]
     printed = subprocess.run(command, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=True)
     expected = onnxruntime.InferenceSession(model).run(None, {"x": np.zeros((600, 512), np.float32)})[0]
     assert float(printed.stdout) == pytest.approx(expected.flat[0], abs=1e-4)

@@ -105,7 +105,10 @@ impl<'a> Emitter<'a> {
                 first = Linear::named(self.out.temporary("fs_int", format!("-{steps} > {first} ? -{steps} : {first}")));
             } else {
                 steps.constant += 1;
-                end = Linear::named(self.out.temporary("fs_int", format!("{steps} < {end} ? {steps} : {end}")));
+                // A guard may end the loop just where its size does, and Clang warns of comparing a name with itself.
+                if steps.to_string() != end.to_string() {
+                    end = Linear::named(self.out.temporary("fs_int", format!("{steps} < {end} ? {steps} : {end}")));
+                }
             }
         }
         (first, end)
