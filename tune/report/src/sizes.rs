@@ -40,7 +40,7 @@ pub(crate) fn latency_against_size(rows: &[SizeRow]) -> Markup {
     html! {
         p { "Schedules were compared at these sizes. Where there were no trials, the cost model chose alone. The largest "
             "sizes may have no latency, since the final timing stops after a few seconds." }
-        (frame.draw("latency against size", &["timed while tuning", "chosen by the model"], marks))
+        (frame.draw("latency against size", &["timed while tuning", "model alone"], marks))
         (table(["size", "MFLOP", "trials", "ms"], rows.iter().map(line)))
     }
 }
