@@ -96,8 +96,8 @@ fn files_have_the_tasks_of_their_namesakes() {
         assert_mentions(file.check_weights().unwrap_err(), &[name, "absent"]);
         // Exporters spell embeddings, masks and attention's scale in many ways; the rest must be the same.
         let keys = |network: &Network| {
-            let spelt_freely =
-                |core: &str| cores(network).contains(&"softmax") && !["dense", "softmax", "conv"].contains(&core);
+            let attends = cores(network).iter().any(|core| ["softmax", "attention"].contains(core));
+            let spelt_freely = |core: &str| attends && !["dense", "softmax", "conv"].contains(&core);
             let tasks = network.tasks.iter().filter(|task| !spelt_freely(task.core()));
             tasks.map(|task| task.key()).collect::<BTreeSet<_>>()
         };
