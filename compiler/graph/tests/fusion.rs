@@ -185,6 +185,35 @@ fn a_spelt_out_layer_norm_is_the_same_task_as_the_operator() {
 }
 
 #[test]
+fn a_layer_s_single_weight_is_no_part_of_its_task() {
+    let layers = [
+        ("Conv", "x,kernel,single"),
+        ("ConvTranspose", "x,kernel,single"),
+        ("Gemm", "rows,column,single"),
+        ("Add", "product,single"),
+        ("Add", "single,product"),
+        ("PRelu", "x,single"),
+        ("BatchNormalization", "x,single,single,single,single"),
+        ("InstanceNormalization", "x,single,single"),
+    ];
+    for (operator, inputs) in layers {
+        let trained = |value: f32| {
+            let model = Model::new(17).input("x", "2 1 4 4").floats("single", &Tensor::f32(&[1], vec![value]));
+            (model.floats("kernel", &random(&[1, 1, 3, 3], 1)).floats("column", &random(&[16, 1], 2)))
+                .node("Flatten", "x", "rows", &[])
+                .node("MatMul", "rows,column", "product", &[])
+                .node(operator, inputs, "y", &[])
+                .output("y")
+                .open()
+        };
+        let [before, after] = [0.25, 0.75].map(trained);
+        assert_eq!(before.fingerprint(), after.fingerprint(), "{operator}({inputs})");
+        let x = random(&[2, 1, 4, 4], 3);
+        assert_ne!(run(&before, &x), run(&after, &x), "{operator}({inputs})");
+    }
+}
+
+#[test]
 fn a_group_norm_spelt_as_an_instance_norm_takes_its_statistics_without_division() {
     let x = random(&[1, 2, 3, 5], 1);
     let w = random(&[6, 2, 1, 1], 2);

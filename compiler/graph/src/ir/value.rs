@@ -44,6 +44,16 @@ impl Value {
         Value { literal: None, ..self }
     }
 
+    /// Whether it is one known float that has axes, as a layer's weights do. One without them is a setting.
+    pub fn is_single_weight(&self) -> bool {
+        self.literal.is_some() && self.dtype.is_float() && self.rank() > 0 && self.elements() == 1
+    }
+
+    /// This value as a layer's weights. Even a single one stays out of the code, so that it can be retrained and repacked.
+    pub fn as_weight(&self) -> Value {
+        if self.is_single_weight() { self.clone().into_parameter() } else { self.clone() }
+    }
+
     /// The element for these indices of a larger shape that this value broadcasts to.
     pub fn broadcast_at(&self, indices: &[Index]) -> Formula {
         // An axis of extent 1 appears in no index, so what is substituted for it does not matter.

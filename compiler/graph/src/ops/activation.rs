@@ -112,8 +112,10 @@ pub(super) fn relu(op: &mut Op) -> Lowered<Value> {
 }
 
 pub(super) fn prelu(op: &mut Op) -> Lowered<Value> {
-    let zero = Formula::number(op.input(0)?.dtype, 0.0);
-    let y = op.map(|[x, slope]| x.clone().lt(zero).select(&x * slope, x))?;
+    let x = op.input(0)?;
+    let slope = op.input(1)?.as_weight();
+    let zero = Formula::number(x.dtype, 0.0);
+    let y = op.graph.map("map", [&x, &slope], |[x, slope]| x.clone().lt(zero).select(&x * slope, x))?;
     Ok(op.graph.seamless(y))
 }
 

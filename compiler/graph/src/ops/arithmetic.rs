@@ -44,6 +44,18 @@ pub(super) fn binary(op: &mut Op, function: BinaryOp) -> Lowered<Value> {
     combine(op.graph, function, &a, &b)
 }
 
+pub(super) fn add(op: &mut Op) -> Lowered<Value> {
+    let a = op.input(0)?;
+    let b = op.input(1)?;
+    // What is added to data may be the bias of a single output. Arithmetic on sizes needs its numbers as they are.
+    let beside = |own: &Value, other: &Value| {
+        let is_bias = own.is_single_weight() && op.graph.reads_inputs(other.node);
+        if is_bias { own.as_weight() } else { own.clone() }
+    };
+    let operands = [beside(&a, &b), beside(&b, &a)];
+    combine(op.graph, BinaryOp::Add, &operands[0], &operands[1])
+}
+
 pub(super) fn variadic(op: &mut Op, function: BinaryOp) -> Lowered<Value> {
     let inputs = op.all_inputs()?;
     inputs[1..].iter().try_fold(inputs[0].clone(), |total, next| combine(op.graph, function, &total, next))

@@ -92,7 +92,7 @@ impl Convolution {
         };
         let y = channels_first(&sums.reshape(&output_shape(self.x.shape[0], &self.slides, &[self.channels()]))?)?;
         let Some(bias) = &self.bias else { return Ok(y) };
-        combine(graph, BinaryOp::Add, &y, &bias.reshape(&[self.channels()])?.along(1, y.rank())?)
+        combine(graph, BinaryOp::Add, &y, &bias.reshape(&[self.channels()])?.along(1, y.rank())?.as_weight())
     }
 
     /// The weights as `[kernel.., groups, inputs, outputs]`.

@@ -122,6 +122,6 @@ pub(super) fn gemm(op: &mut Op) -> Lowered<Value> {
     let y = product(op.graph, &as_matrix(&a, a.rank() - 1)?, &b, None)?;
     let y = scaled(op.graph, &y.reshape(&replaced(&a.shape, a.rank() - 1, b.shape[1]))?, alpha.into())?;
     let Some(c) = op.optional(2).filter(|_| beta != 0.0) else { return Ok(y) };
-    let c = scaled(op.graph, &c, beta.into())?.broadcast(&y.shape)?;
+    let c = scaled(op.graph, &c, beta.into())?.as_weight().broadcast(&y.shape)?;
     combine(op.graph, BinaryOp::Add, &y, &c)
 }

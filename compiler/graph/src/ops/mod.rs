@@ -52,7 +52,7 @@ const OPERATORS: &[(&str, Lowering)] = &[
     ("Abs", arithmetic::abs),
     ("Acos", |op| arithmetic::unary(op, UnaryOp::Acos)),
     ("Acosh", |op| arithmetic::unary(op, UnaryOp::Acosh)),
-    ("Add", |op| arithmetic::binary(op, BinaryOp::Add)),
+    ("Add", arithmetic::add),
     ("And", |op| arithmetic::binary(op, BinaryOp::And)),
     ("ArgMax", |op| reduce::arg_extreme(op, ReduceOp::Max)),
     ("ArgMin", |op| reduce::arg_extreme(op, ReduceOp::Min)),

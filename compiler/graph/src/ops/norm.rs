@@ -17,8 +17,8 @@ use crate::shapes::{axes_in, replaced, shape};
 
 /// `x * scale + bias`, where both broadcast to `x`.
 pub(super) fn affine(graph: &mut Graph, x: &Value, scale: &Value, bias: Option<&Value>) -> Lowered<Value> {
-    let scaled = combine(graph, BinaryOp::Mul, x, scale)?;
-    let y = bias.map_or(Ok(scaled.clone()), |bias| combine(graph, BinaryOp::Add, &scaled, bias))?;
+    let scaled = combine(graph, BinaryOp::Mul, x, &scale.as_weight())?;
+    let y = bias.map_or(Ok(scaled.clone()), |bias| combine(graph, BinaryOp::Add, &scaled, &bias.as_weight()))?;
     require!(y.shape == x.shape, "the scale or the bias is larger than the input, {:?}", x.shape);
     Ok(y)
 }

@@ -23,5 +23,5 @@ use crate::ir::{Graph, Value};
 pub(super) fn plus(graph: &mut Graph, x: &Value, addend: Option<Value>) -> Lowered<Value> {
     let Some(addend) = addend else { return Ok(x.clone()) };
     addend.broadcast(&x.shape)?;
-    combine(graph, BinaryOp::Add, x, &addend)
+    combine(graph, BinaryOp::Add, x, &addend.as_weight())
 }
