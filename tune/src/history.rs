@@ -27,7 +27,7 @@ pub(crate) fn program_hash(features: &Features) -> u64 {
 
 /// What a program costs beside the others of its task: its ratio to the default kernel, which unlike its time does
 /// not change with the machine's speed. Seconds serve for a measurer that gives no ratios.
-fn cost(record: &Record) -> Option<f64> {
+pub(crate) fn cost(record: &Record) -> Option<f64> {
     seconds(record).map(|seconds| usable(record.measurement.versus_default).unwrap_or(seconds))
 }
 

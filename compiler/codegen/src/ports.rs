@@ -2,7 +2,7 @@
 
 use crate::names::quoted;
 use crate::text::size_text;
-use foresee_graph::{Network, Port, Signature};
+use foresee_graph::{Limit, Network, Port, Signature};
 use foresee_program::{DType, Dimension, Size, View};
 use serde::{Deserialize, Serialize};
 
@@ -115,12 +115,8 @@ impl Ports {
     /// The ports with their shapes when the dimensions have these `values`, of which there is one for each.
     pub fn at(&self, values: &[i64]) -> Result<Self, WrongSize> {
         let Some(signature) = &self.ranges else { return Ok(self.clone()) };
-        let of_dimensions = signature.dimensions.iter().map(|it| (Size::from(it.clone()), it.min, it.max));
-        for (size, min, max) in of_dimensions.chain(signature.limits.iter().map(|it| (it.size, it.min, it.max))) {
-            let value = size.at(values);
-            if !(min..=max).contains(&value) {
-                return Err(WrongSize { name: size.to_string(), value, min, max });
-            }
+        if let Some(Limit { size, min, max }) = signature.conditions().find(|it| !it.holds_at(values)) {
+            return Err(WrongSize { name: size.to_string(), value: size.at(values), min, max });
         }
         let at = |ports: &[PortInfo], shapes: &[Vec<Size>]| {
             let shapes = shapes.iter().map(|shape| shape.iter().map(|extent| extent.at(values)).collect());
@@ -138,6 +134,11 @@ impl Ports {
         let ports = self.at(&self.values_of(&Vec::from_iter(inputs.iter().map(|input| Some(input.shape))))).ok()?;
         let expected = ports.inputs.iter().map(|port| (port.dtype, &port.shape[..]));
         expected.eq(inputs.iter().map(|input| (input.dtype, input.shape))).then_some(ports)
+    }
+
+    /// Whether the input at this position is a decoder's cache.
+    pub fn is_cache(&self, input: usize) -> bool {
+        self.ranges.as_ref().is_some_and(|it| it.caches.iter().any(|cache| cache.input == input))
     }
 
     /// The macros that state them in the header of the library `prefix`.

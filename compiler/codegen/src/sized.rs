@@ -3,8 +3,7 @@
 use crate::Kernel;
 use crate::sequence::{Sequence, Source};
 use crate::text::size_text;
-use foresee_graph::Signature;
-use foresee_program::Size;
+use foresee_graph::{Limit, Signature};
 
 /// The statements that choose kernel number `n` among those of its regions. Its phases go from `first` on.
 fn choice(n: usize, source: &Source<'_>, kernels: &[Kernel], first: usize) -> String {
@@ -29,9 +28,8 @@ fn choice(n: usize, source: &Source<'_>, kernels: &[Kernel], first: usize) -> St
 
 /// The test that the values in `sizes` must pass.
 fn allowed(signature: &Signature) -> String {
-    let of_dimensions = signature.dimensions.iter().map(|it| (Size::from(it.clone()), it.min, it.max));
-    let ranges = of_dimensions.chain(signature.limits.iter().map(|it| (it.size, it.min, it.max)));
-    Vec::from_iter(ranges.map(|(size, min, max)| format!("{min} <= {0} && {0} <= {max}", size_text(size)))).join(" && ")
+    let test = |Limit { size, min, max }| format!("{min} <= {0} && {0} <= {max}", size_text(size));
+    Vec::from_iter(signature.conditions().map(test)).join(" && ")
 }
 
 /// Defines `fs_plan` and the functions that `c/sizes.c` needs. `fitting` completes its calls and slots.

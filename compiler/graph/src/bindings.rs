@@ -56,6 +56,17 @@ impl From<BTreeMap<String, i64>> for Bindings {
 }
 
 impl Bindings {
+    /// Reads `NAME=SIZE` or `NAME=LEAST..MOST`. A name is any text, so the size is what follows the last `=`.
+    pub fn parse_dimension(text: &str) -> Result<(String, RangeInclusive<i64>), &'static str> {
+        let (name, sizes) = text.rsplit_once('=').ok_or("expected NAME=SIZE or NAME=LEAST..MOST")?;
+        let size = |text: &str| {
+            text.trim().parse().ok().filter(|&size| size >= 0).ok_or("the size must be a whole number, 0 or more")
+        };
+        let (least, most) = sizes.split_once("..").unwrap_or((sizes, sizes));
+        let range = size(least)?..=size(most)?;
+        if range.is_empty() { Err("the least size comes first") } else { Ok((name.into(), range)) }
+    }
+
     /// Gives a dimension a range, or a size if the range holds only one.
     pub fn set_range(&mut self, name: String, range: RangeInclusive<i64>) {
         if range.start() == range.end() {

@@ -63,12 +63,23 @@ pub struct Ranges {
     pub routines: Vec<Routine<Size>>,
 }
 
+impl Limit {
+    /// Whether it is met when the dimensions have these `values`.
+    pub fn holds_at(&self, values: &[i64]) -> bool {
+        (self.min..=self.max).contains(&self.size.at(values))
+    }
+}
+
 impl Signature {
     /// Whether a run may have these `values`.
     pub fn allows(&self, values: &[i64]) -> bool {
-        values.len() == self.dimensions.len()
-            && self.dimensions.iter().zip(values).all(|(it, value)| (it.min..=it.max).contains(value))
-            && self.limits.iter().all(|it| (it.min..=it.max).contains(&it.size.at(values)))
+        values.len() == self.dimensions.len() && self.conditions().all(|it| it.holds_at(values))
+    }
+
+    /// All that a run must meet: the range of each dimension, and then the limits.
+    pub fn conditions(&self) -> impl Iterator<Item = Limit> {
+        let of_dimension = |it: &Dimension| Limit { size: it.clone().into(), min: it.min, max: it.max };
+        self.dimensions.iter().map(of_dimension).chain(self.limits.iter().cloned())
     }
 }
 

@@ -12,7 +12,7 @@ use std::path::Path;
 pub struct Dims {
     /// The size of a named dimension or of INPUT:AXIS, such as batch=4; repeatable. `tune` also takes a range, such as
     /// length=1..512, and `dataset build` measures every size given
-    #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = dimension)]
+    #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = Bindings::parse_dimension)]
     given: Vec<(String, RangeInclusive<i64>)>,
 }
 
@@ -50,17 +50,6 @@ impl Dims {
         self.once()?;
         Ok(self.sizes()?.into_iter().collect())
     }
-}
-
-/// A dimension's name is any text, so the size is what follows the last `=`.
-fn dimension(text: &str) -> Result<(String, RangeInclusive<i64>), String> {
-    let (name, sizes) = text.rsplit_once('=').ok_or("expected NAME=SIZE or NAME=LEAST..MOST")?;
-    let size = |text: &str| {
-        text.trim().parse().ok().filter(|&size| size >= 0).ok_or("the size must be a whole number, 0 or more")
-    };
-    let (least, most) = sizes.split_once("..").unwrap_or((sizes, sizes));
-    let range = size(least)?..=size(most)?;
-    if range.is_empty() { Err("the least size comes first".into()) } else { Ok((name.into(), range)) }
 }
 
 /// What is fixed in a network.

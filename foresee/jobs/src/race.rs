@@ -68,8 +68,8 @@ fn with_other_kernels(network: &Network, latency: Duration, kernels: &[Duration]
 /// Times the new library, the old one and the kernels alone in turns, so that a change in the machine's speed touches
 /// all alike. The times that chose the best kernels would make a poor estimate: they were the lucky ones among many.
 ///
-/// `first_run` is the time of the run that checked the new library. The default kernels and the `initial` ones are timed in turns with the best. Libraries of their own would each take as
-/// long to build as the new one.
+/// `first_run` is the time of the run that checked the new library. The default kernels and the `initial` ones are
+/// timed in turns with the best. Libraries of their own would each take as long to build as the new one.
 pub(crate) fn race(
     network: &Network,
     measurer: &mut LocalMeasurer,

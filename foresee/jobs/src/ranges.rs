@@ -110,7 +110,6 @@ pub(crate) fn check_steps(ports: &Ports, library: &mut Library) -> Result<(), Er
     let Some(signature @ Signature { caches, .. }) = ports.ranges.as_ref().filter(|it| !it.caches.is_empty()) else {
         return Ok(());
     };
-    let is_cache = |n: usize| caches.iter().any(|cache| cache.input == n);
     let mut held = Caches::default();
     let mut earlier: Vec<Tensor> = Vec::new();
     for _ in 0..2 {
@@ -118,7 +117,8 @@ pub(crate) fn check_steps(ports: &Ports, library: &mut Library) -> Result<(), Er
         let Ok(sized) = ports.at(&held.continued(signature, signature.along(0.02))) else { break };
         let mut inputs = seeded_inputs(&sized.inputs);
         caches.iter().filter(|_| !earlier.is_empty()).for_each(|it| inputs[it.input] = earlier[it.output].clone());
-        let others = Vec::from_iter(inputs.iter().enumerate().map(|(n, input)| (!is_cache(n)).then_some(input.into())));
+        let others =
+            Vec::from_iter(inputs.iter().enumerate().map(|(n, input)| (!ports.is_cache(n)).then_some(input.into())));
         let stepped = match library.step(&others, &mut held) {
             Err(MeasureError::OutOfRange(_) | MeasureError::OtherCaches) => break,
             stepped => stepped?,

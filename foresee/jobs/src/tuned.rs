@@ -130,14 +130,10 @@ impl TunedNetwork {
         Ok(self.library.run_on(inputs)?)
     }
 
-    fn is_cache(&self, input: usize) -> bool {
-        self.caches().iter().any(|cache| cache.input == input)
-    }
-
     /// Runs a decoder on the `inputs` that are no caches, and gives the outputs that are none. `held` has the earlier
     /// steps, and gains this one's rows without being copied.
     pub fn step(&mut self, inputs: &[Tensor], held: &mut Caches) -> Result<Vec<Tensor>, Error> {
-        let ports = self.inputs().iter().enumerate().filter(|(n, _)| !self.is_cache(*n));
+        let ports = self.inputs().iter().enumerate().filter(|(n, _)| !self.ports().is_cache(*n));
         let converted = converted(inputs, ports.map(|(_, port)| port));
         self.step_on(&Vec::from_iter(converted.iter().map(|input| View::from(&**input))), held)
     }
@@ -152,8 +148,9 @@ impl TunedNetwork {
             )));
         }
         let mut given = inputs.iter().copied();
-        let placed =
-            Vec::from_iter((0..self.inputs().len()).map(|n| if self.is_cache(n) { None } else { given.next() }));
+        let placed = Vec::from_iter(
+            (0..self.inputs().len()).map(|n| if self.ports().is_cache(n) { None } else { given.next() }),
+        );
         let ports = self.ports().at(&held.values(self.ports(), &placed))?.inputs;
         ports.iter().zip(&placed).try_for_each(|(port, input)| input.map_or(Ok(()), |input| port.accepts(input)))?;
         Ok(self.library.step(&placed, held)?)

@@ -6,7 +6,7 @@
 mod borders;
 
 use crate::evolve::Breeder;
-use crate::history::History;
+use crate::history::{History, cost};
 use foresee_codegen::{Regions, Scheduled};
 use foresee_dataset::Record;
 use foresee_models::CostModel;
@@ -15,7 +15,7 @@ use foresee_space::Genome;
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// The position of the typical size among a sweep's points, and that of its best schedule among the candidates.
 const TYPICAL: usize = 0;
@@ -64,8 +64,7 @@ impl Point {
     }
 
     pub fn learn(&mut self, record: &Record) {
-        let cost = record.seconds().map(|seconds| record.measurement.versus_default.unwrap_or(seconds).ln());
-        self.measured.insert(record.schedule.clone(), cost.unwrap_or(f64::INFINITY));
+        self.measured.insert(record.schedule.clone(), cost(record).map_or(f64::INFINITY, f64::ln));
         self.trials += 1;
     }
 
@@ -90,7 +89,7 @@ impl Point {
         scores
     }
 
-    /// What the model likes best here, and each sketch's starter, of the schedules that `fits`.
+    /// What the model likes best here, and its best of each variant, among the schedules that `fits`.
     fn propose(
         &self,
         typical: &History,
@@ -133,13 +132,8 @@ impl Sweep {
     /// The task of `typical` at each of the `samples` that changes it. It has no candidates yet.
     pub fn new(typical: &History, samples: &[Vec<i64>], model: &dyn CostModel) -> Self {
         let mut tasks = Vec::from_iter(samples.iter().map(|values| (values, typical.task.at(values))));
-        let mut seen = Vec::new();
-        tasks.retain(|(_, task)| {
-            !seen.contains(&task.key()) && {
-                seen.push(task.key());
-                true
-            }
-        });
+        let mut seen = HashSet::new();
+        tasks.retain(|(_, task)| seen.insert(task.key()));
         let point = |(values, task): (&Vec<i64>, Task)| {
             let mut history = History::new(&task, typical.family.clone(), 1, &typical.machine);
             history.consult(model);

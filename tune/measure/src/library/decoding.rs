@@ -50,8 +50,7 @@ impl Library {
         let room = self.ports.outputs[first.output].shape[first.axis];
         let ports = self.resize(&held.values(&self.ports, inputs), room)?;
 
-        let is_cache = |n: usize| caches.iter().any(|cache| cache.input == n);
-        let is_given = (0..ports.inputs.len()).map(|n| !is_cache(n));
+        let is_given = (0..ports.inputs.len()).map(|n| !self.ports.is_cache(n));
         if !is_given.eq(inputs.iter().map(Option::is_some)) {
             return Err(self.failed("a step takes every input but the caches".into()));
         }
