@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Makes the files that `low_precision.py` measures, with ONNX Runtime's quantizers. What is there is kept.
+"""Makes the files that `low_precision.py` and `sessions.py` measure, with ONNX Runtime's quantizers. What is there is kept.
 
 Needs what `real_exports.py` needs, and `pip install onnx_ir`. Calibration is on seeded noise, which serves for timing
 and for comparing two runtimes on one file. The MobileNet has seeded weights.
@@ -67,8 +67,11 @@ FILES: dict[str, Callable[[Path], None]] = {
     "bert_base/model.onnx": bert,
     "timm_resnet18/qdq.onnx": partial(static, quantization.QuantFormat.QDQ),
     "timm_resnet50/qdq.onnx": partial(static, quantization.QuantFormat.QDQ),
+    "timm_resnet18/qop.onnx": partial(static, quantization.QuantFormat.QOperator),
+    "timm_resnet50/qop.onnx": partial(static, quantization.QuantFormat.QOperator),
     "mobilenet_v2/qdq.onnx": partial(static, quantization.QuantFormat.QDQ),
     "bert_base/quantized.onnx": dynamic,
+    "minilm/nibbles.onnx": nibbles,
     "smollm2/nibbles.onnx": nibbles,
 }
 

@@ -32,11 +32,12 @@ CASES = {
     WITH_TAIL: FLOAT_CASES["resnet18"],
     **FLOAT_CASES,
     "MiniLM, dynamic int8": Case("minilm/quantized.onnx", TEXT),
+    "MiniLM, 4-bit": Case("minilm/nibbles.onnx", TEXT),
+    "resnet18, QOperator": Case("timm_resnet18/qop.onnx", image(224, 224)),
+    "resnet50, QOperator": Case("timm_resnet50/qop.onnx", image(224, 224)),
     "resnet50, QDQ": Case("timm_resnet50/qdq.onnx", image(224, 224)),
     "SmolLM2-135M, 4-bit, 1 after 63": decoder("smollm2/nibbles.onnx", past=63, new=1),
 }
-# A merged decoder is one `If`, which stays with ONNX Runtime at any step. One step of each shows that.
-CASES = {name: case for name, case in CASES.items() if not (case.truths and case.past)}
 
 
 def with_tail(model: Path, path: Path) -> Path:
@@ -76,7 +77,8 @@ def measure(model: Path, case: Case, arguments: argparse.Namespace) -> dict[str,
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = arguments.threads
     cache = arguments.work / "cache"
-    start = partial(foresee.session, model, time=arguments.time, dims=case.dims, threads=arguments.threads, cache=cache)
+    dims = None if arguments.guess else case.dims
+    start = partial(foresee.session, model, time=arguments.time, dims=dims, threads=arguments.threads, cache=cache)
     first = timed(start)[1]
     alone, own_start = timed(lambda: onnxruntime.InferenceSession(model, options))
     shared, second = timed(partial(start, verbose=False))
@@ -101,6 +103,7 @@ def main() -> None:
     parser.add_argument("models", type=Path, help="the folder of the files")
     parser.add_argument("--work", type=Path, required=True, help="the folder for the cache and the rows")
     parser.add_argument("--time", type=float, help="the seconds of tuning; by default the cost model alone chooses")
+    parser.add_argument("--guess", action="store_true", help="give no `dims`, so that the session guesses them")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--turns", type=int, default=7)
     parser.add_argument("--only", default="", metavar="TEXT", help="only the rows whose names contain this")
@@ -113,7 +116,8 @@ def main() -> None:
         model = arguments.models / case.file
         if name == WITH_TAIL:
             model = with_tail(model, arguments.work / "with_tail.onnx")
-        path = arguments.work / ("".join(letter if letter.isalnum() else "_" for letter in name) + ".json")
+        stem = "".join(letter if letter.isalnum() else "_" for letter in name)
+        path = arguments.work / f"{stem}{'.guessed' if arguments.guess else ''}.json"
         row = kept(path, partial(measure, model, case, arguments))
         print(
             "| {} | {nodes} | {error:.0e} | {ratio:.2f} | {first_s:.0f} | {second_s:.2f} |".format(name, **row),

@@ -2,7 +2,7 @@
 
 use crate::Outcome;
 use crate::graph::Graph;
-use crate::options::Options;
+use crate::options::{Dims, Options};
 use crate::ort::RUNTIME;
 use crate::partition::Reasons;
 use foresee_codegen::Ports;
@@ -34,6 +34,8 @@ pub struct Plan {
     pub time: f64,
     /// A hash of the command that built it, since builds of one version may differ.
     pub builder: Option<u64>,
+    /// The dimensions that the session did not give.
+    pub guessed: Dims,
     pub parts: Vec<Taken>,
     pub left: Reasons,
 }

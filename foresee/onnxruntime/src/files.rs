@@ -61,7 +61,7 @@ impl<'a> Writer<'a> {
     /// Writes it with only the shapes that the session enforces, so that it takes whatever a run brings.
     pub fn write_loosely(&self, piece: &Piece, path: &Path) -> Outcome<()> {
         let has_axes = |name: &String| self.graph.values.get(name).is_some_and(|it| !it.shape.is_empty());
-        self.write_with(piece, path, |name| self.graph.inputs.contains(name) && has_axes(name))
+        self.write_with(piece, path, |name| !self.graph.is_branch && self.graph.inputs.contains(name) && has_axes(name))
     }
 
     fn write_with(&self, piece: &Piece, path: &Path, has_shape: impl Fn(&String) -> bool) -> Outcome<()> {

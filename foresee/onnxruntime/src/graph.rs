@@ -37,6 +37,9 @@ pub struct Graph<'a> {
     pub opsets: Vec<OperatorSetId>,
     /// Producers first. Each has a name of its own.
     pub nodes: Vec<Node>,
+    /// Whether it is a branch of an `If`.
+    pub is_branch: bool,
+    /// Those of a branch are the values that it reads from the graphs around it.
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub constants: BTreeMap<String, Borrowed<'a>>,
@@ -115,7 +118,16 @@ impl Graph<'_> {
             }
             read.nodes.push(node);
         }
+        read.is_branch = owner(graph)?.is_some();
+        if read.is_branch {
+            read.inputs = read.outer_values();
+        }
         Ok((read, handles))
+    }
+
+    fn outer_values(&self) -> Vec<String> {
+        let made: HashSet<&String> = self.nodes.iter().flat_map(|node| &node.proto.output).collect();
+        self.values.keys().filter(|name| !made.contains(name)).cloned().collect()
     }
 
     /// Keeps what is known of `values`, and gives their names.
@@ -163,11 +175,25 @@ impl Graph<'_> {
         self.opsets.iter().map(|it| (&it.domain, it.version)).collect::<BTreeMap<_, _>>().hash(hasher);
         self.nodes.iter().for_each(|it| (it.proto.encode_to_vec(), &it.captured, &it.objection).hash(hasher));
         self.constants.iter().for_each(|(name, it)| (name, it.code, &it.shape, it.bytes).hash(hasher));
-        (&self.inputs, &self.outputs, &self.values).hash(hasher);
+        (self.is_branch, &self.inputs, &self.outputs, &self.values).hash(hasher);
     }
 }
 
-/// Whether `graph` is the body of a branch or a loop.
-pub unsafe fn is_nested(graph: *const OrtGraph) -> Outcome<bool> {
-    Ok(!ask!(Graph_GetParentNode(graph))?.is_null())
+/// The operator and the name of the node whose branch or body `graph` is.
+pub unsafe fn owner(graph: *const OrtGraph) -> Outcome<Option<(String, String)>> {
+    let node = ask!(Graph_GetParentNode(graph))?;
+    if node.is_null() {
+        return Ok(None);
+    }
+    Ok(Some((text(ask!(Node_GetOperatorType(node))?), text(ask!(Node_GetName(node))?))))
+}
+
+/// Whether the provider of this name has a node in `graph` already.
+pub unsafe fn has_node_of(graph: *const OrtGraph, provider: &str) -> Outcome<bool> {
+    for node in list!(Graph_GetNumNodes, Graph_GetNodes, graph)? {
+        if text(ask!(Node_GetEpName(node))?) == provider {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

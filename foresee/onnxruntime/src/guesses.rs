@@ -11,18 +11,25 @@ const LENGTH: RangeInclusive<i64> = 1..=512;
 /// A decoder's cache starts empty.
 const PAST: RangeInclusive<i64> = 0..=511;
 const SIDE: RangeInclusive<i64> = 64..=640;
+const USUAL_SIDE: RangeInclusive<i64> = 224..=224;
 const COLOURS: RangeInclusive<i64> = 3..=3;
 const MAX_IMAGE_CHANNELS: i64 = 4;
 
+/// Whether a node adds rows to the input `name`, as it does to a decoder's own cache and not to that of its encoder.
+fn grows(graph: &Graph<'_>, name: &String) -> bool {
+    let mut readers = graph.nodes.iter().map(|node| &node.proto).filter(|node| node.input.contains(name));
+    readers.any(|node| node.op_type == "Concat" || node.op_type.ends_with("Attention"))
+}
+
 /// The guess for each axis of an input that has one. The batch has none, and so is 1.
-fn of_input(input: &Value) -> Vec<(usize, RangeInclusive<i64>)> {
+fn of_input(input: &Value, grows: bool) -> Vec<(usize, RangeInclusive<i64>)> {
     use Extent::{Fixed, Named};
     let is_float = port_type(input.code).is_some_and(|dtype| dtype.is_float());
     match input.shape[..] {
         // Tokens, with their masks and positions. A row of floats is rather a sound, whose length nothing hints at.
         [_, Named(_)] if !is_float => vec![(1, LENGTH)],
         [_, Named(_), Fixed(_)] => vec![(1, LENGTH)],
-        [_, Fixed(_), Named(_), Fixed(_)] if is_float => vec![(2, PAST)],
+        [_, Fixed(_), Named(_), Fixed(_)] if is_float => vec![(2, if grows { PAST } else { LENGTH })],
         [_, Fixed(..=MAX_IMAGE_CHANNELS), Named(_), Named(_)] => vec![(2, SIDE), (3, SIDE)],
         [_, Named(_), Named(_), Fixed(..=MAX_IMAGE_CHANNELS)] => vec![(1, SIDE), (2, SIDE)],
         [_, Named(_), Named(_), Named(_)] if is_float => vec![(1, COLOURS), (2, SIDE), (3, SIDE)],
@@ -30,8 +37,16 @@ fn of_input(input: &Value) -> Vec<(usize, RangeInclusive<i64>)> {
     }
 }
 
-/// The guesses for the dimensions that are not `given`, and follow from no others.
-pub fn guesses(graph: &Graph<'_>, given: &Dims) -> Dims {
+/// The ways to bind the dimensions that are not `given`, the widest first. Many models of images compile only for one size.
+pub fn guesses(graph: &Graph<'_>, given: &Dims) -> Vec<Dims> {
+    let wide = ranges(graph, given);
+    let narrow = wide.iter().map(|(name, it)| (name.clone(), if *it == SIDE { USUAL_SIDE } else { it.clone() }));
+    let narrow = Dims::from_iter(narrow);
+    if narrow == wide { vec![wide] } else { vec![wide, narrow] }
+}
+
+/// A range for each dimension that is not `given`, and follows from no others.
+fn ranges(graph: &Graph<'_>, given: &Dims) -> Dims {
     let inputs = || graph.inputs.iter().filter_map(|name| Some((name, graph.values.get(name)?)));
     let axes_named = |label: &str| {
         let axes = inputs().flat_map(|(name, it)| it.shape.iter().enumerate().map(move |(axis, it)| (name, axis, it)));
@@ -40,7 +55,7 @@ pub fn guesses(graph: &Graph<'_>, given: &Dims) -> Dims {
     };
     let mut guessed = Dims::new();
     for (name, input) in inputs() {
-        for (axis, range) in of_input(input) {
+        for (axis, range) in of_input(input, grows(graph, name)) {
             let Extent::Named(label) = &input.shape[axis] else { continue };
             let own = format!("{name}:{axis}");
             // An empty name is none, and one that an input has twice is a placeholder, such as `?`.
@@ -58,11 +73,13 @@ pub fn guesses(graph: &Graph<'_>, given: &Dims) -> Dims {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::graph::Node;
+    use foresee_graph::operators::NodeProto;
 
     const FLOAT: i32 = 1;
     const INT64: i32 = 7;
 
-    /// The guesses for inputs called `a`, `b` and so on, whose axes are parted by commas.
+    /// The guesses for inputs called `a`, `b` and so on, whose axes are parted by commas. Only `c` grows.
     fn guessed(inputs: &[(i32, &str)], given: &[&str]) -> String {
         let mut graph = Graph::default();
         for (name, &(code, axes)) in ('a'..).zip(inputs) {
@@ -70,8 +87,10 @@ mod tests {
             graph.inputs.push(name.into());
             graph.values.insert(name.into(), Value { code, shape: axes.split(',').map(extent).collect() });
         }
+        let proto = NodeProto { op_type: "Concat".into(), input: vec!["c".into()], ..NodeProto::default() };
+        graph.nodes.push(Node { proto, captured: Vec::new(), objection: None });
         let given = given.iter().map(|&name| (name.to_owned(), 7..=7)).collect();
-        Vec::from_iter(guesses(&graph, &given).iter().map(|(name, range)| format!("{name} {range:?}"))).join(", ")
+        Vec::from_iter(ranges(&graph, &given).iter().map(|(name, range)| format!("{name} {range:?}"))).join(", ")
     }
 
     #[test]
@@ -80,6 +99,7 @@ mod tests {
         assert_eq!(guessed(&decoder, &[]), "new 1..=512, past 0..=511");
         assert_eq!(guessed(&decoder, &["past"]), "new 1..=512");
         assert_eq!(guessed(&decoder, &["a:1", "c:2"]), "");
+        assert_eq!(guessed(&[(FLOAT, "n,3,encoded,64")], &[]), "encoded 1..=512");
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use crate::Outcome;
 use crate::cache::hash_file;
 use crate::ort::{ask, call};
+use foresee_graph::Bindings;
 use foresee_measure::host_machine;
 use ort_sys::OrtSessionOptions;
 use std::collections::BTreeMap;
@@ -10,12 +11,14 @@ use std::ffi::CString;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+/// The size or the range of each dimension.
+pub type Dims = BTreeMap<String, RangeInclusive<i64>>;
+
 pub struct Options {
     /// The seconds to tune for. With 0, the cost model alone chooses.
     pub time: f64,
     pub threads: usize,
-    /// The size or the range of each dimension.
-    pub dims: BTreeMap<String, RangeInclusive<i64>>,
+    pub dims: Dims,
     /// Whether parts are taken without being timed beside ONNX Runtime.
     pub force: bool,
     pub cache: PathBuf,
@@ -38,14 +41,9 @@ unsafe fn option(options: *const OrtSessionOptions, name: &str) -> Outcome<Optio
 }
 
 /// Such as `batch=1;length=1..512`.
-fn dims(text: &str) -> Option<BTreeMap<String, RangeInclusive<i64>>> {
-    let dimension = |text: &str| {
-        let (name, sizes) = text.rsplit_once('=')?;
-        let (least, most) = sizes.split_once("..").unwrap_or((sizes, sizes));
-        let range = least.trim().parse().ok()?..=most.trim().parse().ok()?;
-        (!range.is_empty() && *range.start() >= 0).then(|| (name.to_owned(), range))
-    };
-    text.split_terminator(';').map(dimension).collect()
+fn dims(text: &str) -> Outcome<Dims> {
+    let parse = |it| Bindings::parse_dimension(it).map_err(|cause| format!("Foresee's `dims` has {it:?}: {cause}"));
+    Ok(text.split_terminator(';').map(parse).collect::<Result<_, _>>()?)
 }
 
 fn default_cache() -> Option<PathBuf> {
@@ -76,8 +74,7 @@ impl Options {
                 .ok()
                 .filter(|it| (1..=1024).contains(it))
                 .ok_or("Foresee's `threads` must be from 1 to 1024")?,
-            dims: dims(&option(options, "dims")?.unwrap_or_default())
-                .ok_or("Foresee's `dims` must be like batch=1;length=1..512")?,
+            dims: dims(&option(options, "dims")?.unwrap_or_default())?,
             cache: std::path::absolute(path("cache")?.or_else(default_cache).ok_or("Foresee needs a `cache` folder")?)?,
             force: option(options, "force")?.is_some_and(|given| given != "0"),
             command: path("command")?.unwrap_or("foresee".into()),

@@ -107,17 +107,13 @@ impl Part {
         Ok(())
     }
 
-    /// The library's time over ONNX Runtime's. With ranges, it is the mean of that at a small size and at the typical one.
-    pub fn race(&mut self) -> Outcome<f64> {
+    /// The library's time over ONNX Runtime's. With ranges, it is raced at a small size and at the typical one.
+    pub fn race(&mut self) -> Outcome<Vec<f64>> {
         let sizes = match &self.ports.ranges {
             Some(it) => [it.along(0.02), it.typical()].into_iter().filter(|values| it.allows(values)).collect(),
             None => vec![Vec::new()],
         };
-        let mut sum = 0.0;
-        for values in &sizes {
-            sum += self.race_at(&self.ports.at(values)?)?.ln();
-        }
-        Ok((sum / sizes.len() as f64).exp())
+        sizes.iter().map(|values| self.race_at(&self.ports.at(values)?)).collect()
     }
 
     fn race_at(&mut self, ports: &Ports) -> Outcome<f64> {

@@ -5,11 +5,12 @@ use crate::cache::{Entry, Plan, Taken, remove};
 use crate::elements::port_type;
 use crate::files::{WEIGHTS, Writer};
 use crate::graph::{Extent, Graph};
-use crate::options::Options;
+use crate::guesses::guesses;
+use crate::options::{Dims, Options};
 use crate::part::Part;
 use crate::partition::{Piece, Reasons, pieces};
 use foresee_graph::operators::Model;
-use foresee_graph::{Bindings, Network};
+use foresee_graph::{Bindings, GraphError, Network};
 use foresee_measure::library_file;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -19,6 +20,8 @@ const MAX_ROUNDS: usize = 24;
 /// Building takes seconds, so only so many pieces are built, and none with less than this share of the work.
 const MAX_PARTS: usize = 8;
 const LEAST_SHARE: f64 = 0.02;
+/// Exporters write many small branches that only choose a shape. Each would be all of its own graph's work.
+const LEAST_BRANCH_FLOPS: f64 = 1e6;
 /// A part must take at most this share of ONNX Runtime's time.
 const PAYS: f64 = 0.95;
 
@@ -32,6 +35,7 @@ struct Candidate {
 struct Planner<'a> {
     graph: &'a Graph<'a>,
     options: &'a Options,
+    guessed: Dims,
     folder: &'a Path,
     writer: Writer<'a>,
     left: Reasons,
@@ -44,13 +48,15 @@ enum GivenBack {
     Unbuilt(String),
 }
 
-/// Fills `entry` anew. It fails, and so leaves the entry as it was, if the fault may not be the graph's.
-pub fn plan(graph: &Graph<'_>, options: &Options, entry: &Entry) -> Outcome<Plan> {
-    if let Some(name) = options.dims.keys().find(|name| !has_dimension(graph, &graph.inputs, name)) {
+/// Fills `entry` anew, and tunes for `seconds` in all. It fails, and so leaves the entry as it was, if the fault may not be
+/// the graph's.
+pub fn plan(graph: &Graph<'_>, options: &Options, seconds: f64, entry: &Entry) -> Outcome<Plan> {
+    let unknown = options.dims.keys().find(|name| !has_dimension(graph, &graph.inputs, name));
+    if let Some(name) = unknown.filter(|_| !graph.is_branch) {
         return Err(format!("the model has no dimension {name:?}").into());
     }
     let draft = entry.draft()?;
-    let written = plan_in(&draft, graph, options).and_then(|plan| {
+    let written = plan_in(&draft, graph, options, seconds).and_then(|plan| {
         let of_part =
             |name: &str| [library_file(name), format!("{name}.weights"), format!("{name}.onnx"), WEIGHTS.into()];
         let files = Vec::from_iter(plan.parts.iter().flat_map(|part| of_part(&part.name)));
@@ -67,17 +73,19 @@ fn has_dimension(graph: &Graph<'_>, inputs: &[String], name: &str) -> bool {
     of_input || extents.any(|extent| matches!(extent, Extent::Named(own) if own == name))
 }
 
-fn plan_in(folder: &Path, graph: &Graph<'_>, options: &Options) -> Outcome<Plan> {
-    let mut planner = Planner { graph, options, folder, writer: Writer::new(graph, folder)?, left: Reasons::new() };
-    let mut candidates = planner.candidates()?;
+fn plan_in(folder: &Path, graph: &Graph<'_>, options: &Options, seconds: f64) -> Outcome<Plan> {
+    let writer = Writer::new(graph, folder)?;
+    let mut planner = Planner { graph, options, guessed: Dims::new(), folder, writer, left: Reasons::new() };
+    let mut candidates = planner.best_candidates()?;
     candidates.sort_by(|a, b| b.flops.total_cmp(&a.flops));
     let total = candidates.iter().map(|it| it.flops).sum::<f64>().max(1.0);
     let mut parts = Vec::new();
     let mut failure = None;
     for (rank, candidate) in candidates.iter().enumerate() {
         let share = candidate.flops / total;
-        let verdict = match rank < MAX_PARTS && share >= LEAST_SHARE {
-            true => planner.build(format!("part{rank}"), candidate, options.time * share)?,
+        let is_trifle = share < LEAST_SHARE || (graph.is_branch && candidate.flops < LEAST_BRANCH_FLOPS);
+        let verdict = match rank < MAX_PARTS && !is_trifle {
+            true => planner.build(format!("part{rank}"), candidate, seconds * share)?,
             false => Err(GivenBack::ForGood("its part is too small to pay".into())),
         };
         match verdict {
@@ -86,10 +94,21 @@ fn plan_in(folder: &Path, graph: &Graph<'_>, options: &Options) -> Outcome<Plan>
             Err(GivenBack::Unbuilt(reason)) => planner.leave(&candidate.piece, failure.insert(reason)),
         }
     }
+    let Planner { guessed, left, .. } = planner;
     match failure.filter(|_| parts.is_empty()) {
         Some(failure) => Err(failure.into()),
-        None => Ok(Plan { time: options.time, builder: options.builder(), parts, left: planner.left }),
+        None => Ok(Plan { time: options.time, builder: options.builder(), guessed, parts, left }),
     }
+}
+
+/// The mean of a part's `ratios` to ONNX Runtime's time, if it pays. A gain at one size makes up for no loss at another.
+fn judge(ratios: &[f64]) -> Result<f64, String> {
+    let mean = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
+    let worst = ratios.iter().copied().fold(mean, f64::max);
+    if mean <= PAYS && worst <= 1.0 {
+        return Ok(mean);
+    }
+    Err(format!("its part does not pay: it took {worst:.2} of ONNX Runtime's time"))
 }
 
 impl Planner<'_> {
@@ -100,18 +119,32 @@ impl Planner<'_> {
     /// Those of the session's sizes that `piece` has.
     fn bindings(&self, piece: &Piece) -> Bindings {
         let mut bindings = Bindings::default();
-        for (name, range) in self.options.dims.iter().filter(|(name, _)| has_dimension(self.graph, &piece.inputs, name))
-        {
+        let dims = self.options.dims.iter().chain(&self.guessed);
+        for (name, range) in dims.filter(|(name, _)| has_dimension(self.graph, &piece.inputs, name)) {
             bindings.set_range(name.clone(), range.clone());
         }
         bindings
+    }
+
+    /// The candidates of the first guess at the sizes that leaves the fewest nodes.
+    fn best_candidates(&mut self) -> Outcome<Vec<Candidate>> {
+        let mut tried = Vec::new();
+        for guessed in guesses(self.graph, &self.options.dims) {
+            self.guessed = guessed.clone();
+            let candidates = self.candidates()?;
+            tried.push((guessed, std::mem::take(&mut self.left), candidates));
+        }
+        let candidates;
+        (self.guessed, self.left, candidates) = tried.into_iter().min_by_key(|it| it.1.len()).unwrap_or_default();
+        Ok(candidates)
     }
 
     /// Cuts the graph again until no piece has a node that is refused.
     fn candidates(&mut self) -> Outcome<Vec<Candidate>> {
         let path = self.folder.join("piece.onnx");
         let source = path.to_str().ok_or("the cache's path is not UTF-8")?;
-        let without_path = |error: foresee_graph::GraphError| error.to_string().replace(&format!("{source}: "), "");
+        // A session's user knows neither that file nor the command's flags.
+        let reason = |error: GraphError| error.to_string().replace(&format!("{source}: "), "").replace("--dim", "dims");
         let mut candidates = Vec::new();
         for round in 1..=MAX_ROUNDS {
             let mut refused = Reasons::new();
@@ -137,7 +170,7 @@ impl Planner<'_> {
                     Ok(it) => {
                         candidates.push(Candidate { flops: it.total(|task| it.tasks[task].flops()), piece, bindings })
                     }
-                    Err(error) => failed.push((piece, without_path(error))),
+                    Err(error) => failed.push((piece, reason(error))),
                 }
             }
             if refused.is_empty() {
@@ -170,10 +203,8 @@ impl Planner<'_> {
         let raced = (!self.options.force).then(|| part.race()).transpose();
         self.writer.write_loosely(piece, &model)?;
         let verdict = match raced {
-            Ok(Some(ratio)) if ratio > PAYS => {
-                Err(format!("its part does not pay: it took {ratio:.2} of ONNX Runtime's time"))
-            }
-            Ok(ratio) => Ok(Taken { ratio, ..taken }),
+            Ok(Some(ratios)) => judge(&ratios).map(|ratio| Taken { ratio: Some(ratio), ..taken }),
+            Ok(None) => Ok(taken),
             Err(cause) => Err(format!("its part could not be timed beside ONNX Runtime: {cause}")),
         };
         Ok(verdict.map_err(GivenBack::ForGood))
@@ -208,5 +239,17 @@ impl Planner<'_> {
         let report: serde_json::Value = serde_json::from_slice(&done.stdout).unwrap_or_default();
         let is_whole = report["stop_reason"].as_str().is_some_and(|reason| reason != "interrupted");
         if is_whole { Ok(Ok(())) } else { Err("tuning was interrupted".into()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_must_gain_on_average_and_lose_at_no_size() {
+        assert!(judge(&[0.25, 1.0]).is_ok_and(|mean| (mean - 0.5).abs() < 1e-9));
+        assert!(judge(&[0.25, 1.06]).is_err_and(|reason| reason.contains("1.06")));
+        assert!(judge(&[0.97]).is_err());
     }
 }

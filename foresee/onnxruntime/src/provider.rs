@@ -2,22 +2,23 @@
 
 use crate::abi::{Computation, Ep, EpApi, Factory, FusionOptions, Opaque, VERSION};
 use crate::cache::{Entry, Plan};
-use crate::graph::{Graph, is_nested, name_of};
+use crate::graph::{Graph, has_node_of, name_of, owner};
 use crate::options::Options;
 use crate::ort::{RUNTIME, api, ask, call, checked, list, text};
 use crate::part::Part;
+use crate::report::{Origin, Report};
 use crate::{Outcome, planning};
 use ort_sys::{
     OrtApiBase, OrtEpDevice, OrtErrorCode, OrtGraph, OrtHardwareDevice, OrtHardwareDeviceType, OrtKernelContext,
     OrtLogger, OrtLoggingLevel, OrtNode, OrtSessionOptions, OrtStatusPtr,
 };
-use serde_json::json;
 use std::ffi::{CStr, CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 const NAME: &CStr = c"ForeseeExecutionProvider";
 const SUCCESS: OrtStatusPtr = OrtStatusPtr(null_mut());
@@ -30,34 +31,16 @@ struct Provider {
     logger: *const OrtLogger,
     /// The parts that have been claimed and not yet compiled.
     claimed: Vec<Part>,
-    /// ONNX Runtime asks again after it has expanded some of the nodes that were left. Those stay its own.
-    has_compiled: bool,
+    /// What branches have not used of the time for tuning. ONNX Runtime asks about them before their graph.
+    seconds_left: f64,
+    report: Report,
 }
 
 /// What a graph gets.
-#[derive(Default)]
 struct Found {
     plan: Plan,
     parts: Vec<Part>,
-    is_cached: bool,
-    /// Its entry in the cache, or else why it has none.
-    folder: Option<PathBuf>,
-    failure: Option<String>,
-}
-
-impl Found {
-    /// Which nodes are taken, and why not the others, as JSON.
-    fn report(&self, graph: &Graph<'_>) -> String {
-        let node = |position: &usize| &graph.nodes[*position].proto;
-        let names = |nodes: &[usize]| Vec::from_iter(nodes.iter().map(|n| &node(n).name));
-        let parts =
-            Vec::from_iter(self.plan.parts.iter().map(|it| json!({"nodes": names(&it.nodes), "ratio": it.ratio})));
-        let describe = |(n, reason)| json!({"node": node(n).name, "operator": node(n).op_type, "reason": reason});
-        let left = Vec::from_iter(self.plan.left.iter().map(describe));
-        let folder = self.folder.as_ref().map(|folder| folder.to_string_lossy());
-        json!({"parts": parts, "left": left, "cached": self.is_cached, "folder": folder, "failure": self.failure})
-            .to_string()
-    }
+    origin: Origin,
 }
 
 /// The node that stands for a part.
@@ -187,14 +170,11 @@ unsafe extern "system" fn create(
 ) -> OrtStatusPtr {
     status(|| {
         let table = Ep { version: VERSION, name, claim, compile, release_computations, others: [None; 8] };
-        *created = Box::into_raw(Box::new(Provider {
-            table,
-            options: Options::read(options)?,
-            logger,
-            claimed: Vec::new(),
-            has_compiled: false,
-        }))
-        .cast();
+        let options = Options::read(options)?;
+        let seconds_left = options.time;
+        let provider =
+            Provider { table, options, logger, claimed: Vec::new(), seconds_left, report: Report::default() };
+        *created = Box::into_raw(Box::new(provider)).cast();
         Ok(())
     })
 }
@@ -204,20 +184,20 @@ unsafe extern "system" fn release(_: *mut Factory, provider: *mut Ep) {
 }
 
 impl Provider {
-    fn find(&self, graph: &Graph<'_>) -> Outcome<Found> {
+    fn find(&self, graph: &Graph<'_>, seconds: f64) -> Outcome<Found> {
         let entry = Entry::lock(graph, &self.options)?;
-        let load = |plan: Plan, is_cached: bool| {
+        let load = |plan: Plan, origin: fn(PathBuf) -> Origin| {
             let parts = plan.parts.iter().map(|taken| Part::load(&entry.folder, taken, graph, self.options.threads));
             let parts = parts.collect::<Outcome<Vec<_>>>()?;
-            Ok(Found { plan, parts, is_cached, folder: Some(entry.folder.clone()), failure: None })
+            Ok(Found { plan, parts, origin: origin(entry.folder.clone()) })
         };
         // Without the command nothing could be built, so whichever built the entry will do.
         let is_fresh = |plan: &Plan| {
             plan.time >= self.options.time && self.options.builder().is_none_or(|it| plan.builder == Some(it))
         };
-        match entry.read().filter(is_fresh).map(|plan| load(plan, true)) {
+        match entry.read().filter(is_fresh).map(|plan| load(plan, Origin::Cached)) {
             Some(Ok(found)) => Ok(found),
-            _ => load(planning::plan(graph, &self.options, &entry)?, false),
+            _ => load(planning::plan(graph, &self.options, seconds, &entry)?, Origin::Built),
         }
     }
 
@@ -233,19 +213,36 @@ impl Provider {
     }
 
     unsafe fn claim(&mut self, graph: *const OrtGraph, support: Opaque) -> Outcome<()> {
-        if self.has_compiled || is_nested(graph)? {
+        let owner = owner(graph)?;
+        let is_loop_body = owner.as_ref().is_some_and(|(operator, _)| operator != "If");
+        // ONNX Runtime asks again after it has expanded some of the nodes that were left. Those stay its own.
+        if is_loop_body || has_node_of(graph, NAME.to_str()?)? {
             return Ok(());
         }
+        let name = format!("{owner:?} {}", text(ask!(Graph_GetName(graph))?));
         let (graph, handles) = Graph::read(graph)?;
+        let started = Instant::now();
+        let seconds = self.seconds_left.min(self.options.time / if graph.is_branch { 2.0 } else { 1.0 });
         // ONNX Runtime can run the model alone, so a failure to build is only a warning.
-        let found = self.find(&graph).unwrap_or_else(|cause| {
+        let found = self.find(&graph, seconds).unwrap_or_else(|cause| {
             let left = (0..handles.len()).map(|node| (node, cause.to_string())).collect();
-            Found { plan: Plan { left, ..Plan::default() }, failure: Some(cause.to_string()), ..Found::default() }
+            Found {
+                plan: Plan { left, ..Plan::default() },
+                parts: Vec::new(),
+                origin: Origin::Failed(cause.to_string()),
+            }
         });
-        if let Some(cause) = &found.failure {
-            self.log(OrtLoggingLevel::ORT_LOGGING_LEVEL_WARNING, &format!("Foresee takes no node: {cause}"))?;
+        if graph.is_branch {
+            self.seconds_left -= started.elapsed().as_secs_f64().min(seconds);
         }
-        let report = found.report(&graph);
+        if let Origin::Failed(cause) = &found.origin {
+            self.log(
+                OrtLoggingLevel::ORT_LOGGING_LEVEL_WARNING,
+                &format!("Foresee takes no node of a graph: {cause}"),
+            )?;
+        }
+        self.report.note(format!("{name} {:?}", graph.outputs), &graph, &found.plan, found.origin);
+        let report = self.report.json();
         self.log(OrtLoggingLevel::ORT_LOGGING_LEVEL_INFO, &report)?;
         self.options.report.iter().try_for_each(|path| std::fs::write(path, &report))?;
         for part in &found.plan.parts {
@@ -258,7 +255,6 @@ impl Provider {
     }
 
     unsafe fn compile(&mut self, node: *const OrtNode) -> Outcome<Fused> {
-        self.has_compiled = true;
         let names = |values: Vec<_>| values.into_iter().map(|it| name_of(it)).collect::<Outcome<Vec<_>>>();
         let inputs = names(list!(Node_GetNumInputs, Node_GetInputs, node)?)?;
         let outputs = names(list!(Node_GetNumOutputs, Node_GetOutputs, node)?)?;

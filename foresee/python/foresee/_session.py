@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 PROVIDER = "ForeseeExecutionProvider"
 TURNS = 5
 TURN_SECONDS = 0.05
+FATAL = 4
 NUMPY_TYPES = {"float": "float32", "double": "float64"}
 
 Report = dict[str, Any]
@@ -52,8 +53,9 @@ def session(
     """An `onnxruntime.InferenceSession` of an ONNX file, or of its content.
 
     The first call tunes for `time` seconds, or else builds from the cost model alone. Later ones read the `cache`.
-    `dims` has the sizes or ranges to build for, and ONNX Runtime runs all others. The session's attribute `foresee`
-    says which nodes were taken, and why not the others. With `force`, none is given back for being slower.
+    `dims` has the sizes or ranges to build for, and ONNX Runtime runs all others. Those of text and images are guessed.
+    The session's attribute `foresee` says which nodes were taken, and why not the others. With `force`, none is given
+    back for being slower.
     """
     if time is not None and not 0 <= time < 1e7:
         raise Error(f"the time must be a number of seconds, not {time}")
@@ -74,17 +76,23 @@ def session(
     else:
         opened, report = _with_provider(source, threads, settings)
         if report["parts"] and report["left"] and not force:
-            report = _judged(report, lambda: _race(opened, _alone(source, threads, stops_spinning=True), dims))
+            built = {**(dims or {}), **_guessed(report)}
+            report = _judged(report, lambda: _race(opened, _alone(source, threads, stops_spinning=True), built))
         if not report["parts"]:
             opened = _alone(source, threads)
-            if report["folder"]:
+            if report["folder"] and not report["failure"]:
                 _keep(note, report | {"cached": True})
     opened.foresee = report
     if report["failure"]:
-        warnings.warn(f"ONNX Runtime runs the whole model: {report['failure']}", stacklevel=2)
+        share = "a graph of the model" if report["parts"] else "the whole model"
+        warnings.warn(f"ONNX Runtime runs {share}: {report['failure']}", stacklevel=2)
     elif verbose:
         print("\n".join(_summary(report)), file=sys.stderr)
     return opened
+
+
+def _guessed(report: Report) -> Dims:
+    return {name: least if least == most else (least, most) for name, (least, most) in report["guessed"].items()}
 
 
 def _general_cache() -> Path:
@@ -157,7 +165,7 @@ def _with_provider(
         # Its fallback would hide a refused option, and open the model a second time.
         opened = onnxruntime.InferenceSession(source, options, enable_fallback=False)
         # The provider is not asked about a graph that has no nodes.
-        nothing = {"parts": [], "left": [], "cached": False, "folder": None, "failure": None}
+        nothing = {"parts": [], "left": [], "guessed": {}, "cached": False, "folder": None, "failure": None}
         return opened, json.loads(report.read_text()) if report.exists() else nothing
 
 
@@ -181,10 +189,15 @@ def _made_up_inputs(opened: "InferenceSession", dims: Dims | None) -> dict[str, 
 
 
 def _turn(opened: "InferenceSession", inputs: dict[str, NDArray[Any]]) -> float:
+    import onnxruntime
+
+    # The user did not ask for these runs, so what ONNX Runtime thinks of their inputs is not logged.
+    quiet = onnxruntime.RunOptions()
+    quiet.log_severity_level = FATAL
     times: list[float] = []
     while len(times) < 2 or sum(times) < TURN_SECONDS:
         started = clock.perf_counter()
-        opened.run(None, inputs)
+        opened.run(None, inputs, quiet)
         times.append(clock.perf_counter() - started)
     return min(times)
 
@@ -216,6 +229,8 @@ def _judged(report: Report, race: Callable[[], float]) -> Report:
 def _summary(report: Report) -> Iterator[str]:
     taken = sum(len(part["nodes"]) for part in report["parts"])
     yield f"Foresee runs {taken} of {taken + len(report['left'])} nodes"
+    if report["guessed"]:
+        yield f"  it guessed {', '.join(dimension_words(_guessed(report)))}; give your own sizes as `dims`"
     for reason, count in Counter(node["reason"] for node in report["left"]).most_common(5):
         operators = sorted({node["operator"] for node in report["left"] if node["reason"] == reason} - {""})
         listed = ", ".join(operators[:4]) + (", ..." if len(operators) > 4 else "")

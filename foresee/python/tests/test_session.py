@@ -103,6 +103,43 @@ def test_what_does_not_pay_or_has_no_size_is_left_with_the_reason(model):
     assert "length" in session.foresee["left"][0]["reason"]
 
 
+def test_the_length_of_a_sequence_is_guessed_unless_it_is_given(model, capsys):
+    saved(
+        model,
+        f"{NUMBERS} p0 = Add(x, w) {STEPS.replace('@', 'p')} y = Identity(p6)",
+        "float[n, length, 512] x",
+        "float[] y",
+    )
+    session = foresee.session(model, force=True)
+    assert session.foresee["guessed"] == {"length": [1, 512]} and not session.foresee["left"]
+    assert "guessed length=1..512" in capsys.readouterr().err
+    for shape in [(1, 1, 512), (1, 77, 512), (1, 600, 512), (3, 5, 512)]:
+        assert_right(session, model, {"x": np.random.default_rng(0).normal(size=shape).astype(np.float32)})
+    assert foresee.session(model, dims={"length": 9}, force=True).foresee["guessed"] == {}
+
+
+def test_an_image_gets_one_size_if_its_model_takes_no_range(model):
+    nodes = "sizes = Constant<value_ints = [1, 3, 37, 37]>() small = Resize(x, , , sizes) y = Tanh(small)"
+    session = foresee.session(saved(model, nodes, "float[1, 3, high, wide] x", "float[] y"), force=True)
+    assert session.foresee["guessed"] == {"high": [224, 224], "wide": [224, 224]} and session.foresee["parts"]
+    assert_right(session, model, {"x": np.random.default_rng(0).normal(size=(1, 3, 224, 224)).astype(np.float32)})
+
+
+def test_each_branch_of_an_if_is_taken_with_the_weights_around_it(model):
+    def branch(name, operator):
+        steps = STEPS.replace("@", name)
+        return f"{name} () => (float[n, 512] {name}6) {{ {name}0 = {operator}(x, w) {steps} }}"
+
+    nodes = f"{NUMBERS} y = If<then_branch = {branch('p', 'Add')}, else_branch = {branch('q', 'Mul')}>(choice)"
+    saved(model, nodes, "float[n, 512] x, bool choice", "float[] y")
+    for is_cached in (False, True):
+        session = opened(model)
+        assert len(session.foresee["parts"]) == 2 and session.foresee["cached"] == is_cached
+        assert [node["operator"] for node in session.foresee["left"]] == ["If"]
+        for choice, rows in [(True, 300), (False, 300), (True, 5), (False, 1000)]:
+            assert_right(session, model, {"x": inputs_of(rows)["x"], "choice": np.array(choice)})
+
+
 def test_without_a_compiler_it_warns_and_caches_nothing(model, monkeypatch):
     with monkeypatch.context() as patched, pytest.warns(UserWarning, match="C compiler"):
         patched.setenv("CC", "absent-compiler")
