@@ -11,6 +11,7 @@ from ._command import build_for, command, described_machines, doctor, repack, re
 from ._cost_model import CostModel, Group, Task
 from ._dataset import Dataset, build_dataset, featurize, select
 from ._features import COLUMNS, Features
+from ._gathering import contribute, import_tenset, merge, repeat, retime
 from ._learning import Bundle, adapt, evaluate, explain, train
 from ._looking import report, tasks
 from ._native import VERSION, Error
@@ -36,15 +37,20 @@ __all__ = [
     "build_dataset",
     "build_for",
     "command",
+    "contribute",
     "described_machines",
     "doctor",
     "evaluate",
     "explain",
     "featurize",
+    "import_tenset",
+    "merge",
     "progress",
     "provider_path",
     "repack",
+    "repeat",
     "report",
+    "retime",
     "rewrite",
     "select",
     "session",

@@ -1,5 +1,6 @@
 """The jobs that take and give only files, through the `foresee` command that the wheel brings."""
 
+import functools
 import importlib.metadata
 import json
 import os
@@ -18,15 +19,24 @@ from ._native import Error
 from ._options import Constants, Dims, Precision, StrPath, names, sizes_and_ranges, widened
 
 
+@functools.cache
 def program() -> Path:
     """This wheel's own command, which need not be on the PATH."""
     files = importlib.metadata.files("foresee") or []
     return next(Path(str(file.locate())) for file in files if file.parts[-2:] == ("bin", "foresee"))
 
 
+def _word(value: object) -> str:
+    return str(os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{round(seconds * 1e3)}ms"
+
+
 def command(*arguments: StrPath | int | float) -> dict[str, Any]:
     """Runs `foresee` with these arguments, and gives what `--json` prints. Ctrl-C raises once it has saved its work."""
-    words = [os.fspath(word) if isinstance(word, os.PathLike) else str(word) for word in arguments]
+    words = [_word(argument) for argument in arguments]
     with (
         tempfile.TemporaryFile() as printed,
         subprocess.Popen(
@@ -66,13 +76,13 @@ def dimension_words(dims: Dims | None) -> list[str]:
     return [f"{name}={size}" for name, size in sizes.items()] + [f"{name}={a}..{b}" for name, (a, b) in ranges.items()]
 
 
-def _flags(**options: object) -> Iterator[str]:
+def flags(**options: object) -> Iterator[str]:
     for name, value in options.items():
         flag = "--" + name.rstrip("_").replace("_", "-")
         if value is True:
             yield flag
         elif value is not None and value is not False:
-            yield from (f"{flag}={one}" for one in (value if isinstance(value, list) else [value]))
+            yield from (f"{flag}={_word(one)}" for one in (value if isinstance(value, list) else [value]))
 
 
 def _bound(words: list[StrPath], dims: Dims | None, constants: Constants | None, **options: object) -> dict[str, Any]:
@@ -81,12 +91,12 @@ def _bound(words: list[StrPath], dims: Dims | None, constants: Constants | None,
         for position, (name, value) in enumerate(widened(constants).items()):
             np.save(Path(folder, f"{position}.npy"), value)
             given.append(f"{name}={Path(folder, f'{position}.npy')}")
-        return command(words[0], *_flags(dim=dimension_words(dims), const=given, **options), "--", *words[1:])
+        return command(words[0], *flags(dim=dimension_words(dims), const=given, **options), "--", *words[1:])
 
 
 def doctor(*, save: StrPath | None = None, threads: int | None = None) -> dict[str, Any]:
     """Checks that this machine can tune. `save` is a file for its description, which `build_for` takes elsewhere."""
-    return command("doctor", *_flags(save=save, threads=threads))
+    return command("doctor", *flags(save=save, threads=threads))
 
 
 def described_machines() -> dict[str, Path]:
@@ -139,5 +149,5 @@ def rewrite(
     force: bool = False,
 ) -> dict[str, Any]:
     """Rewrites the graph into the ONNX file at `path`, as `foresee rewrite` does. The times are in seconds."""
-    times = {"time": f"{round(time * 1e3)}ms", "confirm_time": f"{round(confirm_time * 1e3)}ms"}
+    times = {"time": milliseconds(time), "confirm_time": milliseconds(confirm_time)}
     return _bound(["rewrite", network], dims, constants, output=path, threads=threads, force=force, **times)

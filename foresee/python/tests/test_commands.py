@@ -37,6 +37,20 @@ def test_any_command_gives_its_json_or_raises_its_error(dataset):
         foresee.command("nothing")
 
 
+def test_records_are_merged_repeated_and_retimed(dataset, tmp_path):
+    path = tmp_path / "merged"
+    assert [foresee.merge(dataset, path)["added"] for _ in range(2)] == [len(dataset), 0]
+    merged = foresee.Dataset(path)
+    measured = foresee.repeat(merged, fastest=1, sample=0)["measured"]
+    assert measured > 0 and len(foresee.Dataset(path)) == len(dataset) + measured
+    with pytest.raises(foresee.Error, match="no records from another machine"):
+        foresee.retime(merged, per_task=1)
+    with pytest.raises(foresee.Error, match="absent"):
+        foresee.import_tenset(tmp_path / "absent", tmp_path / "imported", untimed=True, threads=2)
+    given = foresee.contribute(tmp_path / "given", time=1, panel=1, tasks=1, threads=1)
+    assert given["records"] == len(foresee.Dataset(tmp_path / "given"))
+
+
 def test_tuning_tells_its_progress_and_running_copies_no_input(network, tmp_path):
     lines = []
     with foresee.progress(lines.append):
