@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Makes the files that `low_precision.py` and `sessions.py` measure, with ONNX Runtime's quantizers. What is there is kept.
+"""Makes the files that `low_precision.py` and `sessions.py` measure, with ONNX Runtime's quantizers.
 
-Needs what `real_exports.py` needs, and `pip install onnx_ir`. Calibration is on seeded noise, which serves for timing
-and for comparing two runtimes on one file. The MobileNet has seeded weights.
+What is there is kept. Needs what `real_exports.py` needs, and `pip install onnx_ir`. Calibration is on seeded noise,
+which serves for timing and for comparing two runtimes on one file. The MobileNet has seeded weights.
 """
 
 import argparse

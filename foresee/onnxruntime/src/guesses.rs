@@ -11,7 +11,7 @@ const LENGTH: RangeInclusive<i64> = 1..=512;
 /// A decoder's cache starts empty.
 const PAST: RangeInclusive<i64> = 0..=511;
 const SIDE: RangeInclusive<i64> = 64..=640;
-const USUAL_SIDE: RangeInclusive<i64> = 224..=224;
+const NARROWER: [(RangeInclusive<i64>, RangeInclusive<i64>); 3] = [(LENGTH, 1..=64), (PAST, 0..=63), (SIDE, 224..=224)];
 const COLOURS: RangeInclusive<i64> = 3..=3;
 const MAX_IMAGE_CHANNELS: i64 = 4;
 
@@ -37,11 +37,12 @@ fn of_input(input: &Value, grows: bool) -> Vec<(usize, RangeInclusive<i64>)> {
     }
 }
 
-/// The ways to bind the dimensions that are not `given`, the widest first. Many models of images compile only for one size.
+/// The ways to bind the dimensions that are not `given`, the widest first. Many models of images compile for only one size,
+/// and some of text have a short table of positions.
 pub fn guesses(graph: &Graph<'_>, given: &Dims) -> Vec<Dims> {
     let wide = ranges(graph, given);
-    let narrow = wide.iter().map(|(name, it)| (name.clone(), if *it == SIDE { USUAL_SIDE } else { it.clone() }));
-    let narrow = Dims::from_iter(narrow);
+    let narrowed = |range: &RangeInclusive<i64>| NARROWER.iter().find(|it| it.0 == *range).map(|it| it.1.clone());
+    let narrow = Dims::from_iter(wide.iter().map(|(name, it)| (name.clone(), narrowed(it).unwrap_or(it.clone()))));
     if narrow == wide { vec![wide] } else { vec![wide, narrow] }
 }
 

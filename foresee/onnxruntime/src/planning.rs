@@ -132,6 +132,9 @@ impl Planner<'_> {
         for guessed in guesses(self.graph, &self.options.dims) {
             self.guessed = guessed.clone();
             let candidates = self.candidates()?;
+            if self.left.is_empty() {
+                return Ok(candidates);
+            }
             tried.push((guessed, std::mem::take(&mut self.left), candidates));
         }
         let candidates;

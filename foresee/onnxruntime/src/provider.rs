@@ -214,15 +214,18 @@ impl Provider {
 
     unsafe fn claim(&mut self, graph: *const OrtGraph, support: Opaque) -> Outcome<()> {
         let owner = owner(graph)?;
+        self.report.asked(owner.is_none());
         let is_loop_body = owner.as_ref().is_some_and(|(operator, _)| operator != "If");
         // ONNX Runtime asks again after it has expanded some of the nodes that were left. Those stay its own.
         if is_loop_body || has_node_of(graph, NAME.to_str()?)? {
             return Ok(());
         }
-        let name = format!("{owner:?} {}", text(ask!(Graph_GetName(graph))?));
+        let name = text(ask!(Graph_GetName(graph))?);
+        let branch = owner.map(|(_, node)| format!("{node}/{name}"));
         let (graph, handles) = Graph::read(graph)?;
         let started = Instant::now();
-        let seconds = self.seconds_left.min(self.options.time / if graph.is_branch { 2.0 } else { 1.0 });
+        // How many graphs are still to come is not known, so a branch leaves them half.
+        let seconds = self.seconds_left / if graph.is_branch { 2.0 } else { 1.0 };
         // ONNX Runtime can run the model alone, so a failure to build is only a warning.
         let found = self.find(&graph, seconds).unwrap_or_else(|cause| {
             let left = (0..handles.len()).map(|node| (node, cause.to_string())).collect();
@@ -241,7 +244,7 @@ impl Provider {
                 &format!("Foresee takes no node of a graph: {cause}"),
             )?;
         }
-        self.report.note(format!("{name} {:?}", graph.outputs), &graph, &found.plan, found.origin);
+        self.report.note(branch.as_deref(), &graph, &found.plan, found.origin);
         let report = self.report.json();
         self.log(OrtLoggingLevel::ORT_LOGGING_LEVEL_INFO, &report)?;
         self.options.report.iter().try_for_each(|path| std::fs::write(path, &report))?;
@@ -255,6 +258,7 @@ impl Provider {
     }
 
     unsafe fn compile(&mut self, node: *const OrtNode) -> Outcome<Fused> {
+        self.report.compiled();
         let names = |values: Vec<_>| values.into_iter().map(|it| name_of(it)).collect::<Outcome<Vec<_>>>();
         let inputs = names(list!(Node_GetNumInputs, Node_GetInputs, node)?)?;
         let outputs = names(list!(Node_GetNumOutputs, Node_GetOutputs, node)?)?;

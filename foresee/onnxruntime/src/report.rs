@@ -20,29 +20,52 @@ struct Section {
     left: Vec<Value>,
     guessed: Vec<(String, [i64; 2])>,
     origin: Origin,
+    is_main: bool,
+    is_compiled: bool,
 }
 
-/// A section for the main graph, and for each branch.
+/// A section for each branch, and then one for the main graph.
 #[derive(Default)]
-pub struct Report(BTreeMap<String, Section>);
+pub struct Report {
+    sections: Vec<Section>,
+    is_whole: bool,
+}
 
 impl Report {
-    /// ONNX Runtime may ask about a graph again, so this replaces what was noted under `name`.
-    pub fn note(&mut self, name: String, graph: &Graph<'_>, plan: &Plan, origin: Origin) {
+    /// ONNX Runtime asks about the graphs in rounds, the main one last. Only what it has compiled outlasts its round.
+    pub fn asked(&mut self, is_main: bool) {
+        if std::mem::replace(&mut self.is_whole, is_main) {
+            self.sections.retain(|it| it.is_compiled);
+        }
+    }
+
+    /// The parts of the last graph have been compiled.
+    pub fn compiled(&mut self) {
+        self.sections.iter_mut().rev().take(1).for_each(|it| it.is_compiled = true);
+    }
+
+    /// `branch` is the name of `graph`, unless that is the main one.
+    pub fn note(&mut self, branch: Option<&str>, graph: &Graph<'_>, plan: &Plan, origin: Origin) {
         let node = |position: &usize| &graph.nodes[*position].proto;
         let names = |nodes: &[usize]| Vec::from_iter(nodes.iter().map(|n| &node(n).name));
-        let describe = |(n, reason)| json!({"node": node(n).name, "operator": node(n).op_type, "reason": reason});
+        let describe = |(n, reason)| json!({"node": node(n).name, "branch": branch, "operator": node(n).op_type, "reason": reason});
         let section = Section {
-            parts: plan.parts.iter().map(|it| json!({"nodes": names(&it.nodes), "ratio": it.ratio})).collect(),
+            parts: plan
+                .parts
+                .iter()
+                .map(|it| json!({"nodes": names(&it.nodes), "branch": branch, "ratio": it.ratio}))
+                .collect(),
             left: plan.left.iter().map(describe).collect(),
             guessed: plan.guessed.iter().map(|(name, it)| (name.clone(), [*it.start(), *it.end()])).collect(),
             origin,
+            is_main: branch.is_none(),
+            is_compiled: false,
         };
-        self.0.insert(name, section);
+        self.sections.push(section);
     }
 
     pub fn json(&self) -> String {
-        let sections = || self.0.values();
+        let sections = || self.sections.iter();
         let folder = |section: &Section| match &section.origin {
             Origin::Cached(folder) | Origin::Built(folder) => Some(folder.to_string_lossy().into_owned()),
             Origin::Failed(_) => None,
@@ -53,7 +76,7 @@ impl Report {
             "left": Vec::from_iter(sections().flat_map(|it| &it.left)),
             "guessed": BTreeMap::from_iter(sections().flat_map(|it| it.guessed.clone())),
             "cached": sections().all(|it| matches!(it.origin, Origin::Cached(_))),
-            "folder": sections().max_by_key(|it| it.parts.len()).and_then(folder),
+            "folder": sections().find(|it| it.is_main).and_then(folder),
             "failure": failure,
         });
         report.to_string()

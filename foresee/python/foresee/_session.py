@@ -29,6 +29,8 @@ PROVIDER = "ForeseeExecutionProvider"
 TURNS = 5
 TURN_SECONDS = 0.05
 FATAL = 4
+# A run may pass by a branch that has parts, and then only noise parts it from ONNX Runtime's.
+LEVEL = 1.03
 NUMPY_TYPES = {"float": "float32", "double": "float64"}
 
 Report = dict[str, Any]
@@ -75,7 +77,7 @@ def session(
         opened = _alone(source, threads)
     else:
         opened, report = _with_provider(source, threads, settings)
-        if report["parts"] and report["left"] and not force:
+        if report["parts"] and report["left"] and report["folder"] and not force:
             built = {**(dims or {}), **_guessed(report)}
             report = _judged(report, lambda: _race(opened, _alone(source, threads, stops_spinning=True), built))
         if not report["parts"]:
@@ -84,8 +86,8 @@ def session(
                 _keep(note, report | {"cached": True})
     opened.foresee = report
     if report["failure"]:
-        share = "a graph of the model" if report["parts"] else "the whole model"
-        warnings.warn(f"ONNX Runtime runs {share}: {report['failure']}", stacklevel=2)
+        outcome = "Foresee built only some of the model" if report["parts"] else "ONNX Runtime runs the whole model"
+        warnings.warn(f"{outcome}: {report['failure']}", stacklevel=2)
     elif verbose:
         print("\n".join(_summary(report)), file=sys.stderr)
     return opened
@@ -203,26 +205,35 @@ def _turn(opened: "InferenceSession", inputs: dict[str, NDArray[Any]]) -> float:
 
 
 def _race(shared: "InferenceSession", alone: "InferenceSession", dims: Dims | None) -> float:
-    try:
+    """The worst ratio of their times. An input of one truth may choose a branch, so it is tried both ways."""
+    # A model may refuse made-up inputs in any way. Its parts have each won their own race.
+    worst = 0.0
+    with suppress(Exception):
         inputs = _made_up_inputs(alone, dims)
-        return statistics.median(_turn(shared, inputs) / _turn(alone, inputs) for _ in range(TURNS))
-    except Exception:
-        # A model may refuse made-up inputs in any way. Its parts have each won their own race.
-        return 0.0
+        flipped = {name: ~array for name, array in inputs.items() if array.dtype == bool and array.size == 1}
+        for given in [inputs, inputs | flipped] if flipped else [inputs]:
+            worst = max(worst, statistics.median(_turn(shared, given) / _turn(alone, given) for _ in range(TURNS)))
+    return worst
 
 
 def _judged(report: Report, race: Callable[[], float]) -> Report:
     """Gives all parts back if the whole is no faster: cutting a graph costs ONNX Runtime fusions and spinning."""
-    verdict = Path(report["folder"], "whole.json")
+    # The main graph's entry says nothing of its branches, but the parts' own ratios differ with every build.
+    parts = hashlib.sha256(json.dumps(report["parts"]).encode()).hexdigest()[:16]
+    verdict = Path(report["folder"], f"whole-{parts}.json")
     try:
         ratio = float(verdict.read_text())
     except (OSError, ValueError):
         ratio = race()
         _keep(verdict, ratio)
-    if ratio < 1:
+    if ratio < (LEVEL if any(part["branch"] for part in report["parts"]) else 1):
         return report
     reason = f"with its part, the whole model took {ratio:.2f} of ONNX Runtime's time"
-    nodes = [{"node": node, "operator": "", "reason": reason} for part in report["parts"] for node in part["nodes"]]
+    nodes = [
+        {"node": node, "branch": part["branch"], "operator": "", "reason": reason}
+        for part in report["parts"]
+        for node in part["nodes"]
+    ]
     return report | {"parts": [], "left": report["left"] + nodes}
 
 

@@ -134,7 +134,8 @@ def test_each_branch_of_an_if_is_taken_with_the_weights_around_it(model):
     saved(model, nodes, "float[n, 512] x, bool choice", "float[] y")
     for is_cached in (False, True):
         session = opened(model)
-        assert len(session.foresee["parts"]) == 2 and session.foresee["cached"] == is_cached
+        assert {part["branch"] for part in session.foresee["parts"]} == {"/p", "/q"}
+        assert session.foresee["cached"] == is_cached
         assert [node["operator"] for node in session.foresee["left"]] == ["If"]
         for choice, rows in [(True, 300), (False, 300), (True, 5), (False, 1000)]:
             assert_right(session, model, {"x": inputs_of(rows)["x"], "choice": np.array(choice)})
