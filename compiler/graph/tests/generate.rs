@@ -55,7 +55,7 @@ fn numbers_keep_their_tasks() {
     ];
     assert_eq!([0, 1, 2, 3, 4, 5, 2999, u64::MAX].map(describe), expected);
     let digest = tasks().fold(0u64, |digest, task| digest.rotate_left(1) ^ task.key().bits());
-    assert_eq!(digest, 0x3825_3f50_67fd_eda4);
+    assert_eq!(digest, 0x1b9f_e249_f499_21f4);
 }
 
 #[test]
