@@ -11,11 +11,13 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::hash::Hash;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 const PLAN: &str = "plan.json";
+/// A smaller file is hashed at every start.
+const LARGE_BYTES: i64 = 1 << 20;
 
 /// A piece that has a library.
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,11 +42,36 @@ pub struct Plan {
     pub left: Reasons,
 }
 
+/// What shows that a file is as it was written.
+#[derive(Serialize, Deserialize)]
+struct Witness {
+    hash: u64,
+    /// Its size, and when it was last changed. The system sets that time, and no program can set it back.
+    stamp: [i64; 3],
+}
+
+impl Witness {
+    fn stamp_of(path: &Path) -> Outcome<[i64; 3]> {
+        let status = path.metadata()?;
+        Ok([status.size() as i64, status.ctime(), status.ctime_nsec()])
+    }
+
+    fn of(path: &Path) -> Outcome<Self> {
+        Ok(Self { hash: hash_file(path)?, stamp: Self::stamp_of(path)? })
+    }
+
+    /// Reading the weights from a disk twice more would take longer than all the rest of a start.
+    fn vouches_for(&self, path: &Path) -> bool {
+        let is_untouched = Self::stamp_of(path).is_ok_and(|stamp| stamp == self.stamp);
+        (is_untouched && self.stamp[0] >= LARGE_BYTES) || hash_file(path).is_ok_and(|hash| hash == self.hash)
+    }
+}
+
 /// A plan with what shows that it and its files are whole.
 #[derive(Serialize, Deserialize)]
 struct Stored {
     plan: Plan,
-    hashes: BTreeMap<String, u64>,
+    witnesses: BTreeMap<String, Witness>,
     /// Of the entry's key and the plan.
     seal: u64,
 }
@@ -97,9 +124,9 @@ impl Entry {
 
     /// Its plan, unless that or one of its files is missing or damaged.
     pub fn read(&self) -> Option<Plan> {
-        let Stored { plan, hashes, seal } = serde_json::from_slice(&fs::read(self.folder.join(PLAN)).ok()?).ok()?;
-        let is_whole = |(name, hash): (&String, &u64)| hash_file(&self.folder.join(name)).is_ok_and(|it| it == *hash);
-        (self.seal(&plan).ok()? == seal && hashes.iter().all(is_whole)).then_some(plan)
+        let Stored { plan, witnesses, seal } = serde_json::from_slice(&fs::read(self.folder.join(PLAN)).ok()?).ok()?;
+        let is_whole = |(name, witness): (&String, &Witness)| witness.vouches_for(&self.folder.join(name));
+        (self.seal(&plan).ok()? == seal && witnesses.iter().all(is_whole)).then_some(plan)
     }
 
     /// An empty folder for its next content, which takes its place only when it is whole.
@@ -112,15 +139,15 @@ impl Entry {
 
     /// Stores `plan`, with only those `files` of the `draft` that it needs.
     pub fn write(&self, plan: Plan, draft: &Path, files: &[String]) -> Outcome<Plan> {
-        let mut hashes = BTreeMap::new();
+        let mut witnesses = BTreeMap::new();
         for entry in fs::read_dir(draft)? {
             let path = entry?.path();
             match files.iter().find(|name| path.ends_with(name)) {
-                Some(name) => drop(hashes.insert(name.clone(), hash_file(&path)?)),
+                Some(name) => drop(witnesses.insert(name.clone(), Witness::of(&path)?)),
                 None => remove(&path)?,
             }
         }
-        let stored = Stored { seal: self.seal(&plan)?, plan, hashes };
+        let stored = Stored { seal: self.seal(&plan)?, plan, witnesses };
         fs::write(draft.join(PLAN), serde_json::to_vec(&stored)?)?;
         remove(&self.folder)?;
         fs::rename(draft, &self.folder)?;

@@ -74,7 +74,8 @@ impl Report {
         let report = json!({
             "parts": Vec::from_iter(sections().flat_map(|it| &it.parts)),
             "left": Vec::from_iter(sections().flat_map(|it| &it.left)),
-            "guessed": BTreeMap::from_iter(sections().flat_map(|it| it.guessed.clone())),
+            // A branch sees what is done with an input, where the main graph may only pass it on.
+            "guessed": BTreeMap::from_iter(sections().rev().flat_map(|it| it.guessed.clone())),
             "cached": sections().all(|it| matches!(it.origin, Origin::Cached(_))),
             "folder": sections().find(|it| it.is_main).and_then(folder),
             "failure": failure,

@@ -85,6 +85,20 @@ def test_the_cache_follows_weights_sizes_and_time_and_mends_itself(model, tmp_pa
     assert_right(retrained, model, inputs_of(300))
 
 
+def test_large_weights_that_changed_in_place_are_noticed(model, tmp_path):
+    loaded = onnx.load(saved(model, "y = MatMul(x, w)", "float[n, 512] x", "float[] y"))
+    matrix = np.random.default_rng(0).normal(size=(512, 600)).astype(np.float32)
+    loaded.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(matrix, "w"))
+    onnx.save(loaded, model)
+    opened(model)
+    (file,) = tmp_path.glob("cache/*/weights.bin")
+    status, content = file.stat(), file.read_bytes()
+    for written, is_cached in [(content, True), (content[::-1], False)]:
+        file.write_bytes(written)
+        os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+        assert opened(model).foresee["cached"] == is_cached
+
+
 def test_narrow_types_cross_a_part_s_border(model):
     nodes = f"{NUMBERS} f = Cast<to = 1>(x) p0 = Add(f, w) {STEPS.replace('@', 'p')} y = Cast<to = 6>(p6)"
     session = opened(saved(model, nodes, "int8[n, 512] x", "int32[] y"))
