@@ -1,6 +1,7 @@
 //! Ranges for the dimensions that a session did not give, from the kinds of input that have them.
 //!
-//! A wrong guess costs only the time to build: ONNX Runtime runs every size that was not built for.
+//! A wrong guess gives no wrong answer: ONNX Runtime runs every size that was not built for. It costs the build, a second
+//! copy of the weights, and a copy of the outputs in each run.
 
 use crate::elements::port_type;
 use crate::graph::{Extent, Graph, Value};

@@ -28,20 +28,23 @@ struct Section {
 #[derive(Default)]
 pub struct Report {
     sections: Vec<Section>,
-    is_whole: bool,
+    /// Whether the last question was about the main graph.
+    round_is_over: bool,
 }
 
 impl Report {
     /// ONNX Runtime asks about the graphs in rounds, the main one last. Only what it has compiled outlasts its round.
     pub fn asked(&mut self, is_main: bool) {
-        if std::mem::replace(&mut self.is_whole, is_main) {
+        if std::mem::replace(&mut self.round_is_over, is_main) {
             self.sections.retain(|it| it.is_compiled);
         }
     }
 
     /// The parts of the last graph have been compiled.
     pub fn compiled(&mut self) {
-        self.sections.iter_mut().rev().take(1).for_each(|it| it.is_compiled = true);
+        if let Some(last) = self.sections.last_mut() {
+            last.is_compiled = true;
+        }
     }
 
     /// `branch` is the name of `graph`, unless that is the main one.
